@@ -1,0 +1,30 @@
+// Package testenv gives tests what they need from the machine: outside
+// programs and child processes.
+package testenv
+
+import (
+	"os"
+	"os/exec"
+	"testing"
+)
+
+// Missing skips a test that lacks something, or fails it when
+// WAKEUP_TEST_STRICT is set, as it is in CI.
+func Missing(t testing.TB, what string) {
+	t.Helper()
+	if os.Getenv("WAKEUP_TEST_STRICT") != "" {
+		t.Fatalf("needs %s", what)
+	}
+	t.Skipf("needs %s", what)
+}
+
+// Program returns the path of an outside program, or ends the test as Missing
+// does.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		Missing(t, name+" on PATH")
+	}
+	return path
+}
