@@ -1,0 +1,104 @@
+package result
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"golang.org/x/perf/benchfmt"
+)
+
+// writeBenchstat writes one line of Go's benchmark format for every run.
+func (f *File) writeBenchstat(w io.Writer) error {
+	out := benchfmt.NewWriter(w)
+	var config []benchfmt.Config
+	// benchstat keeps apart lines whose configuration differs, so nothing
+	// goes here that changes between two builds worth comparing.
+	for _, kv := range [][2]string{{"goarch", f.Env.Arch}, {"cpu", f.Env.CPU}, {"kernel", f.Env.Kernel}} {
+		if kv[1] != "" {
+			config = append(config, benchfmt.Config{Key: kv[0], Value: []byte(kv[1]), File: true})
+		}
+	}
+	for _, r := range f.Results {
+		name := benchfmt.Name(benchmarkName(r.Case))
+		for _, run := range r.Runs {
+			line := benchfmt.Result{Config: config, Name: name, Iters: int(max(run.Completed, 1)), Values: benchmarkValues(run)}
+			if err := out.Write(&line); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// benchmarkName spells c as a name with /key=value parts. It ends in a
+// number, because benchstat takes a final "-4" for GOMAXPROCS.
+func benchmarkName(c Case) string {
+	workload := []rune(nameToken(cmp.Or(c.Workload, Commit)))
+	workload[0] = unicode.ToUpper(workload[0])
+	name := string(workload)
+	add := func(key, value string) {
+		if value != "" && value != "0" {
+			name += "/" + key + "=" + nameToken(value)
+		}
+	}
+	number := func(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }
+	s := c.Settings
+	add("mode", c.Mode)
+	add("variant", c.Variant)
+	add("flush_us", number(s.FlushUS))
+	add("hold_us", number(s.HoldUS))
+	add("rate", number(s.Rate))
+	if s.WAL != "" {
+		add("wal", "on")
+	}
+	add("standbys", strconv.Itoa(s.Standbys))
+	add("standby_names", s.StandbyNames)
+	add("level", s.Level)
+	if c.Workload == Replay {
+		return fmt.Sprintf("%s/max_senders=%d/senders=%d", name, c.MaxSenders, s.Senders)
+	}
+	return fmt.Sprintf("%s/clients=%d/procs=%d", name, c.Clients, c.Procs)
+}
+
+// nameToken replaces the characters that would split a benchmark's name.
+func nameToken(s string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '/' || r == '=' || unicode.IsSpace(r) || !unicode.IsPrint(r) {
+			return '_'
+		}
+		return r
+	}, s)
+}
+
+func benchmarkValues(run Figures) []benchfmt.Value {
+	values := []benchfmt.Value{{Value: run.OpsPerSec, Unit: "ops/s"}}
+	add := func(v float64, unit string) { values = append(values, benchfmt.Value{Value: v, Unit: unit}) }
+	// A time of zero was not measured. benchstat scales units that end in ns.
+	addTime := func(ns float64, unit string) {
+		if ns > 0 {
+			add(ns, unit)
+		}
+	}
+	addTime(run.Latency.P50*1e3, "p50-ns")
+	addTime(run.Latency.P99*1e3, "p99-ns")
+	addTime(run.WakeLatency.P50*1e3, "wake-p50-ns")
+	addTime(run.WakeLatency.P99*1e3, "wake-p99-ns")
+	addTime(run.LeaderNSPerWaiter, "leader-ns/waiter")
+	addTime(run.CPUUSPerOp*1e3, "cpu-ns/op")
+	add(run.WakeSyscallsPerOp, "wake-syscalls/op")
+	add(run.ContextSwitchesPerOp, "switches/op")
+	if run.GroupFigures != nil {
+		add(run.GroupedFraction, "grouped/op")
+	}
+	if run.SyncRepFigures != nil {
+		add(run.SenderLocksPerOp, "sender-locks/op")
+		add(run.ClientLocksPerOp, "client-locks/op")
+		add(run.BlockedFraction, "blocked-fraction")
+		add(run.FastPathFraction, "fast-path/op")
+	}
+	return values
+}
