@@ -1,0 +1,68 @@
+// Package overlay views mapped bytes as Go values.
+//
+// Its use of unsafe is sound because each view is checked for length and
+// alignment, and callers use only types without pointers (see Plain), which
+// the collector need not know about.
+package overlay
+
+import (
+	"encoding/binary"
+	"reflect"
+	"sync/atomic"
+	"unsafe"
+)
+
+// A 32-bit target fails here: shared layouts and atomics assume 64 bits.
+const _ = unsafe.Sizeof(uintptr(0)) - 8
+
+// Size returns the bytes that one T takes.
+func Size[T any]() int {
+	var v T
+	return int(unsafe.Sizeof(v))
+}
+
+// Fits reports whether mem is long enough, and aligned, for n values of T.
+func Fits[T any](mem []byte, n int) bool {
+	var v T
+	start := uintptr(unsafe.Pointer(unsafe.SliceData(mem)))
+	return len(mem) >= n*Size[T]() && start%unsafe.Alignof(v) == 0
+}
+
+// Slice views the start of mem as n values of T. It panics unless they fit.
+func Slice[T any](mem []byte, n int) []T {
+	if !Fits[T](mem, n) {
+		panic("overlay: memory is too short or misaligned")
+	}
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(mem))), n)
+}
+
+// Value views the start of mem as a T. It panics unless one fits.
+func Value[T any](mem []byte) *T { return &Slice[T](mem, 1)[0] }
+
+// LowHalf returns the low 32 bits of word, for the kernel to compare. Go code
+// must not read or write through the result.
+func LowHalf(word *atomic.Uint64) *atomic.Uint32 {
+	halves := (*[2]atomic.Uint32)(unsafe.Pointer(word))
+	if binary.NativeEndian.Uint16([]byte{0, 1}) == 1 {
+		return &halves[1]
+	}
+	return &halves[0]
+}
+
+// Plain reports whether a value of type t means the same in every process:
+// it is made of numbers, booleans, arrays and structs alone.
+func Plain(t reflect.Type) bool {
+	switch kind := t.Kind(); kind {
+	case reflect.Array:
+		return Plain(t.Elem())
+	case reflect.Struct:
+		for field := range t.Fields() {
+			if !Plain(field.Type) {
+				return false
+			}
+		}
+		return true
+	default:
+		return kind >= reflect.Bool && kind <= reflect.Complex128
+	}
+}

@@ -1,0 +1,132 @@
+package shm
+
+// Each attachment holds a lock on one byte of the file, through an open file
+// description of its own. The kernel drops it only when the process's last
+// thread is gone, so a free lock under a live entry is a confirmed death. A
+// stopped process keeps its lock, and PID reuse and namespaces play no part.
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+
+	"github.com/wakeup/wakeup/internal/pause"
+)
+
+// MaxProcesses is how many attachments a segment can have at once.
+const MaxProcesses = 1024
+
+// A Process names one attachment to a segment. It can be stored in a region,
+// and is not reused until its index has been taken two million more times.
+// The zero Process is never alive.
+type Process uint32
+
+// The bits above the index count up at each attach and each departure, so the
+// lowest of them is set exactly while the index is in use.
+const attachedBit = MaxProcesses
+
+// Index returns a number below [MaxProcesses] that no other live attachment has.
+func (p Process) Index() int { return int(p % MaxProcesses) }
+
+func (p Process) attached() bool { return p&attachedBit != 0 }
+
+// A Peer is a live attachment.
+type Peer struct {
+	Process Process
+	PID     int // as the process itself sees it; for messages only
+}
+
+// Self names this attachment.
+func (s *Segment) Self() Process { return s.self }
+
+// Alive reports whether p is attached and not known to have died. It is one
+// atomic load. A death becomes known within a second, or at the next
+// [Segment.Recover].
+func (s *Segment) Alive(p Process) bool {
+	alive := p.attached() && Process(s.head.processes[p.Index()].Load()) == p
+	runtime.KeepAlive(s)
+	return alive
+}
+
+// Peers lists the live attachments, this one included.
+func (s *Segment) Peers() []Peer {
+	var peers []Peer
+	for i := range MaxProcesses {
+		if p := Process(s.head.processes[i].Load()); p.attached() {
+			peers = append(peers, Peer{p, int(s.head.pids[i].Load())})
+		}
+	}
+	runtime.KeepAlive(s)
+	return peers
+}
+
+// Departures counts the attachments that have ended since the segment was
+// created, and how many of those died without calling Close.
+func (s *Segment) Departures() (all, deaths uint64) {
+	all, deaths = s.head.departures.Load(), s.head.deaths.Load()
+	runtime.KeepAlive(s)
+	return all, deaths
+}
+
+// Byte 0 of the file is locked while its name is removed; the next ones prove life.
+const removalByte = 0
+
+func livenessByte(index int) int64 { return removalByte + 1 + int64(index) }
+
+// enrol takes the lowest vacant index or, failing that, a dead process's.
+func (s *Segment) enrol() error {
+	for _, occupied := range []bool{false, true} {
+		for i := range MaxProcesses {
+			entry := &s.head.processes[i]
+			if Process(entry.Load()).attached() && !occupied {
+				continue
+			}
+			locked, err := tryLockByte(s.file, livenessByte(i))
+			if err != nil {
+				return fmt.Errorf("take the liveness lock: %w", err)
+			}
+			if !locked {
+				continue
+			}
+			last := Process(entry.Load())&^(MaxProcesses-1) | Process(i)
+			if last.attached() {
+				s.head.bury(last)
+				last += attachedBit
+			}
+			s.self = last + attachedBit
+			s.head.pids[i].Store(int32(os.Getpid()))
+			entry.Store(uint32(s.self))
+			return nil
+		}
+	}
+	return fmt.Errorf("%w: %d processes are attached", ErrFull, MaxProcesses)
+}
+
+// sweep buries every process whose lock is gone.
+func (s *Segment) sweep() {
+	for i := range MaxProcesses {
+		// Read the entry first. If its process then closes and another takes
+		// the index, bury finds a different value and does nothing.
+		p := Process(s.head.processes[i].Load())
+		if p.attached() && i != s.self.Index() && byteIsUnlocked(s.file, livenessByte(i)) {
+			s.head.bury(p)
+		}
+	}
+}
+
+func (h *header) bury(p Process) {
+	if h.vacate(p) {
+		h.deaths.Add(1)
+	}
+}
+
+// vacate ends p before counting it, so whoever sees the count finds p dead. If
+// the caller dies in between, its own death raises the count.
+func (h *header) vacate(p Process) bool {
+	if !h.processes[p.Index()].CompareAndSwap(uint32(p), uint32(p+attachedBit)) {
+		return false
+	}
+	pause.At("process.vacate.ended")
+	h.departures.Add(1)
+	return true
+}

@@ -1,0 +1,86 @@
+package shm
+
+// The region directory is append-only and lock-free, so that a process that is
+// stopped or killed while adding a region holds nobody up. An entry is two
+// words, each written once: the name's hash, then the size. A region starts
+// where the one before it ends, so whoever must pass an entry that has no size
+// yet voids it, and its creator tries again further on.
+
+import (
+	"fmt"
+	"hash/fnv"
+	"math"
+	"runtime"
+	"sync/atomic"
+
+	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/pause"
+)
+
+const (
+	maxRegions = 1024
+	voided     = math.MaxUint64
+)
+
+type regionEntry struct {
+	key  atomic.Uint64
+	size atomic.Uint64
+}
+
+// Region returns the named part of the segment, creating it if this is the
+// first request from any process. A new region is zeroed and aligned to 64
+// bytes. Everyone must ask for the same size, or gets [ErrMismatch]. A segment
+// has at most 1,024 regions, and they are never freed.
+//
+// Keep no Go pointers in a region, and do not touch it after Close.
+func (s *Segment) Region(name string, size int) ([]byte, error) {
+	if name == "" || size <= 0 || size > MaxSize {
+		return nil, fmt.Errorf("shm: region %q of %d bytes: needs a name and a size from 1 to %d", name, size, MaxSize)
+	}
+	offset, err := s.findRegion(regionKey(name), size)
+	if s.closed.Load() {
+		return nil, ErrClosed
+	}
+	if err != nil {
+		return nil, fmt.Errorf("shm: region %q: %w", name, err)
+	}
+	return s.mem[offset : offset+size : offset+size], nil
+}
+
+func (s *Segment) findRegion(key uint64, size int) (int, error) {
+	defer runtime.KeepAlive(s)
+	offset := headerSize
+	for i := range s.head.regions {
+		entry, free := &s.head.regions[i], len(s.mem)-offset
+		fits := roundUp(size) <= free
+		if !fits && entry.key.Load() == 0 {
+			return 0, fmt.Errorf("%w: %d bytes wanted, %d free", ErrFull, size, free)
+		}
+		entry.key.CompareAndSwap(0, key)
+		pause.At("region.add.named")
+		mine := entry.key.Load() == key
+		if mine && fits {
+			entry.size.CompareAndSwap(0, uint64(size))
+		} else {
+			entry.size.CompareAndSwap(0, voided)
+		}
+		switch have := entry.size.Load(); {
+		case have == voided:
+		case have > uint64(free):
+			return 0, errs.Broken("a region reaches past the end of the segment")
+		case !mine:
+			offset = min(offset+roundUp(int(have)), len(s.mem))
+		case have != uint64(size):
+			return 0, fmt.Errorf("%w: it has %d bytes, not %d", ErrMismatch, have, size)
+		default:
+			return offset, nil
+		}
+	}
+	return 0, fmt.Errorf("%w: all %d directory entries are taken", ErrFull, maxRegions)
+}
+
+func regionKey(name string) uint64 {
+	h := fnv.New64a()
+	h.Write([]byte(name))
+	return max(h.Sum64(), 1)
+}

@@ -1,0 +1,94 @@
+package shm
+
+// Nothing announces a released file lock, so one attachment, the watcher,
+// polls them all and raises a heartbeat. The others only read two words per
+// tick. One that finds the heartbeat unchanged since its last tick becomes the
+// watcher; of two watchers, the first to see the other's beat stands down.
+//
+// A death is thus acted on everywhere within three ticks, even if it was the
+// watcher that died or the watcher is stopped. This is the library's only
+// timer, and it wakes nobody unless an attachment has ended.
+
+import (
+	"slices"
+	"sync"
+	"time"
+)
+
+const tick = 200 * time.Millisecond
+
+func (s *Segment) watch() {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	beat := s.head.sweeps.Load()
+	for {
+		select {
+		case <-s.stopWatch:
+			return
+		case <-ticker.C:
+		}
+		if s.head.sweeps.Load() == beat {
+			// Beat after sweeping: a watcher that stalls mid-sweep must look idle.
+			s.sweep()
+			s.head.sweeps.Add(1)
+		}
+		beat = s.head.sweeps.Load()
+		s.recoverMu.Lock()
+		s.announce()
+		s.recoverMu.Unlock()
+	}
+}
+
+// Recover looks for dead processes now, and returns once this attachment has
+// repaired what they left. It happens by itself within a second; a supervisor
+// that has just reaped a child can call it to save the wait.
+func (s *Segment) Recover() {
+	s.recoverMu.Lock()
+	defer s.recoverMu.Unlock()
+	if !s.closed.Load() {
+		s.sweep()
+		s.announce()
+	}
+}
+
+func (s *Segment) announce() {
+	if now := s.head.departures.Load(); now != s.announced {
+		s.announced = now
+		s.onDeparture.run()
+	}
+}
+
+// OnDeparture arranges for f to run, in this process, within a second of any
+// attachment's end, until stop is called. One run may stand for several
+// departures; f finds out who is gone with [Segment.Alive]. It must not block,
+// or call Recover or Close.
+func (s *Segment) OnDeparture(f func()) (stop func()) { return s.onDeparture.add(f) }
+
+// OnClose arranges for f to run when Close is called, while the memory is
+// still shared, unless stop is called first. The latest added runs first.
+func (s *Segment) OnClose(f func()) (stop func()) { return s.onClose.add(f) }
+
+type hooks struct {
+	mu    sync.Mutex
+	funcs []*func()
+}
+
+func (h *hooks) add(f func()) (remove func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.funcs = append(h.funcs, &f)
+	return func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.funcs = slices.DeleteFunc(h.funcs, func(g *func()) bool { return g == &f })
+	}
+}
+
+func (h *hooks) run() {
+	h.mu.Lock()
+	funcs := slices.Clone(h.funcs)
+	h.mu.Unlock()
+	for _, f := range slices.Backward(funcs) {
+		(*f)()
+	}
+}
