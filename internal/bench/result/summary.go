@@ -13,7 +13,7 @@ import (
 // io_uring only if all of them were: a fallback never passes for the ring.
 // A figure that is not finite, as from dividing by no operations, becomes 0.
 func (f *File) Add(c Case, run Figures) {
-	i := slices.IndexFunc(f.Results, func(r Result) bool { return r.choices() == c.choices() })
+	i := slices.IndexFunc(f.Results, func(r Result) bool { return r.Choices() == c.Choices() })
 	if i < 0 {
 		i = len(f.Results)
 		f.Results = append(f.Results, Result{Case: c})
@@ -26,8 +26,8 @@ func (f *File) Add(c Case, run Figures) {
 	r.Figures = summarise(r.Runs)
 }
 
-// choices returns c without its one field that is an outcome.
-func (c Case) choices() Case {
+// Choices returns c without its backend, the one field that is an outcome.
+func (c Case) Choices() Case {
 	c.Backend = ""
 	return c
 }

@@ -1,0 +1,190 @@
+package result
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// A Panel is a table of related figures, with a row for each result of a sheet.
+type Panel struct {
+	Title   string
+	Columns []Column
+}
+
+// A Column is one figure, formatted.
+type Column struct {
+	// Above is an optional first line of the heading.
+	Above, Heading string
+	// Text marks a column that is aligned left.
+	Text  bool
+	Cells []string
+}
+
+// blank fills the cell of a figure that a result does not have.
+const blank = "-"
+
+// Panels formats the sheet's figures. It leaves out the columns that no
+// result has, and the panels left without any.
+func (s Sheet) Panels() []Panel {
+	op := s.Op()
+	all := []Panel{
+		{"Throughput", []Column{
+			s.backends(),
+			s.figure("", op+"s/s", FormatNumber, func(f Figures) float64 { return f.OpsPerSec }),
+			s.ratios(baselineVariants[s.Workload], func(c *Case) *string { return &c.Variant }),
+			s.ratios(baselineMode, func(c *Case) *string { return &c.Mode }),
+			s.measured("mean", "group", FormatNumber, func(f Figures) float64 { return f.GroupSizeMean }),
+			s.measured("real", "flush", FormatMicros, func(f Figures) float64 { return f.FlushMeasuredUS }),
+			s.measured("real", "hold", FormatMicros, func(f Figures) float64 { return f.HoldMeasuredUS }),
+		}},
+		{"Latency", slices.Concat(
+			s.latencies(op, func(f Figures) Latency { return f.Latency }),
+			s.latencies("wake", func(f Figures) Latency { return f.WakeLatency })[:3],
+		)},
+		{"Cost", []Column{
+			s.measured("leader", "/waiter", FormatMicros, func(f Figures) float64 { return f.LeaderNSPerWaiter / 1000 }),
+			s.figure("wake calls", "/"+op, FormatNumber, func(f Figures) float64 { return f.WakeSyscallsPerOp }),
+			s.measured("switches", "/"+op, FormatNumber, func(f Figures) float64 { return f.ContextSwitchesPerOp }),
+			s.measured("CPU", "/"+op, FormatMicros, func(f Figures) float64 { return f.CPUUSPerOp }),
+			s.measured("peak", "threads", FormatNumber, func(f Figures) float64 { return float64(f.PeakThreads) }),
+			s.measured("peak", "memory", formatBytes, func(f Figures) float64 { return float64(f.PeakRSSBytes) }),
+		}},
+		{"Commits that went through a group, and groups by size", s.groups()},
+		{"Queue lock", []Column{
+			s.queueLock("sender locks", "/"+op, FormatNumber, func(f SyncRepFigures) float64 { return f.SenderLocksPerOp }),
+			s.queueLock("client locks", "/"+op, FormatNumber, func(f SyncRepFigures) float64 { return f.ClientLocksPerOp }),
+			s.queueLock("", "blocked", FormatPercent, func(f SyncRepFigures) float64 { return f.BlockedFraction }),
+			s.queueLock("saved by", "watermark", FormatPercent, func(f SyncRepFigures) float64 { return f.FastPathFraction }),
+		}},
+	}
+	for i := range all {
+		all[i].Columns = slices.DeleteFunc(all[i].Columns, func(c Column) bool {
+			return !slices.ContainsFunc(c.Cells, func(cell string) bool { return cell != blank && cell != isBaseline })
+		})
+	}
+	return slices.DeleteFunc(all, func(p Panel) bool { return len(p.Columns) == 0 })
+}
+
+// Labels is the column that names each row.
+func (s Sheet) Labels() Column {
+	c := s.column("", "mode", s.Label)
+	if s.ByVariant() {
+		c.Heading = "variant"
+	}
+	c.Text = true
+	return c
+}
+
+func (s Sheet) column(above, heading string, cell func(Result) string) Column {
+	c := Column{Above: above, Heading: heading}
+	for _, r := range s.Results {
+		c.Cells = append(c.Cells, cmp.Or(cell(r), blank))
+	}
+	return c
+}
+
+func (s Sheet) backends() Column {
+	c := s.column("", "backend", func(r Result) string { return Printable(r.Backend) })
+	c.Text = true
+	return c
+}
+
+// figure is a column in which zero is a measurement.
+func (s Sheet) figure(above, heading string, format func(float64) string, get func(Figures) float64) Column {
+	return s.column(above, heading, func(r Result) string { return format(get(r.Figures)) })
+}
+
+// measured is a column in which zero means that nothing was measured.
+func (s Sheet) measured(above, heading string, format func(float64) string, get func(Figures) float64) Column {
+	return s.column(above, heading, func(r Result) string {
+		if v := get(r.Figures); v > 0 {
+			return format(v)
+		}
+		return blank
+	})
+}
+
+func (s Sheet) latencies(of string, get func(Figures) Latency) []Column {
+	return []Column{
+		s.measured(of, "p50", FormatMicros, func(f Figures) float64 { return get(f).P50 }),
+		s.measured(of, "p99", FormatMicros, func(f Figures) float64 { return get(f).P99 }),
+		s.measured(of, "p99.9", FormatMicros, func(f Figures) float64 { return get(f).P999 }),
+		s.measured(of, "max", FormatMicros, func(f Figures) float64 { return get(f).Max }),
+	}
+}
+
+func (s Sheet) queueLock(above, heading string, format func(float64) string, get func(SyncRepFigures) float64) Column {
+	return s.column(above, heading, func(r Result) string {
+		if r.SyncRepFigures == nil {
+			return blank
+		}
+		return format(get(*r.SyncRepFigures))
+	})
+}
+
+// isBaseline fills the cell that would compare a baseline with itself.
+const isBaseline = "baseline"
+
+// ratios compares each result with the one that differs from it only in
+// having baseline as its value of one dimension.
+func (s Sheet) ratios(baseline string, dimension func(*Case) *string) Column {
+	if baseline == "" {
+		return Column{}
+	}
+	byCase := map[Case]Result{}
+	for _, r := range s.Results {
+		byCase[r.Choices()] = r
+	}
+	c := s.column("", "vs "+baseline, func(r Result) string {
+		wanted := r.Choices()
+		if *dimension(&wanted) == baseline {
+			return isBaseline
+		}
+		*dimension(&wanted) = baseline
+		if ratio, ok := compare(r, byCase[wanted]); ok {
+			return ratio.String()
+		}
+		return blank
+	})
+	c.Text = true
+	return c
+}
+
+// groups shows the share of commits that went through a group, then the
+// histogram of sizes with a column for each bucket in use.
+func (s Sheet) groups() []Column {
+	columns := []Column{s.column("commits", "grouped", func(r Result) string {
+		if r.GroupFigures == nil {
+			return blank
+		}
+		return FormatPercent(r.GroupedFraction)
+	})}
+	var buckets []SizeBucket
+	for _, r := range s.Results {
+		buckets = addBuckets(buckets, r.withExtras().GroupSizes)
+	}
+	for _, bucket := range buckets {
+		above, heading := "size", fmt.Sprint(bucket.Min)
+		if bucket.Max > bucket.Min {
+			above, heading = heading+"-", fmt.Sprint(bucket.Max)
+		}
+		columns = append(columns, s.column(above, heading, func(r Result) string {
+			var here, total float64
+			for _, b := range r.withExtras().GroupSizes {
+				total += float64(b.Groups)
+				if b.Min == bucket.Min && b.Max == bucket.Max {
+					here += float64(b.Groups)
+				}
+			}
+			switch {
+			case here == 0:
+				return blank
+			case here < total/100:
+				return "<1%"
+			}
+			return fmt.Sprintf("%.0f%%", 100*here/total)
+		}))
+	}
+	return columns
+}

@@ -1,0 +1,166 @@
+package result
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A Sheet is the results that can be compared with each other: those of one
+// workload under the same settings. The text table and the report both show
+// a file sheet by sheet.
+type Sheet struct {
+	Workload string
+	Settings Settings
+	// Results are ordered so that those of one [Sheet.Block] are adjacent.
+	Results []Result
+
+	// Which dimensions take more than one value.
+	manyModes, manyVariants, manySizes bool
+}
+
+// Sheets divides f's results, keeping their order where it can.
+func (f *File) Sheets() []Sheet {
+	type key struct {
+		workload string
+		settings Settings
+	}
+	var sheets []Sheet
+	for _, rs := range Partition(f.Results, func(r Result) key { return key{r.Workload, r.Settings} }) {
+		s := Sheet{
+			Workload:     rs[0].Workload,
+			Settings:     rs[0].Settings,
+			manyModes:    len(Partition(rs, func(r Result) string { return r.Mode })) > 1,
+			manyVariants: len(Partition(rs, func(r Result) string { return r.Variant })) > 1,
+			manySizes:    len(Partition(rs, Result.Size)) > 1,
+		}
+		slices.SortStableFunc(rs, func(a, b Result) int {
+			return cmp.Or(cmp.Compare(a.MaxSenders, b.MaxSenders), cmp.Compare(a.Clients, b.Clients), cmp.Compare(a.Procs, b.Procs))
+		})
+		s.Results = slices.Concat(Partition(rs, s.Block)...)
+		sheets = append(sheets, s)
+	}
+	return sheets
+}
+
+// Partition groups results that have the same key, in order of first appearance.
+func Partition[K comparable](results []Result, key func(Result) K) [][]Result {
+	var groups [][]Result
+	index := map[K]int{}
+	for _, r := range results {
+		k := key(r)
+		if _, seen := index[k]; !seen {
+			index[k] = len(groups)
+			groups = append(groups, nil)
+		}
+		groups[index[k]] = append(groups[index[k]], r)
+	}
+	return groups
+}
+
+// Size says how large a case is: "4,096 clients in 8 processes".
+func (c Case) Size() string {
+	if c.Workload == Replay {
+		return plural(c.MaxSenders, "sender slot", "sender slots")
+	}
+	clients := plural(c.Clients, "client", "clients")
+	if c.Procs == 0 {
+		return clients + " in one process"
+	}
+	return clients + " in " + plural(c.Procs, "worker process", "worker processes")
+}
+
+// Op names the operation that the workload counts.
+func (s Sheet) Op() string {
+	if s.Workload == Replay {
+		return "record"
+	}
+	return "commit"
+}
+
+// ByVariant reports whether the rows of a block are variants, not modes.
+func (s Sheet) ByVariant() bool { return s.manyVariants || s.Workload == Replay && !s.manyModes }
+
+// Label tells r from the other results of its block.
+func (s Sheet) Label(r Result) string {
+	if s.ByVariant() {
+		return Printable(r.Variant)
+	}
+	return Printable(r.Mode)
+}
+
+// Block names the rows that r is listed with. It is empty if the sheet has
+// only one block.
+func (s Sheet) Block(r Result) string {
+	var parts []string
+	if s.manyModes && s.ByVariant() {
+		parts = append(parts, Printable(r.Mode))
+	}
+	if s.manySizes {
+		parts = append(parts, r.Size())
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Describe lists what all the sheet's results have in common.
+func (s Sheet) Describe() string {
+	var parts []string
+	add := func(when bool, part string) {
+		if when {
+			parts = append(parts, part)
+		}
+	}
+	first, set := s.Results[0], s.Settings
+	add(!s.manySizes, first.Size())
+	add(!s.manyModes && s.ByVariant() && first.Mode != "", "mode "+first.Mode)
+	add(!s.manyVariants && !s.ByVariant() && first.Variant != "", "variant "+first.Variant)
+	add(s.Workload == Replay, plural(set.Senders, "sender", "senders")+" in use")
+	add(set.WAL != "", "log synced in "+set.WAL)
+	add(set.WAL == "" && set.FlushUS > 0, "flush "+FormatMicros(set.FlushUS))
+	add(set.HoldUS > 0, "hold "+FormatMicros(set.HoldUS))
+	add(set.HoldUS == 0 && s.Workload == GroupClear, "no hold")
+	add(set.Rate > 0, "open loop at "+strconv.FormatFloat(set.Rate, 'f', -1, 64)+"/s")
+	add(set.Standbys > 0, plural(set.Standbys, "standby", "standbys"))
+	add(set.StandbyNames != "", "standby names "+set.StandbyNames)
+	add(set.Level != "", "level "+set.Level)
+	add(true, s.describeRuns())
+	return Printable(strings.Join(parts, ", "))
+}
+
+func (s Sheet) describeRuns() string {
+	fewest, most := len(s.Results[0].Runs), 1
+	for _, r := range s.Results {
+		fewest, most = min(fewest, len(r.Runs)), max(most, len(r.Runs))
+	}
+	text := plural(most, "run", "runs")
+	if fewest > 0 && fewest < most {
+		text = fmt.Sprintf("%d to %s", fewest, text)
+	}
+	seconds := func(sec float64) string {
+		return time.Duration(sec * float64(time.Second)).Round(time.Microsecond).String()
+	}
+	if s.Settings.DurationSec > 0 {
+		text += " of " + seconds(s.Settings.DurationSec)
+	}
+	if s.Settings.WarmupSec > 0 {
+		text += " after " + seconds(s.Settings.WarmupSec) + " of warmup"
+	}
+	return text
+}
+
+// Describe names the machine and the program in one line.
+func (e Env) Describe() string {
+	parts := []string{plural(e.CPUs, "CPU", "CPUs")}
+	if e.CPU != "" {
+		parts[0] += " (" + e.CPU + ")"
+	}
+	for _, p := range [][2]string{{"", e.Arch}, {"Linux ", e.Kernel}, {"", e.Go}, {"wakebench ", e.Version}} {
+		if p[1] != "" {
+			parts = append(parts, p[0]+p[1])
+		}
+	}
+	return Printable(strings.Join(parts, ", "))
+}
