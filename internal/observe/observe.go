@@ -1,0 +1,76 @@
+// Package observe carries the figures of sets and primitives to the collector
+// and the benchmark, without adding to the public API.
+package observe
+
+import "github.com/wakeup/wakeup/wake"
+
+// A Source is a set or a primitive. It becomes one by embedding a Probe.
+type Source interface{ probe() Probe }
+
+// A Probe reaches the counters of the value that embeds it.
+type Probe struct {
+	read    func() Figures
+	setTime func(on bool)
+}
+
+// NewProbe returns a Probe. setTime may be nil.
+func NewProbe(read func() Figures, setTime func(on bool)) Probe { return Probe{read, setTime} }
+
+func (p Probe) probe() Probe { return p }
+
+// Read returns s's figures, summed over all processes, past and present.
+func Read(s Source) Figures { return s.probe().read() }
+
+// SetTiming turns the sampling of wait and flush times on or off, in all processes.
+func SetTiming(s Source, on bool) {
+	if setTime := s.probe().setTime; setTime != nil {
+		setTime(on)
+	}
+}
+
+// Figures is what a Source reports. Parts that do not apply are nil.
+type Figures struct {
+	Kernel     *Kernel    // a set, or a backend
+	Waits      *Waits     // a set, or a primitive with a set of its own
+	Peers      *Peers     // a set in a segment
+	GroupSizes *Histogram // a group or a proc array
+	Locks      []Lock
+	Levels     []Level // a queue or a primary
+	// WatermarkHits counts a primary's waits that ended without its lock.
+	WatermarkHits uint64
+}
+
+// Kernel describes the wakes that went through a backend.
+type Kernel struct {
+	wake.Stats
+	Using     map[wake.Kind]int      // live processes by what their large batches use
+	Fallbacks map[wake.Reason]uint64 // times that a backend gave up the ring
+}
+
+// Waits describes the sleeping and waking on a set's slots.
+type Waits struct {
+	Asleep     int
+	BatchSizes Histogram // sleepers woken per flush; Sum is all sleepers woken
+	FlushNanos Histogram // sampled
+	WaitNanos  Histogram // sampled
+}
+
+// Peers describes a segment's processes.
+type Peers struct {
+	Attached int
+	Deaths   uint64
+}
+
+// Lock counts one class of a lock's callers.
+type Lock struct {
+	Name     string // "array_shared", "array_exclusive", "id", "waiter" or "sender"
+	Acquired uint64
+	Blocked  uint64 // acquisitions that slept
+}
+
+// Level describes one position queue.
+type Level struct {
+	Name     string // "write", "flush", "apply", or "position" for a lone queue
+	Depth    int
+	Released uint64
+}

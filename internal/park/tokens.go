@@ -1,0 +1,96 @@
+package park
+
+// A slot's tokens share a word with its sleep bits, so a post publishes the
+// token, learns how the owner sleeps and takes on the wake in one step.
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/pause"
+)
+
+// Post gives a token to the owner that id names. Any wake that it owes goes
+// into b or, if b is nil, is paid at once.
+func (set *Set) Post(id ID, b *Batch) error {
+	if !set.Has(id.Index()) {
+		return fmt.Errorf("%w: no slot %d in a set of %d", ErrStale, id.Index(), set.capacity)
+	}
+	set.SyncRace()
+	c := set.cells.At(id.Index())
+	for !set.Closed() {
+		w := c.load()
+		if w.generation() != id.Generation() || id.Generation()&1 == 0 {
+			break
+		}
+		if w&tokenBits == tokenBits {
+			return fmt.Errorf("%w: a slot holds at most %d", ErrOverflow, MaxTokens)
+		}
+		if !w.needsRing() {
+			if c.swap(w, w+oneToken) {
+				set.SyncRace()
+				return nil
+			}
+		} else if c.swap(w, (w+oneToken)|rung) {
+			pause.At("slot.post.published")
+			var now Wakes
+			if b == nil {
+				b = now.get()
+			}
+			b.owe(set, id.Index(), c, w)
+			now.Flush()
+			return nil
+		}
+	}
+	if set.Closed() {
+		return errs.ErrClosed
+	}
+	return ErrStale
+}
+
+// TryWait takes a token if there is one.
+func (s *Slot) TryWait() bool {
+	id := s.ID()
+	for {
+		w := s.cell.load()
+		if w&tokenBits == 0 || w.generation() != id.Generation() {
+			return false
+		}
+		if s.cell.swap(w, w-oneToken) {
+			s.set.SyncRace()
+			return true
+		}
+	}
+}
+
+// Wait takes a token, sleeping until there is one.
+func (s *Slot) Wait(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if s.TryWait() {
+		return nil
+	}
+	if err := s.enter(); err != nil {
+		return err
+	}
+	defer s.exit()
+	taken := false
+	return s.Await(ctx, func() bool {
+		taken = taken || s.TryWait()
+		return taken
+	})
+}
+
+// PrepareWait starts a wait for a token in parts.
+func (s *Slot) PrepareWait() (Ticket, error) {
+	if err := s.enter(); err != nil {
+		return Ticket{}, err
+	}
+	defer s.exit()
+	if err := s.CheckUnprepared(); err != nil {
+		return Ticket{}, err
+	}
+	return s.Prepare(Pending{Word: &s.cell.word, Mask: uint64(tokenBits)}), nil
+}

@@ -1,0 +1,144 @@
+package sema
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/shm"
+	"github.com/wakeup/wakeup/wake"
+)
+
+// SetConfig describes a Set.
+type SetConfig struct {
+	// Slots is how many owners the set can have at once, over all processes.
+	// Every process must give the same number.
+	Slots int
+	// Backend pays this process's futex wakes. If nil, the set makes its own
+	// from the zero wake.Config, and closes it.
+	Backend *wake.Backend
+}
+
+// A Set is a table of semaphores with one owner each. It is safe for
+// concurrent use. The slots of a process that dies are freed within a second,
+// and the wakes that it owed are paid.
+type Set park.Set
+
+// NewSet returns a Set in ordinary memory.
+func NewSet(cfg SetConfig) (*Set, error) {
+	set, err := park.Open(nil, "", cfg.Slots, cfg.Backend)
+	if err != nil {
+		return nil, fmt.Errorf("sema: new set: %w", err)
+	}
+	return (*Set)(set), nil
+}
+
+// OpenSet returns the Set called name in seg, creating it if need be. An
+// attachment opens a set once. Closing seg closes the set.
+func OpenSet(seg *shm.Segment, name string, cfg SetConfig) (*Set, error) {
+	if seg == nil {
+		return nil, errors.New("sema: open set: nil segment")
+	}
+	set, err := park.Open(seg, name, cfg.Slots, cfg.Backend)
+	if err != nil {
+		return nil, fmt.Errorf("sema: open set %q: %w", name, err)
+	}
+	return (*Set)(set), nil
+}
+
+// SetSize returns the segment space that OpenSet needs.
+func SetSize(slots int) int { return park.SetSize(slots) }
+
+// Sleep is how a slot's owner sleeps.
+type Sleep uint8
+
+const (
+	// Auto sleeps as Thread while it is its process's only slot of a set in a
+	// segment, which saves a hop, and as Goroutine otherwise.
+	Auto = Sleep(park.Auto)
+	// Goroutine parks in the Go runtime. Other processes reach all such
+	// sleepers of a set through one thread, the process's doorbell.
+	Goroutine = Sleep(park.Goroutine)
+	// Thread blocks a thread on the slot's own futex, as PostgreSQL does. It
+	// needs Linux, counts against MaxThreads, and allocates whenever it sleeps
+	// under another cancellable context than last time.
+	Thread = Sleep(park.Thread)
+)
+
+// Acquire takes a free slot, which starts with no tokens.
+func (set *Set) Acquire(sleep Sleep) (*Slot, error) {
+	slot, err := (*park.Set)(set).Acquire(park.Style(sleep))
+	return (*Slot)(slot), err
+}
+
+// Post gives a token to the slot's owner, and wakes it if it sleeps.
+func (set *Set) Post(id ID) error { return (*park.Set)(set).Post(park.ID(id), nil) }
+
+// Close ends this process's waits on the set and on its primitives with
+// [ErrClosed], waits for calls under way to return, and releases its slots.
+// Other processes carry on. Closing again does nothing. Close must not be
+// called from a function that one of the primitives is running.
+func (set *Set) Close() error {
+	(*park.Set)(set).Close()
+	return nil
+}
+
+// An ID names a slot while it has its present owner. It means the same in
+// every process, and can be stored in a segment. No slot's ID is zero.
+type ID uint64
+
+// Index returns the slot's place in its set, below SetConfig.Slots, for use
+// with tables of the caller's own.
+func (id ID) Index() int { return int(park.ID(id).Index()) }
+
+// A Slot is the owner's end of one semaphore. One goroutine uses it at a time.
+// The primitives that sleep on a slot never add or take its tokens.
+type Slot park.Slot
+
+// ID returns the name by which others post to the slot.
+func (s *Slot) ID() ID { return ID((*park.Slot)(s).ID()) }
+
+// Wait takes a token, sleeping until there is one or ctx ends.
+func (s *Slot) Wait(ctx context.Context) error { return (*park.Slot)(s).Wait(ctx) }
+
+// TryWait takes a token if there is one, and reports whether it did.
+func (s *Slot) TryWait() bool { return (*park.Slot)(s).TryWait() }
+
+// Prepare starts a wait for a token that can be used in a select.
+func (s *Slot) Prepare() (Ticket, error) {
+	ticket, err := (*park.Slot)(s).PrepareWait()
+	return Ticket{ticket}, err
+}
+
+// Release frees the slot and drops its tokens. It fails with [ErrBusy] while
+// the slot has an unfinished ticket or is a member of a proc array.
+func (s *Slot) Release() error { return (*park.Slot)(s).Release() }
+
+// A Ticket is a wait in parts. It must be finished, with Wait or Cancel,
+// before its slot can have another.
+type Ticket struct{ ticket park.Ticket }
+
+// Ready returns a channel that can be received from once Wait would not block.
+// It takes no token.
+func (t Ticket) Ready() <-chan struct{} { return t.ticket.Ready() }
+
+// Wait finishes the ticket and takes a token, as [Slot.Wait] does.
+func (t Ticket) Wait(ctx context.Context) error {
+	s, err := t.ticket.Begin()
+	if err != nil {
+		return err
+	}
+	defer s.End()
+	s.Finish()
+	return s.Wait(ctx)
+}
+
+// Cancel finishes the ticket and takes no token. On a finished ticket it does
+// nothing, so it can be deferred.
+func (t Ticket) Cancel() {
+	if s, err := t.ticket.Begin(); err == nil {
+		s.Finish()
+		s.End()
+	}
+}
