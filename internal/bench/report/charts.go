@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/vg"
 
 	"github.com/wakeup/wakeup/internal/bench/result"
 )
@@ -121,7 +122,7 @@ func percentiles(s result.Sheet, block []result.Result, title string, get func(r
 // are grey, and the usual modes look the same on every sheet.
 func colorOf(s result.Sheet, r result.Result) color.Color {
 	label := s.Label(r)
-	if label == "per-waiter" || label == "base" || label == "none" {
+	if result.IsBaseline(label) {
 		return mutedFill
 	}
 	order := []string{"doorbell", "doorbell-futex", "batched"}
@@ -129,7 +130,7 @@ func colorOf(s result.Sheet, r result.Result) color.Color {
 		order = []string{"all"}
 	}
 	for _, other := range s.Results {
-		if l := s.Label(other); !slices.Contains(order, l) && l != "per-waiter" && l != "base" && l != "none" {
+		if l := s.Label(other); !slices.Contains(order, l) && !result.IsBaseline(l) {
 			order = append(order, l)
 		}
 	}
@@ -170,13 +171,16 @@ func (w sweep) chart(s result.Sheet, m metric) lineChart {
 	}
 	type name struct{ mode, variant string }
 	for _, same := range result.Partition(s.Results, func(r result.Result) name { return name{r.Mode, r.Variant} }) {
-		for _, procs := range asked {
+		for i, procs := range asked {
 			line := series{label: s.Label(same[0]), color: colorOf(s, same[0])}
 			if s.ByVariant() && slices.ContainsFunc(s.Results, func(r result.Result) bool { return r.Mode != same[0].Mode }) {
 				line.label += ", " + same[0].Mode
 			}
 			if len(asked) > 1 {
 				line.label += ", procs " + result.FormatCount(procs)
+			}
+			if fromLast := len(asked) - 1 - i; fromLast > 0 {
+				line.dashes = []vg.Length{6 / vg.Length(fromLast), 3}
 			}
 			for _, r := range same {
 				if procs == anyProcs || r.Procs == min(procs, r.Clients) {

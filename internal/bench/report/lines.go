@@ -24,6 +24,7 @@ type lineChart struct {
 type series struct {
 	label  string
 	color  color.Color
+	dashes []vg.Length
 	points []point
 }
 
@@ -68,8 +69,8 @@ func (c lineChart) svg() ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		line.Color, line.Width = s.color, 1.75
-		marks.GlyphStyle = draw.GlyphStyle{Color: s.color, Radius: 3, Shape: shapes[i%len(shapes)]}
+		line.Color, line.Width, line.Dashes = s.color, 1.75, s.dashes
+		marks.GlyphStyle = draw.GlyphStyle{Color: s.color, Radius: 3.5, Shape: shapes[i%len(shapes)]}
 		p.Add(line, marks)
 		legend.Add(shorten(s.label), line, marks)
 		legendWidth = max(legendWidth, legend.TextStyle.Width(shorten(s.label))+legend.ThumbnailWidth+6)
@@ -78,7 +79,7 @@ func (c lineChart) svg() ([]byte, error) {
 	first, last := c.xTicks[0].Value, c.xTicks[len(c.xTicks)-1].Value
 	p.X.Min, p.X.Max = first-(last-first)/30, last+(last-first)/30
 	p.X.Label.Text, p.X.Tick.Marker = c.xLabel, spaced(c.xTicks)
-	p.X.Padding, p.Y.Padding = 0, 0
+	p.X.Padding, p.Y.Padding = 0, 4
 	p.Y.Width, p.Y.Tick.Width = 0, 0
 
 	title := c.title

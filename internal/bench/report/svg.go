@@ -22,9 +22,9 @@ import (
 // one file serves a white page and a near-black one.
 var (
 	ink       = color.NRGBA{0x72, 0x7b, 0x86, 0xff}
-	faintInk  = color.NRGBA{0x72, 0x7b, 0x86, 0x40}
+	faintInk  = color.NRGBA{0x72, 0x7b, 0x86, 0x70}
 	mutedFill = color.NRGBA{0x8c, 0x95, 0x9f, 0xff}
-	// whiskerInk must also show against a bar.
+	// whiskerInk must also show against a bar. The page restyles it by value.
 	whiskerInk = color.NRGBA{0x57, 0x60, 0x6a, 0xff}
 	palette    = []color.Color{
 		color.NRGBA{0x2f, 0x81, 0xf7, 0xff}, // blue
@@ -41,8 +41,8 @@ var (
 const (
 	chartWidth  vg.Length = 520
 	margin      vg.Length = 6
-	titleSize   vg.Length = 13
-	textSize    vg.Length = 10.5
+	titleSize   vg.Length = 15
+	textSize    vg.Length = 11.5
 	lineSpacing vg.Length = 15
 	// maxLabel bounds a label's characters, so that it leaves room for the data.
 	maxLabel = 40
@@ -90,7 +90,7 @@ func render(title, subtitle string, height vg.Length, body func(draw.Canvas)) ([
 	header := titleSize + vg.Length(len(lines))*lineSpacing + 12
 	height += header + 2*margin
 
-	canvas := vgsvg.New(chartWidth, height)
+	canvas := &measuringCanvas{Canvas: vgsvg.New(chartWidth, height)}
 	area := draw.Crop(draw.New(canvas), margin, -margin, margin, -margin)
 	at := vg.Point{X: area.Min.X, Y: area.Max.Y - titleSize}
 	area.FillText(heading, at, title)
@@ -107,13 +107,33 @@ func render(title, subtitle string, height vg.Length, body func(draw.Canvas)) ([
 	// The canvas's own opening has an XML declaration, which HTML forbids,
 	// and no name for screen readers.
 	_, drawing, _ := strings.Cut(raw.String(), "<g ")
-	// Arial and Helvetica have the widths that the layout was computed with.
-	// Labels cannot match, since their quotes are escaped.
-	drawing = strings.ReplaceAll(drawing, `style="font-family:Liberation Sans;`,
-		`style="font-family:Liberation Sans,Arial,Helvetica,sans-serif;`)
+	drawing = canvas.fitText(drawing)
 	return fmt.Appendf(nil,
 		`<svg xmlns="http://www.w3.org/2000/svg" width="%[1]gpt" height="%[2]gpt" viewBox="0 0 %[1]g %[2]g" role="img" aria-label="%[3]s">`+"\n<g %[4]s",
 		chartWidth, height, html.EscapeString(title), drawing), nil
+}
+
+// A measuringCanvas remembers the width that the layout gave each text.
+type measuringCanvas struct {
+	*vgsvg.Canvas
+	widths []vg.Length
+}
+
+func (c *measuringCanvas) FillString(face font.Face, at vg.Point, s string) {
+	c.widths = append(c.widths, face.Width(s))
+	c.Canvas.FillString(face, at, s)
+}
+
+// fitText holds each text in the canvas's drawing to its measured width, so
+// that a reader with a wider font sees no overlap. Labels cannot match the
+// markup looked for here, since their brackets and quotes are escaped.
+func (c *measuringCanvas) fitText(drawing string) string {
+	pieces := strings.SplitAfter(drawing, "<text ")
+	for i, width := range c.widths {
+		pieces[i] += fmt.Sprintf(`textLength="%.1f" lengthAdjust="spacingAndGlyphs" `, width)
+	}
+	return strings.ReplaceAll(strings.Join(pieces, ""), `style="font-family:Liberation Sans;`,
+		`style="font-family:Liberation Sans,Arial,Helvetica,sans-serif;`)
 }
 
 // wrap breaks s at spaces into lines no wider than width.

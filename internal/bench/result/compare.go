@@ -2,6 +2,7 @@ package result
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 
@@ -13,6 +14,12 @@ const baselineMode = "per-waiter"
 
 // baselineVariants are what a workload's other variants are compared with.
 var baselineVariants = map[string]string{SyncRep: "base", Replay: "none"}
+
+// IsBaseline reports whether name is a mode or variant that others are
+// compared with.
+func IsBaseline(name string) bool {
+	return name == baselineMode || slices.Contains(slices.Collect(maps.Values(baselineVariants)), name)
+}
 
 // A verdict says whether two sets of runs differ by more than they vary.
 type verdict int

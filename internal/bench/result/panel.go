@@ -60,7 +60,7 @@ func (s Sheet) Panels() []Panel {
 	}
 	for i := range all {
 		all[i].Columns = slices.DeleteFunc(all[i].Columns, func(c Column) bool {
-			return !slices.ContainsFunc(c.Cells, func(cell string) bool { return cell != blank && cell != isBaseline })
+			return !slices.ContainsFunc(c.Cells, func(cell string) bool { return cell != blank && cell != baselineCell })
 		})
 	}
 	return slices.DeleteFunc(all, func(p Panel) bool { return len(p.Columns) == 0 })
@@ -123,8 +123,8 @@ func (s Sheet) queueLock(above, heading string, format func(float64) string, get
 	})
 }
 
-// isBaseline fills the cell that would compare a baseline with itself.
-const isBaseline = "baseline"
+// baselineCell fills the cell that would compare a baseline with itself.
+const baselineCell = "baseline"
 
 // ratios compares each result with the one that differs from it only in
 // having baseline as its value of one dimension.
@@ -139,7 +139,7 @@ func (s Sheet) ratios(baseline string, dimension func(*Case) *string) Column {
 	c := s.column("", "vs "+baseline, func(r Result) string {
 		wanted := r.Choices()
 		if *dimension(&wanted) == baseline {
-			return isBaseline
+			return baselineCell
 		}
 		*dimension(&wanted) = baseline
 		if ratio, ok := compare(r, byCase[wanted]); ok {
@@ -165,11 +165,11 @@ func (s Sheet) groups() []Column {
 		buckets = addBuckets(buckets, r.withExtras().GroupSizes)
 	}
 	for _, bucket := range buckets {
-		above, heading := "size", fmt.Sprint(bucket.Min)
+		heading := fmt.Sprint(bucket.Min)
 		if bucket.Max > bucket.Min {
-			above, heading = heading+"-", fmt.Sprint(bucket.Max)
+			heading += fmt.Sprint("-", bucket.Max)
 		}
-		columns = append(columns, s.column(above, heading, func(r Result) string {
+		columns = append(columns, s.column("size", heading, func(r Result) string {
 			var here, total float64
 			for _, b := range r.withExtras().GroupSizes {
 				total += float64(b.Groups)

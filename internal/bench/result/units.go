@@ -39,6 +39,8 @@ func formatFactor(x float64) string {
 		return strconv.FormatFloat(x, 'f', 0, 64)
 	case x >= 9.995:
 		return strconv.FormatFloat(x, 'f', 1, 64)
+	case x < 0.0995:
+		return strconv.FormatFloat(x, 'g', 2, 64)
 	}
 	return strconv.FormatFloat(x, 'f', 2, 64)
 }
