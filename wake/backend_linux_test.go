@@ -1,8 +1,10 @@
 package wake
 
 import (
+	"bytes"
 	"errors"
 	"math"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -287,6 +289,33 @@ func TestCloseDuringFlushesLosesNoWake(t *testing.T) {
 		}, ErrClosed)
 		wantRings(t, 0)
 	})
+}
+
+func TestLeaderQueuedBehindCloseOpensNoRing(t *testing.T) {
+	testenv.Ring(t)
+	b := open(t, Ring)
+	var batch Batch
+	sleepers := owe(t, &batch, large)
+	flushed := make(chan error)
+	b.mu.Lock()
+	go func() {
+		_, err := b.Flush(&batch)
+		flushed <- err
+	}()
+	// A mutex does not announce its waiters, but the goroutine dump does.
+	for dump := make([]byte, 1<<20); ; runtime.Gosched() {
+		if bytes.Contains(dump[:runtime.Stack(dump, true)], []byte("[sync.Mutex.Lock")) {
+			break
+		}
+	}
+	b.closed.Store(true) // Close, having won the lock
+	err := b.ring.close()
+	b.mu.Unlock()
+	if flushErr := <-flushed; err != nil || !errors.Is(flushErr, ErrClosed) {
+		t.Errorf("close: %v; flush: %v", err, flushErr)
+	}
+	waketest.Woken(t, sleepers...)
+	wantRings(t, 0)
 }
 
 func TestFlushAfterCloseStillDelivers(t *testing.T) {
