@@ -1,0 +1,137 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wakeup/wakeup/internal/bench"
+	"github.com/wakeup/wakeup/internal/bench/doctor"
+	"github.com/wakeup/wakeup/internal/bench/report"
+	"github.com/wakeup/wakeup/internal/bench/result"
+	"github.com/wakeup/wakeup/syncrep"
+)
+
+func rootCommand() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := commitCommand()
+	root.Use = "wakebench"
+	root.Long = `Wakebench measures how fast one leader can wake many waiters, across real
+processes. With no command it runs the commit workload.
+
+  mode            a waiter sleeps as         and is woken by
+  per-waiter      a thread on its own futex  one futex call each (the baseline)
+  batched         a thread on its own futex  one io_uring_enter per group
+  doorbell-futex  a goroutine                one futex call per process
+  doorbell        a goroutine                one io_uring_enter for all processes
+  auto            whatever an embedder gets by default; runs only on request
+
+Exit status: 0 success, 1 a run failed, 2 bad usage, 130 interrupted.`
+	root.Example = `  wakebench                                  compare four modes at 4,096 clients
+  wakebench -c 64,4096 --mode per-waiter,doorbell -T 5
+  wakebench --wal /var/tmp                   append to a real log, and sync it
+  wakebench groupclear --hold 110us
+  wakebench --format json --out run.json && wakebench report run.json --out run.html
+  wakebench doctor                           see what this machine supports`
+	root.Version = buildVersion()
+	root.SetVersionTemplate("wakebench {{.Version}}\n")
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.Args = func(_ *cobra.Command, args []string) error {
+		return bench.OneOf("command", []string{"commit", "groupclear", "syncrep", "replay", "doctor", "report"}, args...)
+	}
+	root.AddCommand(commitCommand(), groupClearCommand(), syncRepCommand(), replayCommand(), doctorCommand(), reportCommand())
+	return root
+}
+
+func commitCommand() *cobra.Command {
+	c := newRunCommand(result.Commit, "Clients queue commits and sleep; a leader flushes and releases each group",
+		"  wakebench commit -c 1 --flush 0\n  wakebench commit --rate 30000 --mode per-waiter,doorbell")
+	c.addClientFlags()
+	c.addFlushFlags()
+	return c.finish()
+}
+
+func groupClearCommand() *cobra.Command {
+	c := newRunCommand(result.GroupClear, "Clients take a snapshot, get a transaction ID and commit",
+		"  wakebench groupclear -c 1000,4096 --hold 110us")
+	c.addClientFlags()
+	c.Flags().Var(seconds(&c.opts.Hold, 0), "hold", "one extra client keeps holding the lock, shared, for this long (0: off)")
+	return c.finish()
+}
+
+func syncRepCommand() *cobra.Command {
+	c := newRunCommand(result.SyncRep, "Clients commit, and wait for standbys to confirm",
+		"  wakebench syncrep -c 128,750 --variant base,all\n"+
+			"  wakebench syncrep --standbys 3 --standby-names 'ANY 2 (s1, s2, s3)'\n"+
+			"  wakebench syncrep --standbys 0 --listen 127.0.0.1:5433 --mode auto --runs 1")
+	c.addClientFlags()
+	c.addFlushFlags()
+	c.addVariantFlag([]string{"all"}, "base", "wake-after-unlock", "compute-before-lock", "release-per-drain", "watermark", "all")
+	o, flags := &c.opts, c.Flags()
+	flags.IntVar(&o.Standbys, "standbys", 1, "built-in standbys, named s1, s2, ...; with 0, wait for outside ones")
+	flags.StringVar(&o.StandbyNames, "standby-names", "*", "who must confirm, as in PostgreSQL's synchronous_standby_names")
+	flags.StringVar(&o.Level, "level", "flush", "what a standby must have done: write, flush or apply")
+	flags.StringVar(&o.Listen, "listen", "", "loopback `address` that standbys connect to (default any free port)")
+	c.checks = append(c.checks, func() error {
+		_, err := syncrep.ParseStandbyNames(o.StandbyNames)
+		if err != nil {
+			err = fmt.Errorf("--standby-names: %w", err)
+		}
+		return errors.Join(err,
+			bench.InRange("--standbys", 0, maxStandbys, o.Standbys),
+			bench.OneOf("--level", []string{"write", "flush", "apply"}, o.Level),
+			checkListen(o.Listen))
+	})
+	return c.finish()
+}
+
+const (
+	maxStandbys    = 64
+	maxSenderSlots = 100_000
+)
+
+func replayCommand() *cobra.Command {
+	c := newRunCommand(result.Replay, "Replay small records, and wake the WAL senders after each",
+		"  wakebench replay --max-senders 10,100,1000,10000 --senders 4")
+	c.defaultModes(bench.AutoMode)
+	variants := []string{"none", "scan", "registry"}
+	c.addVariantFlag(variants, variants...)
+	o, flags := &c.opts, c.Flags()
+	flags.IntSliceVar(&o.MaxSenders, "max-senders", []int{10, 10000}, "sender slots; a list is a sweep")
+	flags.IntVar(&o.Senders, "senders", 0, "how many of the slots are in use")
+	c.checks = append(c.checks, func() error {
+		if err := bench.InRange("--max-senders", 1, maxSenderSlots, o.MaxSenders...); err != nil {
+			return err
+		}
+		return bench.InRange("--senders", 0, slices.Min(o.MaxSenders), o.Senders)
+	})
+	return c.finish()
+}
+
+func doctorCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "doctor",
+		Short: "Say what this machine supports, what auto picks, and how to change it",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return failed(doctor.Write(cmd.OutOrStdout(), buildVersion()))
+		},
+	}
+}
+
+func reportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "report FILE.json...",
+		Short:   "Draw result files as one self-contained HTML page",
+		Example: "  wakebench report commit.json syncrep.json --out report.html",
+		Args:    cobra.MinimumNArgs(1),
+	}
+	out := cmd.Flags().String("out", "report.html", "`file` to write")
+	cmd.RunE = func(_ *cobra.Command, paths []string) error { return report.Create(*out, paths...) }
+	return cmd
+}

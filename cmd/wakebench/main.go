@@ -1,0 +1,73 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/wakeup/wakeup/internal/bench"
+	"github.com/wakeup/wakeup/internal/bench/commit"
+)
+
+// The exit statuses other than success.
+const (
+	exitFailed      = 1
+	exitUsage       = 2
+	exitInterrupted = 130
+)
+
+// version is set in release builds with -ldflags "-X main.version=...".
+var version string
+
+// workloads are what the commands of the same names run.
+var workloads = []bench.Workload{
+	commit.Workload{},
+}
+
+func main() {
+	bench.RunIfChild(workloads...)
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal kills
+	cmd, err := rootCommand().ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+	case errors.Is(err, context.Canceled):
+		fmt.Fprintln(os.Stderr, "wakebench: interrupted")
+		os.Exit(exitInterrupted)
+	case errors.As(err, new(failure)), errors.Is(err, bench.ErrNoRing):
+		fmt.Fprintln(os.Stderr, "wakebench:", err)
+		os.Exit(exitFailed)
+	default:
+		fmt.Fprintf(os.Stderr, "wakebench: %v\nSee '%s --help'.\n", err, cmd.CommandPath())
+		os.Exit(exitUsage)
+	}
+}
+
+// A failure is an error that is not a mistake in the command line.
+type failure struct{ error }
+
+func (f failure) Unwrap() error { return f.error }
+
+func failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return failure{err}
+}
+
+func buildVersion() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}

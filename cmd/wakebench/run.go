@@ -1,0 +1,137 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wakeup/wakeup/internal/bench"
+	"github.com/wakeup/wakeup/internal/bench/result"
+)
+
+// A runCommand is a command that runs the workload of its name.
+type runCommand struct {
+	*cobra.Command
+	workload      string
+	opts          bench.Options
+	format, out   string
+	metricsAddr   string
+	metricsLinger time.Duration
+	// checks cover what bench.NewPlan does not.
+	checks []func() error
+}
+
+func newRunCommand(workload, short, example string) *runCommand {
+	c := &runCommand{workload: workload}
+	c.Command = &cobra.Command{Use: workload, Short: short, Example: example, Args: cobra.NoArgs, RunE: c.run}
+	c.Flags().SortFlags = false
+	c.Flags().StringSliceVar(&c.opts.Modes, "mode", nil,
+		"`modes` to run: "+strings.Join(bench.ModeNames(), ", ")+" (default the first four)")
+	return c
+}
+
+func (c *runCommand) defaultModes(names ...string) {
+	c.opts.Modes = names
+	flag := c.Flags().Lookup("mode")
+	flag.Usage, flag.DefValue = "`modes` to run: "+strings.Join(bench.ModeNames(), ", "), flag.Value.String()
+}
+
+func (c *runCommand) addClientFlags() {
+	o, flags := &c.opts, c.Flags()
+	flags.IntSliceVarP(&o.Clients, "clients", "c", []int{4096}, "goroutines in all; a list is a sweep")
+	flags.IntSliceVar(&o.Procs, "procs", []int{8}, "worker processes, at most one per client; 0 puts everything in one process")
+	flags.Float64VarP(&o.Rate, "rate", "R", 0, "open loop: operations started per second, timed from their scheduled start")
+}
+
+func (c *runCommand) addFlushFlags() {
+	o, flags := &c.opts, c.Flags()
+	flags.Var(seconds(&o.Flush, 110*time.Microsecond), "flush", "the leader's sleep per group, standing for a flush; 0 by default with --wal")
+	flags.StringVar(&o.WAL, "wal", "", "really append to a log in this `directory`, and fdatasync it")
+	c.checks = append(c.checks, func() error {
+		if o.WAL == "" {
+			return nil
+		}
+		if !flags.Changed("flush") {
+			o.Flush = 0
+		}
+		return checkWAL(o.WAL)
+	})
+}
+
+func (c *runCommand) addVariantFlag(defaults []string, valid ...string) {
+	c.Flags().StringSliceVar(&c.opts.Variants, "variant", defaults, "`variants` to run: "+strings.Join(valid, ", "))
+	c.checks = append(c.checks, func() error { return checkNames("--variant", valid, c.opts.Variants) })
+}
+
+// finish adds the flags that every workload has.
+func (c *runCommand) finish() *cobra.Command {
+	o, flags := &c.opts, c.Flags()
+	flags.VarP(seconds(&o.Duration, time.Second), "duration", "T", "measured length of each run; a bare number means seconds")
+	flags.Uint64VarP(&o.Transactions, "transactions", "t", 0, "end each run after at least this many operations, in place of --duration")
+	flags.Var(seconds(&o.Warmup, 300*time.Millisecond), "warmup", "unmeasured time before each run")
+	flags.IntVar(&o.Runs, "runs", 5, "runs of each combination, interleaved")
+	flags.Var(seconds(&o.Watchdog, 10*time.Second), "watchdog", "fail a run that makes no progress for this long")
+	flags.Float64Var(&o.ShortSubmits, "short-submits", 0, "for soaks: the `probability` that a ring is made to take only part of a batch")
+	flags.StringVar(&c.format, "format", string(result.Table), "table, json or benchstat")
+	flags.StringVar(&c.out, "out", "", "write the results to this `file` instead of standard output")
+	flags.StringVar(&c.metricsAddr, "metrics-addr", "", "serve /metrics at this `address` during the runs")
+	flags.Var(seconds(&c.metricsLinger, 0), "metrics-linger", "keep serving the final figures for this long after the results")
+	c.MarkFlagsMutuallyExclusive("duration", "transactions")
+	return c.Command
+}
+
+func (c *runCommand) plan() (*bench.Plan, result.Format, error) {
+	format, err := result.ParseFormat(c.format)
+	errs := []error{err, bench.InRange("--metrics-linger", 0, time.Hour, c.metricsLinger)}
+	if c.Flags().Changed("mode") {
+		errs = append(errs, checkNames("--mode", bench.ModeNames(), c.opts.Modes))
+	}
+	if c.metricsLinger > 0 && c.metricsAddr == "" {
+		errs = append(errs, errors.New("--metrics-linger needs --metrics-addr"))
+	}
+	for _, check := range c.checks {
+		errs = append(errs, check())
+	}
+	if err := errors.Join(append(errs, checkOut(c.out))...); err != nil {
+		return nil, "", err
+	}
+	i := slices.IndexFunc(workloads, func(w bench.Workload) bool { return w.Traits().Name == c.workload })
+	if i < 0 {
+		return nil, "", fmt.Errorf("this build has no workload %s", c.workload)
+	}
+	plan, err := bench.NewPlan(workloads[i], c.opts)
+	return plan, format, err
+}
+
+func (c *runCommand) run(cmd *cobra.Command, _ []string) error {
+	plan, format, err := c.plan()
+	if err != nil {
+		return err
+	}
+	out := bench.Outputs{Results: result.NewFile(buildVersion()), Progress: cmd.ErrOrStderr()}
+	if c.metricsAddr != "" {
+		if out.Metrics, err = bench.ServeMetrics(c.metricsAddr); err != nil {
+			return fmt.Errorf("--metrics-addr: %w", err)
+		}
+		defer out.Metrics.Close()
+		fmt.Fprintln(out.Progress, "Serving", out.Metrics.URL())
+	}
+
+	err = plan.Run(cmd.Context(), out)
+	if len(out.Results.Results) > 0 {
+		err = errors.Join(err, writeResults(out.Results, format, c.out))
+	}
+	if err == nil {
+		linger, cancel := context.WithTimeout(cmd.Context(), c.metricsLinger)
+		defer cancel()
+		<-linger.Done()
+	}
+	return failed(err)
+}

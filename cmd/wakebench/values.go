@@ -1,0 +1,129 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/wakeup/wakeup/internal/bench"
+	"github.com/wakeup/wakeup/internal/bench/result"
+)
+
+// secondsValue is a duration flag for which a bare number means seconds.
+type secondsValue time.Duration
+
+func seconds(d *time.Duration, initial time.Duration) *secondsValue {
+	*d = initial
+	return (*secondsValue)(d)
+}
+
+func (v *secondsValue) Type() string { return "duration" }
+
+func (v *secondsValue) String() string {
+	if *v == 0 {
+		return "0" // which help does not show as a default
+	}
+	return strings.Replace(time.Duration(*v).String(), "µ", "u", 1)
+}
+
+func (v *secondsValue) Set(text string) error {
+	if strings.Trim(text, "+-.0123456789") == "" {
+		text += "s"
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil {
+		return errors.New("use a number of seconds, or a length with a unit such as 110us, 500ms or 2m")
+	}
+	*v = secondsValue(d)
+	return nil
+}
+
+// checkNames refuses an empty list too.
+func checkNames(flag string, valid, names []string) error {
+	if len(names) == 0 {
+		names = []string{""}
+	}
+	return bench.OneOf(flag, valid, names...)
+}
+
+// checkListen allows only loopback, because standbys are not authenticated.
+func checkListen(addr string) error {
+	if addr == "" {
+		return nil
+	}
+	host, _, err := net.SplitHostPort(addr)
+	if err != nil {
+		return fmt.Errorf("--listen: %w: use HOST:PORT, such as 127.0.0.1:5433", err)
+	}
+	if ip, err := netip.ParseAddr(host); host != "localhost" && (err != nil || !ip.IsLoopback()) {
+		return fmt.Errorf("--listen %q is not loopback, and standbys are not authenticated: use 127.0.0.1, [::1] or localhost", addr)
+	}
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	return listener.Close()
+}
+
+func checkWAL(dir string) error {
+	if err := checkCanCreateIn(dir); err != nil {
+		return fmt.Errorf("--wal %q is not a writable directory: %w", dir, err)
+	}
+	return nil
+}
+
+// checkOut leaves the file alone, so that older results outlive a command that
+// produces none.
+func checkOut(path string) error {
+	if path == "" {
+		return nil
+	}
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		err = checkCanCreateIn(filepath.Dir(path))
+	case err != nil:
+		err = errors.Unwrap(err)
+	case info.IsDir():
+		err = unix.EISDIR
+	default:
+		err = unix.Access(path, unix.W_OK)
+	}
+	if err != nil {
+		return fmt.Errorf("--out %q cannot be written: %w", path, err)
+	}
+	return nil
+}
+
+func checkCanCreateIn(dir string) error {
+	file, err := bench.CreateUnnamed(dir)
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err // the trial file's name would only confuse
+	}
+	if err != nil {
+		return err
+	}
+	return file.Close()
+}
+
+func writeResults(results *result.File, format result.Format, path string) error {
+	if path == "" {
+		return results.Write(os.Stdout, format)
+	}
+	var text bytes.Buffer
+	if err := results.Write(&text, format); err != nil {
+		return err
+	}
+	return os.WriteFile(path, text.Bytes(), 0o666)
+}

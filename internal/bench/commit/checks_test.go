@@ -1,0 +1,143 @@
+//go:build linux
+
+package commit
+
+import (
+	"context"
+	"io"
+	"os"
+	"regexp"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/wakeup/wakeup/internal/bench"
+	"github.com/wakeup/wakeup/internal/bench/result"
+)
+
+// The checks are shown to work by giving them transports that break the rules.
+var tested = Workload{Peers: map[string]Transport{
+	"sound":              faulty{},
+	"early":              faulty{waiter: func(w Waiter) Waiter { return impatient{w.(*slotWaiter)} }},
+	"acknowledged-twice": faulty{acks: func(a Acknowledger) Acknowledger { return &echoAtEnd{a} }},
+	"flushed-twice":      faulty{acks: func(a Acknowledger) Acknowledger { return &stutter{Acknowledger: a} }},
+	"lost":               faulty{acks: func(a Acknowledger) Acknowledger { return &forgetful{Acknowledger: a} }},
+}}
+
+func TestMain(m *testing.M) {
+	bench.RunIfChild(tested)
+	os.Setenv("GORACE", "atexit_sleep_ms=0 halt_on_error=1") // for the children
+	os.Exit(m.Run())
+}
+
+type faulty struct {
+	Slots
+	Link
+	waiter func(Waiter) Waiter
+	acks   func(Acknowledger) Acknowledger
+}
+
+func (f faulty) Open(env *bench.Env) (_ Link, err error) {
+	f.Link, err = f.Slots.Open(env)
+	return f, err
+}
+
+func (f faulty) Waiter(client int) (Waiter, error) {
+	w, err := f.Link.Waiter(client)
+	if err == nil && f.waiter != nil {
+		w = f.waiter(w)
+	}
+	return w, err
+}
+
+func (f faulty) Acknowledger() (Acknowledger, error) {
+	a, err := f.Link.Acknowledger()
+	if err == nil && f.acks != nil {
+		a = f.acks(a)
+	}
+	return a, err
+}
+
+// impatient returns before the leader has even heard of the commit.
+type impatient struct{ *slotWaiter }
+
+func (impatient) Commit(context.Context) error { return nil }
+
+// echoAtEnd repeats an acknowledgement when no later commit can absorb it.
+type echoAtEnd struct{ Acknowledger }
+
+func (e *echoAtEnd) Take(ctx context.Context, group []uint32) ([]uint32, error) {
+	group, err := e.Acknowledger.Take(ctx, group)
+	if err != nil {
+		_ = e.Acknowledge([]uint32{2})
+	}
+	return group, err
+}
+
+// stutter has each group's first commit flushed twice, but acknowledged once.
+type stutter struct{ Acknowledger }
+
+func (s *stutter) Take(ctx context.Context, group []uint32) ([]uint32, error) {
+	group, err := s.Acknowledger.Take(ctx, group)
+	if err != nil {
+		return nil, err
+	}
+	return append(group, group[0]), nil
+}
+
+func (s *stutter) Acknowledge(group []uint32) error {
+	return s.Acknowledger.Acknowledge(group[:len(group)-1])
+}
+
+// forgetful loses one wake, client 5's first, while the others carry on.
+type forgetful struct{ Acknowledger }
+
+func (f *forgetful) Acknowledge(group []uint32) error {
+	return f.Acknowledger.Acknowledge(slices.DeleteFunc(slices.Clone(group), func(c uint32) bool { return c == 5 }))
+}
+
+func run(t *testing.T, mode string, watchdog time.Duration) (*result.File, error) {
+	t.Helper()
+	plan, err := bench.NewPlan(tested, bench.Options{
+		Modes: []string{mode}, Clients: []int{8}, Procs: []int{2}, Runs: 1,
+		Settings: bench.Settings{Transactions: 100, Flush: 100 * time.Microsecond, Watchdog: watchdog},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	results := result.NewFile("test")
+	return results, plan.Run(t.Context(), bench.Outputs{Results: results, Progress: io.Discard})
+}
+
+func TestSoundPeerPasses(t *testing.T) {
+	results, err := run(t, "sound", time.Minute)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if r := results.Results[0]; r.Mode != "sound" || r.Completed < 100 || r.Started != r.Completed {
+		t.Errorf("result: %+v", r)
+	}
+}
+
+func TestChecksCanFail(t *testing.T) {
+	for _, c := range []struct {
+		mode     string
+		watchdog time.Duration
+		want     string
+	}{
+		{"early", time.Minute, `worker \d \(pid \d+\): client \d: early wake: commit 1 was acknowledged before its flush`},
+		{"acknowledged-twice", time.Minute, `worker 0 \(pid \d+\): client 2: a commit was acknowledged more than once`},
+		{"flushed-twice", time.Minute, `client \d: commit 1 was flushed more than once`},
+		{"lost", 2 * time.Second, `(?s)watchdog: no progress.*leader \(pid \d+\): released .*client 5 in worker 1 \(pid \d+\), operation 1: its commit was flushed, but it has not woken`},
+	} {
+		t.Run(c.mode, func(t *testing.T) {
+			results, err := run(t, c.mode, c.watchdog)
+			if err == nil || !regexp.MustCompile(c.want).MatchString(err.Error()) {
+				t.Errorf("error: %v\nwant: %s", err, c.want)
+			}
+			if len(results.Results) > 0 {
+				t.Error("a failed run was reported as a result")
+			}
+		})
+	}
+}
