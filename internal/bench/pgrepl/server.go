@@ -10,7 +10,7 @@ import (
 
 // MaxConnections is how many peers a [Server] serves at once. Any more are
 // disconnected.
-const MaxConnections = 64
+const MaxConnections = 128
 
 // Log is what a [Server] streams.
 type Log interface {
@@ -26,6 +26,9 @@ type Server struct {
 	Log Log
 	// SystemID tells this log from others.
 	SystemID uint64
+	// Requested, if set, is told where a standby wants to start, before that
+	// position is checked against the log.
+	Requested func(pos uint64)
 	// Stream runs a stream until it ends, and returns why: the error of
 	// [Stream.Next] or one of its own. It must leave nothing using the stream.
 	Stream func(context.Context, *Stream) error

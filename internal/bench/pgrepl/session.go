@@ -36,6 +36,7 @@ type session struct {
 	reader  *socketReader
 	backend *pgproto3.Backend
 	name    string
+	user    string
 }
 
 func newSession(server *Server, conn *net.TCPConn) (*session, error) {
@@ -101,6 +102,7 @@ func (s *session) handshake() error {
 func (s *session) greet(startup *pgproto3.StartupMessage) error {
 	name := startup.Parameters["application_name"]
 	s.name = name[:min(len(name), maxNameLen)]
+	s.user = startup.Parameters["user"]
 	if !slices.Contains([]string{"true", "on", "yes", "1"}, strings.ToLower(startup.Parameters["replication"])) {
 		return fmt.Errorf("%w: only physical replication is served; connect with replication=true", errors.ErrUnsupported)
 	}
@@ -151,6 +153,9 @@ func (s *session) startReplication(ctx context.Context, args []string) error {
 	start, err := parsePosition(args[0])
 	if err != nil {
 		return err
+	}
+	if s.server.Requested != nil {
+		s.server.Requested(start)
 	}
 	if end := s.server.Log.Flushed(); start > end {
 		return violation("start position %s is past the end of the log, %s: the standby has followed another log",

@@ -31,6 +31,8 @@ type Standby struct {
 	Addr string
 	// Name is the application_name that synchronous_standby_names matches.
 	Name string
+	// User is the user name to connect as.
+	User string
 	// Start is the end of the log that Store has already applied.
 	Start uint64
 	// ReportApply adds a reply after each replay, for a primary that waits for
@@ -78,7 +80,7 @@ type follower struct {
 func (f *follower) start() error {
 	f.frontend.Send(&pgproto3.StartupMessage{
 		ProtocolVersion: pgproto3.ProtocolVersion30,
-		Parameters:      map[string]string{"user": "wakebench", "replication": "true", "application_name": f.Name},
+		Parameters:      map[string]string{"user": f.User, "replication": "true", "application_name": f.Name},
 	})
 	f.frontend.Send(&pgproto3.Query{String: "START_REPLICATION " + formatPosition(f.Start) + " TIMELINE 1"})
 	if err := f.frontend.Flush(); err != nil {

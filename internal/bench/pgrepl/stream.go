@@ -54,6 +54,9 @@ func (s *Stream) answerPings() {
 // Name returns the standby's application_name.
 func (s *Stream) Name() string { return s.session.name }
 
+// User returns the user name that the standby gave. Nothing vouches for it.
+func (s *Stream) User() string { return s.session.user }
+
 // Sent returns the end of the log that the standby has been sent, or had.
 func (s *Stream) Sent() uint64 { return s.sent.Load() }
 
