@@ -10,6 +10,7 @@ import (
 	"os"
 	"runtime"
 
+	"github.com/wakeup/wakeup/internal/overlay"
 	"github.com/wakeup/wakeup/internal/pause"
 )
 
@@ -100,6 +101,18 @@ func (s *Segment) enrol() error {
 		}
 	}
 	return fmt.Errorf("%w: %d processes are attached", ErrFull, MaxProcesses)
+}
+
+// withdraw ends this attachment through a mapping of its own. If that fails,
+// peers will take it for a death.
+func (s *Segment) withdraw() error {
+	mem, err := mapFile(s.file, headerSize)
+	if err != nil {
+		return err
+	}
+	defer unmap(mem)
+	overlay.Value[header](mem).vacate(s.self)
+	return nil
 }
 
 // sweep buries every process whose lock is gone.

@@ -230,10 +230,10 @@ func (s *Segment) Close() (err error) {
 
 		s.recoverMu.Lock()
 		defer s.recoverMu.Unlock()
-		s.head.vacate(s.self)
-		// Lock-free calls may still be reading. Give them private zeroes until
-		// the collector shows that none is left.
-		err = errors.Join(blank(s.mem), s.file.Close())
+		// Lock-free calls may still be running. Give them private zeroes until
+		// the collector shows that none is left. Announce the departure only
+		// then, so that peers repair whatever such a call left half done.
+		err = errors.Join(blank(s.mem), s.withdraw(), s.file.Close())
 		runtime.AddCleanup(s, unmap, s.mem)
 	})
 	return fail("close", s.file.Name(), err)

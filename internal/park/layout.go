@@ -93,3 +93,6 @@ func (set *Set) Carve(name, kind string, place func(*Layout)) (*Region, error) {
 	place(&l)
 	return region, nil
 }
+
+// Shared reports whether the parts go in a segment.
+func (l *Layout) Shared() bool { return l.shared }

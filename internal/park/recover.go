@@ -62,8 +62,9 @@ func (set *Set) repairAll() {
 	}
 }
 
-// repairSlots frees the slots of the dead, and pays every wake that is owed,
-// since a dead waker's debts cannot be told from a live one's.
+// repairSlots frees the slots of the dead and wakes everyone else. A dead waker
+// may have changed any protocol's state and not nudged, or nudged and not paid,
+// and its debts cannot be told from a live one's.
 func (set *Set) repairSlots() {
 	var wakes Wakes
 	defer wakes.Flush()
@@ -75,6 +76,8 @@ func (set *Set) repairSlots() {
 			}
 		} else if w := c.load(); w&rung != 0 {
 			wakes.get().owe(set, i, c, w)
+		} else {
+			wakes.Nudge(set, i)
 		}
 	}
 	if timer := set.header.timer.Load(); !set.Alive(shm.Process(timer)) {
@@ -82,7 +85,7 @@ func (set *Set) repairSlots() {
 	}
 }
 
-// NudgeAll makes every sleeper check its condition again. It is for recovery.
+// NudgeAll makes every sleeper check its condition again.
 func (wakes *Wakes) NudgeAll(set *Set) {
 	for i := range set.Extent() {
 		wakes.Nudge(set, i)
