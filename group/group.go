@@ -1,0 +1,139 @@
+// Package group is the leader/follower pattern behind group commit. Callers
+// submit items. One of them leads: it runs the batch function on every item
+// that is waiting, then wakes all their callers at once with its result.
+//
+// Batches never overlap, and items keep their order of arrival. What a caller
+// did before Submit happens before the batch function runs on its item, which
+// happens before Submit returns that batch's result.
+//
+// A group has no goroutine of its own, and a lone caller never sleeps. If one
+// dedicated writer goroutine suits the design, a channel is simpler.
+package group
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/overlay"
+	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/sema"
+)
+
+var (
+	// ErrPanicked means that the batch function panicked or called
+	// runtime.Goexit. The group carries on.
+	ErrPanicked = errors.New("group: the batch function did not return")
+	// ErrOutcomeUnknown means that a leader took the item, but its result did
+	// not arrive: the context ended, the set was closed, or the leader died.
+	// The error also matches its cause.
+	ErrOutcomeUnknown = errors.New("group: outcome unknown")
+	// ErrLeaderDied means that the process running the item's batch died.
+	ErrLeaderDied = errors.New("the leader died")
+	// ErrClosed means that the group's set was closed.
+	ErrClosed = errs.ErrClosed
+	// ErrBroken means that a leader died in the batch function and
+	// Config.Repair did not make it good, or that the state is damaged.
+	ErrBroken = errs.ErrBroken
+)
+
+// Config describes a group. Every process gives an equivalent one.
+type Config[T any] struct {
+	// Run is the batch function. It must not keep items, or submit to its own group.
+	Run func(items []T) error
+
+	// MaxItems caps the size of a batch. Zero means no cap.
+	MaxItems int
+
+	// Enter, if set, runs in a new leader before it takes any item, so the group
+	// grows meanwhile. It is the place for a lock or a commit delay. It gets the
+	// leader's context, and its slot to use until it returns. If it fails, that
+	// caller alone gets the error and another leads.
+	Enter func(ctx context.Context, slot *sema.Slot) error
+	// Exit, if set, undoes a successful Enter, after Run and before any wake.
+	Exit func()
+
+	// Repair, if set, runs in one surviving process after a leader has died
+	// inside Run, before the next batch. It should be quick. If it is nil or
+	// fails, the group is broken for good.
+	Repair func() error
+}
+
+type probe = observe.Probe
+
+// A Group runs submitted items in batches. It is safe for concurrent use.
+type Group[T any] struct {
+	probe
+	core *core[T]
+	slot *park.Slot
+}
+
+// New returns a Group for one process. It panics if cfg has no Run or a
+// negative MaxItems.
+func New[T any](cfg Config[T]) *Group[T] {
+	g, err := Open((*sema.Set)(park.NewGrowing()), "", cfg)
+	if err != nil {
+		panic(err)
+	}
+	return g
+}
+
+// Open returns the Group called name on set, creating it if need be. In a
+// segment, T must be made of numbers, booleans, arrays and structs alone, and
+// the batch function's error arrives as a [shm.PeerError].
+func Open[T any](set *sema.Set, name string, cfg Config[T]) (*Group[T], error) {
+	c := &core[T]{set: (*park.Set)(set), cfg: cfg}
+	if err := c.open(name); err != nil {
+		return nil, fmt.Errorf("group: open %q: %w", name, err)
+	}
+	return &Group[T]{probe: c.set.Probe(c.figures), core: c}, nil
+}
+
+func (c *core[T]) open(name string) error {
+	switch item := reflect.TypeFor[T](); {
+	case c.set == nil:
+		return errors.New("nil set")
+	case c.cfg.Run == nil:
+		return errors.New("the config has no Run")
+	case c.cfg.MaxItems < 0:
+		return fmt.Errorf("MaxItems is %d, below zero", c.cfg.MaxItems)
+	case c.set.Shared() && !overlay.Plain(item):
+		return fmt.Errorf("items of type %v hold pointers, which cannot cross processes", item)
+	}
+	region, err := c.set.Carve(name, fmt.Sprintf("group of %d-byte items", overlay.Size[T]()), c.place)
+	if err == nil {
+		c.set.OnDeparture(region, c.recover)
+	}
+	return err
+}
+
+// Size returns the segment space that Open needs on a set with that many slots.
+func Size[T any](slots int) int { return park.Size(slots, new(core[T]).place) }
+
+// With returns a view of g that sleeps on slot, for the goroutine that owns
+// it. Without one, each call borrows a slot from the set, and can fail with
+// [sema.ErrNoSlots].
+func (g *Group[T]) With(slot *sema.Slot) *Group[T] {
+	return &Group[T]{probe: g.probe, core: g.core, slot: (*park.Slot)(slot)}
+}
+
+// Submit adds item to the next batch, and returns that batch's result.
+//
+// If ctx ends before a leader has taken the item, it is withdrawn and never
+// runs, and Submit returns ctx.Err(). If ctx ends later, the batch goes on and
+// Submit returns [ErrOutcomeUnknown]. A caller that is running the batch
+// function finishes it, and returns its result.
+func (g *Group[T]) Submit(ctx context.Context, item T) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	s, err := g.core.set.Begin(g.slot)
+	if err != nil {
+		return err
+	}
+	defer s.End()
+	return g.core.submit(ctx, s, item)
+}

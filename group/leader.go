@@ -1,0 +1,168 @@
+package group
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/relay"
+	"github.com/wakeup/wakeup/sema"
+)
+
+// How far the leader has got, for whoever finds it dead.
+const (
+	collecting = iota // no taken item has run
+	running
+	publishing
+)
+
+func (c *core[T]) seizeLead() bool {
+	ok := c.state.leader.Load() == 0 && c.state.leader.CompareAndSwap(0, uint32(c.set.Self()))
+	c.set.SyncRace()
+	return ok
+}
+
+// tryLead runs one batch, unless someone else has become the leader. With a
+// cap the batch may not reach the caller's own entry.
+func (c *core[T]) tryLead(ctx context.Context, s *park.Slot, own *entry) error {
+	if !c.seizeLead() {
+		return nil
+	}
+	pause.At("group.lead.seized")
+	var wakes park.Wakes
+	returned := false
+	defer func() {
+		if !returned {
+			c.withdraw(own) // the caller is unwinding, and will not lead again
+		}
+		c.resign(&wakes)
+		wakes.Flush()
+	}()
+	err := c.lead(ctx, s, own, &wakes)
+	returned = true
+	return err
+}
+
+func (c *core[T]) lead(ctx context.Context, s *park.Slot, own *entry, wakes *park.Wakes) error {
+	// The last leader may have run this item, or broken the group, since the
+	// caller looked.
+	if own.load().phase() != queued || c.state.broken.Load() {
+		return nil
+	}
+	if c.cfg.Enter != nil {
+		if err := c.cfg.Enter(ctx, (*sema.Slot)(s)); err != nil {
+			return err
+		}
+	}
+	outcome, failure := panicked, errGoexit
+	defer func() { c.publish(outcome, failure, wakes) }()
+	if c.cfg.Exit != nil {
+		defer c.cfg.Exit()
+	}
+	c.collect()
+	c.state.stage.Store(running)
+	pause.At("group.lead.running")
+	outcome, failure = c.run()
+	c.state.stage.Store(publishing)
+	return nil
+}
+
+var errGoexit = errors.New("it called runtime.Goexit")
+
+func (c *core[T]) run() (outcome status, err error) {
+	defer func() {
+		switch value := recover().(type) {
+		case nil:
+		case error:
+			outcome, err = panicked, fmt.Errorf("panic: %w\n\n%s", value, debug.Stack())
+		default:
+			outcome, err = panicked, fmt.Errorf("panic: %v\n\n%s", value, debug.Stack())
+		}
+	}()
+	if len(c.batch) == 0 {
+		return succeeded, nil
+	}
+	c.set.SyncRace()
+	if err := c.cfg.Run(c.batch); err != nil {
+		return failed, err
+	}
+	return succeeded, nil
+}
+
+// publish gives the batch's result to its members. It works from the leader's
+// own list, because a member that has its result may reuse its entry at once.
+func (c *core[T]) publish(outcome status, failure error, wakes *park.Wakes) {
+	var record relay.Record
+	if failure != nil && c.set.Shared() {
+		record = relay.Encode(failure)
+	}
+	c.state.sizes.Record(uint64(len(c.members)))
+	c.set.SyncRace()
+	for _, index := range c.members {
+		pause.At("group.publish.next")
+		if failure != nil && c.set.Shared() {
+			*c.relayed.At(index) = record
+		} else if failure != nil {
+			*c.failures.At(index) = failure
+		}
+		c.settle(index, outcome, wakes)
+	}
+	c.state.stage.Store(collecting)
+	clear(c.batch)
+	c.batch, c.members = c.batch[:0], c.members[:0]
+}
+
+// settle moves a taken entry to phase, or frees an abandoned one, and nudges
+// whoever waits for either.
+func (c *core[T]) settle(index uint32, phase status, wakes *park.Wakes) {
+	e := c.entries.At(index)
+	for st := e.load(); st.phase() == taken || st.phase() == abandoned; st = e.load() {
+		if st.phase() == abandoned {
+			phase = idle
+		}
+		if e.move(st, phase) {
+			wakes.Nudge(c.set, index)
+			return
+		}
+	}
+}
+
+// resign gives up the lead, and wakes a queued member to take it.
+func (c *core[T]) resign(wakes *park.Wakes) {
+	for {
+		heir, found := c.peekBacklog()
+		c.set.SyncRace()
+		pause.At("group.resign.entered")
+		c.state.leader.Store(0)
+		pause.At("group.resign.vacated")
+		// Members that arrived or withdrew before this saw a leader, and left
+		// the succession to it. So look only now.
+		if !found {
+			if heir, found = c.arrivals.Next(0); !found {
+				return
+			}
+		}
+		if c.entries.At(heir).load().phase() == queued {
+			wakes.Nudge(c.set, heir)
+			return
+		}
+		if !c.seizeLead() {
+			return
+		}
+		if _, found := c.peekBacklog(); !found {
+			c.arrivedToBacklog(c.takeArrivals())
+		}
+	}
+}
+
+// passLead makes sure that queued members have a leader or a woken heir.
+func (c *core[T]) passLead() {
+	if c.seizeLead() {
+		var wakes park.Wakes
+		c.resign(&wakes)
+		wakes.Flush()
+	}
+}
