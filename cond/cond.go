@@ -1,0 +1,227 @@
+// Package cond is a condition variable with no mutex: a registry of who is
+// waiting, which costs one atomic load to broadcast to while nobody is.
+//
+// A waiter registers, checks its condition again, and only then sleeps. A waker
+// changes the condition, with an atomic or under a lock, and then signals. One
+// of them always sees the other. What the waker did happens before the wait
+// that it ends returns.
+//
+// Unlike sync.Cond, a wait takes a context, can be part of a select, and works
+// across processes. As with any condition variable, check the condition after
+// waking: when a process leaves a segment, every waiter there is woken.
+package cond
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync/atomic"
+
+	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/sema"
+)
+
+// ErrClosed means that the registry's set was closed.
+var ErrClosed = errs.ErrClosed
+
+// A slot's mark is the whole truth: whoever clears it has signalled that waiter.
+type core struct {
+	set     *park.Set
+	waiters park.Marks
+	next    *atomic.Uint32          // where Signal looks first
+	singled park.Table[atomic.Bool] // Signal has aimed at this waiter
+}
+
+func (c *core) place(l *park.Layout) {
+	c.waiters.Place(c.set, l)
+	c.next = park.Place[atomic.Uint32](l)
+	park.PlaceTable(l, &c.singled, 1)
+}
+
+type probe = observe.Probe
+
+// A Registry is a set of waiters. It is safe for concurrent use.
+type Registry struct {
+	probe
+	core *core
+	slot *park.Slot
+}
+
+// New returns a Registry for one process.
+func New() *Registry {
+	r, _ := Open((*sema.Set)(park.NewGrowing()), "") // cannot fail in ordinary memory
+	return r
+}
+
+// Open returns the Registry called name on set, creating it if need be.
+func Open(set *sema.Set, name string) (*Registry, error) {
+	if set == nil {
+		return nil, errors.New("cond: open: nil set")
+	}
+	c := &core{set: (*park.Set)(set)}
+	region, err := c.set.Carve(name, "registry", c.place)
+	if err != nil {
+		return nil, fmt.Errorf("cond: open %q: %w", name, err)
+	}
+	c.set.OnDeparture(region, c.recover)
+	return &Registry{probe: c.set.Probe(func() observe.Figures { return observe.Figures{} }), core: c}, nil
+}
+
+// Size returns the segment space that Open needs on a set with that many slots.
+func Size(slots int) int { return park.Size(slots, new(core).place) }
+
+// With returns a view of r that sleeps on slot, for the goroutine that owns
+// it. Without one, each wait borrows a slot from the set, and can fail with
+// [sema.ErrNoSlots].
+func (r *Registry) With(slot *sema.Slot) *Registry {
+	return &Registry{probe: r.probe, core: r.core, slot: (*park.Slot)(slot)}
+}
+
+// Broadcast wakes every waiter that was registered when it began, in one
+// batch. It does not chase those who register again.
+func (r *Registry) Broadcast() {
+	if r.core.waiters.Any() {
+		r.core.broadcast()
+	}
+	runtime.KeepAlive(r) // and with it the mapping
+}
+
+func (c *core) broadcast() {
+	c.set.SyncRace()
+	var wakes park.Wakes
+	c.waiters.Drain(func(index uint32) { wakes.Nudge(c.set, index) })
+	wakes.Flush()
+}
+
+// recover wakes everyone: the dead may have swallowed a signal, or cut a
+// broadcast short.
+func (c *core) recover() {
+	var wakes park.Wakes
+	c.waiters.DrainLeaves(func(index uint32) { wakes.Nudge(c.set, index) })
+	wakes.Flush()
+}
+
+// Signal wakes one waiter, if any is registered. Waiters are chosen in
+// rotation, so none is passed over for ever.
+func (r *Registry) Signal() { r.core.signal() }
+
+func (c *core) signal() {
+	c.set.SyncRace()
+	for {
+		index, found := c.waiters.Next(c.next.Load())
+		if !found {
+			return
+		}
+		c.singled.At(index).Store(true)
+		pause.At("registry.signal.chosen")
+		if c.waiters.Remove(index) {
+			c.next.Store(index + 1)
+			var wakes park.Wakes
+			wakes.Nudge(c.set, index)
+			wakes.Flush()
+			return
+		}
+	}
+}
+
+// Wait sleeps until done reports true. It calls done first, and again after
+// each registration and each wake.
+func (r *Registry) Wait(ctx context.Context, done func() bool) error {
+	for !done() {
+		ticket, err := r.Prepare()
+		if err != nil {
+			return err
+		}
+		// A waker that came before the registration has woken nobody.
+		if ticket.cancelIf(done) {
+			break
+		}
+		if err := ticket.Wait(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t Ticket) cancelIf(done func() bool) (cancel bool) {
+	cancel = true // if done panics
+	defer func() {
+		if cancel {
+			t.Cancel()
+		}
+	}()
+	return done()
+}
+
+// Prepare registers the caller. It should then check its condition, and
+// either cancel the ticket or wait on it.
+func (r *Registry) Prepare() (Ticket, error) {
+	c := r.core
+	s, err := c.set.Begin(r.slot)
+	if err != nil {
+		return Ticket{}, err
+	}
+	defer s.End()
+	if err := s.CheckUnprepared(); err != nil {
+		return Ticket{}, err
+	}
+	pause.At("registry.prepare.entered")
+	c.waiters.Add(s.Index())
+	pause.At("registry.prepare.marked")
+	return Ticket{c, s.Prepare(c.waiters.While(s.Index()))}, nil
+}
+
+// A Ticket is one registration. It must be finished, with Wait or Cancel, by
+// one goroutine.
+type Ticket struct {
+	core   *core
+	ticket park.Ticket
+}
+
+// Ready returns a channel that can be received from once Wait would not block,
+// so that the caller can wait for a socket or another channel as well.
+func (t Ticket) Ready() <-chan struct{} { return t.ticket.Ready() }
+
+// Wait sleeps until the ticket is signalled or ctx ends, and finishes it. If it
+// returns an error, it has used up no signal.
+func (t Ticket) Wait(ctx context.Context) error {
+	s, err := t.ticket.Begin()
+	if err != nil {
+		return err
+	}
+	defer s.End()
+	defer s.Finish()
+	err = s.AwaitPrepared(ctx)
+	pause.At("registry.wait.woken")
+	if err != nil && t.core.waiters.Remove(s.Index()) {
+		return err
+	}
+	t.core.wasSingled(s)
+	return nil
+}
+
+// Cancel finishes the ticket, and passes on a Signal that had reached it. On a
+// finished ticket it does nothing, so it can be deferred.
+func (t Ticket) Cancel() {
+	s, err := t.ticket.Begin()
+	if err != nil {
+		return
+	}
+	defer s.End()
+	s.Finish()
+	pause.At("registry.cancel.entered")
+	if !t.core.waiters.Remove(s.Index()) && t.core.wasSingled(s) {
+		t.core.signal()
+	}
+}
+
+// wasSingled reads and clears the flag. One left over from an earlier wait
+// costs at most a needless Signal.
+func (c *core) wasSingled(s *park.Slot) bool {
+	flag := c.singled.At(s.Index())
+	return flag.Load() && flag.Swap(false)
+}
