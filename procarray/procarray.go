@@ -1,0 +1,287 @@
+// Package procarray tracks running transactions as PostgreSQL's proc array
+// does: it assigns IDs, takes snapshots, and ends transactions by group clear.
+//
+// Ending a transaction needs the array's lock exclusively. A caller that finds
+// it busy joins a group, whose leader ends them all under one hold and wakes
+// them in one batch. An uncontended commit makes no system call and allocates
+// nothing.
+//
+// If a snapshot sees a transaction as ended, it also sees every transaction
+// that had ended before any snapshot of that one's was taken. The array knows
+// only that a transaction ended: whether it committed is for the engine's log
+// to say. The transactions of a process that dies are aborted.
+package procarray
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"math/bits"
+	"sync/atomic"
+
+	"github.com/wakeup/wakeup/group"
+	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/lwlock"
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/sema"
+)
+
+// An ID names a transaction. IDs rise by one and never wrap. Zero is no ID.
+type ID uint64
+
+// maxFirstID leaves more IDs than any machine can use.
+const maxFirstID = 1 << 63
+
+var (
+	// ErrClosed means that the Proc has left, or the array's set was closed.
+	ErrClosed = errs.ErrClosed
+	// ErrEnding means that a Commit or Abort failed, and must be called again
+	// before the Proc does anything else but leave.
+	ErrEnding = errors.New("procarray: the last Commit or Abort has not finished")
+)
+
+// Config describes an array. The first process to open it decides.
+type Config struct {
+	// FirstID is the first ID to assign, at most 2^63; all lower ones count as
+	// ended. After a restart, give one more than the log's last. Zero means 1.
+	FirstID ID
+}
+
+const (
+	sharedClass lwlock.Class = iota
+	exclusiveClass
+)
+
+type state struct {
+	// Guarded by the array lock, but for their first values.
+	xmax        atomic.Uint64 // the latest completed ID + 1
+	completions uint64
+	_           [48]byte
+
+	nextID atomic.Uint64 // guarded by the ID lock, but for its first value
+}
+
+// A member is the part of a slot's state that snapshots do not scan.
+type member struct {
+	generation atomic.Uint32 // of the slot that joined; 0 if none; left if it awaits repair
+	xmin       atomic.Uint64
+}
+
+const left = 2 // even, so it matches no slot
+
+// An ending asks the leader to end a transaction. Naming the ID makes it
+// harmless if it runs again, or after its member has gone.
+type ending struct {
+	ID    ID
+	Index uint32
+}
+
+type core struct {
+	set    *park.Set
+	state  *state
+	lock   lwlock.Lock // shared to read the running set, exclusive to shrink it
+	idLock lwlock.Lock
+	clears *group.Group[ending]
+
+	ids     park.Table[atomic.Uint64] // dense, by slot
+	running park.Table[atomic.Uint64] // a bit per slot, set whenever it has a confirmed ID
+	members park.Table[member]
+}
+
+func (c *core) place(l *park.Layout) {
+	c.state = park.Place[state](l)
+	c.lock.Place(c.set, l)
+	c.idLock.Place(c.set, l)
+	park.PlaceTable(l, &c.ids, 1)
+	park.PlaceTable(l, &c.running, 64)
+	park.PlaceTable(l, &c.members, 1)
+}
+
+type probe = observe.Probe
+
+// An Array is a set of processes or goroutines that run transactions. It is
+// safe for concurrent use.
+type Array struct {
+	probe
+	core *core
+	slot *park.Slot
+}
+
+// New returns an Array for one process. It panics if cfg.FirstID is too large.
+func New(cfg Config) *Array {
+	a, err := Open((*sema.Set)(park.NewGrowing()), "", cfg)
+	if err != nil {
+		panic(err)
+	}
+	return a
+}
+
+// Open returns the Array called name on set, creating it if need be. It also
+// uses the name with ".clear" appended.
+func Open(set *sema.Set, name string, cfg Config) (*Array, error) {
+	c := &core{set: (*park.Set)(set)}
+	if err := c.open(name, cfg); err != nil {
+		return nil, fmt.Errorf("procarray: open %q: %w", name, err)
+	}
+	return &Array{probe: c.set.Probe(c.figures), core: c}, nil
+}
+
+func (c *core) open(name string, cfg Config) error {
+	if c.set == nil {
+		return errors.New("nil set")
+	}
+	if cfg.FirstID > maxFirstID {
+		return fmt.Errorf("FirstID %d is above 2^63", cfg.FirstID)
+	}
+	region, err := c.set.Carve(name, "proc array", c.place)
+	if err != nil {
+		return err
+	}
+	c.state.xmax.CompareAndSwap(0, uint64(max(cfg.FirstID, 1)))
+	c.state.nextID.CompareAndSwap(0, c.state.xmax.Load())
+	c.lock.Init(c.abortAbandoned)
+	c.lock.AdmitReaders()
+	c.idLock.Init(nil)
+	c.set.OnDeparture(region, func() {
+		c.idLock.Recover()
+		c.lock.Recover()
+	})
+	c.clears, err = group.Open((*sema.Set)(c.set), name+".clear", group.Config[ending]{
+		Enter: func(ctx context.Context, leader *sema.Slot) error {
+			return c.lock.Lock(ctx, (*park.Slot)(leader), exclusiveClass)
+		},
+		Run:    c.endAll,
+		Exit:   c.lock.UnlockAndWake,
+		Repair: func() error { return nil }, // see end; the members ask again
+	})
+	return err
+}
+
+// Size returns the segment space that Open needs on a set with that many slots.
+func Size(slots int) int { return park.Size(slots, new(core).place) + group.Size[ending](slots) }
+
+// With returns a view of a that sleeps on slot, for the goroutine that owns
+// it. Without one, each call and each Proc borrows a slot from the set, and can
+// fail with [sema.ErrNoSlots].
+func (a *Array) With(slot *sema.Slot) *Array {
+	return &Array{probe: a.probe, core: a.core, slot: (*park.Slot)(slot)}
+}
+
+// InProgress reports whether the transaction has been assigned and has not ended.
+func (a *Array) InProgress(ctx context.Context, id ID) (found bool, err error) {
+	err = a.core.read(ctx, a.slot, func() {
+		for _, running := range a.core.runningIDs() {
+			found = found || running == id
+		}
+	})
+	return found, err
+}
+
+// OldestXmin returns an ID below which every transaction has ended, for every
+// snapshot of a transaction that is still open and every later one.
+func (a *Array) OldestXmin(ctx context.Context) (oldest ID, err error) {
+	c := a.core
+	err = c.read(ctx, a.slot, func() {
+		oldest = ID(c.state.xmax.Load())
+		for _, id := range c.runningIDs() {
+			oldest = min(oldest, id)
+		}
+		for i := range c.set.Extent() {
+			if xmin := ID(c.members.At(i).xmin.Load()); xmin != 0 {
+				oldest = min(oldest, xmin)
+			}
+		}
+	})
+	return oldest, err
+}
+
+// read runs f under the shared lock.
+func (c *core) read(ctx context.Context, bound *park.Slot, f func()) error {
+	s, err := c.set.Begin(bound)
+	if err != nil {
+		return err
+	}
+	defer s.End()
+	if err := c.lock.RLock(ctx, s, sharedClass); err != nil {
+		return err
+	}
+	defer c.lock.RUnlock()
+	f()
+	return nil
+}
+
+// runningIDs yields each running transaction's slot and ID. Under the lock
+// none ends, and one that it misses is being assigned, so is at least xmax.
+func (c *core) runningIDs() iter.Seq2[uint32, ID] {
+	return func(yield func(uint32, ID) bool) {
+		for base, extent := uint32(0), c.set.Extent(); base < extent; base += 64 {
+			for marks := c.running.At(base / 64).Load(); marks != 0; marks &= marks - 1 {
+				index := base + uint32(bits.TrailingZeros64(marks))
+				if index >= extent {
+					break
+				}
+				if id := ID(c.ids.At(index).Load()); id != 0 && !yield(index, id) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (c *core) endAll(endings []ending) error {
+	for _, e := range endings {
+		if c.set.Has(e.Index) {
+			c.end(e)
+		}
+	}
+	return nil
+}
+
+// end needs the exclusive lock. Its steps are ordered so that the array is
+// right after each: until the ID is cleared the transaction is simply running.
+// A death here therefore needs no repair.
+func (c *core) end(e ending) {
+	id := c.ids.At(e.Index)
+	if ID(id.Load()) != e.ID {
+		return
+	}
+	c.state.completions++
+	if uint64(e.ID) >= c.state.xmax.Load() {
+		c.state.xmax.Store(uint64(e.ID) + 1)
+	}
+	pause.At("procarray.end.counted")
+	c.members.At(e.Index).xmin.Store(0)
+	id.Store(0)
+	c.running.At(e.Index / 64).And(^(uint64(1) << (e.Index % 64)))
+}
+
+// abortAbandoned ends what members that died or left had open.
+func (c *core) abortAbandoned(lwlock.Work, *park.Wakes) {
+	for index := range c.set.Extent() {
+		m := c.members.At(index)
+		generation := m.generation.Load()
+		if generation == 0 || generation != left && c.set.Owned(park.MakeID(index, generation)) {
+			continue
+		}
+		if id := ID(c.ids.At(index).Load()); id != 0 {
+			c.end(ending{id, index})
+		}
+		m.xmin.Store(0)
+		pause.At("procarray.repair.aborted")
+		m.generation.Store(0)
+	}
+}
+
+func (c *core) figures() observe.Figures {
+	return observe.Figures{
+		GroupSizes: observe.Read(c.clears).GroupSizes,
+		Locks: []observe.Lock{
+			c.lock.Figures(sharedClass, "array_shared"),
+			c.lock.Figures(exclusiveClass, "array_exclusive"),
+			c.idLock.Figures(exclusiveClass, "id"),
+		},
+	}
+}
