@@ -13,6 +13,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/bench"
 	"github.com/wakeup/wakeup/internal/bench/commit"
+	"github.com/wakeup/wakeup/internal/bench/groupclear"
 )
 
 // The exit statuses other than success.
@@ -28,6 +29,7 @@ var version string
 // workloads are what the commands of the same names run.
 var workloads = []bench.Workload{
 	commit.Workload{},
+	groupclear.Workload{},
 }
 
 func main() {

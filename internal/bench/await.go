@@ -28,10 +28,28 @@ func (s *supervisor) await(ctx context.Context, end <-chan time.Time, dog *watch
 			}
 		case e := <-s.events:
 			if e.err != nil {
-				return e.err
+				return s.cause(ctx, e)
 			}
 			if done(e) {
 				return nil
+			}
+		}
+	}
+}
+
+// cause looks behind a failure, because news of what caused it can arrive
+// later: a survivor may complain of a dead peer before that is reaped, and a
+// signal to the whole group may kill a new child before it cancels ctx.
+func (s *supervisor) cause(ctx context.Context, failure event) error {
+	for grace := time.After(300 * time.Millisecond); ; {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-grace:
+			return failure.err
+		case e := <-s.events:
+			if e.died() && !failure.died() {
+				failure = e
 			}
 		}
 	}

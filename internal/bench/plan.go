@@ -146,13 +146,15 @@ func (o Options) check(traits Traits) error {
 	errs := []error{
 		OneOf("--mode", append(ModeNames(), traits.PeerModes...), o.Modes...),
 		InRange("--runs", 1, 1000, o.Runs),
-		InRange("--duration", time.Millisecond, 30*day, o.Duration),
 		InRange("--warmup", 0, day, o.Warmup),
 		InRange("--watchdog", 100*time.Millisecond, day, o.Watchdog),
 		InRange("--flush", 0, time.Minute, o.Flush),
 		InRange("--hold", 0, time.Minute, o.Hold),
 		InRange("--rate", 0, 1e9, o.Rate),
 		InRange("--short-submits", 0, 1, o.ShortSubmits),
+	}
+	if o.Transactions == 0 {
+		errs = append(errs, InRange("--duration", time.Millisecond, 30*day, o.Duration))
 	}
 	if !traits.Clientless {
 		if len(o.Clients) == 0 || len(o.Procs) == 0 {

@@ -33,8 +33,11 @@ type event struct {
 	err   error
 }
 
-// stepExit is the reply that stands for a clean exit after stepFinish.
+// stepExit is the reply that stands for a child's exit.
 const stepExit step = "exit"
+
+// died reports whether the child ended without saying why.
+func (e event) died() bool { return e.err != nil && e.reply.Step == stepExit }
 
 // An outcome is what one run measured.
 type outcome struct {
@@ -101,15 +104,18 @@ func (s *supervisor) spawn(name string, role Role, host int) error {
 	}
 	s.procs = append(s.procs, p)
 	s.listeners.Go(func() {
-		finished := false
+		var finished, complained bool
 		exit := p.listen(func(r reply) {
 			e := event{from: p, reply: r}
 			if r.Error != "" {
-				e.err = fmt.Errorf("%s: %s", p, r.Error)
+				e.err, complained = fmt.Errorf("%s: %s", p, r.Error), true
 			}
 			finished = r.Step == stepFinish
 			s.events <- e
 		})
+		if complained {
+			return
+		}
 		if exit == nil && !finished {
 			exit = errors.New("exit status 0")
 		}

@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/wakeup/wakeup/internal/bench/result"
+	"github.com/wakeup/wakeup/internal/observe"
 )
 
 // A Workload is something to measure. Every process of a run has the same
@@ -46,6 +47,12 @@ type Instance interface {
 	// Close is called after every client of this process is closed, and after
 	// the leader has reported.
 	Close() error
+}
+
+// Observed is an Instance that has primitives to export, besides the set.
+type Observed interface {
+	// Primitives returns them by the names that label their metrics.
+	Primitives() map[string]observe.Source
 }
 
 // A Client does one operation at a time, on a goroutine of its own.
