@@ -154,6 +154,16 @@ func (l *Lock) TryLock(class Class) bool {
 	return false
 }
 
+// TryLockSoon is TryLock for a caller that would rather spin for a moment than fail.
+func (l *Lock) TryLockSoon(class Class) bool {
+	for range spins {
+		if l.load() == 0 {
+			return l.TryLock(class)
+		}
+	}
+	return false
+}
+
 func (l *Lock) tryAcquire() bool {
 	if l.load() != 0 || l.hasReaders() || !l.swap(0, l.claimBy(noSlot, closed)) {
 		return false

@@ -1,0 +1,283 @@
+package syncrep
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/wakeup/wakeup/internal/lwlock"
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/variant"
+	"github.com/wakeup/wakeup/sema"
+)
+
+// A Level is how far a standby must have taken a commit.
+type Level uint8
+
+// The levels, as in PostgreSQL's synchronous_commit.
+const (
+	Write Level = iota // handed to its operating system
+	Flush              // on its durable storage
+	Apply              // replayed, and visible to its queries
+
+	levelCount = 3
+)
+
+// String returns "write", "flush" or "apply".
+func (l Level) String() string {
+	if l >= levelCount {
+		return fmt.Sprintf("Level(%d)", uint8(l))
+	}
+	return [...]string{"write", "flush", "apply"}[l]
+}
+
+const (
+	// MaxStandbys is the most standbys that can be connected to a Primary, and
+	// the most names that its Config can list.
+	MaxStandbys = 64
+	// MaxNameLength is the longest standby name, in bytes, as in PostgreSQL.
+	MaxNameLength = 63
+)
+
+type storedName struct {
+	length uint8
+	bytes  [MaxNameLength]byte
+}
+
+func storeName(name string) (stored storedName) {
+	stored.length = uint8(copy(stored.bytes[:], name))
+	return stored
+}
+
+func (n *storedName) String() string { return string(n.bytes[:min(n.length, MaxNameLength)]) }
+
+type storedConfig struct {
+	rule  rule
+	count uint64
+	names [MaxStandbys]storedName
+}
+
+type primaryState struct {
+	// version is odd while the rule or the priorities are changing, so that a
+	// sender can read them without the lock.
+	version  atomic.Uint64
+	rule     atomic.Uint64
+	extent   atomic.Uint32 // no standby at or above it has ever connected
+	_        [44]byte
+	standbys [MaxStandbys]standbyState
+
+	// A new config is written beside the old and takes over in one store, so a
+	// death leaves one or the other.
+	configured atomic.Uint64 // how many there have been; the latest is at that count mod 2
+	configs    [2]storedConfig
+}
+
+type primary struct {
+	queues
+	replication *primaryState
+	changes     variant.Changes
+}
+
+func (p *primary) place(set *park.Set, l *park.Layout) {
+	p.queues.place(set, l, levelCount)
+	p.replication = park.Place[primaryState](l)
+}
+
+// A Primary holds commits until their standbys confirm them. It is safe for
+// concurrent use.
+//
+// A candidate is a standby that is listed, connected and caught up, and has
+// reported a flush position. FIRST k releases what the k best-placed candidates
+// all hold, and ANY k what any k of them hold, at each level. With fewer than k
+// candidates nothing is released. With an empty list nothing waits.
+type Primary struct {
+	probe
+	core *primary
+	slot *park.Slot
+}
+
+// NewPrimary returns a Primary for one process.
+func NewPrimary(cfg Config) (*Primary, error) {
+	return OpenPrimary(context.Background(), (*sema.Set)(park.NewGrowing()), "", cfg)
+}
+
+// OpenPrimary returns the Primary called name on set. If there is none it
+// creates one with cfg, for which it borrows a slot; an existing one keeps its
+// Config.
+func OpenPrimary(ctx context.Context, set *sema.Set, name string, cfg Config) (*Primary, error) {
+	if set == nil {
+		return nil, errors.New("syncrep: open primary: nil set")
+	}
+	if err := checkConfig(cfg); err != nil {
+		return nil, err
+	}
+	p, slots := &primary{changes: variant.SyncRep()}, (*park.Set)(set)
+	p.watermark = p.changes&variant.Watermark != 0
+	region, err := slots.Carve(name, "primary", func(l *park.Layout) { p.place(slots, l) })
+	if err == nil {
+		p.start(region, p.refresh)
+		if p.replication.configured.Load() == 0 {
+			err = p.configure(ctx, nil, cfg, false)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("syncrep: open primary %q: %w", name, err)
+	}
+	figures := func() observe.Figures { return p.figures(Write.String(), Flush.String(), Apply.String()) }
+	return &Primary{probe: slots.Probe(figures), core: p}, nil
+}
+
+// PrimarySize returns the segment space that OpenPrimary needs on a set with
+// that many slots.
+func PrimarySize(slots int) int {
+	return park.Size(slots, func(l *park.Layout) { new(primary).place(nil, l) })
+}
+
+// With returns a view of p that sleeps on slot, for the goroutine that owns
+// it. Without one, each call and each Standby borrows a slot from the set, and
+// can fail with [sema.ErrNoSlots].
+func (p *Primary) With(slot *sema.Slot) *Primary {
+	return &Primary{probe: p.probe, core: p.core, slot: (*park.Slot)(slot)}
+}
+
+// Wait sleeps until the standbys hold the log up to pos at level, or the list
+// is emptied. Call it after the commit is durable locally. Any error, the end
+// of ctx included, matches [ErrNotConfirmed].
+func (p *Primary) Wait(ctx context.Context, level Level, pos Position) error {
+	ticket, err := p.Enqueue(ctx, level, pos)
+	if err != nil {
+		return err
+	}
+	return ticket.Wait(ctx)
+}
+
+// Enqueue is the first half of Wait, for a caller that has other work to do or
+// wants to select. ctx covers only the short wait for the queue's lock.
+func (p *Primary) Enqueue(ctx context.Context, level Level, pos Position) (Ticket, error) {
+	if level >= levelCount {
+		return Ticket{}, notConfirmed(fmt.Errorf("unknown %v", level))
+	}
+	ticket, err := p.core.enqueue(ctx, p.slot, level, pos)
+	ticket.primary = true
+	return ticket, notConfirmed(err)
+}
+
+// Position returns the highest position that has been confirmed at level. It
+// never falls, whatever standbys report and however the Config changes. It is
+// zero for an unknown level, and once the segment is closed.
+func (p *Primary) Position(level Level) Position {
+	if level >= levelCount {
+		return 0
+	}
+	return p.core.position(level)
+}
+
+// Configure replaces the Config in every process, and releases whoever the new
+// one satisfies. An empty list releases everyone and stops new waits, in one step.
+func (p *Primary) Configure(ctx context.Context, cfg Config) error {
+	if err := checkConfig(cfg); err != nil {
+		return err
+	}
+	return p.core.configure(ctx, p.slot, cfg, true)
+}
+
+// Close is [Queue.Close] for all three levels.
+func (p *Primary) Close(cause error) { p.core.close(cause) }
+
+func checkConfig(cfg Config) error {
+	if len(cfg.Names) > MaxStandbys {
+		return fmt.Errorf("syncrep: invalid config: %d names, and the limit is %d", len(cfg.Names), MaxStandbys)
+	}
+	for _, name := range cfg.Names {
+		if err := checkName(name); err != nil {
+			return err
+		}
+	}
+	return cfg.validate()
+}
+
+func checkName(name string) error {
+	if len(name) > MaxNameLength {
+		return fmt.Errorf("syncrep: standby name %q has %d bytes, and the limit is %d", name, len(name), MaxNameLength)
+	}
+	return nil
+}
+
+func (p *primary) configure(ctx context.Context, bound *park.Slot, cfg Config, replace bool) error {
+	s, err := p.set.Begin(bound)
+	if err != nil {
+		return err
+	}
+	defer s.End()
+	if err := p.lock.Lock(ctx, s, senderClass); err != nil {
+		return err
+	}
+	var wakes park.Wakes
+	defer p.unlockWith(&wakes)
+	configured := p.replication.configured.Load()
+	if configured != 0 && !replace {
+		return nil
+	}
+	if err := p.refusal(); err != nil {
+		return err
+	}
+	stored := &p.replication.configs[(configured+1)%2]
+	stored.rule, stored.count = makeRule(cfg.Method, cfg.Count), uint64(len(cfg.Names))
+	for i, name := range cfg.Names {
+		stored.names[i] = storeName(name)
+	}
+	pause.At("primary.configure.written")
+	p.replication.configured.Add(1)
+	p.applyConfig()
+	p.refresh(lwlock.Routine)
+	p.catchUp(&wakes)
+	return nil
+}
+
+// applyConfig derives the rule and the priorities from the stored config and
+// the connected standbys. It needs the lock.
+func (p *primary) applyConfig() {
+	state := p.replication
+	configured := state.configured.Load()
+	if configured == 0 {
+		return
+	}
+	stored := &state.configs[configured%2]
+	var cfg Config
+	for i := range min(stored.count, MaxStandbys) {
+		cfg.Names = append(cfg.Names, stored.names[i].String())
+	}
+	state.version.Or(1)
+	pause.At("primary.apply.begun")
+	state.rule.Store(uint64(stored.rule))
+	for i := range p.standbys() {
+		standby := &state.standbys[i]
+		standby.priority.Store(uint32(cfg.priority(standby.name.String())))
+	}
+	state.version.Add(1)
+	p.state.waived.Store(len(cfg.Names) == 0)
+}
+
+// refresh raises the released positions to what the standbys hold. It needs the lock.
+func (p *primary) refresh(work lwlock.Work) {
+	if work&lwlock.Repair != 0 {
+		for i := range p.standbys() {
+			standby := &p.replication.standbys[i]
+			if id := park.ID(standby.slot.Load()); id != 0 && (!p.set.Has(id.Index()) || !p.set.Owned(id)) {
+				standby.disconnect()
+			}
+		}
+		p.applyConfig()
+	}
+	held, _ := p.held(-1)
+	p.raise(held)
+}
+
+func (p *primary) raise(held positions) {
+	for level, pos := range held {
+		p.levels[level].raise(pos)
+	}
+}

@@ -1,0 +1,107 @@
+package syncrep
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/wakeup/wakeup/internal/lwlock"
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/sema"
+)
+
+type probe = observe.Probe
+
+// A Queue holds waiters until a position, which only rises, reaches theirs. It
+// starts at zero, and is safe for concurrent use.
+type Queue struct {
+	probe
+	queues *queues
+	slot   *park.Slot
+}
+
+// NewQueue returns a Queue for one process.
+func NewQueue() *Queue {
+	q, _ := OpenQueue((*sema.Set)(park.NewGrowing()), "") // cannot fail in ordinary memory
+	return q
+}
+
+// OpenQueue returns the Queue called name on set, creating it if need be.
+func OpenQueue(set *sema.Set, name string) (*Queue, error) {
+	if set == nil {
+		return nil, errors.New("syncrep: open queue: nil set")
+	}
+	q, slots := &queues{watermark: true}, (*park.Set)(set)
+	region, err := slots.Carve(name, "position queue", func(l *park.Layout) { q.place(slots, l, 1) })
+	if err != nil {
+		return nil, fmt.Errorf("syncrep: open queue %q: %w", name, err)
+	}
+	q.start(region, nil)
+	return &Queue{probe: slots.Probe(func() observe.Figures { return q.figures("position") }), queues: q}, nil
+}
+
+// QueueSize returns the segment space that OpenQueue needs on a set with that
+// many slots.
+func QueueSize(slots int) int {
+	return park.Size(slots, func(l *park.Layout) { new(queues).place(nil, l, 1) })
+}
+
+// With returns a view of q that sleeps on slot, for the goroutine that owns
+// it. Without one, each wait borrows a slot from the set, and can fail with
+// [sema.ErrNoSlots].
+func (q *Queue) With(slot *sema.Slot) *Queue {
+	return &Queue{probe: q.probe, queues: q.queues, slot: (*park.Slot)(slot)}
+}
+
+// Wait sleeps until the queue has reached pos, or ctx ends. If pos has been
+// reached already it returns nil, even after Close or under a dead context.
+func (q *Queue) Wait(ctx context.Context, pos Position) error {
+	ticket, err := q.Enqueue(ctx, pos)
+	if err != nil {
+		return err
+	}
+	return ticket.Wait(ctx)
+}
+
+// Enqueue is the first half of Wait, for a caller that has other work to do or
+// wants to select. ctx covers only the short wait for the queue's lock.
+func (q *Queue) Enqueue(ctx context.Context, pos Position) (Ticket, error) {
+	return q.queues.enqueue(ctx, q.slot, 0, pos)
+}
+
+// Advance raises the position to pos, if that is higher, and wakes the waiters
+// at or below it in one batch, lowest first. Its cost follows their number, not
+// the length of the queue. It never blocks: if a waiter has the queue's lock,
+// that waiter does the waking. It fails only if the queue is closed or broken.
+func (q *Queue) Advance(pos Position) error {
+	queues := q.queues
+	if err := queues.refusal(); err != nil {
+		return err
+	}
+	queues.set.SyncRace()
+	if queues.levels[0].raise(pos) {
+		pause.At("queue.advance.raised")
+		if queues.lock.TryLockSoon(senderClass) {
+			var wakes park.Wakes
+			queues.catchUp(&wakes)
+			queues.unlockWith(&wakes)
+		} else {
+			queues.lock.Defer(lwlock.Routine)
+		}
+	}
+	if queues.set.Closed() {
+		return ErrClosed
+	}
+	return nil
+}
+
+// Position returns the highest position that the queue was advanced to. Once
+// its segment is closed it returns zero.
+func (q *Queue) Position() Position { return q.queues.position(0) }
+
+// Close ends every wait for a position not yet reached, now and later and in
+// every process, with an error that matches [ErrClosed] and cause. cause may
+// be nil; in a segment it arrives as a [shm.PeerError]. The first Close wins.
+func (q *Queue) Close(cause error) { q.queues.close(cause) }

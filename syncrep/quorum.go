@@ -1,0 +1,73 @@
+package syncrep
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/wakeup/wakeup/internal/pause"
+)
+
+// A rule is a Config's count above its method.
+type rule uint64
+
+func makeRule(method Method, count int) rule { return rule(count)<<8 | rule(method) }
+
+func (r rule) method() Method { return Method(r) }
+func (r rule) count() int     { return int(r >> 8) }
+
+type positions [levelCount]Position
+
+type standbyState struct {
+	slot      atomic.Uint64 // a park.ID, or 0 if nobody is connected here
+	positions [levelCount]atomic.Uint64
+	priority  atomic.Uint32 // 0 if not listed
+	caughtUp  atomic.Bool
+	_         [24]byte
+	name      storedName // guarded by the lock
+}
+
+func (s *standbyState) isCandidate() bool {
+	return s.priority.Load() != 0 && s.caughtUp.Load() && s.positions[Flush].Load() != 0
+}
+
+func (s *standbyState) disconnect() {
+	s.caughtUp.Store(false)
+	s.slot.Store(0)
+}
+
+func (p *primary) standbys() []standbyState {
+	return p.replication.standbys[:min(p.replication.extent.Load(), MaxStandbys)]
+}
+
+// held returns the positions that satisfy the rule, and whether the standby at
+// index is among those that count. Without the lock, the caller must check that
+// the version has not changed.
+func (p *primary) held(index int) (held positions, counts bool) {
+	rule, standbys := rule(p.replication.rule.Load()), p.standbys()
+	var buffer [MaxStandbys]uint32
+	chosen := buffer[:0] // priority above index: on a tie the lower index wins
+	for i := range standbys {
+		if standbys[i].isCandidate() {
+			chosen = append(chosen, standbys[i].priority.Load()<<8|uint32(i))
+		}
+	}
+	pause.At("primary.held.listed")
+	k := rule.count()
+	if k == 0 || len(chosen) < k {
+		return positions{}, false
+	}
+	if rule.method() == First {
+		slices.Sort(chosen)
+		chosen = chosen[:k]
+	}
+	var reports [MaxStandbys]Position
+	for level := range held {
+		for i, key := range chosen {
+			reports[i] = Position(standbys[uint8(key)].positions[level].Load())
+			counts = counts || int(uint8(key)) == index
+		}
+		slices.Sort(reports[:len(chosen)])
+		held[level] = reports[len(chosen)-k]
+	}
+	return held, counts
+}

@@ -1,0 +1,220 @@
+package syncrep
+
+// The sender's side. Four changes keep its work out of the queue lock:
+//
+//  1. Released waiters are woken after the lock is dropped.
+//  2. The positions are computed before it is taken, and a standby that does
+//     not count never takes it.
+//  3. There is one release per drain, not one per reply.
+//  4. The released position is read without the lock, by waiters and by
+//     senders that have nothing new to release.
+//
+// Only the benchmark ever turns one off.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/wakeup/wakeup/internal/lwlock"
+	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/variant"
+)
+
+// ErrTooManyStandbys means that [MaxStandbys] are connected already.
+var ErrTooManyStandbys = errors.New("syncrep: too many standbys")
+
+// A Reply is how far a standby says that it has got.
+type Reply struct {
+	Write, Flush, Apply Position
+}
+
+// A Standby is a sender's handle on one connection. One goroutine uses it at a
+// time. If that process dies, the standby is disconnected.
+type Standby struct {
+	primary *primary
+	slot    *park.Slot // nil after Close
+	state   *standbyState
+	index   int
+}
+
+// Connect registers a standby under its application name. It does not count
+// until [Standby.CaughtUp] is called. Several may share a name, and each counts.
+func (p *Primary) Connect(ctx context.Context, name string) (*Standby, error) {
+	if err := checkName(name); err != nil {
+		return nil, err
+	}
+	core := p.core
+	s, err := core.set.Begin(p.slot)
+	if err != nil {
+		return nil, err
+	}
+	defer s.End()
+	if err := core.lock.Lock(ctx, s, senderClass); err != nil {
+		return nil, err
+	}
+	defer core.unlock()
+	if err := core.refusal(); err != nil {
+		return nil, err
+	}
+	replication := core.replication
+	for index := range replication.standbys {
+		state := &replication.standbys[index]
+		if state.slot.Load() != 0 {
+			continue
+		}
+		for level := range state.positions {
+			state.positions[level].Store(0)
+		}
+		state.name = storeName(name)
+		replication.extent.Store(max(replication.extent.Load(), uint32(index)+1))
+		state.slot.Store(uint64(s.ID()))
+		pause.At("primary.connect.registered")
+		core.applyConfig()
+		s.Pin()
+		return &Standby{primary: core, slot: s, state: state, index: index}, nil
+	}
+	return nil, fmt.Errorf("%w: the limit is %d", ErrTooManyStandbys, MaxStandbys)
+}
+
+func (s *Standby) begin() error {
+	if s.slot == nil {
+		return ErrClosed
+	}
+	_, err := s.primary.set.Begin(s.slot)
+	return err
+}
+
+// CaughtUp says that the standby has been sent all the log there was, so that
+// commits may wait for it. It does not block.
+func (s *Standby) CaughtUp() {
+	if s.begin() != nil {
+		return
+	}
+	defer s.slot.End()
+	if !s.state.caughtUp.Swap(true) {
+		s.primary.lock.Defer(lwlock.Routine)
+	}
+}
+
+// Close disconnects the standby. Under FIRST the next candidate takes its
+// place, which may release commits. It does not block, and closing again does
+// nothing.
+func (s *Standby) Close() {
+	if s.begin() == nil {
+		s.state.disconnect()
+		pause.At("primary.close.disconnected")
+		s.primary.lock.Defer(lwlock.Routine)
+		s.slot.Unpin()
+		s.slot.End()
+	}
+	s.slot = nil
+}
+
+// maxDrain bounds how many replies can put a release off.
+const maxDrain = 64
+
+// Drain takes the replies that have arrived, then releases the commits that
+// they confirm, once.
+//
+// next must not block. It returns a reply and true, or false if no whole reply
+// is at hand; or an error, which Drain returns. A reply that comes with true
+// counts even beside an error. The release happens however Drain ends, a panic
+// in next or the end of ctx included.
+//
+// So that a standby which never pauses cannot put the release off, Drain stops
+// after 64 replies and reports that there may be more.
+func (s *Standby) Drain(ctx context.Context, next func() (Reply, bool, error)) (more bool, err error) {
+	if err := s.begin(); err != nil {
+		return false, err
+	}
+	slot := s.slot
+	defer slot.End()
+	pending := false
+	defer func() {
+		if pending && s.slot != nil { // if next closed the standby, Close has released
+			s.release(ctx)
+		}
+	}()
+	for range maxDrain {
+		reply, ok, err := next()
+		if s.slot == nil {
+			return false, errors.Join(ErrClosed, err)
+		}
+		if ok {
+			s.record(reply)
+			if pending = s.primary.changes&variant.ReleasePerDrain != 0; !pending {
+				s.release(ctx)
+			}
+		}
+		if !ok || err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// Report is Drain for a single reply.
+func (s *Standby) Report(ctx context.Context, reply Reply) error {
+	if err := s.begin(); err != nil {
+		return err
+	}
+	defer s.slot.End()
+	s.record(reply)
+	s.release(ctx)
+	return nil
+}
+
+func (s *Standby) record(reply Reply) {
+	s.primary.set.SyncRace()
+	s.state.positions[Write].Store(uint64(reply.Write))
+	s.state.positions[Flush].Store(uint64(reply.Flush))
+	s.state.positions[Apply].Store(uint64(reply.Apply))
+	pause.At("primary.reply.recorded")
+}
+
+func (s *Standby) release(ctx context.Context) {
+	p, version := s.primary, &s.primary.replication.version
+	// Whatever makes this standby count later computes the positions itself,
+	// and sees the ones just recorded.
+	if !s.state.isCandidate() {
+		return
+	}
+	var held positions
+	computedAt := uint64(1) // odd: not computed
+	if p.changes&variant.ComputeBeforeLock != 0 {
+		var counts bool
+		computedAt = version.Load()
+		held, counts = p.held(s.index)
+		if computedAt%2 == 0 && version.Load() == computedAt && (!counts || p.watermark && p.covers(held)) {
+			return
+		}
+	}
+	pause.At("primary.release.computed")
+	if err := p.lock.Lock(ctx, s.slot, senderClass); err != nil {
+		p.lock.Defer(lwlock.Routine)
+		return
+	}
+	// Positions from an earlier config must not release commits under this one.
+	if computedAt%2 != 0 || version.Load() != computedAt {
+		held, _ = p.held(s.index)
+	}
+	p.raise(held)
+	pause.At("primary.release.raised")
+	var wakes park.Wakes
+	p.catchUp(&wakes)
+	if p.changes&variant.WakeAfterUnlock == 0 {
+		wakes.Flush()
+	}
+	p.unlockWith(&wakes)
+}
+
+func (p *primary) covers(held positions) bool {
+	for level, pos := range held {
+		if !p.levels[level].reached(pos) {
+			return false
+		}
+	}
+	return true
+}

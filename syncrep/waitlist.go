@@ -1,0 +1,163 @@
+package syncrep
+
+// A waitlist orders one level's waiters by position, and equal positions by
+// arrival. Most arrive in order and go on the end of a list, in constant time.
+// The rest go in a heap. (PostgreSQL walks the list from its end instead, which
+// is quadratic when thousands arrive out of order.)
+//
+// All of it is guarded by the queue lock, and can be rebuilt from the entries.
+// A link read from shared memory is checked in entry(); a bad one marks the
+// queues damaged and yields a dummy, so that callers need no error paths.
+
+import (
+	"sync/atomic"
+
+	"github.com/wakeup/wakeup/internal/park"
+)
+
+// A link is a slot index plus one. Zero is none.
+type link uint32
+
+// Where an entry is: nowhere, in the list, or at heap[place-inHeap].
+const (
+	unlinked = iota
+	inList
+	inHeap
+)
+
+type entry struct {
+	status atomic.Uint64 // see waitStatus; the one field that its waiter may use without the lock
+
+	position   Position
+	arrival    uint64
+	prev, next link
+	place      uint32
+	level      uint32
+}
+
+func (e *entry) before(other *entry) bool {
+	return e.position < other.position || e.position == other.position && e.arrival < other.arrival
+}
+
+type waitlistState struct {
+	released   atomic.Uint64 // only rises; read without the lock, it is the watermark
+	_          [56]byte
+	head, tail link
+	heapLen    uint32
+}
+
+type waitlist struct {
+	*waitlistState
+	queues *queues
+	heap   park.Table[link]
+}
+
+func (w *waitlist) reached(pos Position) bool { return Position(w.released.Load()) >= pos }
+
+// raise reports whether the released position rose.
+func (w *waitlist) raise(pos Position) bool {
+	for {
+		old := w.released.Load()
+		if uint64(pos) <= old {
+			return false
+		}
+		if w.released.CompareAndSwap(old, uint64(pos)) {
+			return true
+		}
+	}
+}
+
+func (w *waitlist) insert(l link) {
+	q := w.queues
+	e := q.entry(l)
+	if w.tail != 0 && e.before(q.entry(w.tail)) {
+		w.heapLen++
+		w.sift(w.heapLen-1, l)
+		return
+	}
+	e.prev, e.next, e.place = w.tail, 0, inList
+	if w.tail == 0 {
+		w.head = l
+	} else {
+		q.entry(w.tail).next = l
+	}
+	w.tail = l
+}
+
+// first returns the lowest waiter.
+func (w *waitlist) first() (link, *entry) {
+	q, l := w.queues, w.head
+	if w.heapLen != 0 {
+		if top := *w.heapAt(0); l == 0 || q.entry(top).before(q.entry(l)) {
+			l = top
+		}
+	} else if l == 0 {
+		return 0, nil
+	}
+	return l, q.entry(l)
+}
+
+func (w *waitlist) remove(e *entry) {
+	q, place := w.queues, e.place
+	e.place = unlinked
+	switch {
+	case place == inList:
+		if e.prev == 0 {
+			w.head = e.next
+		} else {
+			q.entry(e.prev).next = e.next
+		}
+		if e.next == 0 {
+			w.tail = e.prev
+		} else {
+			q.entry(e.next).prev = e.prev
+		}
+	case place == unlinked || place-inHeap >= w.heapLen:
+		q.damaged = true
+	default:
+		if w.heapLen--; place-inHeap != w.heapLen {
+			w.sift(place-inHeap, *w.heapAt(w.heapLen))
+		}
+	}
+}
+
+// sift puts l in the heap, starting from the hole at i.
+func (w *waitlist) sift(i uint32, l link) {
+	q := w.queues
+	e := q.entry(l)
+	fill := func(with link) {
+		*w.heapAt(i) = with
+		q.entry(with).place = inHeap + i
+	}
+	for i > 0 && e.before(q.entry(*w.heapAt((i - 1) / 2))) {
+		fill(*w.heapAt((i - 1) / 2))
+		i = (i - 1) / 2
+	}
+	for child := 2*i + 1; child < w.heapLen && !q.damaged; child = 2*i + 1 {
+		if child+1 < w.heapLen && q.entry(*w.heapAt(child + 1)).before(q.entry(*w.heapAt(child))) {
+			child++
+		}
+		if !q.entry(*w.heapAt(child)).before(e) {
+			break
+		}
+		fill(*w.heapAt(child))
+		i = child
+	}
+	fill(l)
+}
+
+func (w *waitlist) heapAt(i uint32) *link {
+	if !w.queues.set.Has(i) {
+		w.queues.damaged = true
+		return new(link)
+	}
+	return w.heap.At(i)
+}
+
+func (q *queues) entry(l link) *entry {
+	if l == 0 || !q.set.Has(uint32(l-1)) {
+		q.damaged = true
+		return &q.dummy
+	}
+	return q.entries.At(uint32(l - 1))
+}
