@@ -206,7 +206,7 @@ func (c *child) finish() error {
 		if err := c.pool.close(); err != nil {
 			return err
 		}
-		r.Latency, r.Wake = bars(c.pool.sampler.latency), bars(c.pool.sampler.wake)
+		r.Latency, r.Wake = samplesOf(c.pool.sampler.latency), samplesOf(c.pool.sampler.wake)
 	}
 	if err := c.instance.Close(); err != nil {
 		return err

@@ -2,11 +2,7 @@
 
 package bench
 
-import (
-	hdr "github.com/HdrHistogram/hdrhistogram-go"
-
-	"github.com/wakeup/wakeup/internal/bench/result"
-)
+import "github.com/wakeup/wakeup/internal/bench/result"
 
 // A child finds childEnv set, and these descriptors open.
 const (
@@ -56,7 +52,7 @@ type reply struct {
 	Backend string         `json:",omitzero"`
 
 	// For stepFinish.
-	Latency, Wake []hdr.Bar `json:",omitzero"`
+	Latency, Wake samples `json:",omitzero"`
 
 	// For stepDescribe: a line for each client asked about.
 	States []string `json:",omitzero"`

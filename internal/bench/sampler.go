@@ -85,23 +85,31 @@ func recordClamped(h *hdr.Histogram, ns, count int64) {
 	_ = h.RecordValues(min(max(ns, 0), maxLatency), count) // fails only out of range
 }
 
-// bars returns the part of h that is worth sending to the supervisor.
-func bars(h *hdr.Histogram) (filled []hdr.Bar) {
-	for _, bar := range h.Distribution() {
-		if bar.Count > 0 {
-			filled = append(filled, bar)
+// samples is a histogram's counts by index, without the many that are zero.
+type samples map[int]int64
+
+func samplesOf(h *hdr.Histogram) samples {
+	s := make(samples)
+	for i, n := range h.Export().Counts {
+		if n > 0 {
+			s[i] = n
 		}
 	}
-	return filled
+	return s
 }
 
-func addBars(h *hdr.Histogram, filled []hdr.Bar) {
-	for _, bar := range filled {
-		recordClamped(h, bar.From, bar.Count)
+func (s samples) add(other samples) {
+	for i, n := range other {
+		s[i] += n
 	}
 }
 
-func percentiles(h *hdr.Histogram) result.Latency {
+func (s samples) percentiles() result.Latency {
+	snapshot := newHistogram().Export()
+	for i, n := range s {
+		snapshot.Counts[i] = n
+	}
+	h := hdr.Import(snapshot)
 	at := func(p float64) float64 { return result.Micros(time.Duration(h.ValueAtPercentile(p))) }
 	return result.Latency{P50: at(50), P99: at(99), P999: at(99.9), Max: at(100)}
 }

@@ -38,9 +38,9 @@ func TestSlowWindowIsWhollySampledAfterLongWarmup(t *testing.T) {
 	if timed := feed(s, &d, phaseMeasure, 2000, 1000); timed < 1000 {
 		t.Errorf("timed %d of 2000", timed)
 	}
-	merged := newHistogram()
-	addBars(merged, bars(s.latency))
-	if got := percentiles(merged); got.P50 != 1 || got.Max != 1 || s.wake.TotalCount() != 0 {
+	merged := make(samples)
+	merged.add(samplesOf(s.latency))
+	if got := merged.percentiles(); got.P50 != 1 || got.Max != 1 || s.wake.TotalCount() != 0 {
 		t.Errorf("latency %+v, and %d wake samples", got, s.wake.TotalCount())
 	}
 }

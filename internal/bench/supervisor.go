@@ -192,14 +192,14 @@ func (s *supervisor) finish(ctx context.Context, w window) (outcome, error) {
 	report := stopped[s.procs[0]]
 	out := outcome{report.Figures, report.Backend}
 
-	latency, wake := newHistogram(), newHistogram()
+	latency, wake := make(samples), make(samples)
 	for _, p := range s.procs {
 		p.send(order{Step: stepFinish})
 	}
 	left := len(s.procs)
 	err = s.await(ctx, nil, s.patience(setupPatience), func(e event) bool {
-		addBars(latency, e.reply.Latency)
-		addBars(wake, e.reply.Wake)
+		latency.add(e.reply.Latency)
+		wake.add(e.reply.Wake)
 		if e.reply.Step == stepExit {
 			left--
 		}
@@ -208,7 +208,7 @@ func (s *supervisor) finish(ctx context.Context, w window) (outcome, error) {
 	if err != nil {
 		return out, err
 	}
-	out.figures.Latency, out.figures.WakeLatency = percentiles(latency), percentiles(wake)
+	out.figures.Latency, out.figures.WakeLatency = latency.percentiles(), wake.percentiles()
 	return out, w.fill(&out.figures, s.board.totals())
 }
 
