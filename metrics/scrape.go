@@ -1,0 +1,91 @@
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/wake"
+)
+
+// A scale picks the powers of two that bound a histogram's buckets.
+type scale struct {
+	first, last int
+	perUnit     float64 // recorded values to one exported unit
+}
+
+var (
+	sizes   = scale{first: 0, last: 16, perUnit: 1}   // 1 to 65,536
+	seconds = scale{first: 8, last: 36, perUnit: 1e9} // 256 ns to 69 s
+)
+
+// A scrape turns one source's figures into metrics. Every series that a source
+// can have is there from the start, so that its first increase can be seen.
+type scrape struct {
+	descs descs
+	out   chan<- prometheus.Metric
+}
+
+func (s scrape) figures(f observe.Figures) {
+	if f.Kernel != nil {
+		s.kernel(f.Kernel)
+	}
+	if f.Waits != nil {
+		s.gauge(waiters, float64(f.Waits.Asleep))
+		s.histogram(batchSize, &f.Waits.BatchSizes, sizes)
+		s.histogram(flushDuration, &f.Waits.FlushNanos, seconds)
+		s.histogram(waitDuration, &f.Waits.WaitNanos, seconds)
+	}
+	if f.GroupSizes != nil {
+		s.histogram(groupSize, f.GroupSizes, sizes)
+	}
+	for _, lock := range f.Locks {
+		s.counter(lockAcquisitions, lock.Acquired, lock.Name)
+		s.counter(lockBlocks, lock.Blocked, lock.Name)
+	}
+	for _, level := range f.Levels {
+		s.gauge(queueDepth, float64(level.Depth), level.Name)
+		s.gauge(releasedPosition, float64(level.Released), level.Name)
+	}
+	if f.Levels != nil {
+		s.counter(fastPathWaits, f.WatermarkHits)
+	}
+	if f.Peers != nil {
+		s.gauge(peers, float64(f.Peers.Attached))
+		s.counter(peerDeaths, f.Peers.Deaths)
+	}
+}
+
+func (s scrape) kernel(k *observe.Kernel) {
+	backend := func(kind wake.Kind, wakes, calls uint64) {
+		s.gauge(backendProcesses, float64(k.Using[kind]), kind.String())
+		s.counter(kernelWakes, wakes, kind.String())
+		s.counter(wakeSyscalls, calls, kind.String())
+	}
+	backend(wake.Ring, k.RingWakes, k.RingCalls)
+	backend(wake.Futex, k.FutexWakes, k.FutexCalls)
+	for reason := wake.ReasonNone + 1; reason <= wake.ReasonRingFailed; reason++ {
+		s.counter(fallbacks, k.Fallbacks[reason], reason.String())
+	}
+	s.counter(kernelFlushes, k.Flushes)
+	s.counter(shortSubmits, k.ShortSubmits)
+}
+
+func (s scrape) gauge(f *family, value float64, label ...string) {
+	s.out <- prometheus.MustNewConstMetric(s.descs[f], prometheus.GaugeValue, value, label...)
+}
+
+func (s scrape) counter(f *family, value uint64, label ...string) {
+	s.out <- prometheus.MustNewConstMetric(s.descs[f], prometheus.CounterValue, float64(value), label...)
+}
+
+func (s scrape) histogram(f *family, h *observe.Histogram, scale scale) {
+	buckets := make(map[float64]uint64, scale.last-scale.first+1)
+	var upTo uint64
+	for power, count := range h.Counts[:scale.last+1] {
+		upTo += count
+		if power >= scale.first {
+			buckets[float64(uint64(1)<<power)/scale.perUnit] = upTo
+		}
+	}
+	s.out <- prometheus.MustNewConstHistogram(s.descs[f], h.Count(), float64(h.Sum)/scale.perUnit, buckets)
+}
