@@ -153,7 +153,7 @@ func (c *child) obey(ctx context.Context, workload Workload) error {
 			err = c.lead.Ready(ctx)
 		case stepStart:
 			if c.pool != nil {
-				c.pool.start(ctx)
+				c.pool.start()
 			}
 		case stepMark:
 			if r.Usage, err = readUsage(); c.lead != nil {

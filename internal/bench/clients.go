@@ -25,6 +25,7 @@ type pool struct {
 	// arrivals carries scheduled start times in an open loop, and is nil in a
 	// closed one.
 	arrivals chan int64
+	gate     chan struct{} // closed by start
 	running  sync.WaitGroup
 }
 
@@ -41,6 +42,7 @@ func newPool(ctx context.Context, env *Env, instance Instance, traits Traits) (*
 	if env.Mode.Sleep == sema.Thread {
 		widenFutexHash(len(p.clients))
 	}
+	p.launch(ctx)
 	return p, nil
 }
 
@@ -59,23 +61,45 @@ func widenFutexHash(threads int) {
 	_ = unix.Prctl(prFutexHash, setSlots, uintptr(slots), 0, 0) // the run is valid without it
 }
 
-func (p *pool) start(ctx context.Context) {
+// launch brings every client's goroutine to the gate. Starting them under load
+// would take far longer, and leave a collection to run in the window.
+func (p *pool) launch(ctx context.Context) {
+	p.gate = make(chan struct{})
 	if p.env.Spec.Rate > 0 {
 		p.arrivals = make(chan int64)
-		go p.pace(p.env.Spec.Rate * float64(len(p.clients)) / float64(p.env.Spec.Clients))
 	}
+	var launched sync.WaitGroup
+	launched.Add(len(p.clients))
 	p.running.Add(len(p.clients))
 	for i := range p.clients {
-		go p.loop(ctx, i)
+		go func() {
+			defer p.running.Done()
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			launched.Done()
+			<-p.gate
+			p.loop(ctx, i)
+		}()
 	}
+	launched.Wait()
+	if len(p.clients) >= manyClients {
+		runtime.GC()
+	}
+}
+
+// manyClients is where setting up begins to bring on collections.
+const manyClients = 2048
+
+func (p *pool) start() {
+	if p.arrivals != nil {
+		go p.pace(p.env.Spec.Rate * float64(len(p.clients)) / float64(p.env.Spec.Clients))
+	}
+	close(p.gate)
 }
 
 // loop is the hot path of every measurement. It keeps its frame small, since a
 // run may have a million of them.
-func (p *pool) loop(parent context.Context, i int) {
-	defer p.running.Done()
-	ctx, cancel := context.WithCancel(parent)
-	defer cancel()
+func (p *pool) loop(ctx context.Context, i int) {
 	client, tally, phase := p.clients[i], &p.env.board.tallies[p.first+i], p.env.board.phase
 	dice := dice(rand.Uint64())
 

@@ -153,9 +153,11 @@ func TestClientLoopAllocatesNothingPerOperation(t *testing.T) {
 	env := &Env{board: b, fail: func(err error) { t.Error(err) }}
 	p := &pool{env: env, clients: []Client{&countdown{ops, b.phase}}, sampler: newSampler(1)}
 
+	p.launch(context.Background())
+
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	p.start(context.Background())
+	p.start()
 	p.wait()
 	runtime.ReadMemStats(&after)
 
