@@ -94,6 +94,8 @@ type Settings struct {
 	WarmupSec   float64 `json:"warmup_sec"`
 	FlushUS     float64 `json:"flush_us,omitzero"`
 	HoldUS      float64 `json:"hold_us,omitzero"`
+	// Transactions is how many operations end a run that has no duration.
+	Transactions uint64 `json:"transactions,omitzero"`
 	// Rate is the operations started per second; 0 is a closed loop.
 	Rate float64 `json:"rate,omitzero"`
 	// WAL is the directory of a log that was really written and synced.

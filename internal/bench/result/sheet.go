@@ -145,6 +145,9 @@ func (s Sheet) describeRuns() string {
 	if s.Settings.DurationSec > 0 {
 		text += " of " + seconds(s.Settings.DurationSec)
 	}
+	if n := s.Settings.Transactions; n > 0 {
+		text += fmt.Sprintf(" of at least %d %ss", n, s.Op())
+	}
 	if s.Settings.WarmupSec > 0 {
 		text += " after " + seconds(s.Settings.WarmupSec) + " of warmup"
 	}

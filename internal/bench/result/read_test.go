@@ -1,0 +1,168 @@
+package result
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"io"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"unicode/utf16"
+)
+
+// fixturePath holds short runs of every workload, as schema 1 wrote them.
+// Every later release must read it, so it is never regenerated.
+const fixturePath = "testdata/schema1.json"
+
+func fixture(t testing.TB) *File {
+	t.Helper()
+	f, err := ReadFile(fixturePath)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return f
+}
+
+func fixtureText(t testing.TB) string {
+	t.Helper()
+	data, err := os.ReadFile(fixturePath)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+// leaves lists every value in a JSON document by its path.
+func leaves(t *testing.T, document string) map[string]any {
+	t.Helper()
+	var tree any
+	if err := json.Unmarshal([]byte(document), &tree); err != nil {
+		t.Fatal(err)
+	}
+	all := map[string]any{}
+	var walk func(path string, v any)
+	walk = func(path string, v any) {
+		switch v := v.(type) {
+		case map[string]any:
+			for key, child := range v {
+				walk(path+"/"+key, child)
+			}
+		case []any:
+			for i, child := range v {
+				walk(path+"/"+FormatCount(i), child)
+			}
+		default:
+			all[path] = v
+		}
+	}
+	walk("", tree)
+	return all
+}
+
+func TestSchema1FileKeepsEveryValue(t *testing.T) {
+	got := leaves(t, written(t, fixture(t), JSON))
+	for path, want := range leaves(t, fixtureText(t)) {
+		if got[path] != want {
+			t.Errorf("%s = %v, want %v", path, got[path], want)
+		}
+	}
+}
+
+func TestHowAFileWasSavedMakesNoDifference(t *testing.T) {
+	text := fixtureText(t)
+	var tree map[string]any
+	if err := json.Unmarshal([]byte(text), &tree); err != nil {
+		t.Fatal(err)
+	}
+	sortedKeys, err := json.Marshal(tree)
+	if err != nil {
+		t.Fatal(err)
+	}
+	asUTF16 := func(order binary.AppendByteOrder) string {
+		var data []byte
+		for _, unit := range utf16.Encode([]rune("\uFEFF" + text)) {
+			data = order.AppendUint16(data, unit)
+		}
+		return string(data)
+	}
+	for name, variant := range map[string]string{
+		"BOM":          "\uFEFF" + text,
+		"CRLF":         strings.ReplaceAll(text, "\n", "\r\n"),
+		"reordered":    string(sortedKeys),
+		"unknown keys": strings.ReplaceAll(text, "{", `{"later": [1, {"x": null}],`),
+		"UTF-16LE":     asUTF16(binary.LittleEndian),
+		"UTF-16BE":     asUTF16(binary.BigEndian),
+	} {
+		if got, err := Read(strings.NewReader(variant)); err != nil || !reflect.DeepEqual(got, fixture(t)) {
+			t.Errorf("%s: read differently; error %v", name, err)
+		}
+	}
+}
+
+func TestBadFileErrorNamesTheCause(t *testing.T) {
+	one := func(result string) string { return `{"schema": 1,` + "\n" + `"results": [` + result + `]}` }
+	for content, want := range map[string]string{
+		"":                                "is empty",
+		"\uFEFF \r\n":                     "is empty",
+		`{"results": "new", "schema": 2}`: "schema 2 is newer",
+		`{"name": "x"}`:                   `"schema" is missing`,
+		`{"schema": "1"}`:                 `"schema" cannot be a JSON string`,
+		"BenchmarkCommit 1 5 ops/s":       "--format json",
+		"{\n\"schema\": 1,\n}":            "line 3: invalid JSON",
+
+		`{"schema": 1, "interrupted": true}`: "interrupted before a run finished",
+
+		one(""):                    "no results",
+		one("") + "\n" + one(""):   "line 3: more follows",
+		one("null"):                `result 1: "workload" is missing`,
+		one(`{"clients": "many"}`): `line 2: "clients" cannot be a JSON string`,
+
+		one(`{"workload": "commit", "procs": -1}`):                  "negative",
+		one(`{"workload": "commit", "ops_per_sec": -5}`):            "-5 is outside",
+		one(`{"workload": "commit", "runs": [{"ops_per_sec": 5}]}`): `"ops_per_sec" is missing`,
+	} {
+		path := filepath.Join(t.TempDir(), "bad.json")
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := ReadFile(path); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), path) {
+			t.Errorf("%q: got %v, want the path and %q", content, err, want)
+		}
+	}
+}
+
+func TestFileCutAnywhereIsCalledTruncated(t *testing.T) {
+	f := NewFile("tëst")
+	addRuns(f, Case{Workload: Commit}, 1.5e-7)
+	text := strings.TrimSpace(written(t, f, JSON))
+	for n := 1; n < len(text); n++ {
+		if _, err := Read(strings.NewReader(text[:n])); err == nil || !strings.Contains(err.Error(), "truncated") {
+			t.Fatalf("cut after %q: %v", text[:n], err)
+		}
+	}
+}
+
+func TestOversizedFileIsRefused(t *testing.T) {
+	if _, err := Read(bytes.NewReader(make([]byte, maxFileBytes+1))); err == nil || !strings.Contains(err.Error(), "64 MiB") {
+		t.Errorf("got %v, want the limit", err)
+	}
+}
+
+func FuzzWhatIsReadCanBeWritten(f *testing.F) {
+	f.Add(`{"schema":1,"results":[{"workload":"replay","variant":"none","ops_per_sec":2,"runs":[{"ops_per_sec":2}]},
+		{"workload":"replay","variant":"scan","blocked_fraction":1,"group_sizes":[{"min":1,"max":2,"groups":3}]}]}`)
+	f.Fuzz(func(t *testing.T, content string) {
+		file, err := Read(strings.NewReader(content))
+		if err != nil {
+			return
+		}
+		for _, format := range []Format{Table, JSON, Benchstat} {
+			if err := file.Write(io.Discard, format); err != nil {
+				t.Errorf("%s: %v", format, err)
+			}
+		}
+	})
+}

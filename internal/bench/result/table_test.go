@@ -1,0 +1,133 @@
+package result
+
+import (
+	"strings"
+	"testing"
+	"unicode/utf8"
+)
+
+func addRuns(f *File, c Case, opsPerSec ...float64) {
+	for _, ops := range opsPerSec {
+		f.Add(c, Figures{OpsPerSec: ops})
+	}
+}
+
+func written(t *testing.T, f *File, format Format) string {
+	t.Helper()
+	var b strings.Builder
+	if err := f.Write(&b, format); err != nil {
+		t.Fatal(err)
+	}
+	return b.String()
+}
+
+// wantInTable looks for each phrase, ignoring alignment and line breaks.
+func wantInTable(t *testing.T, f *File, phrases ...string) {
+	t.Helper()
+	table := written(t, f, Table)
+	for _, phrase := range phrases {
+		if !strings.Contains(strings.Join(strings.Fields(table), " "), phrase) {
+			t.Errorf("no %q in\n%s", phrase, table)
+		}
+	}
+}
+
+func TestRatioHasSpreadAndVerdict(t *testing.T) {
+	for _, tc := range []struct {
+		baseline, other []float64
+		want            string
+	}{
+		{[]float64{100}, []float64{5000}, "50.0x (1 run)"},
+		{[]float64{90, 100, 110}, []float64{200}, "2.00x (1 run)"},
+		{[]float64{100, 104}, []float64{5000, 5200}, "50.0x (48.1-52.0)"},
+		{[]float64{100, 120}, []float64{121, 143}, "1.20x (1.01-1.43) noise"},
+		{[]float64{80, 100, 110}, []float64{2000, 4000, 4400}, "40.0x (18.2-55.0)"},
+		{[]float64{90, 100, 110}, []float64{99, 105, 120}, "1.05x (0.90-1.33) noise"},
+		{[]float64{99, 100, 101}, []float64{49, 50, 51}, "0.50x (0.49-0.52)"},
+		{[]float64{100, 100, 100}, []float64{100, 100, 100}, "1.00x (1.00-1.00) noise"},
+		{[]float64{10, 99, 100, 101, 102}, []float64{103, 104, 105, 106, 107}, "1.05x (1.01-10.7)"},
+		{[]float64{96, 98, 100, 102, 104}, []float64{97, 99, 101, 103, 105}, "1.01x (0.93-1.09) noise"},
+	} {
+		f := NewFile("test")
+		addRuns(f, Case{Mode: "a"}, tc.baseline...)
+		addRuns(f, Case{Mode: "b"}, tc.other...)
+		if got, ok := compare(f.Results[1], f.Results[0]); !ok || got.String() != tc.want {
+			t.Errorf("%v against %v = %q, %v; want %q", tc.other, tc.baseline, got, ok, tc.want)
+		}
+	}
+}
+
+func TestEachRowIsComparedWithItsOwnBaseline(t *testing.T) {
+	f := NewFile("test")
+	addRuns(f, Case{Workload: Commit, Mode: "x/sync semaphore", Clients: 8}, 30)
+	addRuns(f, Case{Workload: Commit, Mode: "per-waiter", Clients: 8}, 10)
+	addRuns(f, Case{Workload: Commit, Mode: "per-waiter", Clients: 16}, 20)
+	addRuns(f, Case{Workload: Commit, Mode: "x/sync semaphore", Clients: 16}, 30)
+	addRuns(f, Case{Workload: Commit, Mode: "x/sync semaphore", Clients: 32}, 31)
+	addRuns(f, Case{Workload: Commit, Mode: "per-waiter", Clients: 32, Settings: Settings{FlushUS: 5}}, 1)
+	addRuns(f, Case{Workload: SyncRep, Mode: "per-waiter", Variant: "base"}, 100)
+	addRuns(f, Case{Workload: SyncRep, Mode: "per-waiter", Variant: "all"}, 110)
+	addRuns(f, Case{Workload: SyncRep, Mode: "doorbell", Variant: "base"}, 440)
+	addRuns(f, Case{Workload: SyncRep, Mode: "doorbell", Variant: "all"}, 880)
+	addRuns(f, Case{Workload: Replay, Variant: "none", MaxSenders: 10}, 500)
+	addRuns(f, Case{Workload: Replay, Variant: "scan", MaxSenders: 10}, 125)
+	wantInTable(t, f,
+		"semaphore 30 3.00x (1 run)", "semaphore 30 1.50x (1 run)", "semaphore 31 -",
+		"vs base vs per-waiter", "all 110 1.10x (1 run) baseline", "all 880 2.00x (1 run) 8.00x (1 run)",
+		"records/s vs none", "scan 125 0.25x (1 run)")
+}
+
+func TestTableEchoesSettingsAndNotes(t *testing.T) {
+	f := NewFile("v9")
+	f.Interrupted, f.Notes = true, []string{"left out batched: no ring"}
+	wantInTable(t, f, "No run finished.", "Interrupted")
+	c := Case{Workload: SyncRep, Mode: "doorbell", Variant: "all", Clients: 4096, Procs: 8, Settings: Settings{
+		DurationSec: 2, WarmupSec: 0.5, FlushUS: 110, Rate: 5000, Standbys: 3, StandbyNames: "ANY 2 (*)", Level: "apply",
+	}}
+	f.Add(c, Figures{OpsPerSec: 1, FlushMeasuredUS: 171})
+	wantInTable(t, f, "wakebench v9", "171us", "Note: left out batched: no ring",
+		"syncrep: 4,096 clients in 8 worker processes, variant all, flush 110us, open loop at 5000/s, "+
+			"3 standbys, standby names ANY 2 (*), level apply, 1 run of 2s after 500ms of warmup")
+	addRuns(f, Case{Workload: Commit, Settings: Settings{Transactions: 500}}, 1, 2)
+	wantInTable(t, f, "2 runs of at least 500 commits")
+}
+
+func TestTableShowsWhenNoGroupsFormed(t *testing.T) {
+	f := NewFile("test")
+	f.Add(Case{Workload: GroupClear, Mode: "idle"}, Figures{GroupFigures: &GroupFigures{}})
+	f.Add(Case{Workload: GroupClear, Mode: "busy"}, Figures{GroupFigures: &GroupFigures{
+		GroupedFraction: 0.875, GroupSizes: []SizeBucket{{1, 1, 10}, {2, 3, 30}},
+	}})
+	wantInTable(t, f, "idle 0% - -", "busy 87.5% 25% 75%")
+}
+
+func TestTableFitsATerminal(t *testing.T) {
+	for line := range strings.SplitSeq(written(t, fixture(t), Table), "\n") {
+		if utf8.RuneCountInString(line) > 80 {
+			t.Errorf("wider than 80 columns: %q", line)
+		}
+	}
+}
+
+func TestTextCannotControlTheTerminal(t *testing.T) {
+	const text = "a\x1b[2J\rb"
+	f := &File{Env: Env{Kernel: text}, Notes: []string{text}}
+	addRuns(f, Case{Workload: text, Mode: text, Variant: text, Backend: text, Settings: Settings{WAL: text}}, 1)
+	if table := written(t, f, Table); strings.ContainsAny(table, "\x1b\r") {
+		t.Errorf("control characters in %q", table)
+	}
+}
+
+func TestUnits(t *testing.T) {
+	for _, tc := range [][2]string{
+		{FormatNumber(0), "0"}, {FormatNumber(0.002149), "0.00215"}, {FormatNumber(999.4), "999"},
+		{FormatNumber(999.6), "1k"}, {FormatNumber(81234), "81.2k"}, {FormatNumber(4.118e6), "4.12M"},
+		{FormatMicros(0.047), "47ns"}, {FormatMicros(1250), "1.25ms"}, {FormatMicros(3e6), "3s"},
+		{FormatPercent(0), "0%"}, {FormatPercent(1e-6), "<0.01%"}, {FormatPercent(0.0025), "0.25%"}, {FormatPercent(1), "100%"},
+		{FormatCount(999), "999"}, {FormatCount(1000000), "1,000,000"}, {formatBytes(3 << 19), "1.5MiB"},
+	} {
+		if tc[0] != tc[1] {
+			t.Errorf("got %s, want %s", tc[0], tc[1])
+		}
+	}
+}
