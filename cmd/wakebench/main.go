@@ -14,6 +14,8 @@ import (
 	"github.com/wakeup/wakeup/internal/bench"
 	"github.com/wakeup/wakeup/internal/bench/commit"
 	"github.com/wakeup/wakeup/internal/bench/groupclear"
+	"github.com/wakeup/wakeup/internal/bench/replay"
+	"github.com/wakeup/wakeup/internal/bench/synccommit"
 )
 
 // The exit statuses other than success.
@@ -30,6 +32,8 @@ var version string
 var workloads = []bench.Workload{
 	commit.Workload{},
 	groupclear.Workload{},
+	synccommit.Workload{},
+	replay.Workload{},
 }
 
 func main() {
