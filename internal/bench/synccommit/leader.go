@@ -25,6 +25,7 @@ type leader struct {
 	*instance
 	listener  *net.TCPListener
 	seats     *seats
+	spawn     func(bench.Helper) (*bench.HelperProcess, error)
 	dropped   func(error)
 	releaseNS atomic.Uint64
 
@@ -42,6 +43,7 @@ func (in *instance) Lead(context.Context) (bench.Leader, error) {
 		instance: in,
 		listener: listener,
 		seats:    newSeats(in.ledger, in.env.Spec.Standbys),
+		spawn:    in.env.Spawn,
 		dropped:  func(err error) { note("Dropped %v.", err) },
 	}, nil
 }
@@ -49,17 +51,13 @@ func (in *instance) Lead(context.Context) (bench.Leader, error) {
 func (l *leader) Serve(ctx context.Context) error {
 	var standbys sync.WaitGroup
 	defer standbys.Wait()
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
+	ctx, stop := context.WithCancelCause(ctx)
 	for i := range l.env.Spec.Standbys {
-		standbys.Go(func() {
-			if err := keepStandby(ctx, l.env, i, l.listener.Addr().String()); err != nil {
-				l.env.Fail(err)
-			}
-		})
+		standbys.Go(func() { stop(l.keepStandby(ctx, i)) })
 	}
 	server := pgrepl.Server{Log: l.log, SystemID: rand.Uint64(), Requested: l.skipTo, Stream: l.stream, Dropped: l.dropped}
-	return server.Serve(ctx, l.listener)
+	stop(server.Serve(ctx, l.listener))
+	return context.Cause(ctx)
 }
 
 // skipTo lets an outside standby that followed an earlier run follow this one.

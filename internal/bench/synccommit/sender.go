@@ -91,7 +91,7 @@ func (s *sender) receive(ctx context.Context) error {
 		}
 		began := bench.Now()
 		s.firstTaken, s.readingNS = false, 0
-		s.note(s.first, began)
+		s.observe(s.first, began)
 		// Whatever a drain leaves unread starts the next one.
 		_, err := s.standby.Drain(ctx, next)
 		s.releaseNS.Add(uint64(bench.Now() - began - s.readingNS))
@@ -108,7 +108,7 @@ func (s *sender) next() (_ syncrep.Reply, ok bool, err error) {
 		reply, ok, err = s.stream.Next(false)
 		now := bench.Now()
 		if s.readingNS += now - began; ok {
-			s.note(reply, now)
+			s.observe(reply, now)
 		}
 	}
 	s.firstTaken = true
@@ -119,8 +119,8 @@ func (s *sender) next() (_ syncrep.Reply, ok bool, err error) {
 	}, ok, err
 }
 
-// note does the bookkeeping for a reply, before the library sees it.
-func (s *sender) note(reply pgrepl.Reply, now int64) {
+// observe does the bookkeeping for a reply, before the library sees it.
+func (s *sender) observe(reply pgrepl.Reply, now int64) {
 	pos := [...]uint64{syncrep.Write: reply.Write, syncrep.Flush: reply.Flush, syncrep.Apply: reply.Apply}[s.level]
 	if s.listed {
 		s.seat.stamp(pos, now)

@@ -23,17 +23,17 @@ func standbyName(index int) string { return "s" + strconv.Itoa(index+1) }
 // keepStandby runs a built-in standby until ctx ends. One that is killed, or
 // falls too far behind, is started again; one that reports an error or crashes
 // fails the run.
-func keepStandby(ctx context.Context, env *bench.Env, index int, addr string) error {
-	helper := bench.Helper{Name: "standby " + standbyName(index), Arg: fmt.Sprint(index, " ", addr), Attach: true}
+func (l *leader) keepStandby(ctx context.Context, index int) error {
+	helper := bench.Helper{Name: "standby " + standbyName(index), Arg: fmt.Sprint(index, " ", l.listener.Addr()), Attach: true}
 	for {
-		process, err := env.Spawn(helper)
+		process, err := l.spawn(helper)
 		if err != nil {
 			return err
 		}
 		spare := context.AfterFunc(ctx, process.Kill)
 		err = process.Wait()
-		if !spare() {
-			return nil
+		if spare(); ctx.Err() != nil {
+			return ctx.Err()
 		}
 		var exit *exec.ExitError
 		if killed := errors.As(err, &exit) && !exit.Exited(); err != nil && !killed {
