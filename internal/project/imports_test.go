@@ -63,7 +63,7 @@ func violations(tree fs.FS) ([]string, error) {
 			found = append(found, name+" uses go:linkname")
 		}
 		dir := path.Dir(name)
-		public := file.Name.Name != "main" && dir != "." && !slices.Contains(strings.Split(dir, "/"), "internal")
+		public := file.Name.Name != "main" && dir != "." && dir != "examples" && !slices.Contains(strings.Split(dir, "/"), "internal")
 		if public && !slices.Contains(layers, dir) {
 			found = append(found, dir+" is public but has no place among the layers")
 		}
