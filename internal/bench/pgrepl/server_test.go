@@ -27,7 +27,7 @@ type fixedLog []byte
 
 var testLog = func() fixedLog {
 	log := make(fixedLog, logEnd-logStart)
-	rand.NewChaCha8([32]byte{}).Read(log)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(log)
 	return log
 }()
 
@@ -128,7 +128,7 @@ func TestMalformedPeerIsDroppedAndServingGoesOn(t *testing.T) {
 	} {
 		peer := pt.Dial(t, addr)
 		peer.Send(c.input...)
-		peer.CloseWrite()
+		_ = peer.CloseWrite() // it may have been dropped already
 		if err := <-dropped; !errors.Is(err, c.want) {
 			t.Errorf("%s: dropped for %v, want %v", name, err, c.want)
 		}
@@ -184,5 +184,7 @@ func TestNextKeepsAHalfArrivedReply(t *testing.T) {
 	peer.Send(pt.Reply(3, 2, 1), second[:15])
 	<-halfRead
 	peer.Send(second[15:])
-	<-dropped
+	if err := <-dropped; !errors.Is(err, io.EOF) {
+		t.Error(err)
+	}
 }

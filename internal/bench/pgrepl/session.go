@@ -55,7 +55,7 @@ func (s *session) run(ctx context.Context) error {
 		return err
 	}
 	for {
-		s.conn.SetDeadline(time.Now().Add(idleTimeout))
+		_ = s.conn.SetDeadline(time.Now().Add(idleTimeout))
 		s.backend.Send(&pgproto3.ReadyForQuery{TxStatus: 'I'})
 		if err := s.backend.Flush(); err != nil {
 			return err
@@ -79,7 +79,7 @@ func (s *session) run(ctx context.Context) error {
 }
 
 func (s *session) handshake() error {
-	s.conn.SetDeadline(time.Now().Add(idleTimeout))
+	_ = s.conn.SetDeadline(time.Now().Add(idleTimeout))
 	for range 3 { // libpq may ask for GSS, then for TLS, and then starts
 		message, err := s.backend.ReceiveStartupMessage()
 		if err != nil {
@@ -168,7 +168,7 @@ func (s *session) startReplication(ctx context.Context, args []string) error {
 	if err := s.backend.Flush(); err != nil {
 		return err
 	}
-	s.conn.SetDeadline(time.Time{})
+	_ = s.conn.SetDeadline(time.Time{})
 
 	stream := newStream(s, start)
 	if err := stream.run(ctx); !errors.Is(err, ErrGoodbye) || !stream.copyDone {
@@ -188,7 +188,7 @@ func (s *session) refuse(cause error) {
 	case errors.Is(cause, errors.ErrUnsupported):
 		code = codeNotSupported
 	}
-	s.conn.SetWriteDeadline(time.Now().Add(partingTimeout))
+	_ = s.conn.SetWriteDeadline(time.Now().Add(partingTimeout))
 	s.backend.Send(&pgproto3.ErrorResponse{Severity: "FATAL", Code: code, Message: cause.Error()})
 	_ = s.backend.Flush()
 }

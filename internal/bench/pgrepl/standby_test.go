@@ -42,7 +42,9 @@ func TestStandbyStoresTheLogAndClaimsNoMore(t *testing.T) {
 	})
 	standby := Standby{Addr: addr.String(), Name: "s1", Start: logStart, ReportApply: true, Store: &store}
 	err := standby.Follow(t.Context())
-	<-dropped
+	if err := <-dropped; !errors.Is(err, io.EOF) {
+		t.Error(err)
+	}
 	if !bytes.Equal(store.data, testLog) {
 		t.Errorf("stored %d bytes that differ from the log's %d, then: %v", len(store.data), len(testLog), err)
 	}

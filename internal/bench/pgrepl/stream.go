@@ -64,8 +64,8 @@ func (s *Stream) Sent() uint64 { return s.sent.Load() }
 // in progress has a moment to finish its message.
 func (s *Stream) Interrupt() {
 	now := time.Now()
-	s.session.conn.SetReadDeadline(now)
-	s.session.conn.SetWriteDeadline(now.Add(partingTimeout))
+	_ = s.session.conn.SetReadDeadline(now)
+	_ = s.session.conn.SetWriteDeadline(now.Add(partingTimeout))
 }
 
 // Send sends the next piece of the flushed log, if there is one.

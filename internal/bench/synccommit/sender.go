@@ -4,6 +4,7 @@ package synccommit
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"github.com/wakeup/wakeup/internal/bench"
@@ -55,12 +56,12 @@ func (l *leader) stream(ctx context.Context, stream *pgrepl.Stream) error {
 	return err
 }
 
-func (s *sender) send(ctx context.Context) error {
+func (s *sender) send(ctx context.Context) (err error) {
 	slot, err := s.set.Acquire(s.env.Mode.Sleep)
 	if err != nil {
 		return err
 	}
-	defer slot.Release()
+	defer func() { err = errors.Join(err, slot.Release()) }()
 	flushed := s.flushed.With(slot)
 	behind := func() bool { return s.stream.Sent() < s.log.Flushed() }
 	for ctx.Err() == nil {
@@ -74,12 +75,12 @@ func (s *sender) send(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (s *sender) receive(ctx context.Context) error {
+func (s *sender) receive(ctx context.Context) (err error) {
 	slot, err := s.set.Acquire(s.env.Mode.Sleep)
 	if err != nil {
 		return err
 	}
-	defer slot.Release()
+	defer func() { err = errors.Join(err, slot.Release()) }()
 	if s.standby, err = s.primary.With(slot).Connect(ctx, s.stream.Name()); err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ func Dial(t testing.TB, addr net.Addr) *Peer {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { conn.Close() })
-	conn.SetDeadline(time.Now().Add(2 * time.Minute))
+	_ = conn.SetDeadline(time.Now().Add(2 * time.Minute))
 	return &Peer{TCPConn: conn, t: t, frontend: pgproto3.NewFrontend(conn, conn)}
 }
 
