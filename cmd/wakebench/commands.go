@@ -10,9 +10,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wakeup/wakeup/internal/bench"
+	"github.com/wakeup/wakeup/internal/bench/commit"
 	"github.com/wakeup/wakeup/internal/bench/doctor"
+	"github.com/wakeup/wakeup/internal/bench/groupclear"
+	"github.com/wakeup/wakeup/internal/bench/replay"
 	"github.com/wakeup/wakeup/internal/bench/report"
-	"github.com/wakeup/wakeup/internal/bench/result"
+	"github.com/wakeup/wakeup/internal/bench/synccommit"
 	"github.com/wakeup/wakeup/syncrep"
 )
 
@@ -49,7 +52,7 @@ Exit status: 0 success, 1 a run failed, 2 bad usage, 130 interrupted.`
 }
 
 func commitCommand() *cobra.Command {
-	c := newRunCommand(result.Commit, "Clients queue commits and sleep; a leader flushes and releases each group",
+	c := newRunCommand(commit.Workload{}, "Clients queue commits and sleep; a leader flushes and releases each group",
 		"  wakebench commit -c 1 --flush 0\n  wakebench commit --rate 30000 --mode per-waiter,doorbell")
 	c.addClientFlags()
 	c.addFlushFlags()
@@ -57,7 +60,7 @@ func commitCommand() *cobra.Command {
 }
 
 func groupClearCommand() *cobra.Command {
-	c := newRunCommand(result.GroupClear, "Clients take a snapshot, get a transaction ID and commit",
+	c := newRunCommand(groupclear.Workload{}, "Clients take a snapshot, get a transaction ID and commit",
 		"  wakebench groupclear -c 1000,4096 --hold 110us")
 	c.addClientFlags()
 	c.Flags().Var(seconds(&c.opts.Hold, 0), "hold", "one extra client keeps holding the lock, shared, for this long (0: off)")
@@ -65,7 +68,7 @@ func groupClearCommand() *cobra.Command {
 }
 
 func syncRepCommand() *cobra.Command {
-	c := newRunCommand(result.SyncRep, "Clients commit, and wait for standbys to confirm",
+	c := newRunCommand(synccommit.Workload{}, "Clients commit, and wait for standbys to confirm",
 		"  wakebench syncrep -c 128,750 --variant base,all\n"+
 			"  wakebench syncrep --standbys 3 --standby-names 'ANY 2 (s1, s2, s3)'\n"+
 			"  wakebench syncrep --standbys 0 --listen 127.0.0.1:5433 --mode auto --runs 1")
@@ -96,7 +99,7 @@ const (
 )
 
 func replayCommand() *cobra.Command {
-	c := newRunCommand(result.Replay, "Replay small records, and wake the WAL senders after each",
+	c := newRunCommand(replay.Workload{}, "Replay small records, and wake the WAL senders after each",
 		"  wakebench replay --max-senders 10,100,1000,10000 --senders 4")
 	c.defaultModes(bench.AutoMode)
 	variants := []string{"none", "scan", "registry"}

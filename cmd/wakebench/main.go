@@ -28,7 +28,7 @@ const (
 // version is set in release builds with -ldflags "-X main.version=...".
 var version string
 
-// workloads are what the commands of the same names run.
+// workloads are those that a child process may be asked to join.
 var workloads = []bench.Workload{
 	commit.Workload{},
 	groupclear.Workload{},

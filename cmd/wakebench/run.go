@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,10 +15,10 @@ import (
 	"github.com/wakeup/wakeup/internal/bench/result"
 )
 
-// A runCommand is a command that runs the workload of its name.
+// A runCommand is a command that runs a workload.
 type runCommand struct {
 	*cobra.Command
-	workload      string
+	workload      bench.Workload
 	opts          bench.Options
 	format, out   string
 	metricsAddr   string
@@ -28,9 +27,9 @@ type runCommand struct {
 	checks []func() error
 }
 
-func newRunCommand(workload, short, example string) *runCommand {
+func newRunCommand(workload bench.Workload, short, example string) *runCommand {
 	c := &runCommand{workload: workload}
-	c.Command = &cobra.Command{Use: workload, Short: short, Example: example, Args: cobra.NoArgs, RunE: c.run}
+	c.Command = &cobra.Command{Use: workload.Traits().Name, Short: short, Example: example, Args: cobra.NoArgs, RunE: c.run}
 	c.Flags().SortFlags = false
 	c.Flags().StringSliceVar(&c.opts.Modes, "mode", nil,
 		"`modes` to run: "+strings.Join(bench.ModeNames(), ", ")+" (default the first four)")
@@ -73,9 +72,9 @@ func (c *runCommand) addVariantFlag(defaults []string, valid ...string) {
 // finish adds the flags that every workload has.
 func (c *runCommand) finish() *cobra.Command {
 	o, flags := &c.opts, c.Flags()
-	flags.VarP(seconds(&o.Duration, time.Second), "duration", "T", "measured length of each run; a bare number means seconds")
+	flags.VarP(seconds(&o.Duration, 800*time.Millisecond), "duration", "T", "measured length of each run; a bare number means seconds")
 	flags.Uint64VarP(&o.Transactions, "transactions", "t", 0, "end each run after at least this many operations, in place of --duration")
-	flags.Var(seconds(&o.Warmup, 300*time.Millisecond), "warmup", "unmeasured time before each run")
+	flags.Var(seconds(&o.Warmup, 200*time.Millisecond), "warmup", "unmeasured time before each run")
 	flags.IntVar(&o.Runs, "runs", 5, "runs of each combination, interleaved")
 	flags.Var(seconds(&o.Watchdog, 10*time.Second), "watchdog", "fail a run that makes no progress for this long")
 	flags.Float64Var(&o.ShortSubmits, "short-submits", 0, "for soaks: the `probability` that a ring is made to take only part of a batch")
@@ -102,11 +101,7 @@ func (c *runCommand) plan() (*bench.Plan, result.Format, error) {
 	if err := errors.Join(append(errs, checkOut(c.out))...); err != nil {
 		return nil, "", err
 	}
-	i := slices.IndexFunc(workloads, func(w bench.Workload) bool { return w.Traits().Name == c.workload })
-	if i < 0 {
-		return nil, "", fmt.Errorf("this build has no workload %s", c.workload)
-	}
-	plan, err := bench.NewPlan(workloads[i], c.opts)
+	plan, err := bench.NewPlan(c.workload, c.opts)
 	return plan, format, err
 }
 

@@ -4,6 +4,7 @@ package bench
 
 import (
 	"errors"
+	"maps"
 	"net"
 	"net/http"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	dto "github.com/prometheus/client_model/go"
 
+	"github.com/wakeup/wakeup/metrics"
 	"github.com/wakeup/wakeup/shm"
 )
 
@@ -97,11 +99,24 @@ func (m *MetricsServer) export(workload Workload, spec Spec, seg *shm.Segment) (
 
 func (r *exportedRun) register() error {
 	labels := prometheus.Labels{"workload": r.env.Spec.Workload, "mode": r.env.Spec.Mode}
-	registry := prometheus.WrapRegistererWith(labels, r.registry)
-	return registry.Register(prometheus.NewCounterFunc(prometheus.CounterOpts{
-		Name: "wakebench_operations_total",
-		Help: "Operations completed in the mode's latest run, warm-up included.",
+	err := r.registry.Register(prometheus.NewCounterFunc(prometheus.CounterOpts{
+		Name:        "wakebench_operations_total",
+		Help:        "Operations completed in the mode's latest run, warm-up included.",
+		ConstLabels: labels,
 	}, func() float64 { return float64(r.env.board.totals().completed) }))
+	if err != nil || r.env.set == nil {
+		return err
+	}
+	sources := map[string]metrics.Source{"slots": r.env.set}
+	if observed, ok := r.instance.(Observed); ok {
+		maps.Copy(sources, observed.Primitives())
+	}
+	// The timing that this turns on ends with the segment.
+	collector, err := metrics.New(metrics.Config{Sources: sources, Labels: labels})
+	if err != nil {
+		return err
+	}
+	return r.registry.Register(collector)
 }
 
 func (r *exportedRun) close() error {

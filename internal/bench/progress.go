@@ -22,6 +22,7 @@ func newProgress(w io.Writer, runs int) progress {
 		progressbar.OptionSetWriter(w),
 		progressbar.OptionSetWidth(12),
 		progressbar.OptionShowCount(),
+		progressbar.OptionSetRenderBlankState(true),
 		progressbar.OptionSetPredictTime(false),
 		progressbar.OptionSetElapsedTime(false),
 		progressbar.OptionShowDescriptionAtLineEnd(),
