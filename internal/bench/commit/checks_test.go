@@ -7,12 +7,16 @@ import (
 	"io"
 	"os"
 	"regexp"
-	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/wakeup/wakeup/internal/bench"
 	"github.com/wakeup/wakeup/internal/bench/result"
+	"github.com/wakeup/wakeup/internal/ringfault"
+	"github.com/wakeup/wakeup/internal/testenv"
 )
 
 // The checks are shown to work by giving them transports that break the rules.
@@ -22,6 +26,8 @@ var tested = Workload{Peers: map[string]Transport{
 	"acknowledged-twice": faulty{acks: func(a Acknowledger) Acknowledger { return &echoAtEnd{a} }},
 	"flushed-twice":      faulty{acks: func(a Acknowledger) Acknowledger { return &stutter{Acknowledger: a} }},
 	"lost":               faulty{acks: func(a Acknowledger) Acknowledger { return &forgetful{Acknowledger: a} }},
+	// This replaces a mode of the library's, one that needs a ring.
+	"doorbell": faulty{acks: breakRing},
 }}
 
 func TestMain(m *testing.M) {
@@ -89,18 +95,29 @@ func (s *stutter) Acknowledge(group []uint32) error {
 	return s.Acknowledger.Acknowledge(group[:len(group)-1])
 }
 
-// forgetful loses one wake, client 5's first, while the others carry on.
-type forgetful struct{ Acknowledger }
-
-func (f *forgetful) Acknowledge(group []uint32) error {
-	return f.Acknowledger.Acknowledge(slices.DeleteFunc(slices.Clone(group), func(c uint32) bool { return c == 5 }))
+// forgetful loses one wake, the first, while the other clients carry on.
+type forgetful struct {
+	Acknowledger
+	forgot bool
 }
 
-func run(t *testing.T, mode string, watchdog time.Duration) (*result.File, error) {
+func (f *forgetful) Acknowledge(group []uint32) error {
+	if !f.forgot {
+		f.forgot, group = true, group[1:]
+	}
+	return f.Acknowledger.Acknowledge(group)
+}
+
+func breakRing(a Acknowledger) Acknowledger {
+	ringfault.Set(ringfault.Faults{Enter: func(int) (int, error) { return 0, unix.EIO }})
+	return a
+}
+
+func run(t *testing.T, mode string, watchdog time.Duration, rate float64) (*result.File, error) {
 	t.Helper()
 	plan, err := bench.NewPlan(tested, bench.Options{
 		Modes: []string{mode}, Clients: []int{8}, Procs: []int{2}, Runs: 1,
-		Settings: bench.Settings{Transactions: 100, Flush: 100 * time.Microsecond, Watchdog: watchdog},
+		Settings: bench.Settings{Transactions: 100, Flush: 100 * time.Microsecond, Watchdog: watchdog, Rate: rate},
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -110,7 +127,7 @@ func run(t *testing.T, mode string, watchdog time.Duration) (*result.File, error
 }
 
 func TestSoundPeerPasses(t *testing.T) {
-	results, err := run(t, "sound", time.Minute)
+	results, err := run(t, "sound", time.Minute, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -120,6 +137,7 @@ func TestSoundPeerPasses(t *testing.T) {
 }
 
 func TestChecksCanFail(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		mode     string
 		watchdog time.Duration
@@ -128,10 +146,10 @@ func TestChecksCanFail(t *testing.T) {
 		{"early", time.Minute, `worker \d \(pid \d+\): client \d: early wake: commit 1 was acknowledged before its flush`},
 		{"acknowledged-twice", time.Minute, `worker 0 \(pid \d+\): client 2: a commit was acknowledged more than once`},
 		{"flushed-twice", time.Minute, `client \d: commit 1 was flushed more than once`},
-		{"lost", 2 * time.Second, `(?s)watchdog: no progress.*leader \(pid \d+\): released .*client 5 in worker 1 \(pid \d+\), operation 1: its commit was flushed, but it has not woken`},
+		{"lost", 2 * time.Second, `(?s)watchdog: no progress.*leader \(pid \d+\): released .*client \d in worker \d \(pid \d+\), operation 1: its commit was flushed, but it has not woken`},
 	} {
 		t.Run(c.mode, func(t *testing.T) {
-			results, err := run(t, c.mode, c.watchdog)
+			results, err := run(t, c.mode, c.watchdog, 0)
 			if err == nil || !regexp.MustCompile(c.want).MatchString(err.Error()) {
 				t.Errorf("error: %v\nwant: %s", err, c.want)
 			}
@@ -139,5 +157,28 @@ func TestChecksCanFail(t *testing.T) {
 				t.Error("a failed run was reported as a result")
 			}
 		})
+	}
+}
+
+func TestFallbackIsNotPassedOffAsTheRing(t *testing.T) {
+	testenv.Ring(t)
+	if _, err := run(t, "doorbell", time.Minute, 0); err == nil || !strings.Contains(err.Error(), "the ring was given up") {
+		t.Errorf("error: %v", err)
+	}
+}
+
+func TestUnflushedCompletionFailsTheRun(t *testing.T) {
+	if err := new(leader).Report(bench.Window{Completed: 1}, new(result.Figures)); err == nil {
+		t.Error("a commit completed though none was flushed")
+	}
+}
+
+// An open loop does not wait for each client's first commit, so here the loss
+// stays hidden until the end.
+func TestLostWakeIsCaughtByTheDrain(t *testing.T) {
+	t.Parallel()
+	const want = `(?s)1 of 8 clients are waiting.*step "drain" is unanswered by worker \d.*flushed, but it has not woken`
+	if _, err := run(t, "lost", 2*time.Second, 2000); err == nil || !regexp.MustCompile(want).MatchString(err.Error()) {
+		t.Errorf("error: %v\nwant: %s", err, want)
 	}
 }

@@ -1,0 +1,229 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/wakeup/wakeup/internal/bench/result"
+	"github.com/wakeup/wakeup/internal/testenv"
+)
+
+func labels(file *result.File) string {
+	var all []string
+	for _, r := range file.Results {
+		all = append(all, r.Mode+"/"+r.Backend)
+	}
+	return strings.Join(all, " ")
+}
+
+func checkTotals(t *testing.T, r result.Result) {
+	t.Helper()
+	if r.Started != r.Completed || r.Completed < 200 || r.OpsPerSec <= 0 || r.PeakThreads == 0 || r.PeakRSSBytes == 0 {
+		t.Errorf("%s: %+v", r.Mode, r.Figures)
+	}
+	if l := r.Latency; l.P50 <= 0 || l.P50 > l.P99 || l.P99 > l.P999 || l.P999 > l.Max {
+		t.Errorf("%s: latency %+v", r.Mode, l)
+	}
+}
+
+func TestCommitRunsEveryModeWhateverTheEnvironmentSays(t *testing.T) {
+	t.Setenv("WAKEUP_BACKEND", "futex")
+	want := "per-waiter/futex doorbell-futex/futex"
+	if testenv.HasRing(t) {
+		want = "per-waiter/futex batched/io_uring doorbell-futex/futex doorbell/io_uring"
+	}
+	file := start(t, "-c 32 --procs 3 --flush 1ms --format json"+brief).exits(0).results()
+	if got := labels(file); got != want {
+		t.Errorf("ran %s, want %s", got, want)
+	}
+	for _, r := range file.Results {
+		checkTotals(t, r)
+		// A commit waits for a whole flush; its wake begins after that.
+		if r.FlushMeasuredUS < 1000 || r.Latency.P50 < 999 || r.WakeLatency.P50 <= 0 || r.WakeLatency.P50 > r.Latency.Max {
+			t.Errorf("%s: flush %v, latency %+v, wake %+v", r.Mode, r.FlushMeasuredUS, r.Latency, r.WakeLatency)
+		}
+		if r.GroupSizeMean < 1 || r.GroupSizeMean > 2*32 || r.LeaderNSPerWaiter <= 0 || r.WakeSyscallsPerOp <= 0 {
+			t.Errorf("%s: %+v", r.Mode, r.Figures)
+		}
+	}
+}
+
+func TestOneProcessNeedsNoKernelWake(t *testing.T) {
+	file := start(t, "-c 16 --procs 0 --mode per-waiter,doorbell-futex --format json"+brief).exits(0).results()
+	if got := labels(file); got != "per-waiter/futex doorbell-futex/runtime" || file.Results[1].WakeSyscallsPerOp != 0 {
+		t.Errorf("ran %s: %+v", got, file.Results)
+	}
+}
+
+func TestSweepClampsProcsAndKeepsEachRun(t *testing.T) {
+	file := start(t, "-c 1,3 --procs 2,8 --mode auto --flush 0 --format json"+brief+" --runs 2").exits(0).results()
+	var got []string
+	for _, r := range file.Results {
+		checkTotals(t, r)
+		got = append(got, fmt.Sprint(r.Clients, r.Procs, len(r.Runs)))
+	}
+	if want := []string{"1 1 2", "3 2 2", "3 3 2"}; !slices.Equal(got, want) {
+		t.Errorf("clients, procs and runs: %q, want %q", got, want)
+	}
+}
+
+func TestOpenLoopCountsTimeSpentBehindSchedule(t *testing.T) {
+	// One client can do at most 500 commits a second, so the hundredth is over
+	// 190 ms late, though each takes only 2.
+	args := "-c 1 --mode auto --flush 2ms -R 100000 --format json" + brief
+	if r := start(t, args).exits(0).results().Results[0]; r.Latency.P50 < 150_000 {
+		t.Errorf("latency %+v", r.Latency)
+	}
+}
+
+func TestOpenLoopKeepsToItsRate(t *testing.T) {
+	args := "-c 16 --procs 2 --mode auto --flush 0 -R 500 --format json" + brief
+	began := time.Now()
+	r := start(t, args).exits(0).results().Results[0]
+	if most := 1.5 * 500 * time.Since(began).Seconds(); float64(r.Completed) > most {
+		t.Errorf("%d commits, want at most %.0f", r.Completed, most)
+	}
+}
+
+func TestFormatsAndReport(t *testing.T) {
+	dir := t.TempDir()
+	const args = "-c 4 --procs 1 --mode per-waiter,doorbell-futex" + brief
+	matches(t, start(t, args).exits(0).stdout.String(), `per-waiter +futex`, `doorbell-futex +futex`)
+	matches(t, start(t, args+" --format benchstat").exits(0).stdout.String(), `(?m)^Benchmark.*/mode=per-waiter`)
+	if out := start(t, args+" --format json --out "+dir+"/r.json").exits(0).stdout.String(); out != "" {
+		t.Errorf("standard output: %s", out)
+	}
+	start(t, "report "+dir+"/r.json --out "+dir+"/r.html").exits(0)
+	page, err := os.ReadFile(dir + "/r.html")
+	must(t, err)
+	matches(t, string(page), `<svg`, `doorbell-futex`)
+}
+
+func TestGroupClear(t *testing.T) {
+	for _, r := range start(t, "groupclear -c 32 --procs 2 --hold 1ms --format json"+brief).exits(0).results().Results {
+		checkTotals(t, r)
+		if r.GroupFigures == nil || r.GroupedFraction <= 0 || len(r.GroupSizes) == 0 || r.HoldMeasuredUS < 1000 {
+			t.Errorf("%s: %+v, groups %+v", r.Mode, r.Figures, r.GroupFigures)
+		}
+	}
+	alone := start(t, "groupclear -c 1 --mode per-waiter --format json"+brief).exits(0).results().Results[0]
+	if alone.GroupedFraction != 0 || alone.WakeSyscallsPerOp != 0 {
+		t.Errorf("one client: %+v, groups %+v", alone.Figures, alone.GroupFigures)
+	}
+}
+
+func TestShortSubmitsLeaveNobodyStuck(t *testing.T) {
+	testenv.Ring(t)
+	in := start(t, "groupclear -c 64 --procs 2 --mode batched --hold 110us --short-submits 0.5 --format json"+
+		" --metrics-addr 127.0.0.1:0 --metrics-linger 1h"+brief+" -t 3000")
+	final := in.finalMetrics()
+	if sum(final, "wakeup_short_submits_total") == 0 {
+		t.Errorf("no submit was short:\n%s", final)
+	}
+	if got := labels(in.results()); got != "batched/io_uring" {
+		t.Errorf("ran %s", got)
+	}
+}
+
+func TestMetricsAgreeWithResults(t *testing.T) {
+	for _, workload := range []string{"commit", "groupclear"} {
+		in := start(t, workload+" -c 8 --procs 2 --mode per-waiter,doorbell-futex --format json"+
+			" --metrics-addr 127.0.0.1:0 --metrics-linger 1h"+brief)
+		final := in.finalMetrics()
+		for _, r := range in.results().Results {
+			series := fmt.Sprintf(`wakebench_operations_total{mode=%q,workload=%q}`, r.Mode, workload)
+			if got := sum(final, series); got != float64(r.Completed) {
+				t.Errorf("%s = %v, want %d", series, got, r.Completed)
+			}
+			matches(t, final, `(?m)^wakeup_.*mode="`+r.Mode)
+		}
+	}
+}
+
+// finalMetrics scrapes a command that lingers, and then ends it.
+func (in *invocation) finalMetrics() string {
+	in.t.Helper()
+	url := in.metricsURL()
+	in.waitFor("results", func() bool { return in.stdout.String() != "" || strings.Contains(in.stderr.String(), "wakebench: ") })
+	text := scrape(in.t, url)
+	must(in.t, in.cmd.Process.Signal(unix.SIGTERM))
+	in.exits(0)
+	return text
+}
+
+func scrape(t *testing.T, url string) string {
+	t.Helper()
+	response, err := http.Get(url)
+	must(t, err)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	must(t, err)
+	if response.StatusCode != http.StatusOK {
+		t.Fatalf("%s: %s", response.Status, text)
+	}
+	return string(text)
+}
+
+// sum adds up the series whose lines begin with prefix.
+func sum(metrics, prefix string) (total float64) {
+	for line := range strings.Lines(metrics) {
+		if strings.HasPrefix(line, prefix) {
+			fields := strings.Fields(line)
+			value, _ := strconv.ParseFloat(fields[len(fields)-1], 64)
+			total += value
+		}
+	}
+	return total
+}
+
+// traced runs wakebench under strace, and returns a count of matching calls.
+func traced(t *testing.T, calls, args string) (*invocation, func(pattern string) float64) {
+	t.Helper()
+	strace, log := testenv.Program(t, "strace"), filepath.Join(t.TempDir(), "trace")
+	in := start(t, args, strace, "-f", "--seccomp-bpf", "-e", "trace="+calls, "-o", log).exits(0)
+	trace, err := os.ReadFile(log)
+	must(t, err)
+	return in, func(pattern string) float64 { return float64(len(regexp.MustCompile(pattern).FindAll(trace, -1))) }
+}
+
+func TestWakeSyscallsAgreeWithStrace(t *testing.T) {
+	for _, mode := range []string{"per-waiter", "batched", "doorbell-futex", "doorbell"} {
+		t.Run(mode, func(t *testing.T) {
+			if mode == "batched" || mode == "doorbell" {
+				testenv.Ring(t)
+			}
+			in, count := traced(t, "futex,io_uring_enter", "-c 16 --procs 2 --flush 2ms --format json --mode "+mode+brief+" -t 2000")
+			r := in.results().Results[0]
+			// The Go runtime's own futexes are private. The trace also covers
+			// the start and the end of the run, which the window does not.
+			seen := count(`futex\(0x\w+, FUTEX_WAKE(_BITSET)?,|io_uring_enter\(`) / float64(r.Completed)
+			if ratio := r.WakeSyscallsPerOp / seen; ratio < 0.8 || ratio > 1.25 {
+				t.Errorf("reported %.4f wake syscalls per commit; strace saw %.4f", r.WakeSyscallsPerOp, seen)
+			}
+			t.Logf("reported %.4f; strace saw %.4f", r.WakeSyscallsPerOp, seen)
+		})
+	}
+}
+
+func TestWALSyncsOncePerGroup(t *testing.T) {
+	dir := t.TempDir()
+	in, count := traced(t, "fdatasync", "-c 1 --mode auto --format json --wal "+dir+brief+" -t 20")
+	r := in.results().Results[0]
+	if syncs := count(`fdatasync\(`); syncs != float64(r.Completed) || r.Settings.FlushUS != 0 {
+		t.Errorf("%v syncs for %d commits by one client; settings %+v", syncs, r.Completed, r.Settings)
+	}
+	isEmpty(t, dir)
+}

@@ -1,0 +1,87 @@
+//go:build linux
+
+package main
+
+import (
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestBadUsageIsRefusedBeforeAnyRun(t *testing.T) {
+	dir := t.TempDir()
+	busy, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer busy.Close()
+	expand := strings.NewReplacer("DIR", dir, "BUSY", busy.Addr().String()).Replace
+
+	for _, c := range []struct{ args, want string }{
+		{"-c 0", `--clients 0 is out of range: use 1 to 1000000`},
+		{"-c 8,1000001", `--clients 1000001 is out of range`},
+		{"-c many", `invalid argument "many" for "-c, --clients"`},
+		{"-c 1000000 --mode per-waiter", `blocks a thread for each client.*--mode doorbell`},
+		{"--procs -1", `--procs -1 is out of range: use 0 to 1000`},
+		{"--mode fast", `--mode "fast" is unknown: use per-waiter, batched, doorbell-futex, doorbell, auto`},
+		{"--mode=", `--mode "" is unknown`},
+		{"-T -1", `--duration -1s is out of range`},
+		{"-T 0", `--duration 0s is out of range`},
+		{"-T soon", `number of seconds`},
+		{"-T 1 -t 5", `duration transactions`},
+		{"--warmup -1ms", `--warmup -1ms is out of range`},
+		{"--flush 110", `--flush 1m50s is out of range`},
+		{"--runs 0", `--runs 0 is out of range`},
+		{"-R NaN", `--rate NaN is out of range`},
+		{"--format xml", `"xml".*json`},
+		{"--out DIR/absent/x", `--out .* cannot be written: no such file`},
+		{"--out DIR", `--out .* cannot be written: is a directory`},
+		{"--wal DIR/absent", `--wal .* is not a writable directory`},
+		{"--metrics-addr BUSY", `--metrics-addr: .*address already in use`},
+		{"--metrics-linger 1", `needs --metrics-addr`},
+		{"--hold 1ms", `unknown flag: --hold`},
+		{"comit", `command "comit" is unknown: use commit, `},
+		{"groupclear --hold -1", `--hold -1s is out of range`},
+		{"groupclear -c 20000", `out of range for groupclear.*use 1 to 16384`},
+		{"syncrep --variant scan", `--variant "scan" is unknown: use base, `},
+		{"syncrep --level sync", `--level "sync" is unknown: use write, flush, apply`},
+		{"syncrep --standbys -1", `--standbys -1 is out of range`},
+		{"syncrep --standby-names 2(s1", `--standby-names: `},
+		{"syncrep --listen :0", `is not loopback`},
+		{"syncrep --listen BUSY", `--listen: .*address already in use`},
+		{"replay --max-senders 0", `--max-senders 0 is out of range`},
+		{"replay --max-senders 100,10 --senders 11", `--senders 11 is out of range: use 0 to 10`},
+		{"report", `at least 1 arg`},
+		{"report DIR/absent.json --out DIR/page.html", `absent.json`},
+	} {
+		t.Run(c.args, func(t *testing.T) {
+			if out := start(t, expand(c.args)).exits(exitUsage, c.want).stdout.String(); out != "" {
+				t.Errorf("standard output: %s", out)
+			}
+		})
+	}
+	isEmpty(t, dir)
+}
+
+func TestRefusedCommandKeepsOlderResults(t *testing.T) {
+	out := filepath.Join(t.TempDir(), "out.json")
+	must(t, os.WriteFile(out, []byte("older"), 0o600))
+	start(t, "-c 0 --out "+out).exits(exitUsage)
+	if text, _ := os.ReadFile(out); string(text) != "older" {
+		t.Errorf("the file now holds %q", text)
+	}
+}
+
+func TestHelpAndVersion(t *testing.T) {
+	matches(t, start(t, "--help").exits(0).stdout.String(), `Examples:`, `doorbell-futex`, `--flush duration .*default 110us`)
+	matches(t, start(t, "syncrep --help").exits(0).stdout.String(), `Examples:`, `--standby-names`)
+	matches(t, start(t, "--version").exits(0).stdout.String(), `^wakebench \S+\n$`)
+}
+
+func TestDoctorExplainsTheSetting(t *testing.T) {
+	t.Setenv("WAKEUP_BACKEND", "futex")
+	matches(t, start(t, "doctor").exits(0).stdout.String(), `auto picks +futex\(2\), because WAKEUP_BACKEND=futex`)
+	t.Setenv("WAKEUP_BACKEND", "fastest")
+	start(t, "doctor").exits(exitFailed, `WAKEUP_BACKEND.*fastest`)
+	start(t, "--mode auto").exits(exitUsage, `WAKEUP_BACKEND.*fastest`)
+}
