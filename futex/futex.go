@@ -20,6 +20,8 @@ import (
 	"math"
 	"sync/atomic"
 	"time"
+
+	"github.com/wakeup/wakeup/internal/pause"
 )
 
 // Scope says who may use a word. Its waiters and wakers must agree: a wake in
@@ -74,6 +76,10 @@ func WaitBitset(word *atomic.Uint32, expect uint32, scope Scope, deadline time.T
 	if err := validate(scope, mask); err != nil {
 		return err
 	}
+	if kernel := pause.Kernel(); kernel != nil {
+		kernel.Wait(word, expect)
+		return nil
+	}
 	return wait(word, expect, scope, deadline, mask)
 }
 
@@ -93,6 +99,9 @@ func WakeBitset(word *atomic.Uint32, n int, scope Scope, mask uint32) (int, erro
 	// becomes so when cut to 32 bits.
 	if n <= 0 {
 		return 0, nil
+	}
+	if kernel := pause.Kernel(); kernel != nil {
+		return kernel.Wake(word, n), nil
 	}
 	return wake(word, min(n, All), scope, mask)
 }

@@ -7,3 +7,6 @@ const Enabled = false
 
 // At marks a step of a protocol.
 func At(string) {}
+
+// Kernel returns what stands in for futex(2): nothing.
+func Kernel() Futexes { return nil }

@@ -22,3 +22,19 @@ func Hook(f func(point string)) (remove func()) {
 	hook.Store(&f)
 	return func() { hook.Store(nil) }
 }
+
+var kernel atomic.Pointer[Futexes]
+
+// Kernel returns what stands in for futex(2), or nil.
+func Kernel() Futexes {
+	if k := kernel.Load(); k != nil {
+		return *k
+	}
+	return nil
+}
+
+// Simulate sends every futex call to k until restore is called.
+func Simulate(k Futexes) (restore func()) {
+	kernel.Store(&k)
+	return func() { kernel.Store(nil) }
+}

@@ -1,0 +1,127 @@
+//go:build linux && pausepoints
+
+package hostile
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"testing"
+
+	"github.com/wakeup/wakeup/group"
+	"github.com/wakeup/wakeup/procarray"
+	"github.com/wakeup/wakeup/sema"
+)
+
+// audited is a group that records what it runs.
+type audited struct {
+	*group.Group[int]
+	w       *world
+	set     *sema.Set
+	ran     []int
+	running atomic.Bool
+}
+
+func newAudited(w *world, maxItems int) *audited {
+	a := &audited{w: w, set: w.localSet()}
+	a.Group = must(group.Open(a.set, "", group.Config[int]{MaxItems: maxItems, Run: func(items []int) error {
+		w.require(!a.running.Swap(true), "batches never overlap")
+		w.yield()
+		for _, item := range items {
+			w.require(!slices.Contains(a.ran, item), "each item runs once")
+			a.ran = append(a.ran, item)
+		}
+		a.running.Store(false)
+		return nil
+	}}))
+	return a
+}
+
+func (a *audited) member(ctx context.Context, items ...int) func() {
+	g := a.With(slot(a.set))
+	return func() {
+		for _, item := range items {
+			err := g.Submit(ctx, item)
+			a.w.ok(err, context.Canceled)
+			withdrawn := err == context.Canceled //nolint:errorlint // wrapped, it means that the item was taken
+			a.w.finally(func() {
+				a.w.require(slices.Contains(a.ran, item) != withdrawn, "an item runs unless it is withdrawn")
+			})
+			ctx = forever
+		}
+	}
+}
+
+func TestExploreGroup(t *testing.T) {
+	const points = "group. marks. slot.sleep.checked slot.nudge.entered"
+	scenarios := []scenario{
+		{"two members", "group. marks.", func(w *world) {
+			a := newAudited(w, 0)
+			w.party("member 1", a.member(forever, 1))
+			w.party("member 2", a.member(forever, 2))
+		}},
+		{"a member rejoins", points, func(w *world) {
+			a := newAudited(w, 0)
+			w.party("member 1", a.member(forever, 1, 2))
+			w.party("member 2", a.member(forever, 3))
+		}},
+		{"a cancelled member rejoins", points, func(w *world) {
+			a := newAudited(w, 0)
+			w.party("member 1", a.member(forever, 1))
+			w.party("member 2", a.member(w.cancelled(), 2, 3))
+		}},
+	}
+	for name, maxItems := range map[string]int{"": 0, " under a cap": 1} {
+		scenarios = append(scenarios, scenario{"the heir cancels" + name, points, func(w *world) {
+			a := newAudited(w, maxItems)
+			w.party("leader", a.member(forever, 1))
+			w.party("heir", a.member(w.cancelled(), 2))
+			w.party("last", a.member(forever, 3))
+		}})
+	}
+	explore(t, scenarios)
+}
+
+func TestExploreProcArray(t *testing.T) {
+	const points = "procarray. lock.read. lock.write.claimed lock.try. lock.release.freed group.lead. group.submit.marked"
+	explore(t, []scenario{
+		{"no running ID is seen as ended", points, func(w *world) {
+			array := procarray.New(procarray.Config{})
+			slow, quick := must(array.Join(forever)), must(array.Join(forever))
+			var snap procarray.Snapshot
+			var open procarray.ID
+			w.party("slow", func() { open = must(slow.ID(forever)) })
+			w.party("quick", func() {
+				id := must(quick.ID(forever))
+				w.ok(quick.Commit(forever))
+				w.ok(quick.Snapshot(forever, &snap))
+				w.require(snap.Visible(id), "a commit is seen")
+			})
+			w.finally(func() { w.require(!snap.Visible(open), "a running ID is not seen") })
+		}},
+		{"the horizon never passes a snapshot", points, func(w *world) {
+			array := procarray.New(procarray.Config{})
+			old, reader := must(array.Join(forever)), must(array.Join(forever))
+			must(old.ID(forever))
+			var snap procarray.Snapshot
+			var horizon procarray.ID
+			w.party("reader", func() { w.ok(reader.Snapshot(forever, &snap)) })
+			w.party("vacuum", func() {
+				w.ok(old.Commit(forever))
+				horizon = must(array.OldestXmin(forever))
+			})
+			w.finally(func() { w.require(horizon <= snap.Xmin(), "the horizon is no later than the snapshot") })
+		}},
+		{"three commits", points, func(w *world) {
+			array := procarray.New(procarray.Config{})
+			for _, name := range []string{"A", "B", "C"} {
+				p := must(array.Join(forever))
+				id := must(p.ID(forever))
+				w.party(name, func() {
+					w.ok(p.Commit(forever))
+					w.require(!must(array.InProgress(forever, id)), "a committed ID has ended")
+				})
+			}
+		}},
+	})
+}
