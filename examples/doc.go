@@ -1,0 +1,3 @@
+// Package examples holds no code. Its directories are small programs on the
+// public API; README.md beside this file describes them.
+package examples
