@@ -1,0 +1,86 @@
+# promtool test rules deploy/prometheus/alerts_test.yml
+rule_files:
+  - alerts.yml
+evaluation_interval: 15s
+
+tests:
+  - name: a fallback alerts while its process lives, and futex by choice never does
+    interval: 15s
+    input_series:
+      - {series: 'wakeup_backend_fallbacks_total{source="fallen",reason="denied"}', values: 1x40}
+      - {series: 'wakeup_backend_fallbacks_total{source="fallen",reason="ring_failed"}', values: 0x40}
+      - {series: 'wakeup_backend_processes{source="fallen",backend="futex"}', values: 1x20 0x19}
+      - {series: 'wakeup_backend_processes{source="fallen",backend="io_uring"}', values: 3x40}
+      - {series: 'wakeup_backend_fallbacks_total{source="chosen",reason="denied"}', values: 0x40}
+      - {series: 'wakeup_backend_processes{source="chosen",backend="futex"}', values: 4x40}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: WakeupFellBackFromRing
+        exp_alerts:
+          - exp_labels: {source: fallen, reason: denied, severity: info}
+            exp_annotations:
+              summary: "fallen fell back from io_uring to futex calls: denied"
+              description: No wake is lost, but large batches take a system call per wake. Run wakebench doctor there.
+      - {eval_time: 6m, alertname: WakeupFellBackFromRing, exp_alerts: []}
+
+  - name: only waiters that are owed a wake and get none are no progress
+    interval: 15s
+    input_series:
+      # Stuck from minute 2 to minute 8.
+      - {series: 'wakeup_waiters{source="stuck"}', values: 7x40}
+      - {series: 'wakeup_batch_size_sum{source="stuck"}', values: 0+100x8 800x23 900+100x7}
+      - {series: 'wakeup_waiters{source="busy"}', values: 4096x40}
+      - {series: 'wakeup_batch_size_sum{source="busy"}', values: 0+1x40}
+      - {series: 'wakeup_waiters{source="unused"}', values: 0x40}
+      - {series: 'wakeup_batch_size_sum{source="unused"}', values: 5x40}
+      - {series: 'wakeup_waiters{source="senders_idle"}', values: 2x40}
+      - {series: 'wakeup_batch_size_sum{source="senders_idle"}', values: 5x40}
+      # The first waiter after a quiet spell, seen by one scrape.
+      - {series: 'wakeup_waiters{source="rare"}', values: 0x23 1 0x15}
+      - {series: 'wakeup_batch_size_sum{source="rare"}', values: 5x24 6x15}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: WakeupNoProgress, exp_alerts: []}
+      - eval_time: 6m
+        alertname: WakeupNoProgress
+        exp_alerts:
+          - exp_labels: {source: stuck, severity: warning}
+            exp_annotations:
+              summary: stuck has 7 waiters, and none has been woken for minutes
+              description: Look for a batch function or lock holder that is stuck, or a process that is stopped.
+      - {eval_time: 9m, alertname: WakeupNoProgress, exp_alerts: []}
+
+  - name: each level stalls by itself
+    interval: 15s
+    input_series:
+      - {series: 'wakeup_syncrep_queue_depth{source="primary",level="write"}', values: 0x20}
+      - {series: 'wakeup_syncrep_released_position{source="primary",level="write"}', values: 64x20}
+      - {series: 'wakeup_syncrep_queue_depth{source="primary",level="flush"}', values: 9x20}
+      - {series: 'wakeup_syncrep_released_position{source="primary",level="flush"}', values: 0+64x20}
+      - {series: 'wakeup_syncrep_queue_depth{source="primary",level="apply"}', values: 3x20}
+      - {series: 'wakeup_syncrep_released_position{source="primary",level="apply"}', values: 64x12 128+64x7}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: WakeupQueueStalled
+        exp_alerts:
+          - exp_labels: {source: primary, level: apply, severity: critical}
+            exp_annotations:
+              summary: primary has 3 waiters at level apply, and its position stands still
+              description: Too few standbys are connected and answering, or nothing advances the queue.
+      - {eval_time: 4m, alertname: WakeupQueueStalled, exp_alerts: []}
+
+  - name: a death alerts for ten minutes, and an old one or a new segment never does
+    interval: 15s
+    input_series:
+      - {series: 'wakeup_peer_deaths_total{source="clients"}', values: 0x8 1x60}
+      - {series: 'wakeup_peer_deaths_total{source="old"}', values: 2x69}
+      - {series: 'wakeup_peer_deaths_total{source="recreated"}', values: 2x8 0x60}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: WakeupPeerDied, exp_alerts: []}
+      - eval_time: 3m
+        alertname: WakeupPeerDied
+        exp_alerts:
+          - exp_labels: {source: clients, severity: warning}
+            exp_annotations:
+              summary: A process that shared clients died in the last 10 minutes
+              description: Its slots have been reclaimed. If it was leading, its batch's callers were told that the outcome is unknown.
+      - {eval_time: 13m, alertname: WakeupPeerDied, exp_alerts: []}

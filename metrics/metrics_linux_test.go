@@ -1,0 +1,162 @@
+package metrics
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/wakeup/wakeup/cond"
+	"github.com/wakeup/wakeup/futex"
+	"github.com/wakeup/wakeup/internal/peertest"
+	"github.com/wakeup/wakeup/internal/ringfault"
+	"github.com/wakeup/wakeup/internal/testenv"
+	"github.com/wakeup/wakeup/sema"
+	"github.com/wakeup/wakeup/shm"
+	"github.com/wakeup/wakeup/wake"
+)
+
+func TestMain(m *testing.M) {
+	peertest.Main()
+	m.Run()
+}
+
+func newBackend(t *testing.T, kind wake.Kind) *wake.Backend {
+	t.Helper()
+	backend, err := wake.New(wake.Config{Kind: kind})
+	must(t, err)
+	t.Cleanup(func() { backend.Close() })
+	return backend
+}
+
+func flush(t *testing.T, backend *wake.Backend, wakes int) {
+	t.Helper()
+	var batch wake.Batch
+	for range wakes {
+		batch.Add(new(atomic.Uint32), 1, futex.Private)
+	}
+	_, err := backend.Flush(&batch)
+	must(t, err)
+}
+
+func denyRing() (restore func()) {
+	return ringfault.Set(ringfault.Faults{Setup: func(int) error { return syscall.EPERM }})
+}
+
+func TestBackendReportsItsFallback(t *testing.T) {
+	defer denyRing()()
+	for kind, fallbacks := range map[wake.Kind]float64{wake.Auto: 1, wake.Futex: 0} {
+		backend := newBackend(t, kind)
+		flush(t, backend, 10)
+		export(t, Backend(backend)).shows(series{
+			`backend_fallbacks_total{reason="denied"}`: fallbacks,
+			`backend_processes{backend="futex"}`:       1,
+			`backend_processes{backend="io_uring"}`:    0,
+			`kernel_wakes_total{backend="futex"}`:      10,
+			`wake_syscalls_total{backend="futex"}`:     10,
+			`kernel_flushes_total`:                     1,
+		})
+	}
+}
+
+func TestBackendReportsShortSubmits(t *testing.T) {
+	testenv.Ring(t)
+	backend := newBackend(t, wake.Ring)
+	defer ringfault.Set(ringfault.Faults{Enter: func(queued int) (int, error) { return min(queued, 4), nil }})()
+	flush(t, backend, 10)
+	export(t, Backend(backend)).shows(series{
+		`backend_processes{backend="io_uring"}`:   1,
+		`kernel_wakes_total{backend="io_uring"}`:  10,
+		`wake_syscalls_total{backend="io_uring"}`: 3,
+		`short_submits_total`:                     2,
+	})
+}
+
+const slots = 8
+
+func openRegistry(seg *shm.Segment, backend *wake.Backend) (*sema.Set, *cond.Registry, error) {
+	set, err := sema.OpenSet(seg, "set", sema.SetConfig{Slots: slots, Backend: backend})
+	if err != nil {
+		return nil, nil, err
+	}
+	registry, err := cond.Open(set, "registry")
+	return set, registry, err
+}
+
+// A waker is denied the ring, broadcasts once and then waits for ever.
+var waker = peertest.Register("waker", func(seg *shm.Segment, _ []string) error {
+	denyRing()
+	backend, err := wake.New(wake.Config{Kind: wake.Auto})
+	if err != nil {
+		return err
+	}
+	_, registry, err := openRegistry(seg, backend)
+	if err != nil {
+		return err
+	}
+	registry.Broadcast()
+	fmt.Println("broadcast")
+	return registry.Wait(context.Background(), func() bool { return false })
+})
+
+func TestCountersCoverOtherProcessesAndOutliveThem(t *testing.T) {
+	seg := peertest.Segment(t, sema.SetSize(slots)+cond.Size(slots))
+	set, registry, err := openRegistry(seg, newBackend(t, wake.Futex))
+	must(t, err)
+	page := export(t, set)
+	page.shows(series{"peers": 1, "peer_deaths_total": 0, "batch_size_sum": 0})
+
+	// Each child takes over the counters of the one before.
+	for life := 1.0; life <= 2; life++ {
+		var sleepers sync.WaitGroup
+		for range 3 {
+			slot, err := set.Acquire(sema.Goroutine)
+			must(t, err)
+			ticket, err := registry.With(slot).Prepare()
+			must(t, err)
+			sleepers.Go(func() { succeeds(t, ticket.Wait(t.Context())) })
+		}
+		page.await("waiters", 3)
+		before := page.series()
+		child := peertest.Start(t, seg, waker)
+		child.Expect("broadcast")
+		sleepers.Wait()
+		page.await("waiters", 1)
+		page.shows(series{
+			"peers":                              2,
+			"batch_size_sum":                     before["batch_size_sum"] + 3,
+			`backend_processes{backend="futex"}`: 2,
+			`backend_fallbacks_total{reason="denied"}`: life,
+		})
+
+		alive := page.series()
+		child.Kill()
+		seg.Recover()
+		page.shows(series{"peers": 1, "peer_deaths_total": life, "waiters": 0, `backend_processes{backend="futex"}`: 1})
+		for name, value := range page.series() {
+			gauge := name == "peers" || name == "waiters" || name == `backend_processes{backend="futex"}`
+			if !gauge && value < alive[name] {
+				t.Errorf("%s fell from %v to %v", name, alive[name], value)
+			}
+		}
+	}
+}
+
+func TestScrapeRacesTheSegmentsClose(t *testing.T) {
+	for range 20 {
+		seg := peertest.Segment(t, sema.SetSize(slots)+cond.Size(slots))
+		set, _, err := openRegistry(seg, nil)
+		must(t, err)
+		page := export(t, set)
+		var closer sync.WaitGroup
+		closer.Go(func() { succeeds(t, seg.Close()) })
+		for all := page.series(); len(all) != 0; all = page.series() {
+			if all["peers"] != 1 {
+				t.Errorf("a scrape saw %v peers, want the open segment or nothing", all["peers"])
+			}
+		}
+		closer.Wait()
+	}
+}
