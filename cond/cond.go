@@ -28,18 +28,46 @@ import (
 // ErrClosed means that the registry's set was closed.
 var ErrClosed = errs.ErrClosed
 
-// A slot's mark is the whole truth: whoever clears it has signalled that waiter.
+// A slot's status is the truth about its wait. A waker moves it from waiting to
+// a verdict, and the waiter back to idle, so a waiter that gives up knows
+// exactly whether it holds a signal.
+const (
+	idle = iota
+	waiting
+	signalled
+	broadcasted
+)
+
+// The marks say where to look. Whoever clears another's mark then tries to give
+// it a verdict, so a waiting slot is marked or about to be woken.
 type core struct {
 	set     *park.Set
 	waiters park.Marks
-	next    *atomic.Uint32          // where Signal looks first
-	singled park.Table[atomic.Bool] // Signal has aimed at this waiter
+	next    *atomic.Uint32 // where Signal looks first
+	status  park.Table[atomic.Uint64]
 }
 
 func (c *core) place(l *park.Layout) {
 	c.waiters.Place(c.set, l)
 	c.next = park.Place[atomic.Uint32](l)
-	park.PlaceTable(l, &c.singled, 1)
+	park.PlaceTable(l, &c.status, 1)
+}
+
+// wake reports false if the slot has stopped waiting.
+func (c *core) wake(index uint32, verdict uint64, wakes *park.Wakes) bool {
+	if !c.status.At(index).CompareAndSwap(waiting, verdict) {
+		return false
+	}
+	wakes.Nudge(c.set, index)
+	return true
+}
+
+// leave ends a registration, and returns the status that it had.
+func (c *core) leave(index uint32) uint64 {
+	if c.waiters.Has(index) {
+		c.waiters.Remove(index)
+	}
+	return c.status.At(index).Swap(idle)
 }
 
 type probe = observe.Probe
@@ -93,7 +121,7 @@ func (r *Registry) Broadcast() {
 func (c *core) broadcast() {
 	c.set.SyncRace()
 	var wakes park.Wakes
-	c.waiters.Drain(func(index uint32) { wakes.Nudge(c.set, index) })
+	c.waiters.Drain(func(index uint32) { c.wake(index, broadcasted, &wakes) })
 	wakes.Flush()
 }
 
@@ -101,7 +129,9 @@ func (c *core) broadcast() {
 // broadcast short.
 func (c *core) recover() {
 	var wakes park.Wakes
-	c.waiters.DrainLeaves(func(index uint32) { wakes.Nudge(c.set, index) })
+	for index := range c.set.Extent() {
+		c.wake(index, broadcasted, &wakes)
+	}
 	wakes.Flush()
 }
 
@@ -116,22 +146,28 @@ func (c *core) signal() {
 		if !found {
 			return
 		}
-		c.singled.At(index).Store(true)
 		pause.At("registry.signal.chosen")
-		if c.waiters.Remove(index) {
-			c.next.Store(index + 1)
-			var wakes park.Wakes
-			wakes.Nudge(c.set, index)
+		if !c.waiters.Remove(index) {
+			continue
+		}
+		pause.At("registry.signal.unmarked")
+		c.next.Store(index + 1)
+		var wakes park.Wakes
+		if c.wake(index, signalled, &wakes) {
 			wakes.Flush()
 			return
 		}
 	}
 }
 
-// Wait sleeps until done reports true. It calls done first, and again after
-// each registration and each wake.
+// Wait sleeps until done reports true or ctx ends. It calls done first, and
+// again after each registration and each wake.
 func (r *Registry) Wait(ctx context.Context, done func() bool) error {
 	for !done() {
+		// Under steady broadcasts every ticket may be woken before it sees ctx.
+		if err := ctx.Err(); err != nil {
+			return err
+		}
 		ticket, err := r.Prepare()
 		if err != nil {
 			return err
@@ -170,9 +206,12 @@ func (r *Registry) Prepare() (Ticket, error) {
 		return Ticket{}, err
 	}
 	pause.At("registry.prepare.entered")
+	// A waker that found the mark before the status would clear it for nothing.
+	status := c.status.At(s.Index())
+	status.Store(waiting)
 	c.waiters.Add(s.Index())
 	pause.At("registry.prepare.marked")
-	return Ticket{c, s.Prepare(c.waiters.While(s.Index()))}, nil
+	return Ticket{c, s.Prepare(park.Pending{Word: status, Mask: ^uint64(0), Bits: waiting})}, nil
 }
 
 // A Ticket is one registration. It must be finished, with Wait or Cancel, by
@@ -197,10 +236,9 @@ func (t Ticket) Wait(ctx context.Context) error {
 	defer s.Finish()
 	err = s.AwaitPrepared(ctx)
 	pause.At("registry.wait.woken")
-	if err != nil && t.core.waiters.Remove(s.Index()) {
+	if t.core.leave(s.Index()) == waiting {
 		return err
 	}
-	t.core.wasSingled(s)
 	return nil
 }
 
@@ -214,14 +252,7 @@ func (t Ticket) Cancel() {
 	defer s.End()
 	s.Finish()
 	pause.At("registry.cancel.entered")
-	if !t.core.waiters.Remove(s.Index()) && t.core.wasSingled(s) {
+	if t.core.leave(s.Index()) == signalled {
 		t.core.signal()
 	}
-}
-
-// wasSingled reads and clears the flag. One left over from an earlier wait
-// costs at most a needless Signal.
-func (c *core) wasSingled(s *park.Slot) bool {
-	flag := c.singled.At(s.Index())
-	return flag.Load() && flag.Swap(false)
 }
