@@ -62,7 +62,7 @@ type storedConfig struct {
 
 type primaryState struct {
 	// version is odd while the rule or the priorities are changing, so that a
-	// sender can read them without the lock.
+	// sender can read them without the lock. It also moves when a standby goes.
 	version  atomic.Uint64
 	rule     atomic.Uint64
 	extent   atomic.Uint32 // no standby at or above it has ever connected
@@ -184,7 +184,8 @@ func (p *Primary) Configure(ctx context.Context, cfg Config) error {
 	return p.core.configure(ctx, p.slot, cfg, true)
 }
 
-// Close is [Queue.Close] for all three levels.
+// Close is [Queue.Close] for all three levels. Senders get the same error from
+// their next Drain or Report.
 func (p *Primary) Close(cause error) { p.core.close(cause) }
 
 func checkConfig(cfg Config) error {
@@ -261,19 +262,40 @@ func (p *primary) applyConfig() {
 	p.state.waived.Store(len(cfg.Names) == 0)
 }
 
-// refresh raises the released positions to what the standbys hold. It needs the lock.
+// refresh raises the released positions to what the standbys hold, and
+// disconnects those that have gone. It needs the lock.
 func (p *primary) refresh(work lwlock.Work) {
-	if work&lwlock.Repair != 0 {
-		for i := range p.standbys() {
-			standby := &p.replication.standbys[i]
-			if id := park.ID(standby.slot.Load()); id != 0 && (!p.set.Has(id.Index()) || !p.set.Owned(id)) {
-				standby.disconnect()
-			}
-		}
+	repair := work&lwlock.Repair != 0
+	if repair {
 		p.applyConfig()
 	}
+	var gone uint64 // a bit for each standby
+	standbys := p.standbys()
+	for i := range standbys {
+		if standbys[i].leaving.Load() || repair && p.isOrphan(&standbys[i]) {
+			gone |= 1 << i
+		}
+	}
+	// Their last replies may not have been released yet, and still count.
 	held, _ := p.held(-1)
 	p.raise(held)
+	if gone == 0 {
+		return
+	}
+	for i := range standbys {
+		if gone&(1<<i) != 0 {
+			standbys[i].disconnect()
+		}
+	}
+	p.replication.version.Add(2)
+	held, _ = p.held(-1)
+	p.raise(held)
+}
+
+// isOrphan reports whether a standby's sender has died or closed its set.
+func (p *primary) isOrphan(standby *standbyState) bool {
+	id := park.ID(standby.slot.Load())
+	return id != 0 && (!p.set.Has(id.Index()) || !p.set.Owned(id))
 }
 
 func (p *primary) raise(held positions) {

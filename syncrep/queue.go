@@ -77,7 +77,7 @@ func (q *Queue) Enqueue(ctx context.Context, pos Position) (Ticket, error) {
 // that waiter does the waking. It fails only if the queue is closed or broken.
 func (q *Queue) Advance(pos Position) error {
 	queues := q.queues
-	if err := queues.refusal(); err != nil {
+	if err := queues.checkOpen(); err != nil {
 		return err
 	}
 	queues.set.SyncRace()
@@ -91,10 +91,8 @@ func (q *Queue) Advance(pos Position) error {
 			queues.lock.Defer(lwlock.Routine)
 		}
 	}
-	if queues.set.Closed() {
-		return ErrClosed
-	}
-	return nil
+	// A Close since the first look may have refused waiters at or below pos.
+	return queues.checkOpen()
 }
 
 // Position returns the highest position that the queue was advanced to. Once

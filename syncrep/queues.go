@@ -11,6 +11,7 @@ package syncrep
 // their change and defer catchUp to the holder.
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync/atomic"
@@ -125,7 +126,7 @@ func (q *queues) enqueue(ctx context.Context, bound *park.Slot, level Level, pos
 	if q.state.waived.Load() {
 		return Ticket{}, nil
 	}
-	if err := ctx.Err(); err != nil && !w.reached(pos) {
+	if err := cmp.Or(q.refusal(), ctx.Err()); err != nil && !w.reached(pos) {
 		return Ticket{}, err
 	}
 	pause.At("queue.enqueue.unreached")
@@ -160,10 +161,10 @@ func (q *queues) enqueue(ctx context.Context, bound *park.Slot, level Level, pos
 }
 
 func (q *queues) unlink(e *entry) {
-	switch {
+	switch level := int(e.level); {
 	case e.place == unlinked:
-	case int(e.level) < len(q.levels):
-		q.levels[e.level].remove(e)
+	case level < len(q.levels):
+		q.levels[level].remove(e)
 	default:
 		q.damaged = true
 	}
@@ -226,13 +227,13 @@ func (q *queues) rebuild() {
 	for index := range q.set.Extent() {
 		e := q.entries.At(index)
 		e.place = unlinked
-		switch status := e.status.Load(); {
+		switch status, level := e.status.Load(), int(e.level); {
 		case !isWaiting(status):
 		case !q.set.Owned(park.MakeID(index, uint32(status>>32))):
 			e.status.CompareAndSwap(status, idle)
-		case int(e.level) < len(q.levels):
+		case level < len(q.levels):
 			pause.At("queue.rebuild.next")
-			q.levels[e.level].insert(link(index + 1))
+			q.levels[level].insert(link(index + 1))
 		default:
 			q.damaged = true
 		}
@@ -273,6 +274,15 @@ func (q *queues) refusal() error {
 		return errDamaged
 	}
 	return nil
+}
+
+// checkOpen is refusal for those who advance. For them a Close counts from its
+// first step, since a second Close returns without waiting for the first.
+func (q *queues) checkOpen() error {
+	if q.state.closure.Load() == open && !q.set.Closed() {
+		return nil
+	}
+	return cmp.Or(q.refusal(), ErrClosed)
 }
 
 var errDamaged = errs.Broken("a position queue's links are damaged")

@@ -22,7 +22,8 @@ type standbyState struct {
 	positions [levelCount]atomic.Uint64
 	priority  atomic.Uint32 // 0 if not listed
 	caughtUp  atomic.Bool
-	_         [24]byte
+	leaving   atomic.Bool // closed; the lock's holder counts its last reply, then disconnects it
+	_         [16]byte
 	name      storedName // guarded by the lock
 }
 
@@ -32,6 +33,7 @@ func (s *standbyState) isCandidate() bool {
 
 func (s *standbyState) disconnect() {
 	s.caughtUp.Store(false)
+	s.leaving.Store(false)
 	s.slot.Store(0)
 }
 
@@ -44,6 +46,14 @@ func (p *primary) standbys() []standbyState {
 // the version has not changed.
 func (p *primary) held(index int) (held positions, counts bool) {
 	rule, standbys := rule(p.replication.rule.Load()), p.standbys()
+	// Positions first: read later, they could be those of a standby that was
+	// displaced before it reported them.
+	var reported [MaxStandbys]positions
+	for i := range standbys {
+		for level := range held {
+			reported[i][level] = Position(standbys[i].positions[level].Load())
+		}
+	}
 	var buffer [MaxStandbys]uint32
 	chosen := buffer[:0] // priority above index: on a tie the lower index wins
 	for i := range standbys {
@@ -63,7 +73,7 @@ func (p *primary) held(index int) (held positions, counts bool) {
 	var reports [MaxStandbys]Position
 	for level := range held {
 		for i, key := range chosen {
-			reports[i] = Position(standbys[uint8(key)].positions[level].Load())
+			reports[i] = reported[uint8(key)][level]
 			counts = counts || int(uint8(key)) == index
 		}
 		slices.Sort(reports[:len(chosen)])

@@ -25,7 +25,8 @@ import (
 // ErrTooManyStandbys means that [MaxStandbys] are connected already.
 var ErrTooManyStandbys = errors.New("syncrep: too many standbys")
 
-// A Reply is how far a standby says that it has got.
+// A Reply is how far a standby says that it has got. Each replaces the last,
+// even if it is lower; what has been released stays released.
 type Reply struct {
 	Write, Flush, Apply Position
 }
@@ -98,12 +99,12 @@ func (s *Standby) CaughtUp() {
 	}
 }
 
-// Close disconnects the standby. Under FIRST the next candidate takes its
-// place, which may release commits. It does not block, and closing again does
-// nothing.
+// Close disconnects the standby, once the replies that it has given have
+// counted. Under FIRST the next candidate takes its place, which may release
+// commits. It does not block, and closing again does nothing.
 func (s *Standby) Close() {
 	if s.begin() == nil {
-		s.state.disconnect()
+		s.state.leaving.Store(true)
 		pause.At("primary.close.disconnected")
 		s.primary.lock.Defer(lwlock.Routine)
 		s.slot.Unpin()
@@ -121,7 +122,11 @@ const maxDrain = 64
 // next must not block. It returns a reply and true, or false if no whole reply
 // is at hand; or an error, which Drain returns. A reply that comes with true
 // counts even beside an error. The release happens however Drain ends, a panic
-// in next or the end of ctx included.
+// in next included. ctx covers only the short wait for the queue's lock: if it
+// ends, the lock's holder does the release, and Drain does not fail.
+//
+// If next closes the standby, the earlier replies count and Drain returns
+// [ErrClosed].
 //
 // So that a standby which never pauses cannot put the release off, Drain stops
 // after 64 replies and reports that there may be more.
@@ -131,6 +136,11 @@ func (s *Standby) Drain(ctx context.Context, next func() (Reply, bool, error)) (
 	}
 	slot := s.slot
 	defer slot.End()
+	if err := s.primary.checkOpen(); err != nil {
+		return false, err
+	}
+	slot.Pin() // or a Close in next would give the slot back under this call
+	defer slot.Unpin()
 	pending := false
 	defer func() {
 		if pending && s.slot != nil { // if next closed the standby, Close has released
@@ -161,6 +171,9 @@ func (s *Standby) Report(ctx context.Context, reply Reply) error {
 		return err
 	}
 	defer s.slot.End()
+	if err := s.primary.checkOpen(); err != nil {
+		return err
+	}
 	s.record(reply)
 	s.release(ctx)
 	return nil
@@ -169,9 +182,13 @@ func (s *Standby) Report(ctx context.Context, reply Reply) error {
 func (s *Standby) record(reply Reply) {
 	s.primary.set.SyncRace()
 	s.state.positions[Write].Store(uint64(reply.Write))
-	s.state.positions[Flush].Store(uint64(reply.Flush))
+	flushed := s.state.positions[Flush].Swap(uint64(reply.Flush))
 	s.state.positions[Apply].Store(uint64(reply.Apply))
 	pause.At("primary.reply.recorded")
+	// It is a candidate no longer, and its successor may have nothing more to say.
+	if reply.Flush == 0 && flushed != 0 {
+		s.primary.lock.Defer(lwlock.Routine)
+	}
 }
 
 func (s *Standby) release(ctx context.Context) {
