@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package pgrepl speaks enough of PostgreSQL's physical streaming protocol to
 // serve a log to pg_receivewal, and to follow such a log as a standby.
 //

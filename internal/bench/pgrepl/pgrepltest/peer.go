@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package pgrepltest is a standby that a test steers message by message.
 package pgrepltest
 
