@@ -41,7 +41,7 @@ func TestWriterKeepsToTheFormat(t *testing.T) {
 func TestLogCutAtAnyByteKeepsItsWholeRecords(t *testing.T) {
 	content := fixture(t)
 	path := fileWith(t, nil)
-	for cut := range len(content) {
+	for cut := range content {
 		var want []string
 		end := len(header)
 		for _, text := range fixtureTexts {
