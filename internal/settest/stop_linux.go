@@ -1,0 +1,27 @@
+//go:build pausepoints
+
+package settest
+
+import (
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/wakeup/wakeup/internal/pause"
+)
+
+// StopAt stops the party that makes the nth arrival at point, counting from 1,
+// until resume is called or the test ends. It replaces any earlier stop.
+func StopAt(t testing.TB, point string, nth int32) (reached <-chan struct{}, resume func()) {
+	stopped, resumed := make(chan struct{}), make(chan struct{})
+	var arrivals atomic.Int32
+	t.Cleanup(pause.Hook(func(at string) {
+		if at == point && arrivals.Add(1) == nth {
+			close(stopped)
+			<-resumed
+		}
+	}))
+	resume = sync.OnceFunc(func() { close(resumed) })
+	t.Cleanup(resume)
+	return stopped, resume
+}
