@@ -99,6 +99,9 @@ type Lock struct {
 	row       *atomic.Uint64
 	ownCounts *counts
 	doWork    func(Work, *park.Wakes)
+	// workWakes stands in for the exclusive holder's Wakes during doWork. Passing
+	// those would move every caller's to the heap.
+	workWakes park.Wakes
 }
 
 // Place lays the lock out.
@@ -134,7 +137,7 @@ func (l *Lock) Lock(ctx context.Context, s *park.Slot, class Class) (err error) 
 		}
 	}
 	pause.At("lock.write.claimed")
-	if l.hasReaders() {
+	if l.hasReaders() && !l.readersLeaveSoon() {
 		slept = true
 		if err := l.awaitReaders(ctx, s); err != nil {
 			l.UnlockAndWake()

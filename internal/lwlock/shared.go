@@ -143,13 +143,17 @@ func (l *Lock) admitWriter() {
 	}
 }
 
-// awaitReaders is called with the lock claimed, and leaves it claimed.
-func (l *Lock) awaitReaders(ctx context.Context, s *park.Slot) error {
+func (l *Lock) readersLeaveSoon() bool {
 	for range spins {
 		if !l.hasReaders() {
-			return nil
+			return true
 		}
 	}
+	return false
+}
+
+// awaitReaders is called with the lock claimed, and leaves it claimed.
+func (l *Lock) awaitReaders(ctx context.Context, s *park.Slot) error {
 	l.state.drainingFrom.Store(time.Now().UnixNano())
 	l.store(l.claimBy(s.Index(), draining))
 	pause.At("lock.write.draining")

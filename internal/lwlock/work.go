@@ -32,7 +32,9 @@ func (l *Lock) work(wakes *park.Wakes) {
 	work := Work(l.state.work.Swap(0))
 	pause.At("lock.work.taken")
 	if work != 0 && l.doWork != nil {
-		l.doWork(work, wakes)
+		l.workWakes = *wakes
+		l.doWork(work, &l.workWakes)
+		*wakes, l.workWakes = l.workWakes, park.Wakes{}
 	}
 }
 
