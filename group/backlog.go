@@ -71,7 +71,10 @@ func (c *core[T]) takeArrivals() []arrival {
 		case st.phase() != queued:
 		case st.ticket() > cutoff:
 			// It came during the scan, which may have passed an older one by.
-			c.arrivals.Add(index)
+			// Only damage makes a ticket that was never issued.
+			if st.ticket() <= c.state.tickets.Load() {
+				c.arrivals.Add(index)
+			}
 		default:
 			c.arrived = append(c.arrived, arrival(st.ticket()-cutoff-1)<<indexBits|arrival(index))
 		}

@@ -51,7 +51,7 @@ type Config[T any] struct {
 	// Enter, if set, runs in a new leader before it takes any item, so the group
 	// grows meanwhile. It is the place for a lock or a commit delay. It gets the
 	// leader's context, and its slot to use until it returns. If it fails, that
-	// caller alone gets the error and another leads.
+	// caller alone gets the error, its item never runs, and another leads.
 	Enter func(ctx context.Context, slot *sema.Slot) error
 	// Exit, if set, undoes a successful Enter, after Run and before any wake.
 	Exit func()
@@ -83,7 +83,8 @@ func New[T any](cfg Config[T]) *Group[T] {
 
 // Open returns the Group called name on set, creating it if need be. In a
 // segment, T must be made of numbers, booleans, arrays and structs alone, and
-// the batch function's error arrives as a [shm.PeerError].
+// the batch function's error arrives as a [shm.PeerError]. On a set in
+// ordinary memory, every call makes a new Group.
 func Open[T any](set *sema.Set, name string, cfg Config[T]) (*Group[T], error) {
 	c := &core[T]{set: (*park.Set)(set), cfg: cfg}
 	if err := c.open(name); err != nil {

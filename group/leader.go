@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime/debug"
 
+	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/relay"
@@ -26,23 +27,26 @@ func (c *core[T]) seizeLead() bool {
 }
 
 // tryLead runs one batch, unless someone else has become the leader. With a
-// cap the batch may not reach the caller's own entry.
+// cap the batch may not reach the caller's own entry. If it fails, it has
+// withdrawn that entry.
 func (c *core[T]) tryLead(ctx context.Context, s *park.Slot, own *entry) error {
 	if !c.seizeLead() {
 		return nil
 	}
 	pause.At("group.lead.seized")
 	var wakes park.Wakes
-	returned := false
+	staying := false
 	defer func() {
-		if !returned {
-			c.withdraw(own) // the caller is unwinding, and will not lead again
+		// A caller that failed or is unwinding will not lead again. It withdraws
+		// before resigning, or the next leader could run its item.
+		if !staying && c.withdraw(own) == queued {
+			c.dropItem(s.Index())
 		}
 		c.resign(&wakes)
 		wakes.Flush()
 	}()
 	err := c.lead(ctx, s, own, &wakes)
-	returned = true
+	staying = err == nil
 	return err
 }
 
@@ -53,7 +57,7 @@ func (c *core[T]) lead(ctx context.Context, s *park.Slot, own *entry, wakes *par
 		return nil
 	}
 	if c.cfg.Enter != nil {
-		if err := c.cfg.Enter(ctx, (*sema.Slot)(s)); err != nil {
+		if err := c.enter(ctx, s); err != nil {
 			return err
 		}
 	}
@@ -62,12 +66,22 @@ func (c *core[T]) lead(ctx context.Context, s *park.Slot, own *entry, wakes *par
 	if c.cfg.Exit != nil {
 		defer c.cfg.Exit()
 	}
-	c.collect()
+	if c.collect(); len(c.members) == 0 {
+		return errs.Broken("a queued item is missing from its group's queue")
+	}
 	c.state.stage.Store(running)
 	pause.At("group.lead.running")
 	outcome, failure = c.run()
 	c.state.stage.Store(publishing)
 	return nil
+}
+
+// enter pins the slot, or a call that Enter made on a borrowed one would give
+// it back to the set.
+func (c *core[T]) enter(ctx context.Context, s *park.Slot) error {
+	s.Pin()
+	defer s.Unpin()
+	return c.cfg.Enter(ctx, (*sema.Slot)(s))
 }
 
 var errGoexit = errors.New("it called runtime.Goexit")
@@ -82,9 +96,6 @@ func (c *core[T]) run() (outcome status, err error) {
 			outcome, err = panicked, fmt.Errorf("panic: %v\n\n%s", value, debug.Stack())
 		}
 	}()
-	if len(c.batch) == 0 {
-		return succeeded, nil
-	}
 	c.set.SyncRace()
 	if err := c.cfg.Run(c.batch); err != nil {
 		return failed, err

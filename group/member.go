@@ -127,7 +127,9 @@ func (c *core[T]) submit(ctx context.Context, s *park.Slot, item T) error {
 		}
 		if err == nil && e.load().phase() == queued {
 			if err = ctx.Err(); err == nil {
-				err = c.tryLead(ctx, s, e)
+				if err := c.tryLead(ctx, s, e); err != nil {
+					return err
+				}
 			}
 		}
 		if phase := e.load().phase(); err != nil || phase != queued && phase != taken {

@@ -3,6 +3,7 @@ package relay
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"syscall"
 
@@ -19,13 +20,16 @@ type Record struct {
 
 // Encode keeps what it can of err.
 func Encode(err error) (r Record) {
+	// The caller has members waiting, so it must survive an error whose methods
+	// panic, as those of a nil pointer do. Sprint survives by itself.
+	r.length = uint16(copy(r.text[:], fmt.Sprint(err)))
+	defer func() { _ = recover() }()
 	if peer, ok := errors.AsType[*shm.PeerError](err); ok {
 		r.code = peer.Code
 	}
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		r.errno = uint32(errno)
 	}
-	r.length = uint16(copy(r.text[:], err.Error()))
 	return r
 }
 

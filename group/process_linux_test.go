@@ -1,0 +1,170 @@
+package group_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/wakeup/wakeup/group"
+	"github.com/wakeup/wakeup/internal/peertest"
+	"github.com/wakeup/wakeup/internal/settest"
+	"github.com/wakeup/wakeup/sema"
+	"github.com/wakeup/wakeup/shm"
+)
+
+// leader submits item 0, and takes its batch once the slot whose ID it prints
+// gets a token. Then it fails or hangs, as its argument says.
+var leader = peertest.Register("leader", func(seg *shm.Segment, args []string) error {
+	set, err := settest.Open(seg)
+	if err != nil {
+		return err
+	}
+	g, err := opener(group.Config[int]{
+		Enter: func(ctx context.Context, slot *sema.Slot) error {
+			fmt.Println(slot.ID())
+			return slot.Wait(ctx)
+		},
+		Run: func(items []int) error {
+			if fmt.Println(items); args[0] == "hang" {
+				time.Sleep(time.Hour)
+			}
+			return fmt.Errorf("flush: %w", &shm.PeerError{Code: 42, Errno: errDisk, Text: "bad sector"})
+		},
+	})(set)
+	if err == nil {
+		fmt.Println(g.Submit(context.Background(), 0))
+	}
+	return err
+})
+
+// A following is this process's part in a group that a child leads.
+type following struct {
+	*group.Group[int]
+	set   *sema.Set
+	child *peertest.Child
+	ran   []int        // in this process
+	taken <-chan error // item 1, which is in the child's batch
+}
+
+func follow(ctx context.Context, t *testing.T, seg *shm.Segment, how string, repair func() error) *following {
+	t.Helper()
+	f := new(following)
+	var err error
+	f.set, err = settest.Open(seg)
+	settest.Check(t, err)
+	f.Group, err = opener(group.Config[int]{Repair: repair, Run: func(items []int) error {
+		f.ran = append(f.ran, items...)
+		return nil
+	}})(f.set)
+	settest.Check(t, err)
+
+	f.child = peertest.Start(t, seg, leader, how)
+	var id sema.ID
+	_, err = fmt.Sscan(f.child.Line(), &id)
+	settest.Check(t, err)
+	f.taken = submit(ctx, f.Group, 1)
+	settest.AwaitAsleep(t, f.set, 2)
+	settest.Check(t, f.set.Post(id))
+	f.child.Expect("[0 1]")
+	return f
+}
+
+// queue submits item 2, behind the child's batch.
+func (f *following) queue(ctx context.Context, t *testing.T) <-chan error {
+	t.Helper()
+	result := submit(ctx, f.Group, 2)
+	settest.AwaitAsleep(t, f.set, 2)
+	return result
+}
+
+var segmentSize = sema.SetSize(settest.Slots) + group.Size[int](settest.Slots)
+
+func TestErrorCrossesProcesses(t *testing.T) {
+	f := follow(t.Context(), t, peertest.Segment(t, segmentSize), "fail", nil)
+	want := shm.PeerError{Code: 42, Errno: errDisk, Text: "flush: bad sector"}
+	err := settest.Receive(t, f.taken)
+	if got, ok := errors.AsType[*shm.PeerError](err); !ok || *got != want {
+		t.Errorf("got %#v, want %#v", err, want)
+	}
+	f.child.Expect(want.Text)
+	f.child.Wait()
+}
+
+func TestKilledLeaderIsRepaired(t *testing.T) {
+	seg := peertest.Segment(t, segmentSize)
+	var repairs atomic.Int32
+	f := follow(t.Context(), t, seg, "hang", func() error { repairs.Add(1); return nil })
+	queued := f.queue(t.Context(), t)
+	f.child.Kill() // the watcher finds out by itself
+	settest.Expect(t, f.taken, group.ErrOutcomeUnknown, group.ErrLeaderDied)
+	settest.Expect(t, queued)
+	if repairs.Load() != 1 || !slices.Equal(f.ran, []int{2}) {
+		t.Errorf("%d repairs, then items %v ran; want one, then item 2 alone", repairs.Load(), f.ran)
+	}
+}
+
+func TestKilledLeaderBreaksTheGroupUntilItIsCreatedAnew(t *testing.T) {
+	for name, repair := range map[string]func() error{"no repair": nil, "failed repair": func() error { return errDisk }} {
+		t.Run(name, func(t *testing.T) {
+			segName := fmt.Sprintf("wakeup-test-group-%d", os.Getpid())
+			create := func() *shm.Segment {
+				seg, err := shm.Create(segName, shm.Config{Size: segmentSize})
+				settest.Check(t, err)
+				t.Cleanup(func() { _ = shm.Remove(segName); seg.Close() })
+				return seg
+			}
+			seg := create()
+			f := follow(t.Context(), t, seg, "hang", repair)
+			queued := f.queue(t.Context(), t)
+			f.child.Kill()
+			seg.Recover()
+			settest.Expect(t, f.taken, group.ErrOutcomeUnknown, group.ErrLeaderDied, group.ErrBroken)
+			settest.Expect(t, queued, group.ErrBroken)
+			settest.Expect(t, submit(t.Context(), f.Group, 3), group.ErrBroken)
+			if len(f.ran) != 0 {
+				t.Errorf("items %v ran in a broken group", f.ran)
+			}
+
+			settest.Check(t, seg.Remove())
+			set, err := settest.Open(create())
+			settest.Check(t, err)
+			g, err := opener(group.Config[int]{Run: func([]int) error { return nil }})(set)
+			settest.Check(t, err)
+			settest.Expect(t, submit(t.Context(), g, 4))
+		})
+	}
+}
+
+func TestLeaderKilledBeforeItsBatchBreaksNothing(t *testing.T) {
+	seg, set := settest.Segment(t)
+	var ran []int
+	g, err := opener(group.Config[int]{Run: func(items []int) error { ran = append(ran, items...); return nil }})(set)
+	settest.Check(t, err)
+	child := peertest.Start(t, seg, leader, "hang")
+	child.Line()
+	queued := submit(t.Context(), g, 1)
+	settest.AwaitAsleep(t, set, 2)
+	child.Kill()
+	seg.Recover()
+	if settest.Expect(t, queued); !slices.Equal(ran, []int{1}) {
+		t.Errorf("items %v ran, want the survivor's alone", ran)
+	}
+}
+
+func TestContextEndsAWaitBehindAStoppedLeader(t *testing.T) {
+	seg := peertest.Segment(t, segmentSize)
+	ctx, cancel := context.WithCancel(t.Context())
+	f := follow(ctx, t, seg, "hang", nil)
+	f.child.Stop()
+	queued := f.queue(ctx, t)
+	settest.Check(t, peertest.Attach(t, seg).Close())
+	seg.Recover() // must not take the leader for dead
+	cancel()
+	settest.Expect(t, f.taken, group.ErrOutcomeUnknown, context.Canceled)
+	settest.Expect(t, queued, context.Canceled)
+}
