@@ -57,6 +57,7 @@ type Semaphore struct {
 	shared *atomic.Uint64 // nil in ordinary memory
 	seg    *shm.Segment   // keeps the mapping alive
 	closed atomic.Bool
+	spare  sync.Pool // of *waiter; not global, since a channel must stay in its synctest bubble
 
 	mu          sync.Mutex // guards the queue and its waiters
 	first, last *waiter
@@ -78,6 +79,9 @@ func OpenSemaphore(seg *shm.Segment, name string) (*Semaphore, error) {
 	s := &Semaphore{shared: overlay.Value[atomic.Uint64](mem), seg: seg}
 	seg.OnDeparture(s.rouse) // the dead may have posted and not woken
 	seg.OnClose(s.close)
+	if s.closed.Load() {
+		return nil, fmt.Errorf("sema: open semaphore: %w", ErrClosed)
+	}
 	return s, nil
 }
 

@@ -2,7 +2,6 @@ package sema
 
 import (
 	"context"
-	"sync"
 
 	"github.com/wakeup/wakeup/futex"
 	"github.com/wakeup/wakeup/internal/errs"
@@ -18,8 +17,6 @@ type waiter struct {
 	stir       chan struct{} // says that something changed; a stale value is harmless
 }
 
-var waiters = sync.Pool{New: func() any { return &waiter{stir: make(chan struct{}, 1)} }}
-
 // Wait takes a token, sleeping until there is one or ctx ends.
 func (s *Semaphore) Wait(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
@@ -32,8 +29,11 @@ func (s *Semaphore) Wait(ctx context.Context) error {
 }
 
 func (s *Semaphore) waitInQueue(ctx context.Context) (err error) {
-	w := waiters.Get().(*waiter)
-	defer waiters.Put(w)
+	w, ok := s.spare.Get().(*waiter)
+	if !ok {
+		w = &waiter{stir: make(chan struct{}, 1)}
+	}
+	defer s.spare.Put(w)
 	pause.At("semaphore.wait.empty")
 	s.mu.Lock()
 	defer s.mu.Unlock()

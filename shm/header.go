@@ -31,12 +31,11 @@ type header struct {
 	identity
 	_ [cacheLine - 24]byte
 
-	departures atomic.Uint64 // attachments that ended, in any way
-	deaths     atomic.Uint64 // those that ended without Close
-	sweeps     atomic.Uint64 // the watcher's heartbeat
-	_          [cacheLine - 24]byte
+	deaths atomic.Uint64 // attachments that ended without Close
+	sweeps atomic.Uint64 // the watcher's heartbeat
+	_      [cacheLine - 16]byte
 
-	processes [MaxProcesses]atomic.Uint32 // the latest Process at each index
+	processes [MaxProcesses]atomic.Uint64 // the low half is the latest Process at each index
 	pids      [MaxProcesses]atomic.Int32
 	regions   [maxRegions]regionEntry
 }

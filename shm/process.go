@@ -64,7 +64,7 @@ func (s *Segment) Peers() []Peer {
 // Departures counts the attachments that have ended since the segment was
 // created, and how many of those died without calling Close.
 func (s *Segment) Departures() (all, deaths uint64) {
-	all, deaths = s.head.departures.Load(), s.head.deaths.Load()
+	all, deaths = s.head.departures(), s.head.deaths.Load()
 	runtime.KeepAlive(s)
 	return all, deaths
 }
@@ -89,14 +89,15 @@ func (s *Segment) enrol() error {
 			if !locked {
 				continue
 			}
-			last := Process(entry.Load())&^(MaxProcesses-1) | Process(i)
-			if last.attached() {
-				s.head.bury(last)
+			last := entry.Load()
+			if Process(last).attached() {
+				s.head.bury(Process(last))
 				last += attachedBit
 			}
-			s.self = last + attachedBit
+			next := last&^(MaxProcesses-1) + attachedBit + uint64(i)
+			s.self = Process(next)
 			s.head.pids[i].Store(int32(os.Getpid()))
-			entry.Store(uint32(s.self))
+			entry.Store(next)
 			return nil
 		}
 	}
@@ -133,13 +134,22 @@ func (h *header) bury(p Process) {
 	}
 }
 
-// vacate ends p before counting it, so whoever sees the count finds p dead. If
-// the caller dies in between, its own death raises the count.
+// vacate ends p, and reports whether this call was the one to do it.
 func (h *header) vacate(p Process) bool {
-	if !h.processes[p.Index()].CompareAndSwap(uint32(p), uint32(p+attachedBit)) {
+	entry := &h.processes[p.Index()]
+	last := entry.Load()
+	if Process(last) != p || !entry.CompareAndSwap(last, last+attachedBit) {
 		return false
 	}
 	pause.At("process.vacate.ended")
-	h.departures.Add(1)
 	return true
+}
+
+// departures adds up the entries. A counter of its own would take a second
+// step, and a watcher stopped before that step would hide a death from all.
+func (h *header) departures() (n uint64) {
+	for i := range h.processes {
+		n += h.processes[i].Load() / (2 * attachedBit)
+	}
+	return n
 }

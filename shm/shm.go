@@ -204,6 +204,7 @@ func Remove(name string) error {
 // Remove deletes the name that s was opened by, unless the name is gone or has
 // passed to another segment. Every survivor of a broken segment may therefore
 // call Remove and then [OpenOrCreate], and all meet in one new segment.
+// Removers take turns, so one that is stopped inside Remove holds up the others.
 func (s *Segment) Remove() error {
 	if s.closed.Load() {
 		return ErrClosed
@@ -256,7 +257,7 @@ func attach(file *os.File, path string) (*Segment, error) {
 		file.Close()
 		return nil, err
 	}
-	s.announced = s.head.departures.Load()
+	s.announced = s.head.departures()
 	s.watcher.Go(s.watch)
 	return s, nil
 }

@@ -1,9 +1,9 @@
 package shm
 
 // Nothing announces a released file lock, so one attachment, the watcher,
-// polls them all and raises a heartbeat. The others only read two words per
-// tick. One that finds the heartbeat unchanged since its last tick becomes the
-// watcher; of two watchers, the first to see the other's beat stands down.
+// polls them all and raises a heartbeat. The others only read memory. One that
+// finds the heartbeat unchanged since its last tick becomes the watcher; of two
+// watchers, the first to see the other's beat stands down.
 //
 // A death is thus acted on everywhere within three ticks, even if it was the
 // watcher that died or the watcher is stopped. This is the library's only
@@ -52,7 +52,7 @@ func (s *Segment) Recover() {
 }
 
 func (s *Segment) announce() {
-	if now := s.head.departures.Load(); now != s.announced {
+	if now := s.head.departures(); now != s.announced {
 		s.announced = now
 		s.onDeparture.run()
 	}
@@ -65,8 +65,18 @@ func (s *Segment) announce() {
 func (s *Segment) OnDeparture(f func()) (stop func()) { return s.onDeparture.add(f) }
 
 // OnClose arranges for f to run when Close is called, while the memory is
-// still shared, unless stop is called first. The latest added runs first.
-func (s *Segment) OnClose(f func()) (stop func()) { return s.onClose.add(f) }
+// still shared, unless stop is called first. The latest added runs first. If
+// Close has already begun, f runs before OnClose returns, and the memory may
+// no longer be shared.
+func (s *Segment) OnClose(f func()) (stop func()) {
+	// Either Close finds the hook or this call finds the segment closed; maybe both.
+	f = sync.OnceFunc(f)
+	stop = s.onClose.add(f)
+	if s.closed.Load() {
+		f()
+	}
+	return stop
+}
 
 type hooks struct {
 	mu    sync.Mutex

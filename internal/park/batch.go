@@ -84,12 +84,15 @@ func (b *Batch) owe(set *Set, index uint32, c *cell, w word) {
 		b.AddFutex(overlay.LowHalf(&c.word), 1, set.scope())
 		return
 	}
-	switch owner := shm.Process(c.owner.Load()); {
-	case owner == set.self:
+	owner := shm.Process(c.owner.Load())
+	if owner == set.self {
 		if s := set.slots.At(index).Load(); s != nil {
 			b.local = append(b.local, s)
+			return
 		}
-	case owner != 0:
+		// This handle may be closed, and the slot belong to its successor.
+	}
+	if owner != 0 && set.seg != nil {
 		c.order.Store(b.sleepers)
 		set.doorbells[owner.Index()].mark(index >> set.markShift)
 		pause.At("doorbell.post.marked")

@@ -88,9 +88,9 @@ func (set *Set) startPump() {
 // stopPump comes after the set is marked closed.
 func (set *Set) stopPump() {
 	set.pumpOnce.Do(func() {})
-	if ring := (bellRing{bell: set.doorbell()}); ring.begin() {
-		FutexWake(&ring.bell.word, 1, futex.Shared)
-	}
+	bell := set.doorbell()
+	bell.word.Add(bellStates + 1) // whatever state it claims, which may be damaged
+	FutexWake(&bell.word, futex.All, futex.Shared)
 	set.pump.Wait()
 }
 

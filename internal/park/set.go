@@ -80,7 +80,7 @@ type Set struct {
 
 	idle      chan struct{} // tells Close that a call has returned
 	closeOnce sync.Once
-	unhook    [2]func()
+	unhook    []func() // guarded by repairsMu
 }
 
 func (set *Set) place(l *Layout) {
@@ -147,11 +147,12 @@ func (set *Set) attach(region *Region) error {
 		ReleaseThreads(threadsPerSet)
 		return fmt.Errorf("%w: this attachment has the set open", ErrBusy)
 	}
-	set.repairsMu.Lock() // a Close of the segment must see both hooks
-	set.unhook = [2]func(){set.seg.OnClose(set.Close), set.seg.OnDeparture(set.recover)}
+	// The segment may close the set from here on, and then needs no unhooking.
+	unhook := []func(){set.seg.OnDeparture(set.recover), set.seg.OnClose(set.Close)}
+	set.repairsMu.Lock()
+	set.unhook = unhook
 	set.repairsMu.Unlock()
-	if !set.seg.Alive(set.self) {
-		set.Close()
+	if set.Closed() {
 		return errs.ErrClosed
 	}
 	set.OnDeparture(region, set.repairSlots)
@@ -184,12 +185,10 @@ func (set *Set) Close() {
 	})
 }
 
+// localSlots reads nothing shared, so that damage cannot hide a sleeper from Close.
 func (set *Set) localSlots() (mine []*Slot) {
-	for i := range set.Extent() {
-		if shm.Process(set.cells.At(i).owner.Load()) != set.self {
-			continue
-		}
-		if s := set.slots.At(i).Load(); s != nil {
+	for entry := range set.slots.allocated {
+		if s := entry.Load(); s != nil {
 			mine = append(mine, s)
 		}
 	}
@@ -243,6 +242,9 @@ func (set *Set) Has(index uint32) bool { return set.capacity == 0 || int(index) 
 
 // Owned reports whether the ownership that id names still lasts.
 func (set *Set) Owned(id ID) bool {
+	if !set.Has(id.Index()) {
+		return false
+	}
 	c := set.cells.At(id.Index())
 	return set.Alive(shm.Process(c.owner.Load())) && c.load().generation() == id.Generation()
 }

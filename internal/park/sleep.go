@@ -23,6 +23,9 @@ func (s *Slot) Await(ctx context.Context, done func() bool) error {
 			return err
 		}
 		pause.At("slot.sleep.checked")
+		if !s.intact() {
+			return errs.Broken("a slot was overwritten while it had an owner")
+		}
 		how := s.howToSleep()
 		cancelled := s.watchContext(ctx, how == asThread)
 		s.cell.word.Or(uint64(how))
@@ -30,7 +33,7 @@ func (s *Slot) Await(ctx context.Context, done func() bool) error {
 		// A waker, a cancellation or a Close that came before the slot was
 		// armed has nudged nobody.
 		if done() || s.ended(ctx) != nil {
-			s.disarm(how)
+			s.disarm()
 			continue
 		}
 		pause.At("slot.sleep.rechecked")
@@ -46,6 +49,12 @@ func (s *Slot) ended(ctx context.Context) error {
 		return errs.ErrClosed
 	}
 	return ctx.Err()
+}
+
+// intact reports whether the cell is as its owner, who is awake, left it.
+func (s *Slot) intact() bool {
+	w := s.cell.load()
+	return w&sleepBits == 0 && w.generation() == s.ID().Generation()
 }
 
 func (s *Slot) howToSleep() word {
@@ -64,7 +73,7 @@ func (s *Slot) howToSleep() word {
 	return asGoroutine
 }
 
-// sleep returns with the slot disarmed.
+// sleep returns with the slot disarmed, perhaps for no reason.
 func (s *Slot) sleep(how word, cancelled <-chan struct{}) (err error) {
 	var start time.Duration
 	if s.sleeps++; (uint32(s.sleeps)+s.Index())%sampleEvery == 0 && s.set.timing() {
@@ -80,9 +89,9 @@ func (s *Slot) sleep(how word, cancelled <-chan struct{}) (err error) {
 		case <-s.wake:
 		case <-cancelled:
 			pause.At("slot.sleep.cancelled")
-			s.disarm(how)
 		}
 	}
+	s.disarm()
 	if start != 0 {
 		s.set.ownCounters().waitNanos.Record(uint64(sinceStart() - start))
 	}
@@ -90,19 +99,26 @@ func (s *Slot) sleep(how word, cancelled <-chan struct{}) (err error) {
 }
 
 func (s *Slot) sleepAsThread() error {
-	defer s.disarm(asThread)
-	for w := s.cell.load(); w.needsRing(); w = s.cell.load() {
-		if err := FutexWait(overlay.LowHalf(&s.cell.word), uint32(w), s.set.scope()); err != nil {
-			return err
-		}
+	// Either interrupt sees this, or the load below sees the slot rung.
+	s.inKernel.Store(true)
+	defer s.inKernel.Store(false)
+	if w := s.cell.load(); w&sleepBits == asThread && w.generation() == s.ID().Generation() {
+		return FutexWait(overlay.LowHalf(&s.cell.word), uint32(w), s.set.scope())
 	}
 	return nil
 }
 
-func (s *Slot) disarm(how word) {
-	was := word(s.cell.word.And(^uint64(sleepBits)))
-	if how == asGoroutine && was&armed == 0 {
-		<-s.wake // a waker got there first, and its send must not end a later sleep
+func (s *Slot) disarm() {
+	if s.cell.load()&sleepBits != 0 {
+		s.cell.word.And(^uint64(sleepBits))
+	}
+}
+
+// stir ends the owner's present or next sleep as a goroutine.
+func (s *Slot) stir() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
 	}
 }
 
@@ -123,36 +139,33 @@ func (s *Slot) deliver() {
 			}
 		case c.swap(w, w&^sleepBits):
 			pause.At("slot.deliver.elected")
-			select {
-			case s.wake <- struct{}{}:
-			default: // only if a peer has scribbled on the word
-			}
+			s.stir()
 			return
 		}
 	}
 }
 
 // interrupt wakes the owner to look at its context and its set. It does so
-// even if the slot is already rung, since that waker may be stopped.
+// whatever the word says: an earlier waker may be stopped, or the word damaged.
 func (s *Slot) interrupt() {
 	id := s.ID()
 	c := s.set.cells.At(id.Index())
-	for {
-		w := c.load()
-		if w&armed == 0 || w.generation() != id.Generation() {
-			return
+	rangThread := false
+	for w := c.load(); w&armed != 0; w = c.load() {
+		if w.generation() != id.Generation() && (w&asThread == 0 || !s.inKernel.Load()) {
+			break
 		}
-		if !c.swap(w, w|rung) {
-			continue
+		if c.swap(w, w|rung) {
+			pause.At("slot.interrupt.rung")
+			rangThread = w&asThread != 0
+			break
 		}
-		pause.At("slot.interrupt.rung")
-		if w&asThread != 0 {
-			FutexWake(overlay.LowHalf(&c.word), 1, s.set.scope())
-		} else {
-			s.deliver()
-		}
-		return
 	}
+	if rangThread || s.inKernel.Load() {
+		FutexWake(overlay.LowHalf(&c.word), futex.All, s.set.scope())
+	}
+	s.deliver()
+	s.stir()
 }
 
 func (set *Set) scope() futex.Scope {

@@ -3,6 +3,7 @@ package park
 import (
 	"errors"
 	"fmt"
+	"math"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -27,12 +28,13 @@ const (
 type Slot struct {
 	// Wakers read these.
 	id   atomic.Uint64 // an ID; a lent Slot's changes from one loan to the next
-	wake chan struct{} // gets one value each time a waker clears asGoroutine
+	wake chan struct{} // ends a sleep as a goroutine; a stale value is harmless
 	set  *Set
 
 	calls    atomic.Int32 // calls under way, which Close waits for
 	onLoan   atomic.Bool
 	released atomic.Bool
+	inKernel atomic.Bool // the owner sleeps as a thread
 
 	// The rest is the owner's alone, except as noted.
 	style   Style
@@ -45,6 +47,7 @@ type Slot struct {
 
 	readyMu sync.Mutex // makes a delivery to ready one step
 	ready   chan struct{}
+	selects bool          // between reselect and unselect; guarded by readyMu
 	serial  atomic.Uint32 // tells a Ticket from the slot's earlier ones
 	wanted  bool          // Ready has been called for pending
 }
@@ -101,29 +104,46 @@ func (set *Set) nextIndex() uint32 {
 // fails, it gives back the thread that s had reserved.
 func (s *Slot) claim(hint uint32) error {
 	set := s.set
-	for probes := 0; probes < set.capacity && !set.Closed(); probes++ {
-		index := (hint + uint32(probes)) % uint32(set.capacity)
-		if !set.seize(index) {
-			continue
-		}
-		if probes > 0 && !s.lent {
-			set.next.Store(index + 1)
-		}
-		pause.At("slot.claim.seized")
-		s.occupy(index)
-		set.held.Add(1)
-		// Either Close finds s among the local slots, or s finds the set closed.
-		if set.Closed() {
-			s.unclaim(s.ID())
-			return errs.ErrClosed
-		}
-		return nil
+	index, err := set.seizeAny(hint)
+	if err != nil {
+		s.releaseThread()
+		return err
 	}
-	s.releaseThread()
+	if index != hint && !s.lent {
+		set.next.Store(index + 1)
+	}
+	pause.At("slot.claim.seized")
+	s.occupy(index)
+	set.held.Add(1)
+	// Either Close finds s among the local slots, or s finds the set closed.
 	if set.Closed() {
+		s.unclaim(s.ID())
 		return errs.ErrClosed
 	}
-	return fmt.Errorf("%w: all %d are taken", ErrNoSlots, set.capacity)
+	return nil
+}
+
+// seizeAny goes round the set. A free cell can move behind one pass, so the set
+// is full only if two passes in a row met the same generations.
+func (set *Set) seizeAny(hint uint32) (uint32, error) {
+	for last := uint64(math.MaxUint64); ; {
+		var generations uint64
+		for probes := range uint32(set.capacity) {
+			if set.Closed() {
+				return 0, errs.ErrClosed
+			}
+			index := (hint + probes) % uint32(set.capacity)
+			if set.seize(index) {
+				return index, nil
+			}
+			generations += uint64(set.cells.At(index).load().generation())
+			pause.At("slot.claim.passed")
+		}
+		if generations == last {
+			return 0, fmt.Errorf("%w: all %d are taken", ErrNoSlots, set.capacity)
+		}
+		last = generations
+	}
 }
 
 // seize takes a cell that is free or whose process is gone.

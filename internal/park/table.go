@@ -26,6 +26,18 @@ func (t *Table[T]) At(i uint32) *T {
 	return t.grown(i)
 }
 
+// allocated yields the elements that a growing table has room for so far.
+func (t *Table[T]) allocated(yield func(*T) bool) {
+	for k := range t.chunks {
+		chunk := t.chunks[k].Load()
+		for i := 0; chunk != nil && i < len(*chunk); i++ {
+			if !yield(&(*chunk)[i]) {
+				return
+			}
+		}
+	}
+}
+
 func (t *Table[T]) grown(i uint32) *T {
 	i += firstChunk
 	k := bits.Len32(i) - 1 - firstChunkBits

@@ -111,6 +111,7 @@ func (s *Slot) reselect() {
 	pause.At("slot.select.entered")
 	s.readyMu.Lock()
 	defer s.readyMu.Unlock()
+	s.selects = true
 	s.cell.word.Or(uint64(asGoroutine | selecting))
 	s.fireIfOver(s.cell)
 }
@@ -118,6 +119,7 @@ func (s *Slot) reselect() {
 func (s *Slot) unselect() {
 	s.readyMu.Lock()
 	defer s.readyMu.Unlock()
+	s.selects = false
 	s.cell.word.And(^uint64(sleepBits))
 }
 
@@ -130,7 +132,11 @@ func (s *Slot) deliverToSelect(c *cell, w word) bool {
 	if !c.swap(w, w&^rung) {
 		return false
 	}
-	s.fireIfOver(c)
+	if s.selects {
+		s.fireIfOver(c)
+	} else {
+		s.stir() // the word is damaged
+	}
 	return true
 }
 
