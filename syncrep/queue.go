@@ -91,8 +91,10 @@ func (q *Queue) Advance(pos Position) error {
 			queues.lock.Defer(lwlock.Routine)
 		}
 	}
-	// A Close since the first look may have refused waiters at or below pos.
-	return queues.checkOpen()
+	if queues.set.Closed() {
+		return ErrClosed
+	}
+	return nil
 }
 
 // Position returns the highest position that the queue was advanced to. Once
