@@ -43,6 +43,8 @@ const (
 var (
 	// ErrClosed means that the set or its segment was closed, or the slot released.
 	ErrClosed = errs.ErrClosed
+	// ErrBroken means that a slot's shared state was overwritten.
+	ErrBroken = errs.ErrBroken
 	// ErrNoSlots means that every slot of a set has an owner.
 	ErrNoSlots = park.ErrNoSlots
 	// ErrStale means that an ID's slot has been released, or reclaimed from a

@@ -66,7 +66,9 @@ const (
 	Thread = Sleep(park.Thread)
 )
 
-// Acquire takes a free slot, which starts with no tokens.
+// Acquire takes a free slot, which starts with no tokens. Before it gives up
+// with [ErrNoSlots] it calls [shm.Segment.Recover], so a restarted process gets
+// its predecessor's slots, and an OnDeparture function must not call it.
 func (set *Set) Acquire(sleep Sleep) (*Slot, error) {
 	slot, err := (*park.Set)(set).Acquire(park.Style(sleep))
 	return (*Slot)(slot), err

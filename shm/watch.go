@@ -27,12 +27,13 @@ func (s *Segment) watch() {
 			return
 		case <-ticker.C:
 		}
-		if s.head.sweeps.Load() == beat {
-			// Beat after sweeping: a watcher that stalls mid-sweep must look idle.
+		// Beat before sweeping, or one slow sweep would set everyone sweeping.
+		if s.head.sweeps.CompareAndSwap(beat, beat+1) {
 			s.sweep()
-			s.head.sweeps.Add(1)
+			beat++
+		} else {
+			beat = s.head.sweeps.Load()
 		}
-		beat = s.head.sweeps.Load()
 		s.recoverMu.Lock()
 		s.announce()
 		s.recoverMu.Unlock()

@@ -40,13 +40,14 @@ func Slice[T any](mem []byte, n int) []T {
 func Value[T any](mem []byte) *T { return &Slice[T](mem, 1)[0] }
 
 // LowHalf returns the low 32 bits of word, for the kernel to compare. Go code
-// must not read or write through the result.
+// must not read or write through the result. The word may be unmapped, so this
+// avoids indexing, whose nil check reads memory.
 func LowHalf(word *atomic.Uint64) *atomic.Uint32 {
-	halves := (*[2]atomic.Uint32)(unsafe.Pointer(word))
+	offset := 0
 	if binary.NativeEndian.Uint16([]byte{0, 1}) == 1 {
-		return &halves[1]
+		offset = 4
 	}
-	return &halves[0]
+	return (*atomic.Uint32)(unsafe.Add(unsafe.Pointer(word), offset))
 }
 
 // Plain reports whether a value of type t means the same in every process:

@@ -71,7 +71,7 @@ func (set *Set) repairSlots() {
 	for i := range set.Extent() {
 		c := set.cells.At(i)
 		if owner := c.owner.Load(); owner != 0 && !set.Alive(shm.Process(owner)) {
-			if c.owner.CompareAndSwap(owner, uint32(set.self)) {
+			if c.takeOver(owner, set.self) {
 				c.free()
 			}
 		} else if w := c.load(); w&rung != 0 {

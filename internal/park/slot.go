@@ -62,8 +62,17 @@ func (s *Slot) ID() ID { return ID(s.id.Load()) }
 // Index returns the slot's place in its set.
 func (s *Slot) Index() uint32 { return s.ID().Index() }
 
-// Acquire takes a free slot.
+// Acquire takes a free slot. A repair must not call it.
 func (set *Set) Acquire(style Style) (*Slot, error) {
+	s, err := set.acquire(style)
+	if set.seg != nil && errors.Is(err, ErrNoSlots) {
+		set.seg.Recover() // the caller may replace a process whose death nobody has noticed
+		return set.acquire(style)
+	}
+	return s, err
+}
+
+func (set *Set) acquire(style Style) (*Slot, error) {
 	if style > Thread {
 		return nil, fmt.Errorf("wakeup: unknown way of sleeping %d", style)
 	}
@@ -148,8 +157,8 @@ func (set *Set) seizeAny(hint uint32) (uint32, error) {
 
 // seize takes a cell that is free or whose process is gone.
 func (set *Set) seize(index uint32) bool {
-	owner := &set.cells.At(index).owner
-	last := owner.Load()
+	c := set.cells.At(index)
+	last := c.owner.Load()
 	if last != 0 && set.Alive(shm.Process(last)) {
 		return false
 	}
@@ -157,7 +166,17 @@ func (set *Set) seize(index uint32) bool {
 	for extent := set.Extent(); extent <= index; extent = set.Extent() {
 		set.header.extent.CompareAndSwap(extent, index+1)
 	}
-	return owner.CompareAndSwap(last, uint32(set.self))
+	return c.takeOver(last, set.self)
+}
+
+// takeOver passes the cell on from nobody, or from a process that is gone. It
+// ends the generation first, or the dead's ID would seem to have a live owner.
+func (c *cell) takeOver(last uint32, next shm.Process) bool {
+	// The word is read before the owner, so it cannot be a successor's.
+	for w := c.load(); last != 0 && w.generation()&1 != 0 && c.owner.Load() == last; w = c.load() {
+		c.swap(w, word(w.generation()+1)<<generationShift)
+	}
+	return c.owner.CompareAndSwap(last, uint32(next))
 }
 
 // occupy starts a new generation of a seized cell, with no tokens.

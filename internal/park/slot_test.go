@@ -1,0 +1,130 @@
+//go:build linux
+
+package park
+
+import (
+	"context"
+	"errors"
+	"math"
+	"testing"
+	"time"
+
+	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/peertest"
+)
+
+// twoSets returns two attachments' handles on one set.
+func twoSets(t *testing.T, slots int) (own, peer *Set) {
+	seg := peertest.Segment(t, SetSize(slots))
+	return must(Open(seg, "set", slots, nil)), must(Open(peertest.Attach(t, seg), "set", slots, nil))
+}
+
+// until waits for a state that nothing announces.
+func until(t *testing.T, what string, reached func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(peertest.Patience); !reached(); time.Sleep(200 * time.Microsecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("hang before %s", what)
+		}
+	}
+}
+
+// sleeping runs wait until s is armed, and returns a check of how it ends.
+func sleeping(t *testing.T, s *Slot, wait func(context.Context) error) (endsWith func(error)) {
+	t.Helper()
+	c, done := s.cell, make(chan error, 1)
+	go func() { done <- wait(context.Background()) }()
+	until(t, "the owner sleeps", func() bool { return c.load()&armed != 0 })
+	return func(want error) {
+		t.Helper()
+		until(t, "the wait ends", func() bool { return len(done) != 0 })
+		if err := <-done; !errors.Is(err, want) {
+			t.Fatalf("got error %v, want %v", err, want)
+		}
+	}
+}
+
+func post(t *testing.T, set *Set, s *Slot, b *Batch) {
+	t.Helper()
+	if err := set.Post(s.ID(), b); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestGenerationsAndDoorbellsWrap(t *testing.T) {
+	set, peer := twoSets(t, 1)
+	set.cells.At(0).word.Store((math.MaxUint32 - 5) << generationShift)
+	set.doorbell().word.Store(math.MaxUint32 - 11)
+	var last ID
+	for range 8 {
+		s := must(set.Acquire(Goroutine))
+		endsWith := sleeping(t, s, s.Wait)
+		until(t, "the pump sleeps", func() bool { return set.doorbell().word.Load()&bellStates == bellAsleep })
+		if err := peer.Post(last, nil); !errors.Is(err, ErrStale) {
+			t.Fatalf("a post to the last owner gave %v", err)
+		}
+		post(t, peer, s, nil)
+		endsWith(nil)
+		last = s.ID()
+		if err := s.Release(); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestFullSlotRefusesAPost(t *testing.T) {
+	set, _ := twoSets(t, 1)
+	s := must(set.Acquire(Auto))
+	s.cell.word.Add(uint64(tokenBits - oneToken))
+	post(t, set, s, nil)
+	full := s.cell.load()
+	if err := set.Post(s.ID(), nil); !errors.Is(err, ErrOverflow) || s.cell.load() != full {
+		t.Errorf("got error %v, and the word went from %x to %x", err, full, s.cell.load())
+	}
+}
+
+func TestStrayNudgeDoesNotFireATicket(t *testing.T) {
+	set, peer := twoSets(t, 1)
+	s := must(set.Acquire(Goroutine))
+	ready := must(s.PrepareWait()).Ready()
+	for _, waker := range []*Set{set, peer} {
+		var wakes Wakes
+		wakes.Nudge(waker, s.Index())
+		wakes.Flush()
+		until(t, "the slot is armed again", func() bool { return s.cell.load().needsRing() })
+	}
+	s.readyMu.Lock() // the delivery that armed it again is over
+	fired := len(ready) != 0
+	s.readyMu.Unlock()
+	if fired {
+		t.Fatal("ready without a token")
+	}
+	post(t, peer, s, nil)
+	until(t, "the ticket is ready", func() bool { return len(ready) != 0 })
+}
+
+// A repair can still be running on a handle that has been closed.
+func TestClosedHandleWakesItsSuccessorsSleeper(t *testing.T) {
+	old, _ := twoSets(t, 1)
+	old.Close()
+	set := must(Open(old.seg, "set", 1, nil))
+	s := must(set.Acquire(Goroutine))
+	endsWith := sleeping(t, s, s.Wait)
+	old.repairSlots()
+	post(t, set, s, nil)
+	endsWith(nil)
+}
+
+func TestWaitOnAnOverwrittenSlotIsBroken(t *testing.T) {
+	for _, flip := range []word{asGoroutine, asThread, selecting, rung, 2 << generationShift} {
+		set, _ := twoSets(t, 1)
+		s := must(set.Acquire(Auto))
+		s.cell.word.Store(uint64(s.cell.load() ^ flip))
+		ctx, cancel := context.WithTimeout(t.Context(), peertest.Patience)
+		err := s.Wait(ctx)
+		cancel()
+		if !errors.Is(err, errs.ErrBroken) {
+			t.Errorf("with bits %x flipped: %v", flip, err)
+		}
+	}
+}

@@ -1,0 +1,80 @@
+//go:build linux
+
+package shm_test
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/wakeup/wakeup/internal/peertest"
+	"github.com/wakeup/wakeup/shm"
+)
+
+const tmpfsVariable = "WAKEUP_TEST_TMPFS"
+
+func TestFullFileSystemIsAnErrorAtCreation(t *testing.T) {
+	if dir := os.Getenv(tmpfsVariable); dir != "" {
+		fillSmallTmpfs(t, dir)
+		return
+	}
+	cmd := exec.Command(must(os.Executable()), "-test.run=^"+t.Name()+"$")
+	cmd.Env = append(os.Environ(), tmpfsVariable+"="+t.TempDir(), "GORACE=atexit_sleep_ms=0")
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS,
+		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
+	}
+	out, err := cmd.CombinedOutput()
+	if cmd.ProcessState == nil || cmd.ProcessState.ExitCode() == mountRefused {
+		t.Skipf("no private tmpfs here, so only the file size limit is tested: %v %s", err, out)
+	}
+	if err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+}
+
+const mountRefused = 77
+
+func fillSmallTmpfs(t *testing.T, dir string) {
+	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=1m"); err != nil {
+		fmt.Println(err)
+		os.Exit(mountRefused)
+	}
+	path := filepath.Join(dir, "segment")
+	_, err := shm.Create(path, shm.Config{Size: 2 << 20})
+	wantErr(t, err, syscall.ENOSPC)
+	if left := must(os.ReadDir(dir)); len(left) != 0 {
+		t.Fatalf("left behind: %v", left)
+	}
+
+	const size = 512 << 10
+	seg := create(t, path, shm.Config{Size: size})
+	wantErr(t, os.WriteFile(filepath.Join(dir, "filler"), make([]byte, 1<<20), 0o600), syscall.ENOSPC)
+	region := must(seg.Region("all", size))
+	for i := range region {
+		region[i] = 1 // SIGBUS, were the space not reserved
+	}
+}
+
+var limitedCreator = peertest.Register("limitedCreator", func(_ *shm.Segment, args []string) error {
+	if err := syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 1 << 20, Max: 1 << 20}); err != nil {
+		return err
+	}
+	_, named := shm.Create(args[0], shm.Config{Size: 2 << 20})
+	_, anonymous := shm.CreateAnonymous(2 << 20)
+	fmt.Println(errors.Is(named, syscall.EFBIG), errors.Is(anonymous, syscall.EFBIG))
+	return nil
+})
+
+func TestFileSizeLimitIsAnErrorAtCreation(t *testing.T) {
+	path := freshPath(t)
+	peertest.Start(t, peertest.Segment(t, 1), limitedCreator, path).Expect("true true")
+	_, err := os.Lstat(path)
+	wantErr(t, err, fs.ErrNotExist)
+}

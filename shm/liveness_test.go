@@ -1,0 +1,119 @@
+//go:build linux
+
+package shm_test
+
+import (
+	"fmt"
+	"strconv"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/wakeup/wakeup/internal/peertest"
+	"github.com/wakeup/wakeup/shm"
+)
+
+var idler = peertest.Register("idler", func(seg *shm.Segment, _ []string) error {
+	fmt.Println(seg.Self())
+	select {}
+})
+
+func startIdler(t *testing.T, seg *shm.Segment) (*peertest.Child, shm.Process) {
+	child := peertest.Start(t, seg, idler)
+	return child, shm.Process(must(strconv.ParseUint(child.Line(), 10, 32)))
+}
+
+// startWatcher returns a child that does the watching, and stalls seg's own
+// watch until resume.
+func startWatcher(t *testing.T, seg *shm.Segment) (child *peertest.Child, p shm.Process, resume func()) {
+	resume = shm.SuspendWatch(seg)
+	child, p = startIdler(t, seg)
+	awaitSweeps(t, seg, 2)
+	return child, p, resume
+}
+
+func awaitSweeps(t *testing.T, seg *shm.Segment, n uint64) {
+	t.Helper()
+	goal := shm.Sweeps(seg) + n
+	until(t, "the watcher sweeps", func() bool { return shm.Sweeps(seg) >= goal })
+}
+
+// toldOfEnd returns whether OnDeparture has run, in any of segs, with p gone.
+func toldOfEnd(p shm.Process, segs ...*shm.Segment) func() bool {
+	var told atomic.Bool
+	for _, seg := range segs {
+		seg.OnDeparture(func() {
+			if !seg.Alive(p) {
+				told.Store(true)
+			}
+		})
+	}
+	return told.Load
+}
+
+func TestDeathIsAnnouncedUnprompted(t *testing.T) {
+	t.Parallel()
+	seg := peertest.Segment(t, 1)
+	held := must(seg.File()) // a descriptor proves nobody alive
+	defer held.Close()
+	child, p := startIdler(t, seg)
+	told := toldOfEnd(p, seg)
+	child.Kill()
+	until(t, "the death is announced", told)
+	check(t, peertest.Attach(t, seg).Close())
+	seg.Recover()
+	if all, deaths := seg.Departures(); all != 2 || deaths != 1 {
+		t.Errorf("%d departures and %d deaths, want 2 and 1", all, deaths)
+	}
+	if _, next := startIdler(t, seg); next.Index() != p.Index() || seg.Alive(p) {
+		t.Errorf("process %d was followed by %d", p, next)
+	}
+}
+
+func TestKilledWatcherIsReplaced(t *testing.T) {
+	t.Parallel()
+	seg := peertest.Segment(t, 1)
+	watcher, p, resume := startWatcher(t, seg)
+	told := toldOfEnd(p, seg)
+	watcher.Kill()
+	resume()
+	until(t, "the watcher's death is announced", told)
+}
+
+func TestStoppedWatcherIsReplacedAndNotTakenForDead(t *testing.T) {
+	t.Parallel()
+	seg := peertest.Segment(t, 1)
+	watcher, stopped, resume := startWatcher(t, seg)
+	watcher.Stop()
+	victim, p := startIdler(t, seg)
+	told := toldOfEnd(p, seg)
+	victim.Kill()
+	resume()
+	until(t, "the death is announced", told)
+	awaitSweeps(t, seg, 3)
+	if !seg.Alive(stopped) {
+		t.Error("a stopped process was taken for dead")
+	}
+}
+
+func TestAttachmentsPastTheLimitAreRefused(t *testing.T) {
+	var limit syscall.Rlimit
+	check(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
+	if limit.Cur < 2*shm.MaxProcesses {
+		t.Skipf("needs a descriptor for each attachment, and the limit is %d", limit.Cur)
+	}
+	seg := peertest.Segment(t, 1)
+	child, _ := startIdler(t, seg)
+	for range shm.MaxProcesses - 2 {
+		peertest.Attach(t, seg)
+	}
+	if n := len(seg.Peers()); n != 1024 {
+		t.Fatalf("%d attachments, want 1024", n)
+	}
+	file := must(seg.File())
+	defer file.Close()
+	_, err := shm.Inherit(file)
+	wantErr(t, err, shm.ErrFull)
+	child.Kill()
+	peertest.Attach(t, seg) // in the place of the dead, noticed or not
+}
