@@ -1,0 +1,132 @@
+//go:build linux
+
+package soak
+
+import (
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+// A Plan says when a soak has done enough: when it has reached all three.
+type Plan struct {
+	Wakes    uint64
+	Kills    uint64
+	Duration time.Duration
+	// Settle is how soon after a kill every survivor must have finished the
+	// operation that it was in.
+	Settle time.Duration
+	Seed   uint64
+}
+
+// Run carries out a plan, and prints its progress and its figures.
+func Run(plan Plan, out io.Writer) error {
+	s, err := Start()
+	if err != nil {
+		return err
+	}
+	defer s.Abandon()
+	r := &run{Supervisor: s, rand: rand.New(rand.NewPCG(plan.Seed, 0))}
+	start := time.Now()
+	var firstMemory int
+	for reported := start; s.kills < plan.Kills || s.Wakes() < plan.Wakes || time.Since(start) < plan.Duration; {
+		if err := r.cycle(); err != nil {
+			return fmt.Errorf("after %d kills: %w", s.kills, err)
+		}
+		if r.slowest > plan.Settle {
+			return fmt.Errorf("survivors of kill %d took %v to settle; the limit is %v", s.kills, r.slowest, plan.Settle)
+		}
+		if s.kills == warmKills {
+			firstMemory = r.memory()
+		}
+		if time.Since(reported) > 30*time.Second {
+			reported = time.Now()
+			fmt.Fprintf(out, "%v: %d wakes, %d kills, %d KiB\n", time.Since(start).Round(time.Second), s.Wakes(), s.kills, r.memory())
+		}
+	}
+	wakes, memory := s.Wakes(), r.memory()
+	fmt.Fprintf(out, "%v: %d wakes, %d kills, %d stops, %d signals; slowest settling %v; memory %d KiB after %d kills and %d KiB at the end\n",
+		time.Since(start).Round(time.Second), wakes, s.kills, r.stops, r.signals, r.slowest.Round(time.Millisecond), firstMemory, warmKills, memory)
+	if firstMemory != 0 && memory > firstMemory*3/2 {
+		return fmt.Errorf("memory grew from %d to %d KiB", firstMemory, memory)
+	}
+	return s.Finish()
+}
+
+// warmKills is when memory is first measured.
+const warmKills = 20
+
+type run struct {
+	*Supervisor
+	rand           *rand.Rand
+	stops, signals int
+	slowest        time.Duration
+}
+
+// cycle is a round with signals and a stop, then a round with a kill. Worker 0
+// is never killed, so that its memory shows any leak.
+func (r *run) cycle() error {
+	r.Resume()
+	r.pester()
+	if err := r.Rest(); err != nil {
+		return err
+	}
+
+	r.Resume()
+	time.Sleep(r.upTo(100 * time.Millisecond))
+	victim := 1 + r.rand.IntN(Workers-1)
+	killed := time.Now()
+	if err := r.Kill(victim); err != nil {
+		return err
+	}
+	if err := r.await("the death to be noticed", func() bool { return !r.alive(&r.ledger.workers[victim]) }); err != nil {
+		return err
+	}
+	if err := r.Rest(); err != nil {
+		return err
+	}
+	r.slowest = max(r.slowest, time.Since(killed))
+	if _, deaths := r.seg.Departures(); deaths > r.kills {
+		return fmt.Errorf("%d deaths were recorded", deaths)
+	}
+	return r.Restart(victim)
+}
+
+func (r *run) upTo(d time.Duration) time.Duration { return time.Duration(r.rand.Int64N(int64(d))) }
+
+// pester signals every thread of one worker, and stops another: now and then
+// for long enough that a watcher which took stops for deaths would show it.
+// A worker that has exited refuses the signals, and Rest reports it.
+func (r *run) pester() {
+	time.Sleep(r.upTo(200 * time.Millisecond))
+	pid := r.workers[r.rand.IntN(Workers)].cmd.Process.Pid
+	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+	for _, thread := range threads {
+		if tid, err := strconv.Atoi(thread.Name()); err == nil && syscall.Tgkill(pid, tid, syscall.SIGUSR1) == nil {
+			r.signals++
+		}
+	}
+	length := r.upTo(20 * time.Millisecond)
+	if r.stops++; r.stops%50 == 0 {
+		length = 1200 * time.Millisecond
+	}
+	stopped := r.workers[r.rand.IntN(Workers)].cmd.Process
+	_ = stopped.Signal(syscall.SIGSTOP)
+	time.Sleep(length)
+	_ = stopped.Signal(syscall.SIGCONT)
+	time.Sleep(r.upTo(50 * time.Millisecond))
+}
+
+// memory returns the resident KiB of the two processes that live throughout.
+func (r *run) memory() (kib int) {
+	for _, pid := range []int{os.Getpid(), r.workers[0].cmd.Process.Pid} {
+		var size, pages int
+		must(fmt.Sscan(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid)))), &size, &pages))
+		kib += pages * os.Getpagesize() / 1024
+	}
+	return kib
+}

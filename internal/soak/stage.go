@@ -1,0 +1,168 @@
+//go:build linux
+
+package soak
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync/atomic"
+
+	"github.com/wakeup/wakeup/cond"
+	"github.com/wakeup/wakeup/group"
+	"github.com/wakeup/wakeup/internal/lwlock"
+	"github.com/wakeup/wakeup/internal/overlay"
+	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/procarray"
+	"github.com/wakeup/wakeup/sema"
+	"github.com/wakeup/wakeup/shm"
+	"github.com/wakeup/wakeup/syncrep"
+	"github.com/wakeup/wakeup/wake"
+)
+
+// Workers is the number of worker processes.
+const Workers = 4
+
+const (
+	takersPerWorker = 1024 // actors that wait for tokens on their own slots
+	actorsPerKind   = 4    // of each other kind, in each worker
+	otherKinds      = 7
+	actorsPerWorker = takersPerWorker + otherKinds*actorsPerKind
+
+	// Too few for a dead worker's slots beside its successor's, so a leak shows.
+	slots = Workers * (actorsPerWorker + 16)
+
+	permits = 2 // tokens in the counting semaphore
+	quorum  = 2
+)
+
+// A ledger is the soak's own record of what has been asked and granted, against
+// which each wait is checked.
+type ledger struct {
+	round atomic.Uint64 // odd while running, even while resting
+	ended atomic.Bool
+
+	logEnd  atomic.Uint64 // the highest position that anyone waits for
+	serials atomic.Uint64
+	inBatch atomic.Bool
+	writer  atomic.Uint32 // the shm.Process in the lock's exclusive section
+	permits atomic.Int64  // the most that the counting semaphore can have out
+
+	workers [Workers]workerLedger
+}
+
+type workerLedger struct {
+	process  atomic.Uint32
+	ready    atomic.Bool
+	rested   atomic.Int64  // actors that have finished this round
+	holders  atomic.Int64  // of the counting semaphore
+	readers  atomic.Int64  // of the lock
+	held     atomic.Uint64 // the position that its standby has reported
+	heldDead atomic.Uint64 // the same for its last dead incarnation, which counts until its death is noticed
+	asks     atomic.Uint64 // rises after each of its takers' requests
+
+	takers [takersPerWorker]takerLedger
+	actors [actorsPerWorker]actorLedger
+}
+
+// A poster can die between its post and its record of it, so there are two
+// counts: a token that was never attempted is doubled or early, and one that
+// was posted and not taken is lost.
+type takerLedger struct {
+	slot                     atomic.Uint64
+	asked, attempted, posted atomic.Uint64
+}
+
+type actorLedger struct {
+	round          atomic.Uint64 // the last that it finished
+	ran, withdrawn atomic.Uint64 // serial numbers of group items
+	running        atomic.Uint64 // its transaction's ID, until it begins to commit
+}
+
+type item struct {
+	Worker, Actor uint32
+	Serial        uint64
+}
+
+// A stage is one process's view of everything under test.
+type stage struct {
+	seg     *shm.Segment
+	set     *sema.Set
+	ledger  *ledger
+	gate    *cond.Registry          // the round has changed
+	demand  [Workers]*cond.Registry // there is work for that worker's driver
+	chatter *cond.Registry
+	limiter *sema.Semaphore
+	lock    lwlock.Lock
+	group   *group.Group[item]
+	array   *procarray.Array
+	queue   *syncrep.Queue
+	primary *syncrep.Primary
+}
+
+const segmentSize = 8 << 20
+
+var anyTwo = syncrep.Config{Method: syncrep.Any, Count: quorum, Names: []string{"*"}}
+
+func openLedger(seg *shm.Segment) *ledger {
+	return overlay.Value[ledger](must(seg.Region("ledger", overlay.Size[ledger]())))
+}
+
+// openStage ends the process if it fails, as does every check here.
+func openStage(seg *shm.Segment, kind wake.Kind) *stage {
+	st := &stage{seg: seg, ledger: openLedger(seg)}
+	st.set = must(sema.OpenSet(seg, "slots", sema.SetConfig{Slots: slots, Backend: must(wake.New(wake.Config{Kind: kind}))}))
+	st.gate = must(cond.Open(st.set, "gate"))
+	for w := range st.demand {
+		st.demand[w] = must(cond.Open(st.set, fmt.Sprint("demand ", w)))
+	}
+	st.chatter = must(cond.Open(st.set, "chatter"))
+	st.limiter = must(sema.OpenSemaphore(seg, "limiter"))
+	st.group = must(group.Open(st.set, "group", group.Config[item]{
+		Run:      st.runBatch,
+		MaxItems: 5,
+		Repair:   func() error { st.ledger.inBatch.Store(false); return nil },
+	}))
+	st.array = must(procarray.Open(st.set, "array", procarray.Config{}))
+	st.queue = must(syncrep.OpenQueue(st.set, "queue"))
+	st.primary = must(syncrep.OpenPrimary(context.Background(), st.set, "primary", anyTwo))
+
+	set := (*park.Set)(st.set)
+	region := must(set.Carve("lock", "lock", func(l *park.Layout) { st.lock.Place(set, l) }))
+	st.lock.Init(func(lwlock.Work, *park.Wakes) { st.ledger.writer.Store(0) })
+	st.lock.AdmitReaders()
+	set.OnDeparture(region, st.lock.Recover)
+	return st
+}
+
+func (st *stage) alive(w *workerLedger) bool { return st.seg.Alive(shm.Process(w.process.Load())) }
+
+// exitViolation is the status of a process that saw a guarantee broken.
+const exitViolation = 3
+
+func require(holds bool, what string) {
+	if !holds {
+		ok(errors.New("not true: " + what))
+	}
+}
+
+// ok reports whether err is nil. Any error but those allowed ends the process.
+func ok(err error, allowed ...error) bool {
+	if err == nil {
+		return true
+	}
+	for _, target := range allowed {
+		if errors.Is(err, target) {
+			return false
+		}
+	}
+	fmt.Fprintf(os.Stderr, "soak: process %d: %v\n", os.Getpid(), err)
+	os.Exit(exitViolation)
+	return false
+}
+
+func must[T any](v T, err error) T {
+	ok(err)
+	return v
+}
