@@ -94,6 +94,10 @@ func (q *Queue) Advance(pos Position) error {
 	if queues.set.Closed() {
 		return ErrClosed
 	}
+	// Only damage: a Close by now may come from a waiter that this call released.
+	if queues.state.closure.Load() == broken {
+		return errDamaged
+	}
 	return nil
 }
 
