@@ -50,6 +50,9 @@ func TestEveryMetricIsDocumented(t *testing.T) {
 
 func read(t *testing.T, path string) string {
 	t.Helper()
+	if _, err := os.Stat("../go.mod"); err != nil {
+		testenv.Missing(t, "the source tree")
+	}
 	content, err := os.ReadFile(path)
 	must(t, err)
 	return string(content)
