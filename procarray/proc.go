@@ -43,7 +43,7 @@ func (a *Array) Join(ctx context.Context) (*Proc, error) {
 		if err := c.lock.Lock(ctx, s, exclusiveClass); err != nil {
 			return nil, err
 		}
-		c.abortAbandoned(lwlock.Repair, nil)
+		c.evict(s.Index())
 		c.lock.UnlockAndWake()
 	}
 	s.Pin()
@@ -56,7 +56,7 @@ func (a *Array) Join(ctx context.Context) (*Proc, error) {
 // block. Leaving again does nothing.
 func (p *Proc) Leave() {
 	s, err := p.begin()
-	p.slot = nil
+	p.slot, p.ending = nil, false
 	if err != nil {
 		return // closing the set has done it
 	}

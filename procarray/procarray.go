@@ -120,7 +120,8 @@ func New(cfg Config) *Array {
 }
 
 // Open returns the Array called name on set, creating it if need be. It also
-// uses the name with ".clear" appended.
+// uses the name with ".clear" appended. On a set in ordinary memory, every call
+// makes a new Array.
 func Open(set *sema.Set, name string, cfg Config) (*Array, error) {
 	c := &core{set: (*park.Set)(set)}
 	if err := c.open(name, cfg); err != nil {
@@ -263,16 +264,30 @@ func (c *core) abortAbandoned(lwlock.Work, *park.Wakes) {
 	for index := range c.set.Extent() {
 		m := c.members.At(index)
 		generation := m.generation.Load()
-		if generation == 0 || generation != left && c.set.Owned(park.MakeID(index, generation)) {
+		if generation == 0 {
 			continue
 		}
-		if id := ID(c.ids.At(index).Load()); id != 0 {
-			c.end(ending{id, index})
+		pause.At("procarray.repair.read")
+		if generation != left && c.set.Owned(park.MakeID(index, generation)) {
+			continue
 		}
-		m.xmin.Store(0)
-		pause.At("procarray.repair.aborted")
-		m.generation.Store(0)
+		// The member may have left in good order since it was read, and the
+		// slot have a new one. Neither step takes the lock.
+		if m.generation.Load() == generation {
+			c.evict(index)
+		}
 	}
+}
+
+// evict needs the exclusive lock, and a member that will not act again.
+func (c *core) evict(index uint32) {
+	if id := ID(c.ids.At(index).Load()); id != 0 {
+		c.end(ending{id, index})
+	}
+	m := c.members.At(index)
+	m.xmin.Store(0)
+	pause.At("procarray.repair.aborted")
+	m.generation.Store(0)
 }
 
 func (c *core) figures() observe.Figures {
