@@ -59,8 +59,10 @@ func TestTicketIsReadyOnlyWithAToken(t *testing.T) {
 		receive(t, ticket.Ready())
 		check(t, poster.Post(slot.ID()))
 		ticket.Cancel()
-		if !slot.TryWait() || !slot.TryWait() {
-			t.Fatal("Ready or Cancel took a token")
+		for range 2 {
+			if !slot.TryWait() {
+				t.Fatal("Ready or Cancel took a token")
+			}
 		}
 		if isReady(must(slot.Prepare())) {
 			t.Fatal("the last ticket's readiness carried over")

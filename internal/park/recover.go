@@ -71,9 +71,7 @@ func (set *Set) repairSlots() {
 	for i := range set.Extent() {
 		c := set.cells.At(i)
 		if owner := c.owner.Load(); owner != 0 && !set.Alive(shm.Process(owner)) {
-			if c.takeOver(owner, set.self) {
-				c.free()
-			}
+			c.takeOver(owner, 0)
 		} else if w := c.load(); w&rung != 0 {
 			wakes.get().owe(set, i, c, w)
 		} else {

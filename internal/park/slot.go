@@ -169,7 +169,7 @@ func (set *Set) seize(index uint32) bool {
 	return c.takeOver(last, set.self)
 }
 
-// takeOver passes the cell on from nobody, or from a process that is gone. It
+// takeOver passes on a cell that is free or whose process is gone; 0 frees it. It
 // ends the generation first, or the dead's ID would seem to have a live owner.
 func (c *cell) takeOver(last uint32, next shm.Process) bool {
 	// The word is read before the owner, so it cannot be a successor's.
