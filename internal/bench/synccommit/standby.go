@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os/exec"
 	"strconv"
+	"time"
 
 	"github.com/wakeup/wakeup/internal/bench"
 	"github.com/wakeup/wakeup/internal/bench/pgrepl"
@@ -17,6 +18,9 @@ import (
 
 // builtInUser tells a built-in standby from an outside one of the same name.
 const builtInUser = "wakebench built-in standby"
+
+// stopPatience is how long a standby has to leave in good order.
+const stopPatience = 2 * time.Second
 
 func standbyName(index int) string { return "s" + strconv.Itoa(index+1) }
 
@@ -30,7 +34,11 @@ func (l *leader) keepStandby(ctx context.Context, index int) error {
 		if err != nil {
 			return err
 		}
-		spare := context.AfterFunc(ctx, process.Kill)
+		// Killing it at once would be counted as a peer's death.
+		spare := context.AfterFunc(ctx, func() {
+			process.Stop()
+			time.AfterFunc(stopPatience, process.Kill)
+		})
 		err = process.Wait()
 		if spare(); ctx.Err() != nil {
 			return ctx.Err()
