@@ -11,6 +11,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -226,11 +227,12 @@ func (s *scheduler) pause(point string) {
 	<-a.resume
 }
 
-// fail panics, because a bubble with a goroutine asleep for good cannot end.
+// fail ends the process, because a bubble with a goroutine asleep for good cannot end.
 func (s *scheduler) fail(why string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	panic(fmt.Sprintf("%s\nschedule:\n\t%s", why, strings.Join(s.trace[max(len(s.trace)-100, 0):], "\n\t")))
+	fmt.Printf("%s\nschedule:\n\t%s\n", why, strings.Join(s.trace[max(len(s.trace)-100, 0):], "\n\t"))
+	os.Exit(1)
 }
 
 func goroutineID() string {
