@@ -59,12 +59,6 @@ func (m *Marks) Has(index uint32) bool {
 	return m.leaves.At(index/slotsPerLeaf).Load()&(1<<(index%64)) != 0
 }
 
-// While returns the condition that a slot is still marked.
-func (m *Marks) While(index uint32) Pending {
-	bit := uint64(1) << (index % 64)
-	return Pending{Word: m.leaves.At(index / slotsPerLeaf), Mask: bit, Bits: bit}
-}
-
 // Drain unmarks every slot and visits it. It takes each leaf once, so it does
 // not chase slots that are marked again.
 func (m *Marks) Drain(visit func(index uint32)) {

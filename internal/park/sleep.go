@@ -22,12 +22,12 @@ func (s *Slot) Await(ctx context.Context, done func() bool) error {
 		if err := s.ended(ctx); err != nil {
 			return err
 		}
-		pause.At("slot.sleep.checked")
 		if !s.intact() {
 			return errs.Broken("a slot was overwritten while it had an owner")
 		}
 		how := s.howToSleep()
 		cancelled := s.watchContext(ctx, how == asThread)
+		pause.At("slot.sleep.checked")
 		s.cell.word.Or(uint64(how))
 		pause.At("slot.sleep.armed")
 		// A waker, a cancellation or a Close that came before the slot was
