@@ -40,16 +40,16 @@ func newPool(ctx context.Context, env *Env, instance Instance, traits Traits) (*
 		}
 	}
 	if env.Mode.Sleep == sema.Thread {
-		widenFutexHash(len(p.clients))
+		WidenFutexHash(len(p.clients))
 	}
 	p.launch(ctx)
 	return p, nil
 }
 
-// widenFutexHash keeps the modes with a thread for each client from being
+// WidenFutexHash keeps the modes with a thread for each client from being
 // slowed by Linux 6.17's small per-process table of private futexes, on which
 // the Go runtime parks idle threads.
-func widenFutexHash(threads int) {
+func WidenFutexHash(threads int) {
 	const prFutexHash, setSlots, getSlots = 78, 1, 2
 	slots, err := unix.PrctlRetInt(prFutexHash, getSlots, 0, 0, 0)
 	if err != nil || slots == 0 || slots >= threads {

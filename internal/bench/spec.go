@@ -87,6 +87,7 @@ func (s Spec) resultCase(backend string) result.Case {
 			WarmupSec:    s.Warmup.Seconds(),
 			FlushUS:      result.Micros(s.Flush),
 			HoldUS:       result.Micros(s.Hold),
+			Transactions: s.Transactions,
 			Rate:         s.Rate,
 			WAL:          s.WAL,
 			Standbys:     s.Standbys,

@@ -34,7 +34,18 @@ func (Slots) Size(spec bench.Spec) (int, error) {
 }
 
 // Open implements [Transport].
-func (Slots) Open(env *bench.Env) (Link, error) {
+func (s Slots) Open(env *bench.Env) (Link, error) { return s.OpenQueue(env) }
+
+// A QueueLink lets a peer queue and take commits exactly as [Slots] does, and
+// differ only in how it acknowledges them.
+type QueueLink interface {
+	Link
+	// Enqueue queues a client's commit, and wakes the leader if it is idle.
+	Enqueue(client uint32) error
+}
+
+// OpenQueue is Open for such a peer.
+func (Slots) OpenQueue(env *bench.Env) (QueueLink, error) {
 	spec := env.Spec
 	set, err := env.OpenSet(spec.Clients+1, bench.LeaderWakes)
 	if err != nil {
@@ -76,8 +87,11 @@ type slotLink struct {
 // Close leaves the slots to the set, which the runner closes.
 func (l *slotLink) Close() error { return nil }
 
-func (l *slotLink) wakeLeader() error {
-	if l.idle.CompareAndSwap(1, 0) {
+func (l *slotLink) Enqueue(client uint32) error {
+	// Push, then look at idle; the leader sets idle, then looks at the lanes.
+	// One of the two sees the other.
+	l.lane.push(client)
+	if l.idle.Load() != 0 && l.idle.CompareAndSwap(1, 0) {
 		return l.set.Post(*l.leaderID)
 	}
 	return nil
@@ -99,13 +113,8 @@ func (l *slotLink) Waiter(client int) (Waiter, error) {
 }
 
 func (w *slotWaiter) Commit(ctx context.Context) error {
-	// Push, then look at idle; the leader sets idle, then looks at the lanes.
-	// One of the two sees the other.
-	w.link.lane.push(w.client)
-	if w.link.idle.Load() != 0 {
-		if err := w.link.wakeLeader(); err != nil {
-			return err
-		}
+	if err := w.link.Enqueue(w.client); err != nil {
+		return err
 	}
 	return w.slot.Wait(ctx)
 }

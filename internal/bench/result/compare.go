@@ -58,13 +58,34 @@ func compare(r, baseline Result) (ratio, bool) {
 	if baseline.OpsPerSec <= 0 || slices.Min(theirs) <= 0 {
 		return ratio{}, false
 	}
+	compared := spread(ours, theirs)
+	compared.median = r.OpsPerSec / baseline.OpsPerSec
+	return compared, true
+}
+
+// spread returns all of a ratio but its median.
+func spread(ours, theirs []float64) ratio {
 	return ratio{
-		median:  r.OpsPerSec / baseline.OpsPerSec,
 		low:     slices.Min(ours) / slices.Max(theirs),
 		high:    slices.Max(ours) / slices.Min(theirs),
 		verdict: judge(ours, theirs),
-	}, true
+	}
 }
+
+// Compare divides the median of ours by that of theirs. It also describes the
+// ratio as the table does, with its spread and whether it is within noise. The
+// ratio is NaN if a side is empty, or one of theirs is not positive.
+func Compare(ours, theirs []float64) (float64, string) {
+	if len(ours) == 0 || len(theirs) == 0 || slices.Min(theirs) <= 0 {
+		return math.NaN(), "n/a"
+	}
+	r := spread(ours, theirs)
+	r.median = Median(ours) / Median(theirs)
+	return r.median, r.String()
+}
+
+// Median returns the middle of values, which must not be empty.
+func Median(values []float64) float64 { return median(slices.Clone(values)) }
 
 // judge tests at the 5% level. It uses benchstat's rank test where that can
 // reach the level, which takes four runs a side. With fewer it uses Welch's
