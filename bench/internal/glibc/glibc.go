@@ -1,0 +1,64 @@
+//go:build linux
+
+package glibc
+
+import (
+	"context"
+	_ "embed" // for source
+	"encoding/json"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/wakeup/wakeup/internal/bench"
+	"github.com/wakeup/wakeup/internal/bench/result"
+)
+
+//go:embed src/commit.c
+var source string
+
+// patience is how long past its window a run may last before it is a hang.
+const patience = 2 * time.Minute
+
+// A Program is the path of the compiled workload.
+type Program string
+
+// Build compiles the workload into dir.
+func Build(ctx context.Context, dir string) (Program, error) {
+	path := filepath.Join(dir, "glibc-commit")
+	cmd := exec.CommandContext(ctx, "cc", "-O2", "-Wall", "-Wextra", "-pthread", "-o", path, "-x", "c", "-", "-lm")
+	cmd.Stdin = strings.NewReader(source)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("compile the glibc peer: %w\n%s", err, out)
+	}
+	return Program(path), nil
+}
+
+// Run does one run. It counts neither syscalls, threads nor memory.
+func (p Program) Run(ctx context.Context, spec bench.Spec) (figures result.Figures, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, spec.Warmup+spec.Duration+patience,
+		fmt.Errorf("still running %v after its window", patience))
+	defer cancel()
+	ns := func(d time.Duration) string { return strconv.FormatInt(d.Nanoseconds(), 10) }
+	cmd := exec.CommandContext(ctx, string(p), strconv.Itoa(spec.Clients), strconv.Itoa(spec.Procs),
+		ns(spec.Flush), ns(spec.Warmup), ns(spec.Duration), fmt.Sprint(spec.Rate), spec.WAL)
+	var complaints strings.Builder
+	cmd.Stderr, cmd.SysProcAttr = &complaints, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+
+	runtime.LockOSThread() // the signal comes when the forking thread ends
+	defer runtime.UnlockOSThread()
+	out, err := cmd.Output()
+	if err != nil {
+		if ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		return figures, fmt.Errorf("%w: %s", err, strings.TrimSpace(complaints.String()))
+	}
+	err = json.Unmarshal(out, &figures)
+	return figures, err
+}

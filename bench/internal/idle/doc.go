@@ -1,0 +1,3 @@
+// Package idle measures the CPU that attached processes use while all their
+// waiters sleep. It needs Linux.
+package idle

@@ -1,0 +1,152 @@
+//go:build linux
+
+package idle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/wakeup/wakeup/sema"
+	"github.com/wakeup/wakeup/shm"
+)
+
+// The shape of a run.
+const (
+	Procs          = 8
+	WaitersPerProc = 512
+)
+
+const (
+	childEnv  = "WAKEUP_BENCH_IDLE"
+	segmentFD = 3
+	slots     = Procs * WaitersPerProc
+)
+
+// RunIfChild returns at once, unless [Measure] started this process. Then it
+// idles until its standard input ends, and exits.
+func RunIfChild() {
+	if os.Getenv(childEnv) == "" {
+		return
+	}
+	if err := attachAndSleep(); err != nil {
+		exit(err)
+	}
+	os.Exit(0)
+}
+
+func exit(err error) {
+	fmt.Fprintln(os.Stderr, "idle process:", err)
+	os.Exit(1)
+}
+
+func attachAndSleep() error {
+	seg, err := shm.Inherit(os.NewFile(segmentFD, "segment"))
+	if err != nil {
+		return err
+	}
+	set, err := sema.OpenSet(seg, "idle", sema.SetConfig{Slots: slots})
+	if err != nil {
+		return err
+	}
+	for range WaitersPerProc {
+		slot, err := set.Acquire(sema.Auto)
+		if err != nil {
+			return err
+		}
+		go func() { exit(errors.Join(errors.New("a waiter woke"), slot.Wait(context.Background()))) }()
+	}
+	fmt.Println()
+	_, err = io.Copy(io.Discard, os.Stdin)
+	return err
+}
+
+// Measure returns the share of a core that each process used during window.
+// The caller is not attached, so whoever watches for deaths is among them.
+func Measure(ctx context.Context, warmup, window time.Duration) (shares []float64, err error) {
+	const bookkeeping = 1 << 20
+	seg, err := shm.CreateAnonymous(sema.SetSize(slots) + bookkeeping)
+	if err != nil {
+		return nil, err
+	}
+	file, err := seg.File()
+	defer file.Close()
+	if err := errors.Join(err, seg.Close()); err != nil {
+		return nil, err
+	}
+	var pids []int
+	for range Procs {
+		pid, stop, startErr := start(file)
+		if startErr != nil {
+			return nil, startErr
+		}
+		defer func() { err = errors.Join(err, stop()) }()
+		pids = append(pids, pid)
+	}
+
+	before, err := cpuAfter(ctx, warmup, pids)
+	if err != nil {
+		return nil, err
+	}
+	began := time.Now()
+	after, err := cpuAfter(ctx, window, pids)
+	if err != nil {
+		return nil, err
+	}
+	for i := range pids {
+		shares = append(shares, float64(after[i]-before[i])/float64(time.Since(began)))
+	}
+	return shares, nil
+}
+
+// start returns once the child has attached.
+func start(segment *os.File) (pid int, stop func() error, err error) {
+	cmd := &exec.Cmd{
+		Path:       "/proc/self/exe",
+		Args:       []string{os.Args[0], "idle"},
+		Env:        append(os.Environ(), childEnv+"=1"),
+		Stderr:     os.Stderr,
+		ExtraFiles: []*os.File{segment},
+	}
+	stdin, err := cmd.StdinPipe()
+	if err != nil {
+		return 0, nil, err
+	}
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		return 0, nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		return 0, nil, err
+	}
+	stop = func() error { return errors.Join(stdin.Close(), cmd.Wait()) }
+	if _, err := stdout.Read(make([]byte, 1)); err != nil {
+		return 0, nil, errors.Join(fmt.Errorf("an idle process did not attach: %w", err), stop())
+	}
+	return cmd.Process.Pid, stop, nil
+}
+
+// cpuAfter lets d pass, and returns the CPU time of each process.
+func cpuAfter(ctx context.Context, d time.Duration, pids []int) ([]time.Duration, error) {
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-time.After(d):
+	}
+	used := make([]time.Duration, len(pids))
+	for i, pid := range pids {
+		const cpuClockSched = 2 // the encoding is clock_getcpuclockid(3)'s
+		var ts unix.Timespec
+		if err := unix.ClockGettime(int32(^pid<<3|cpuClockSched), &ts); err != nil {
+			return nil, fmt.Errorf("CPU clock of process %d: %w", pid, err)
+		}
+		used[i] = time.Duration(ts.Nano())
+	}
+	return used, nil
+}

@@ -1,0 +1,158 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/wakeup/wakeup/bench/internal/glibc"
+	"github.com/wakeup/wakeup/internal/bench"
+	"github.com/wakeup/wakeup/internal/bench/result"
+)
+
+const (
+	ms       = time.Millisecond
+	flush    = 110 * time.Microsecond
+	workers  = 8
+	crowd    = 4096
+	patience = time.Minute
+)
+
+// A lab runs contenders, at full size or for a smoke run.
+type lab struct {
+	options
+	scratch string        // a directory for what is compiled
+	glibc   glibc.Program // once it is
+}
+
+// size shrinks a count of clients, processes or slots for a smoke run.
+func (l *lab) size(n int) int {
+	const shrink = 80
+	if l.quick {
+		return (n + shrink - 1) / shrink
+	}
+	return n
+}
+
+// span shrinks a duration for a smoke run.
+func (l *lab) span(d time.Duration) time.Duration {
+	if l.quick {
+		return d / 5
+	}
+	return d
+}
+
+// A contender is one case, which can be run any number of times.
+type contender struct {
+	name string
+	run  func(context.Context) (sample, error)
+}
+
+func (c contender) called(name string) contender {
+	c.name = name
+	return c
+}
+
+// interleave has the contenders take turns, in reverse order every other round,
+// so that a change in the machine's speed touches them all alike.
+func (l *lab) interleave(ctx context.Context, runs int, contenders ...contender) ([]series, error) {
+	if l.quick {
+		runs = 1
+	}
+	all := make([]series, len(contenders))
+	for round := range cmp.Or(l.runs, runs) {
+		order := slices.All(contenders)
+		if round%2 == 1 {
+			order = slices.Backward(contenders)
+		}
+		for i, c := range order {
+			got, err := c.run(ctx)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", c.name, err)
+			}
+			all[i] = series{c.name, append(all[i].runs, got)}
+		}
+	}
+	return all, nil
+}
+
+// spec describes a closed loop of clients in the usual number of workers.
+func (l *lab) spec(clients int, window time.Duration) bench.Spec {
+	return bench.Spec{Clients: l.size(clients), Procs: min(workers, l.size(clients)), Settings: bench.Settings{
+		Duration: l.span(window), Warmup: l.span(min(window/4, 200*ms)), Watchdog: patience,
+	}}
+}
+
+func code(name string) string { return "`" + name + "`" }
+
+// inModes returns a contender for each mode.
+func inModes(w bench.Workload, spec bench.Spec, modes ...string) []contender {
+	contenders := make([]contender, len(modes))
+	for i, mode := range modes {
+		contenders[i] = inMode(w, spec, mode)
+	}
+	return contenders
+}
+
+func inMode(w bench.Workload, spec bench.Spec, mode string) contender {
+	spec.Mode = mode
+	return contender{code(mode), func(ctx context.Context) (sample, error) { return runOnce(ctx, w, spec, nil) }}
+}
+
+// inVariants returns a contender for each variant of one mode.
+func inVariants(w bench.Workload, spec bench.Spec, mode string, variants ...string) []contender {
+	contenders := make([]contender, len(variants))
+	for i, variant := range variants {
+		spec.Variant = variant
+		contenders[i] = inMode(w, spec, mode).called(code(variant))
+	}
+	return contenders
+}
+
+// runOnce goes through wakebench's runner. metrics may be nil.
+func runOnce(ctx context.Context, w bench.Workload, spec bench.Spec, metrics *bench.MetricsServer) (sample, error) {
+	plan, err := bench.NewPlan(w, bench.Options{
+		Modes: []string{spec.Mode}, Variants: []string{spec.Variant},
+		Clients: []int{spec.Clients}, Procs: []int{spec.Procs}, MaxSenders: []int{spec.MaxSenders},
+		Runs: 1, Settings: spec.Settings,
+	})
+	if err != nil {
+		return sample{}, err
+	}
+	file := new(result.File)
+	if err := plan.Run(ctx, bench.Outputs{Results: file, Progress: io.Discard, Metrics: metrics}); err != nil {
+		return sample{}, err
+	}
+	return sample{Case: file.Results[0].Case, Figures: file.Results[0].Figures}, nil
+}
+
+// glibcThreads runs the clients as threads of the spec's workers.
+func (l *lab) glibcThreads(spec bench.Spec) contender {
+	return contender{"glibc, threads", func(ctx context.Context) (s sample, err error) {
+		if l.glibc == "" {
+			if l.glibc, err = glibc.Build(ctx, l.scratch); err != nil {
+				return s, err
+			}
+		}
+		s.Figures, err = l.glibc.Run(ctx, spec)
+		return s, err
+	}}
+}
+
+// glibcProcesses gives each client a process.
+func (l *lab) glibcProcesses(spec bench.Spec) contender {
+	spec.Procs = spec.Clients
+	return l.glibcThreads(spec).called("glibc, processes")
+}
+
+func counted(n int, thing string) string {
+	if n != 1 {
+		thing += "s"
+	}
+	return result.FormatCount(n) + " " + thing
+}
