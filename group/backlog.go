@@ -54,6 +54,7 @@ func (c *core[T]) collect() {
 func (c *core[T]) take(a arrival) {
 	pause.At("group.collect.next")
 	if e, st := c.queuedAs(a); e.move(st, taken) {
+		pause.At("group.collect.taken")
 		c.set.SyncRace()
 		c.members = append(c.members, a.index())
 		c.batch = append(c.batch, *c.items.At(a.index()))

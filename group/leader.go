@@ -30,6 +30,7 @@ func (c *core[T]) seizeLead() bool {
 // cap the batch may not reach the caller's own entry. If it fails, it has
 // withdrawn that entry.
 func (c *core[T]) tryLead(ctx context.Context, s *park.Slot, own *entry) error {
+	pause.At("group.lead.entered")
 	if !c.seizeLead() {
 		return nil
 	}

@@ -3,9 +3,6 @@
 package hostile
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"io/fs"
 	"math/rand/v2"
 	"os"
@@ -21,9 +18,7 @@ import (
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/peertest"
 	"github.com/wakeup/wakeup/internal/soak"
-	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
-	"github.com/wakeup/wakeup/syncrep"
 )
 
 const pointVariable = "WAKEUP_DIE_AT"
@@ -96,7 +91,7 @@ func TestKillAtEveryPoint(t *testing.T) {
 	check(t, s.Kill(victim))
 	for i, point := range points {
 		if strings.HasPrefix(point, "queue.close.") || testing.Short() && i%16 != 1 {
-			continue // the soak never closes its queue; see TestKillWhileClosing
+			continue // the soak never closes its queue; see TestKillTheOnlyWaker
 		}
 		if !t.Run(point, func(t *testing.T) { killAt(t, s, point) }) {
 			return
@@ -142,34 +137,5 @@ func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-func openQueue(seg *shm.Segment) *syncrep.Queue {
-	return must(syncrep.OpenQueue(must(sema.OpenSet(seg, "set", sema.SetConfig{Slots: 4})), "queue"))
-}
-
-var closer = peertest.Register("closer", func(seg *shm.Segment, args []string) error {
-	q := openQueue(seg)
-	dieAt(args[0])
-	q.Close(errors.New("the log is full"))
-	return fmt.Errorf("never reached %s", args[0])
-})
-
-func TestKillWhileClosing(t *testing.T) {
-	for _, point := range allPoints(t) {
-		if !strings.HasPrefix(point, "queue.close.") {
-			continue
-		}
-		t.Run(point, func(t *testing.T) {
-			ctx, cancel := context.WithTimeout(t.Context(), peertest.Patience)
-			defer cancel()
-			seg := peertest.Segment(t, sema.SetSize(4)+syncrep.QueueSize(4))
-			ticket := must(openQueue(seg).Enqueue(ctx, 1))
-			peertest.Start(t, seg, closer, point)
-			if err := ticket.Wait(ctx); !errors.Is(err, syncrep.ErrClosed) {
-				t.Fatalf("Wait returned %v, want ErrClosed", err)
-			}
-		})
 	}
 }

@@ -101,6 +101,13 @@ func TestExploreLock(t *testing.T) {
 			w.party("writer", g.writer(forever, 1))
 			w.party("reader 2", g.reader(forever))
 		}},
+		{"a reader slips in as the last one leaves", "lock.write.drain lock.read.left", func(w *world) {
+			g := newGuarded(w)
+			w.ok(g.RLock(forever, (*park.Slot)(slot(g.set)), 0))
+			w.party("leaving reader", g.RUnlock)
+			w.party("writer", g.writer(forever, 1))
+			w.party("late reader", g.reader(forever))
+		}},
 		{"a reader and a try", points, func(w *world) {
 			g := newGuarded(w)
 			w.party("reader", g.reader(forever))

@@ -105,6 +105,19 @@ func TestExploreQueue(t *testing.T) {
 			})
 			w.party("advancer", func() { w.ok(q.Advance(1)); w.ok(q.Advance(3)) })
 		}},
+		{"cancel while the lock is busy", "queue.enqueue.published queue.cancel.", func(w *world) {
+			set := w.localSet()
+			q := must(syncrep.OpenQueue(set, ""))
+			own := q.With(slot(set))
+			ticket := must(own.Enqueue(forever, 1))
+			w.party("patient", waiter(forever, w, q, 2))
+			w.party("waiter", func() {
+				ticket.Cancel()
+				ticket = must(own.Enqueue(forever, 3))
+				w.ok(q.Advance(3))
+				w.ok(ticket.Wait(forever))
+			})
+		}},
 		{"close", queuePoints, func(w *world) {
 			q := syncrep.NewQueue()
 			w.party("waiter", waiter(forever, w, q, 1, syncrep.ErrClosed))

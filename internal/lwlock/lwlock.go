@@ -224,6 +224,7 @@ func (l *Lock) awaitTurn(ctx context.Context, s *park.Slot) (slept bool, err err
 			c := l.load()
 			return c == 0 || c == reservation(index) || !queue.Has(index)
 		})
+		pause.At("lock.write.stirred")
 		queue.Remove(index)
 		pause.At("lock.write.woken")
 		switch taken := l.take(index); {

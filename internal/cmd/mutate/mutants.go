@@ -104,9 +104,9 @@ var mutants = []mutant{
 	{"primary: a leaving standby has the positions recomputed", "syncrep/standby.go", explore("Primary"),
 		edit("disconnected\")\n\t\ts.primary.lock.Defer(lwlock.Routine)\n", "disconnected\")\n")},
 
-	{"recovery: pay the wakes that are owed", "internal/park/recover.go", kill("slot.nudge.rung|slot.post.published"),
+	{"recovery: pay the wakes that are owed", "internal/park/recover.go", "./internal/hostile KillTheOnlyWaker",
 		edit("\t\t\twakes.get().owe(set, i, c, w)\n", "")},
-	{"recovery: nudge every sleeper", "internal/park/recover.go", kill("slot.nudge.entered"),
+	{"recovery: nudge every sleeper", "internal/park/recover.go", "./internal/hostile KillTheOnlyWaker",
 		edit("\t\t} else {\n\t\t\twakes.Nudge(set, i)\n", "")},
 	{"recovery: strike out a dead reader", "internal/lwlock/work.go", kill("lock.read.leaving"),
 		edit("\t\t\tl.rows[i].CompareAndSwap(row, 0)\n", "")},
@@ -114,7 +114,7 @@ var mutants = []mutant{
 		edit("\t\tc.succeedTheDead()\n", "")},
 	{"recovery: rebuild a half-changed queue", "syncrep/queues.go", kill("queue.release.unlinked"),
 		edit("\t\t\tq.rebuild()\n", "")},
-	{"recovery: wake a semaphore's sleepers", "sema/semaphore.go", "./sema Kill",
+	{"recovery: wake a semaphore's sleepers", "sema/semaphore.go", "./internal/hostile KillTheOnlyWaker",
 		edit("\tseg.OnDeparture(s.rouse)", "\t")},
 }
 
