@@ -41,7 +41,7 @@ func measureBackend(ctx context.Context, l *lab, s *sheet) error {
 				return runFlush(ctx, tests, size, kind, l.span(max(40*ms, time.Duration(size)*50*time.Microsecond)))
 			}}
 		}
-		all, err := l.interleave(ctx, 9, by(wake.Futex), by(wake.Ring), by(wake.Auto))
+		all, err := l.interleave(ctx, 7, by(wake.Futex), by(wake.Ring), by(wake.Auto))
 		if err != nil {
 			return err
 		}

@@ -78,7 +78,7 @@ func measureClients(ctx context.Context, l *lab, s *sheet) error {
 	var swept []series
 	for _, clients := range []int{1, 8, 64, 256, 1024, crowd} {
 		spec := l.commitSpec(clients, 350*ms)
-		all, err := l.interleave(ctx, 5, inModes(commitWorkload, spec, fourModes...)...)
+		all, err := l.interleave(ctx, 4, inModes(commitWorkload, spec, fourModes...)...)
 		if err != nil {
 			return err
 		}
@@ -103,7 +103,7 @@ func measureRate(ctx context.Context, l *lab, s *sheet) error {
 		return err
 	}
 	spec.Rate = capacity[0].median(commits) / 2
-	all, err := l.interleave(ctx, 5, append(inModes(commitWorkload, spec, fourModes...),
+	all, err := l.interleave(ctx, 4, append(inModes(commitWorkload, spec, fourModes...),
 		l.glibcThreads(spec), byPeer(spec, socket))...)
 	if err != nil {
 		return err

@@ -51,6 +51,7 @@ func TestEverySectionRunsAndQuickWritesNothing(t *testing.T) {
 	}
 	testenv.Ring(t)
 	testenv.Program(t, "cc")
+	t.Setenv("GORACE", "atexit_sleep_ms=0") // or each run's children would linger for a second
 	before := read(t, realPage)
 	page := writePage(t, before)
 	for _, s := range sections {

@@ -24,7 +24,7 @@ var (
 func measureGroupClear(ctx context.Context, l *lab, s *sheet) error {
 	for _, clients := range []int{1000, crowd} {
 		for _, hold := range []time.Duration{0, flush} {
-			spec := l.spec(clients, 500*ms)
+			spec := l.spec(clients, 400*ms)
 			spec.Hold = hold
 			all, err := l.interleave(ctx, 4, inModes(groupClearWorkload, spec, fourModes...)...)
 			if err != nil {
@@ -81,7 +81,7 @@ func measureSyncRep(ctx context.Context, l *lab, s *sheet) error {
 			if clients == dissected {
 				variants = append(variants, "wake-after-unlock", "compute-before-lock", "release-per-drain", "watermark")
 			}
-			spec := l.syncRepSpec(clients, 400*ms)
+			spec := l.syncRepSpec(clients, 300*ms)
 			all, err := l.interleave(ctx, 7, inVariants(syncRepWorkload, spec, mode, variants...)...)
 			if err != nil {
 				return err

@@ -76,8 +76,11 @@ func Measure(ctx context.Context, warmup, window time.Duration) (shares []float6
 		return nil, err
 	}
 	file, err := seg.File()
+	if err != nil {
+		return nil, errors.Join(err, seg.Close())
+	}
 	defer file.Close()
-	if err := errors.Join(err, seg.Close()); err != nil {
+	if err := seg.Close(); err != nil {
 		return nil, err
 	}
 	var pids []int
