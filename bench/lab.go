@@ -83,9 +83,13 @@ func (l *lab) interleave(ctx context.Context, runs int, contenders ...contender)
 
 // spec describes a closed loop of clients in the usual number of workers.
 func (l *lab) spec(clients int, window time.Duration) bench.Spec {
-	return bench.Spec{Clients: l.size(clients), Procs: min(workers, l.size(clients)), Settings: bench.Settings{
+	spec := bench.Spec{Clients: l.size(clients), Procs: min(workers, l.size(clients)), Settings: bench.Settings{
 		Duration: l.span(window), Warmup: l.span(min(window/4, 200*ms)), Watchdog: patience,
 	}}
+	if l.quick {
+		spec.Transactions = 100 // on a slow machine, a brief window could be empty
+	}
+	return spec
 }
 
 func code(name string) string { return "`" + name + "`" }

@@ -268,6 +268,12 @@ static struct usage usage_of(pid_t pid) {
 	return (struct usage){now(), read_clock(clock)};
 }
 
+static int any_measured(void) {
+	for (int i = 0; i < nclients; i++)
+		if (clients[i].measured > 0) return 1;
+	return 0;
+}
+
 static void lay_out(void) {
 	run = shared(sizeof *run);
 	clients = shared(nclients * sizeof *clients);
@@ -293,7 +299,6 @@ static void report(double seconds, double busy_cores) {
 		measured += clients[i].measured;
 	}
 	check(completed == run->commits, "the leader flushed more or fewer commits than clients completed");
-	check(measured > 0, "no commit completed in the window");
 	double groups = fmax(run->window_groups, 1), commits = fmax(run->window_commits, 1);
 	printf("{\"ops_per_sec\": %f, \"started\": %lu, \"completed\": %lu, ", measured / seconds, run->commits, completed);
 	print_latency("latency_us", run->latency);
@@ -325,6 +330,7 @@ int main(int argc, char **argv) {
 	int64_t began = now();
 	run->phase = MEASURE;
 	sleep_ns(atoll(argv[5]));
+	for (; !any_measured(); sleep_ns(POLL_NS)) reap(WNOHANG);
 	run->phase = COOLDOWN;
 	double seconds = (now() - began) / 1e9, busy_cores = 0;
 	for (int i = 0; i <= nprocs; i++) {
