@@ -6,8 +6,13 @@ func SuspendWatch(s *Segment) (resume func()) {
 	return s.recoverMu.Unlock
 }
 
-// Sweeps returns the watcher's heartbeat.
-func Sweeps(s *Segment) uint64 { return s.head.sweeps.Load() }
+// LastSweep returns a value that changes as each sweep ends, or 0 during one.
+func LastSweep(s *Segment) int64 {
+	if stamp := s.head.patrol.Load(); stamp&unfinished == 0 {
+		return stamp
+	}
+	return 0
+}
 
 // Tables returns the header's bytes after the identity.
 func Tables(s *Segment) []byte { return s.mem[cacheLine:headerSize] }

@@ -32,7 +32,7 @@ type header struct {
 	_ [cacheLine - 24]byte
 
 	deaths atomic.Uint64 // attachments that ended without Close
-	sweeps atomic.Uint64 // the watcher's heartbeat
+	patrol atomic.Int64  // when the latest sweep began, in Unix nanoseconds; odd until it ends
 	_      [cacheLine - 16]byte
 
 	processes [MaxProcesses]atomic.Uint64 // the low half is the latest Process at each index

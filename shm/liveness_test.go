@@ -34,8 +34,10 @@ func startWatcher(t *testing.T, seg *shm.Segment) (child *peertest.Child, p shm.
 
 func awaitSweeps(t *testing.T, seg *shm.Segment, n uint64) {
 	t.Helper()
-	goal := shm.Sweeps(seg) + n
-	until(t, "the watcher sweeps", func() bool { return shm.Sweeps(seg) >= goal })
+	for range n {
+		last := shm.LastSweep(seg)
+		until(t, "the watcher sweeps", func() bool { now := shm.LastSweep(seg); return now != 0 && now != last })
+	}
 }
 
 // toldOfEnd returns whether OnDeparture has run, in any of segs, with p gone.

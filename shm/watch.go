@@ -1,13 +1,14 @@
 package shm
 
-// Nothing announces a released file lock, so one attachment, the watcher,
-// polls them all and raises a heartbeat. The others only read memory. One that
-// finds the heartbeat unchanged since its last tick becomes the watcher; of two
-// watchers, the first to see the other's beat stands down.
+// Nothing announces a released file lock, so someone must poll. Every
+// attachment wakes once a period. If no sweep of the locks is fresh, it elects
+// itself the watcher and makes one; either way it then looks for departures. No
+// process is relied on, so any number may be dead or stopped.
 //
-// A death is thus acted on everywhere within three ticks, even if it was the
-// watcher that died or the watcher is stopped. This is the library's only
-// timer, and it wakes nobody unless an attachment has ended.
+// A death is thus acted on everywhere within period + fresh, and one fresh more
+// if a watcher fails mid-sweep. The period is as long as that allows, because
+// waking an idle Go process is dear. This is the library's only timer, and it
+// wakes no waiter unless an attachment has ended.
 
 import (
 	"slices"
@@ -15,29 +16,47 @@ import (
 	"time"
 )
 
-const tick = 200 * time.Millisecond
+const (
+	period = 600 * time.Millisecond
+	fresh  = 100 * time.Millisecond
+
+	unfinished = 1 // in header.patrol
+)
 
 func (s *Segment) watch() {
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
-	beat := s.head.sweeps.Load()
+	timer := time.NewTimer(period)
+	defer timer.Stop()
 	for {
 		select {
 		case <-s.stopWatch:
 			return
-		case <-ticker.C:
+		case <-timer.C:
 		}
-		// Beat before sweeping, or one slow sweep would set everyone sweeping.
-		if s.head.sweeps.CompareAndSwap(beat, beat+1) {
-			s.sweep()
-			beat++
+		if s.patrol() {
+			timer.Reset(period)
 		} else {
-			beat = s.head.sweeps.Load()
+			timer.Reset(fresh)
 		}
 		s.recoverMu.Lock()
 		s.announce()
 		s.recoverMu.Unlock()
 	}
+}
+
+// patrol sweeps if that is due. It reports false if another's sweep is under way.
+func (s *Segment) patrol() bool {
+	// The wall clock is the one that all containers share. A step costs a sweep.
+	last, now := s.head.patrol.Load(), time.Now().UnixNano()
+	if age := time.Duration(now - last); age > -time.Millisecond && age < fresh {
+		return last&unfinished == 0
+	}
+	// Stamp before sweeping, or one slow sweep would set everyone sweeping.
+	if !s.head.patrol.CompareAndSwap(last, now|unfinished) {
+		return false
+	}
+	s.sweep()
+	s.head.patrol.CompareAndSwap(now|unfinished, now&^unfinished)
+	return true
 }
 
 // Recover looks for dead processes now, and returns once this attachment has
