@@ -34,6 +34,8 @@ func (l Level) String() string {
 	return [...]string{"write", "flush", "apply"}[l]
 }
 
+func (l Level) unknown() error { return notConfirmed(fmt.Errorf("unknown %v", l)) }
+
 const (
 	// MaxStandbys is the most standbys that can be connected to a Primary, and
 	// the most names that its Config can list.
@@ -147,18 +149,17 @@ func (p *Primary) With(slot *sema.Slot) *Primary {
 // is emptied. Call it after the commit is durable locally. Any error, the end
 // of ctx included, matches [ErrNotConfirmed].
 func (p *Primary) Wait(ctx context.Context, level Level, pos Position) error {
-	ticket, err := p.Enqueue(ctx, level, pos)
-	if err != nil {
-		return err
+	if level >= levelCount {
+		return level.unknown()
 	}
-	return ticket.Wait(ctx)
+	return notConfirmed(p.core.wait(ctx, p.slot, level, pos))
 }
 
 // Enqueue is the first half of Wait, for a caller that has other work to do or
 // wants to select. ctx covers only the short wait for the queue's lock.
 func (p *Primary) Enqueue(ctx context.Context, level Level, pos Position) (Ticket, error) {
 	if level >= levelCount {
-		return Ticket{}, notConfirmed(fmt.Errorf("unknown %v", level))
+		return Ticket{}, level.unknown()
 	}
 	ticket, err := p.core.enqueue(ctx, p.slot, level, pos)
 	ticket.primary = true

@@ -58,11 +58,7 @@ func (q *Queue) With(slot *sema.Slot) *Queue {
 // Wait sleeps until the queue has reached pos, or ctx ends. If pos has been
 // reached already it returns nil, even after Close or under a dead context.
 func (q *Queue) Wait(ctx context.Context, pos Position) error {
-	ticket, err := q.Enqueue(ctx, pos)
-	if err != nil {
-		return err
-	}
-	return ticket.Wait(ctx)
+	return q.queues.wait(ctx, q.slot, 0, pos)
 }
 
 // Enqueue is the first half of Wait, for a caller that has other work to do or

@@ -55,11 +55,9 @@ const (
 )
 
 type queuesState struct {
-	closure  atomic.Uint32
-	waived   atomic.Bool // nobody need wait: a Primary has no synchronous standbys
-	_        [56]byte
-	arrivals uint64 // guarded by the lock
-	cause    relay.Record
+	closure atomic.Uint32
+	waived  atomic.Bool // nobody need wait: a Primary has no synchronous standbys
+	cause   relay.Record
 }
 
 type hitCount struct {
@@ -115,49 +113,79 @@ func (q *queues) start(region *park.Region, refresh func(lwlock.Work)) {
 	})
 }
 
+// wait is enqueue and Ticket.Wait in one, without the cost of a ticket.
+func (q *queues) wait(ctx context.Context, bound *park.Slot, level Level, pos Position) error {
+	s, err := q.begin(ctx, bound, level, pos)
+	if s == nil {
+		return err
+	}
+	defer s.End()
+	e, err := q.join(ctx, s, level, pos)
+	if e == nil {
+		return err
+	}
+	return q.verdict(e, s.Await(ctx, func() bool { return !isWaiting(e.status.Load()) }))
+}
+
 // enqueue starts a wait. It returns the zero Ticket if none is needed.
 func (q *queues) enqueue(ctx context.Context, bound *park.Slot, level Level, pos Position) (Ticket, error) {
+	s, err := q.begin(ctx, bound, level, pos)
+	if s == nil {
+		return Ticket{}, err
+	}
+	defer s.End()
+	e, err := q.join(ctx, s, level, pos)
+	if e == nil {
+		return Ticket{}, err
+	}
+	pending := park.Pending{Word: &e.status, Mask: ^uint64(0), Bits: waitStatus(s.ID(), level)}
+	return Ticket{queues: q, ticket: s.Prepare(pending)}, nil
+}
+
+// begin returns the slot to wait on, or nil if the wait is already over.
+func (q *queues) begin(ctx context.Context, bound *park.Slot, level Level, pos Position) (*park.Slot, error) {
 	w := &q.levels[level]
 	if q.watermark && w.reached(pos) {
 		q.hits[q.set.Self().Index()].Add(1)
 		q.set.SyncRace()
-		return Ticket{}, nil
+		return nil, nil
 	}
 	if q.state.waived.Load() {
-		return Ticket{}, nil
+		return nil, nil
 	}
-	if err := cmp.Or(q.refusal(), ctx.Err()); err != nil && !w.reached(pos) {
-		return Ticket{}, err
+	if (q.state.closure.Load() != open || ctx.Err() != nil) && !w.reached(pos) {
+		if err := cmp.Or(q.refusal(), ctx.Err()); err != nil {
+			return nil, err
+		}
 	}
 	pause.At("queue.enqueue.unreached")
-	s, err := q.set.Begin(bound)
-	if err != nil {
-		return Ticket{}, err
-	}
-	defer s.End()
+	return q.set.Begin(bound)
+}
+
+// join returns the slot's entry, waiting, or nil if the wait is already over.
+func (q *queues) join(ctx context.Context, s *park.Slot, level Level, pos Position) (*entry, error) {
 	if err := s.CheckUnprepared(); err != nil {
-		return Ticket{}, err
+		return nil, err
 	}
+	w, e := &q.levels[level], q.entries.At(s.Index())
 	if err := q.lock.Lock(ctx, s, waiterClass); err != nil {
-		return Ticket{}, err
+		return nil, err
 	}
 	defer q.unlock()
 	// A release, a waiver or a close since the first look has not seen this waiter.
 	if w.reached(pos) || q.state.waived.Load() {
-		return Ticket{}, nil
+		return nil, nil
 	}
 	if err := q.refusal(); err != nil {
-		return Ticket{}, err
+		return nil, err
 	}
-
-	e, status := q.entries.At(s.Index()), waitStatus(s.ID(), level)
 	q.unlink(e) // the slot's last wait may have been cancelled, or its owner killed
-	q.state.arrivals++
-	e.position, e.arrival, e.level = pos, q.state.arrivals, uint32(level)
-	e.status.Store(status)
+	w.arrivals++
+	e.position, e.arrival, e.level = pos, w.arrivals, uint32(level)
+	e.status.Store(waitStatus(s.ID(), level))
 	pause.At("queue.enqueue.published")
 	w.insert(link(s.Index() + 1))
-	return Ticket{queues: q, ticket: s.Prepare(park.Pending{Word: &e.status, Mask: ^uint64(0), Bits: status})}, nil
+	return e, nil
 }
 
 func (q *queues) unlink(e *entry) {

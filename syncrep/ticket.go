@@ -47,11 +47,14 @@ func (t Ticket) Cancel() {
 	}
 }
 
-// finish returns the entry's verdict or, if there is none yet, withdraws it and
-// returns cause.
 func (q *queues) finish(s *park.Slot, cause error) error {
 	s.Finish()
-	e := q.entries.At(s.Index())
+	return q.verdict(q.entries.At(s.Index()), cause)
+}
+
+// verdict returns the entry's verdict or, if there is none yet, withdraws it
+// and returns cause.
+func (q *queues) verdict(e *entry, cause error) error {
 	status := e.status.Load()
 	if isWaiting(status) {
 		pause.At("queue.cancel.entered")

@@ -44,6 +44,7 @@ type waitlistState struct {
 	_          [56]byte
 	head, tail link
 	heapLen    uint32
+	arrivals   uint64
 }
 
 type waitlist struct {

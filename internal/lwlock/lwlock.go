@@ -80,11 +80,13 @@ type state struct {
 	drainingFrom atomic.Int64 // Unix nanoseconds
 	nextWriter   atomic.Uint32
 	nextStarving atomic.Uint32
+	// Exclusive acquisitions are counted here, on the line that they own anyway.
+	acquired [2]atomic.Uint64
 }
 
 type counts struct {
-	acquired, blocked [2]atomic.Uint64
-	_                 [32]byte
+	shared, blocked [2]atomic.Uint64
+	_               [32]byte
 }
 
 // A Lock is one process's handle on a lock.
@@ -183,7 +185,8 @@ func (l *Lock) tryAcquire() bool {
 }
 
 func (l *Lock) entered(class Class, slept bool) {
-	l.count(class, slept)
+	l.state.acquired[class].Add(1)
+	l.countBlock(class, slept)
 	l.set.SyncRace()
 	if l.state.work.Load() != 0 {
 		var wakes park.Wakes
@@ -192,8 +195,7 @@ func (l *Lock) entered(class Class, slept bool) {
 	}
 }
 
-func (l *Lock) count(class Class, slept bool) {
-	l.ownCounts.acquired[class].Add(1)
+func (l *Lock) countBlock(class Class, slept bool) {
 	if slept {
 		l.ownCounts.blocked[class].Add(1)
 	}
@@ -303,10 +305,10 @@ func (l *Lock) wakeAll(queue *park.Marks, wakes *park.Wakes) {
 
 // Figures sums one class's counts over all processes.
 func (l *Lock) Figures(class Class, name string) observe.Lock {
-	figures := observe.Lock{Name: name}
+	figures := observe.Lock{Name: name, Acquired: l.state.acquired[class].Load()}
 	for i := range l.counts {
 		figures.Blocked += l.counts[i].blocked[class].Load()
-		figures.Acquired += l.counts[i].acquired[class].Load()
+		figures.Acquired += l.counts[i].shared[class].Load()
 	}
 	return figures
 }

@@ -54,7 +54,8 @@ func (l *Lock) RLock(ctx context.Context, s *park.Slot, class Class) (err error)
 			}
 		}
 		if l.state.work.Load() == 0 {
-			l.count(class, slept)
+			l.ownCounts.shared[class].Add(1)
+			l.countBlock(class, slept)
 			l.set.SyncRace()
 			return nil
 		}

@@ -15,7 +15,7 @@ import (
 type watch struct {
 	done       <-chan struct{} // of the context last slept under
 	streak     uint8           // sleeps in a row under it
-	unregister func() bool     // nil if not registered
+	unregister func() bool
 	cleanup    runtime.Cleanup
 }
 
@@ -25,17 +25,18 @@ const streakToRegister = 8
 // ctx never ends or will interrupt the slot.
 func (s *Slot) watchContext(ctx context.Context, must bool) <-chan struct{} {
 	w, done := &s.watch, ctx.Done()
-	if done == nil || done == w.done && w.unregister != nil {
+	if done == nil || done == s.watched {
 		return nil
 	}
 	if done != w.done {
-		w.stop()
+		s.stopWatching()
 		w.done, w.streak = done, 0
 	}
 	if w.streak++; w.streak < streakToRegister && !must {
 		return done
 	}
 	s.register(ctx)
+	s.watched = done
 	return nil
 }
 
@@ -51,8 +52,9 @@ func (s *Slot) register(ctx context.Context) {
 	s.watch.cleanup = runtime.AddCleanup(s, func(unregister func() bool) { unregister() }, s.watch.unregister)
 }
 
-func (w *watch) stop() {
-	if w.unregister != nil {
+func (s *Slot) stopWatching() {
+	if w := &s.watch; s.watched != nil {
+		s.watched = nil
 		w.cleanup.Stop()
 		w.unregister()
 		w.unregister = nil

@@ -11,7 +11,6 @@ package park
 import (
 	"math/bits"
 	"runtime"
-	"slices"
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/futex"
@@ -96,10 +95,10 @@ func (set *Set) stopPump() {
 
 func (set *Set) runPump() {
 	bell := set.doorbell()
-	var rungSlots []uint64
+	var rungSlots, scratch []uint64
 	for !set.Closed() {
 		if rungSlots = set.takeRung(bell, rungSlots[:0]); len(rungSlots) != 0 {
-			slices.Sort(rungSlots)
+			rungSlots, scratch = sortByOrder(rungSlots, scratch)
 			for _, key := range rungSlots {
 				if s := set.slots.At(uint32(key)).Load(); s != nil {
 					s.deliver()

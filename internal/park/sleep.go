@@ -37,7 +37,11 @@ func (s *Slot) Await(ctx context.Context, done func() bool) error {
 			continue
 		}
 		pause.At("slot.sleep.rechecked")
-		if err := s.sleep(how, cancelled); err != nil {
+		s.sleeps++
+		if how == asGoroutine && cancelled == nil && !s.timed() {
+			<-s.wake // the usual case, kept off a deeper frame: the stack is cold on waking
+			s.disarm()
+		} else if err := s.sleep(how, cancelled); err != nil {
 			return err
 		}
 	}
@@ -73,10 +77,12 @@ func (s *Slot) howToSleep() word {
 	return asGoroutine
 }
 
+func (s *Slot) timed() bool { return (uint32(s.sleeps)+s.Index())%sampleEvery == 0 && s.set.timing() }
+
 // sleep returns with the slot disarmed, perhaps for no reason.
 func (s *Slot) sleep(how word, cancelled <-chan struct{}) (err error) {
 	var start time.Duration
-	if s.sleeps++; (uint32(s.sleeps)+s.Index())%sampleEvery == 0 && s.set.timing() {
+	if s.timed() {
 		start = sinceStart()
 	}
 	switch {

@@ -26,22 +26,25 @@ const (
 
 // A Slot is the owner's side of a cell. One goroutine uses it at a time.
 type Slot struct {
-	// Wakers read these.
-	id   atomic.Uint64 // an ID; a lent Slot's changes from one loan to the next
-	wake chan struct{} // ends a sleep as a goroutine; a stale value is harmless
-	set  *Set
-
+	// A wait and its wake touch only this cache line. With thousands of
+	// waiters, misses are most of their cost.
+	id       atomic.Uint64 // an ID; a lent Slot's changes from one loan to the next
+	wake     chan struct{} // ends a sleep as a goroutine; a stale value is harmless
+	set      *Set
+	cell     *cell
 	calls    atomic.Int32 // calls under way, which Close waits for
 	onLoan   atomic.Bool
 	released atomic.Bool
 	inKernel atomic.Bool // the owner sleeps as a thread
+	// From here on the fields are the owner's alone, except as noted.
+	watched  <-chan struct{} // Done of the context that will interrupt the slot, if any
+	style    Style
+	lent     bool   // from Begin, not Acquire
+	prepared bool   // it has a Ticket
+	wanted   bool   // Ready has been called for it
+	sleeps   uint8  // counts round, for sampling
+	pins     uint16 // tickets and members that outlive a call
 
-	// The rest is the owner's alone, except as noted.
-	style   Style
-	lent    bool   // from Begin, not Acquire
-	sleeps  uint8  // counts round, for sampling
-	pins    uint16 // tickets and members that outlive a call
-	cell    *cell
 	watch   watch
 	pending Pending // written only while not selecting
 
@@ -49,7 +52,7 @@ type Slot struct {
 	ready   chan struct{}
 	selects bool          // between reselect and unselect; guarded by readyMu
 	serial  atomic.Uint32 // tells a Ticket from the slot's earlier ones
-	wanted  bool          // Ready has been called for pending
+	_       [40]byte      // to 192 bytes, a size that the allocator aligns to the cache line
 }
 
 func (set *Set) newSlot(style Style) *Slot {
@@ -198,7 +201,7 @@ func (s *Slot) Release() error {
 		return fmt.Errorf("%w: the slot has a wait or a membership that has not ended", ErrBusy)
 	}
 	s.released.Store(true)
-	s.watch.stop()
+	s.stopWatching()
 	s.unclaim(s.ID())
 	return nil
 }

@@ -40,7 +40,7 @@ var alwaysReady = func() chan struct{} {
 
 // CheckUnprepared refuses a slot that has an unfinished Ticket.
 func (s *Slot) CheckUnprepared() error {
-	if s.pending.Word != nil {
+	if s.prepared {
 		return fmt.Errorf("%w: the slot has a ticket that is not finished", ErrBusy)
 	}
 	return nil
@@ -50,7 +50,7 @@ func (s *Slot) CheckUnprepared() error {
 // between Begin and End, after CheckUnprepared.
 func (s *Slot) Prepare(pending Pending) Ticket {
 	s.Pin()
-	s.pending = pending
+	s.pending, s.prepared = pending, true
 	return Ticket{s, s.serial.Load()}
 }
 
@@ -90,7 +90,7 @@ func (s *Slot) AwaitPrepared(ctx context.Context) error {
 // Finish ends the prepared wait, and unpins the slot.
 func (s *Slot) Finish() {
 	s.stopSelecting()
-	s.pending = Pending{}
+	s.pending, s.prepared = Pending{}, false
 	s.serial.Add(1)
 	s.Unpin()
 }

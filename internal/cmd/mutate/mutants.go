@@ -94,7 +94,7 @@ var mutants = []mutant{
 	{"queue: recheck for an emptied list under the lock", "syncrep/queues.go", explore("Primary"),
 		edit("if w.reached(pos) || q.state.waived.Load() {", "if w.reached(pos) {")},
 	{"queue: check for Close under the lock", "syncrep/queues.go", explore("Queue"),
-		edit("\tif err := q.refusal(); err != nil {\n\t\treturn Ticket{}, err\n\t}\n", "")},
+		edit("\tif err := q.refusal(); err != nil {\n\t\treturn nil, err\n\t}\n", "")},
 	{"queue: unlink a cancelled entry before reusing it", "syncrep/queues.go", explore("Queue"),
 		edit("\tq.unlink(e) // the slot's", "\t// the slot's")},
 	{"queue: an Advance that finds the lock busy leaves word", "syncrep/queue.go", explore("Queue"),
