@@ -85,6 +85,7 @@ type core struct {
 	lock   lwlock.Lock // shared to read the running set, exclusive to shrink it
 	idLock lwlock.Lock
 	clears *group.Group[ending]
+	latest sharedScan
 
 	ids     park.Table[atomic.Uint64] // dense, by slot
 	running park.Table[atomic.Uint64] // a bit per slot, set whenever it has a confirmed ID

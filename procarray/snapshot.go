@@ -4,6 +4,8 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/pause"
 )
@@ -34,7 +36,7 @@ func (p *Proc) Snapshot(ctx context.Context, snap *Snapshot) error {
 	c := p.core
 	return c.read(ctx, p.slot, func() {
 		if snap.own = p.id; snap.taker != p || snap.completions != c.state.completions {
-			c.scan(snap)
+			c.fill(snap)
 			snap.taker, snap.completions = p, c.state.completions
 		}
 		pause.At("procarray.snapshot.scanned")
@@ -46,16 +48,50 @@ func (p *Proc) Snapshot(ctx context.Context, snap *Snapshot) error {
 	})
 }
 
-func (c *core) scan(snap *Snapshot) {
+// A sharedScan is this process's latest long scan. While a group waits for the
+// lock nothing ends, and each new member would otherwise scan all the earlier
+// ones, only to find the same few IDs below xmax.
+type sharedScan struct {
+	validAt atomic.Uint64 // the array's completions + 1; changes under mu
+	mu      sync.Mutex    // only ever tried, since scanning is always an option
+	result  Snapshot      // with nobody's own ID left out
+}
+
+// longScan is how many running IDs make a scan worth sharing.
+const longScan = 32
+
+// fill needs the shared lock.
+func (c *core) fill(snap *Snapshot) {
+	latest, now := &c.latest, c.state.completions+1
+	if latest.validAt.Load() == now && latest.mu.TryLock() {
+		snap.copyFrom(&latest.result)
+		latest.mu.Unlock()
+	} else if c.scan(snap) >= longScan && latest.mu.TryLock() {
+		latest.result.copyFrom(snap)
+		latest.validAt.Store(now)
+		latest.mu.Unlock()
+	}
+	if snap.own != 0 && snap.own < snap.xmax {
+		snap.running = slices.DeleteFunc(snap.running, func(id ID) bool { return id == snap.own })
+	}
+}
+
+func (s *Snapshot) copyFrom(other *Snapshot) {
+	s.xmin, s.xmax, s.running = other.xmin, other.xmax, append(s.running[:0], other.running...)
+}
+
+// scan returns how many transactions are running.
+func (c *core) scan(snap *Snapshot) (count int) {
 	xmax := ID(c.state.xmax.Load())
 	xmin, running := xmax, snap.running[:0]
 	for _, id := range c.runningIDs() {
-		xmin = min(xmin, id)
-		if id < xmax && id != snap.own {
-			running = append(running, id)
+		count++
+		if id < xmax {
+			xmin, running = min(xmin, id), append(running, id)
 		}
 	}
 	snap.xmin, snap.xmax, snap.running = xmin, xmax, running
+	return count
 }
 
 // Xmin returns the oldest ID that was running, or Xmax. All below it had ended.
