@@ -18,7 +18,7 @@ import (
 	"github.com/wakeup/wakeup/wake"
 )
 
-// measureBackend runs package wake's BenchmarkFlush, one case to a process.
+// measureBackend runs package wake's BenchmarkFlush, one size to a process.
 func measureBackend(ctx context.Context, l *lab, s *sheet) error {
 	if err := bench.ProbeRing(); err != nil {
 		return fmt.Errorf("%w: %w", bench.ErrNoRing, err)
@@ -36,12 +36,10 @@ func measureBackend(ctx context.Context, l *lab, s *sheet) error {
 		shown, where string
 	}
 	for size := 1; size <= l.size(crowd); size *= 2 {
-		by := func(kind wake.Kind) contender {
-			return contender{kind.String(), func(ctx context.Context) (sample, error) {
-				return runFlush(ctx, tests, size, kind, l.span(max(40*ms, time.Duration(size)*50*time.Microsecond)))
-			}}
-		}
-		all, err := l.interleave(ctx, 7, by(wake.Futex), by(wake.Ring), by(wake.Auto))
+		all := []series{{name: wake.Futex.String()}, {name: wake.Ring.String()}, {name: wake.Auto.String()}}
+		_, err := l.interleave(ctx, 5, contender{"BenchmarkFlush", func(ctx context.Context) (sample, error) {
+			return sample{}, runFlush(ctx, tests, size, l.span(max(300*ms, time.Duration(size)*time.Millisecond)), all)
+		}})
 		if err != nil {
 			return err
 		}
@@ -61,20 +59,29 @@ func measureBackend(ctx context.Context, l *lab, s *sheet) error {
 	return nil
 }
 
-func runFlush(ctx context.Context, tests string, size int, kind wake.Kind, d time.Duration) (s sample, err error) {
-	pattern := fmt.Sprintf("^BenchmarkFlush$/^waiters=asleep$/^size=%d$/^kind=%v$", size, kind)
+// runFlush adds a run to each kind's series. The benchmark interleaves them itself.
+func runFlush(ctx context.Context, tests string, size int, d time.Duration, kinds []series) error {
+	pattern := fmt.Sprintf("^BenchmarkFlush$/^waiters=asleep$/^size=%d$", size)
 	out, err := exec.CommandContext(ctx, tests, "-test.run=^$", "-test.bench="+pattern, "-test.benchtime="+d.String()).CombinedOutput()
 	if err != nil {
-		return s, fmt.Errorf("%w\n%s", err, out)
+		return fmt.Errorf("%w\n%s", err, out)
 	}
 	for lines := benchfmt.NewReader(bytes.NewReader(out), pattern); lines.Scan(); {
-		if line, ok := lines.Result().(*benchfmt.Result); ok {
-			// The reader turns nanoseconds into seconds.
-			if seconds, _ := line.Value("sec/wake"); seconds > 0 {
-				s.LeaderNSPerWaiter = seconds * 1e9
-				return s, nil
-			}
+		line, ok := lines.Result().(*benchfmt.Result)
+		if !ok {
+			continue
 		}
+		for i := range kinds {
+			// The reader turns nanoseconds into seconds.
+			seconds, found := line.Value(kinds[i].name + "-sec/wake")
+			if !found {
+				return fmt.Errorf("%s has no figure for %s:\n%s", pattern, kinds[i].name, out)
+			}
+			var s sample
+			s.LeaderNSPerWaiter = seconds * 1e9
+			kinds[i].runs = append(kinds[i].runs, s)
+		}
+		return nil
 	}
-	return s, fmt.Errorf("%s reported no ns/wake:\n%s", pattern, out)
+	return fmt.Errorf("%s reported nothing:\n%s", pattern, out)
 }

@@ -25,7 +25,7 @@ import (
 
 // ringThreshold is the smallest batch that Auto sends through the ring.
 // BenchmarkFlush shows where the two ways cross.
-const ringThreshold = 8
+const ringThreshold = 5
 
 // ErrClosed is returned by a flush on a closed backend.
 var ErrClosed = errs.ErrClosed

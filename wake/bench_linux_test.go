@@ -2,6 +2,8 @@ package wake
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -13,31 +15,25 @@ import (
 )
 
 // BenchmarkFlush compares the kinds by batch size, with a thread asleep on every
-// word and with none. ns/wake is the leader's time in Flush for each entry; with
-// sleepers, ns/op also covers their running and going back to sleep.
-//
-//	go test -run '^$' -bench Flush -count 6 ./wake | benchstat -col /kind -
+// word and with none. The kinds take turns flush by flush, so that they meet the
+// same noise. Each one's figure is its median time in Flush for each entry.
 func BenchmarkFlush(b *testing.B) {
+	testenv.Ring(b)
 	for _, waiters := range []string{"none", "asleep"} {
 		for size := 1; size <= maxRingEntries; size *= 2 {
-			for _, kind := range []Kind{Futex, Ring, Auto} {
-				b.Run(fmt.Sprintf("waiters=%s/size=%d/kind=%v", waiters, size, kind), func(b *testing.B) {
-					if kind == Ring {
-						testenv.Ring(b)
-					}
-					benchmarkFlush(b, open(b, kind), size, waiters == "asleep")
-				})
-			}
+			b.Run(fmt.Sprintf("waiters=%s/size=%d", waiters, size), func(b *testing.B) {
+				benchmarkFlush(b, size, waiters == "asleep")
+			})
 		}
 	}
 }
 
 // The words are shared, as they are between processes. Private ones would also
 // measure the per-process futex table, which is small on recent kernels.
-func benchmarkFlush(b *testing.B, backend *Backend, size int, sleepers bool) {
+func benchmarkFlush(b *testing.B, size int, sleepers bool) {
 	words := make([]atomic.Uint32, size)
 	var batch Batch
-	release := func() time.Duration {
+	release := func(backend *Backend) time.Duration {
 		for i := range words {
 			words[i].Add(1)
 			batch.Add(&words[i], 1, futex.Shared)
@@ -48,7 +44,12 @@ func benchmarkFlush(b *testing.B, backend *Backend, size int, sleepers bool) {
 		}
 		return time.Since(start)
 	}
-	release() // grow the batch and the ring
+	kinds := []Kind{Futex, Ring, Auto}
+	backends := map[Kind]*Backend{}
+	for _, kind := range kinds {
+		backends[kind] = open(b, kind)
+		release(backends[kind]) // grow the batch and the ring
+	}
 
 	if sleepers {
 		var stop atomic.Bool
@@ -62,19 +63,24 @@ func benchmarkFlush(b *testing.B, backend *Backend, size int, sleepers bool) {
 		}
 		defer func() {
 			stop.Store(true)
-			release()
+			release(backends[Futex])
 			threads.Wait()
 		}()
 	}
 
-	var flushing time.Duration
+	times := map[Kind][]time.Duration{}
+	order := rand.New(rand.NewPCG(1, 2))
 	for b.Loop() {
-		if sleepers {
-			for i := range words {
+		order.Shuffle(len(kinds), func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })
+		for _, kind := range kinds {
+			for i := 0; sleepers && i < size; i++ {
 				waketest.AwaitAsleep(b, &words[i], futex.Shared, 1)
 			}
+			times[kind] = append(times[kind], release(backends[kind]))
 		}
-		flushing += release()
 	}
-	b.ReportMetric(float64(flushing)/float64(b.N*size), "ns/wake")
+	for kind, all := range times {
+		slices.Sort(all)
+		b.ReportMetric(float64(all[len(all)/2])/float64(size), kind.String()+"-ns/wake")
+	}
 }
