@@ -78,7 +78,7 @@ func (a *actor) run(operate func(*actor, context.Context), impatient bool, round
 		if l.ended.Load() {
 			return
 		}
-		for first := true; first || l.round.Load() == round; first = false {
+		for first := true; first || l.round.Load() == round && (a.index < takersPerWorker || !l.bulk.Load()); first = false {
 			if !impatient {
 				operate(a, a.patient)
 				continue
@@ -104,7 +104,9 @@ func linger() {
 func (a *actor) takeToken(ctx context.Context) {
 	t := &a.own.takers[a.index]
 	t.asked.Add(1)
-	a.own.asks.Add(1)
+	if !a.own.asks.Load() {
+		a.own.asks.Store(true)
+	}
 	a.demand[posterOf(a.worker)].Broadcast()
 	if a.selects {
 		ticket := must(a.slot.Prepare())

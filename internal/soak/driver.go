@@ -25,7 +25,8 @@ func (st *stage) drive(ctx context.Context, worker int) {
 	served := &l.workers[(worker+1)%Workers]
 	var batch sema.Batch
 	for {
-		asks, end := served.asks.Load(), l.logEnd.Load()
+		served.asks.Store(false)
+		end := l.logEnd.Load()
 		st.postTokens(served, &batch)
 		ok(st.queue.Advance(syncrep.Position(end)))
 		l.workers[worker].held.Store(end)
@@ -40,7 +41,7 @@ func (st *stage) drive(ctx context.Context, worker int) {
 		case 1:
 			ok(st.primary.With(slot).Configure(ctx, anyTwo), context.Canceled)
 		}
-		err := demand.Wait(ctx, func() bool { return served.asks.Load() != asks || l.logEnd.Load() != end })
+		err := demand.Wait(ctx, func() bool { return served.asks.Load() || l.logEnd.Load() != end })
 		if !ok(err, context.Canceled) || ctx.Err() != nil {
 			return
 		}

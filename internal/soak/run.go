@@ -67,9 +67,17 @@ type run struct {
 	slowest        time.Duration
 }
 
-// cycle is a round with signals and a stop, then a round with a kill. Worker 0
-// is never killed, so that its memory shows any leak.
+// cycle is a round of large batches, one with signals and a stop, and one with
+// a kill. Worker 0 is never killed, so that its memory shows any leak.
 func (r *run) cycle() error {
+	r.ledger.bulk.Store(true)
+	r.Resume()
+	time.Sleep(300 * time.Millisecond)
+	if err := r.Rest(); err != nil {
+		return err
+	}
+	r.ledger.bulk.Store(false)
+
 	r.Resume()
 	r.pester()
 	if err := r.Rest(); err != nil {

@@ -42,6 +42,8 @@ const (
 type ledger struct {
 	round atomic.Uint64 // odd while running, even while resting
 	ended atomic.Bool
+	bulk  atomic.Bool // this round, only the takers do more than one operation
+	_     [48]byte
 
 	logEnd  atomic.Uint64 // the highest position that anyone waits for
 	serials atomic.Uint64
@@ -60,7 +62,7 @@ type workerLedger struct {
 	readers  atomic.Int64  // of the lock
 	held     atomic.Uint64 // the position that its standby has reported
 	heldDead atomic.Uint64 // the same for its last dead incarnation, which counts until its death is noticed
-	asks     atomic.Uint64 // rises after each of its takers' requests
+	asks     atomic.Bool   // set after a taker's request, cleared before they are served
 
 	takers [takersPerWorker]takerLedger
 	actors [actorsPerWorker]actorLedger

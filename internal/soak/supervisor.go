@@ -115,7 +115,7 @@ func (s *Supervisor) Restart(w int, env ...string) error {
 // none is taken for its successor's.
 func (s *Supervisor) closeAccounts(w int) error {
 	own := &s.ledger.workers[w]
-	own.asks.Add(1)
+	own.asks.Store(true)
 	s.demand[posterOf(w)].Broadcast()
 	return s.await("a dead worker's requests to be served", func() bool {
 		for i := range own.takers {
