@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"time"
 
@@ -143,7 +144,8 @@ func measureOneClient(ctx context.Context, l *lab, s *sheet) error {
 func measureProcesses(ctx context.Context, l *lab, s *sheet) error {
 	spec := l.commitSpec(1000, time.Second)
 	spec.Procs = spec.Clients
-	all, err := l.interleave(ctx, 3, append(inModes(commitWorkload, spec, bench.AutoMode, doorbell), l.glibcProcesses(spec))...)
+	plain := inMode(commitWorkload, spec, bench.AutoMode)
+	all, err := l.interleave(ctx, 3, plain, inMode(commitWorkload, spec, doorbell), l.glibcProcesses(spec), onOneProcessor(plain))
 	if err != nil {
 		return err
 	}
@@ -153,10 +155,22 @@ func measureProcesses(ctx context.Context, l *lab, s *sheet) error {
 	return nil
 }
 
+// onOneProcessor runs c with GOMAXPROCS=1 in the processes that it starts.
+func onOneProcessor(c contender) contender {
+	return contender{c.name + ", GOMAXPROCS=1", func(ctx context.Context) (sample, error) {
+		const variable = "GOMAXPROCS"
+		defer os.Setenv(variable, os.Getenv(variable)) // the runtime ignores an empty value
+		os.Setenv(variable, "1")
+		return c.run(ctx)
+	}}
+}
+
 func measureScale(ctx context.Context, l *lab, s *sheet) error {
 	var contenders []contender
 	for _, clients := range []int{crowd, 10 * crowd, 100 * crowd} {
 		spec := l.commitSpec(clients, time.Second)
+		// Every client must have slept often enough to have its context watched.
+		spec.Warmup = max(spec.Warmup, l.span(time.Duration(clients)*20*time.Microsecond))
 		contenders = append(contenders, inMode(commitWorkload, spec, doorbell).called(counted(spec.Clients, "client")))
 	}
 	all, err := l.interleave(ctx, 4, contenders...)

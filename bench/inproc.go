@@ -26,7 +26,7 @@ func measureQueue(ctx context.Context, l *lab, s *sheet) error {
 		for _, step := range []int{64, crowd} {
 			load := inproc.Load{
 				Waiters: l.size(crowd), Step: l.size(step), FreshContexts: fresh,
-				Warmup: l.span(30 * ms), Duration: l.span(150 * ms), Patience: patience,
+				Warmup: l.span(100 * ms), Duration: l.span(150 * ms), Patience: patience,
 			}
 			on := func(name string, open func() inproc.Queue) contender {
 				return contender{name, func(ctx context.Context) (sample, error) { return sampleOf(load.Run(ctx, open())) }}

@@ -26,7 +26,7 @@ func measureGroupClear(ctx context.Context, l *lab, s *sheet) error {
 		for _, hold := range []time.Duration{0, flush} {
 			spec := l.spec(clients, 400*ms)
 			spec.Hold = hold
-			all, err := l.interleave(ctx, 4, inModes(groupClearWorkload, spec, fourModes...)...)
+			all, err := l.interleave(ctx, 7, inModes(groupClearWorkload, spec, fourModes...)...)
 			if err != nil {
 				return err
 			}
@@ -35,11 +35,11 @@ func measureGroupClear(ctx context.Context, l *lab, s *sheet) error {
 				where, want = fmt.Sprintf("%s, hold %dus", counted(spec.Clients, "client"), hold.Microseconds()), atLeast(5)
 			}
 			base, bell := all[0], all[3]
-			t := s.table(where, commits.name, "against "+base.name, latencyP99.name, groupedShare.name, groupSize.name,
+			t := s.table(where, commits.name, "against "+base.name, latencyP99.name, heldShare.name, groupedShare.name, groupSize.name,
 				"median group", "p99 group", "runs")
 			for _, r := range all {
 				sizes := fileOf(r).Results[0].Figures
-				t.row(slices.Concat([]string{r.name}, r.against(base, commits), r.show(latencyP99, groupedShare, groupSize),
+				t.row(slices.Concat([]string{r.name}, r.against(base, commits), r.show(latencyP99, heldShare, groupedShare, groupSize),
 					[]string{sizeAt(sizes, 0.5), sizeAt(sizes, 0.99), r.count()})...)
 			}
 			s.wantRatio(where, bell, base, commits, want)

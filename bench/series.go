@@ -122,6 +122,7 @@ var (
 	resident     = figure{"resident memory", mebibytes, func(s sample) float64 { return float64(s.PeakRSSBytes) }}
 	groupSize    = figure{"mean group", number, func(s sample) float64 { return s.GroupSizeMean }}
 	flushTime    = figure{"real flush", micros, func(s sample) float64 { return s.FlushMeasuredUS }}
+	heldShare    = figure{"held", percent, func(s sample) float64 { return s.groups().HeldFraction }}
 	groupedShare = figure{"grouped", percent, func(s sample) float64 { return s.groups().GroupedFraction }}
 	senderLocks  = figure{"sender locks per commit", number, func(s sample) float64 { return s.locks().SenderLocksPerOp }}
 	clientLocks  = figure{"client locks per commit", number, func(s sample) float64 { return s.locks().ClientLocksPerOp }}

@@ -52,10 +52,11 @@ func bucketName(i int) string { return "size bucket " + strconv.Itoa(i) }
 func (h *holder) Counters() bench.Counters {
 	sizes := observe.Read(h.array).GroupSizes
 	counters := bench.Counters{
-		"holds":   h.holds.Load(),
-		"held ns": h.heldNS.Load(),
-		"groups":  sizes.Count(),
-		"grouped": sizes.Sum,
+		"holds":    h.holds.Load(),
+		"held ns":  h.heldNS.Load(),
+		"clock ns": uint64(bench.Now()),
+		"groups":   sizes.Count(),
+		"grouped":  sizes.Sum,
 	}
 	for i, n := range sizes.Counts {
 		counters[bucketName(i)] = n
@@ -77,7 +78,7 @@ func (h *holder) Report(w bench.Window, f *result.Figures) error {
 	f.HoldMeasuredUS = w.Ratio("held ns", "holds") / 1e3
 	// A group is counted before its members wake, so one that straddles the
 	// window's end can tip the share over 1.
-	f.GroupFigures = &result.GroupFigures{GroupedFraction: min(w.PerOp("grouped"), 1)}
+	f.GroupFigures = &result.GroupFigures{GroupedFraction: min(w.PerOp("grouped"), 1), HeldFraction: min(w.Ratio("held ns", "clock ns"), 1)}
 	for i := range observe.Buckets {
 		if groups, most := w.Counters[bucketName(i)], uint64(1)<<i; groups > 0 {
 			f.GroupSizes = append(f.GroupSizes, result.SizeBucket{Min: most/2 + 1, Max: most, Groups: groups})

@@ -160,6 +160,9 @@ func (s Sheet) groups() []Column {
 		}
 		return FormatPercent(r.GroupedFraction)
 	})}
+	if slices.ContainsFunc(s.Results, func(r Result) bool { return r.withExtras().HeldFraction > 0 }) {
+		columns = append(columns, s.column("time", "held", func(r Result) string { return FormatPercent(r.withExtras().HeldFraction) }))
+	}
 	var buckets []SizeBucket
 	for _, r := range s.Results {
 		buckets = addBuckets(buckets, r.withExtras().GroupSizes)

@@ -151,6 +151,8 @@ type Latency struct {
 type GroupFigures struct {
 	// GroupedFraction is the share of commits that went through a group.
 	GroupedFraction float64 `json:"grouped_fraction"`
+	// HeldFraction is the share of the time for which --hold had the lock.
+	HeldFraction float64 `json:"held_fraction,omitzero"`
 	// GroupSizes is a histogram, in rising order of size.
 	GroupSizes []SizeBucket `json:"group_sizes,omitempty"`
 }

@@ -42,7 +42,7 @@ func (f *Figures) measures() []*float64 {
 		&f.ContextSwitchesPerOp, &f.CPUUSPerOp, &f.FlushMeasuredUS, &f.HoldMeasuredUS,
 	}
 	if f.GroupFigures != nil {
-		m = append(m, &f.GroupedFraction)
+		m = append(m, &f.GroupedFraction, &f.HeldFraction)
 	}
 	if f.SyncRepFigures != nil {
 		m = append(m, &f.SenderLocksPerOp, &f.ClientLocksPerOp, &f.BlockedFraction, &f.FastPathFraction)
