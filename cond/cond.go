@@ -25,8 +25,12 @@ import (
 	"github.com/wakeup/wakeup/sema"
 )
 
-// ErrClosed means that the registry's set was closed.
-var ErrClosed = errs.ErrClosed
+var (
+	// ErrClosed means that the registry's set was closed.
+	ErrClosed = errs.ErrClosed
+	// ErrBroken means that the shared state is damaged.
+	ErrBroken = errs.ErrBroken
+)
 
 // A slot's status is the truth about its wait. A waker moves it from waiting to
 // a verdict, and the waiter back to idle, so a waiter that gives up knows
@@ -85,7 +89,8 @@ func New() *Registry {
 	return r
 }
 
-// Open returns the Registry called name on set, creating it if need be.
+// Open returns the Registry called name on set, creating it if need be. On a set
+// in ordinary memory, every call makes a new Registry.
 func Open(set *sema.Set, name string) (*Registry, error) {
 	if set == nil {
 		return nil, errors.New("cond: open: nil set")
@@ -226,7 +231,8 @@ type Ticket struct {
 func (t Ticket) Ready() <-chan struct{} { return t.ticket.Ready() }
 
 // Wait sleeps until the ticket is signalled or ctx ends, and finishes it. If it
-// returns an error, it has used up no signal.
+// returns an error, it has used up no signal. On a finished ticket it fails
+// with [sema.ErrFinished].
 func (t Ticket) Wait(ctx context.Context) error {
 	s, err := t.ticket.Begin()
 	if err != nil {

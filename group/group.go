@@ -32,7 +32,7 @@ var (
 	// The error also matches its cause.
 	ErrOutcomeUnknown = errors.New("group: outcome unknown")
 	// ErrLeaderDied means that the process running the item's batch died.
-	ErrLeaderDied = errors.New("the leader died")
+	ErrLeaderDied = errors.New("group: the leader died")
 	// ErrClosed means that the group's set was closed.
 	ErrClosed = errs.ErrClosed
 	// ErrBroken means that a leader died in the batch function and

@@ -85,7 +85,10 @@ func TestTimingRunsOnlyWhileACollectorExists(t *testing.T) {
 }
 
 func TestArrayReportsItsLocks(t *testing.T) {
-	array := procarray.New(procarray.Config{})
+	array, err := procarray.New(procarray.Config{})
+	if err != nil {
+		t.Fatal(err)
+	}
 	proc, err := array.Join(t.Context())
 	must(t, err)
 	page := export(t, array)

@@ -10,12 +10,14 @@ import (
 
 // A snapshot keeps its view of a transaction that commits later.
 func Example() {
-	ctx, array := context.Background(), procarray.New(procarray.Config{})
+	ctx := context.Background()
 	check := func(err error) {
 		if err != nil {
 			log.Fatal(err)
 		}
 	}
+	array, err := procarray.New(procarray.Config{})
+	check(err)
 	writer, err := array.Join(ctx)
 	check(err)
 	defer writer.Leave()

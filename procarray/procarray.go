@@ -38,6 +38,8 @@ const maxFirstID = 1 << 63
 var (
 	// ErrClosed means that the Proc has left, or the array's set was closed.
 	ErrClosed = errs.ErrClosed
+	// ErrBroken means that the shared state is damaged.
+	ErrBroken = errs.ErrBroken
 	// ErrEnding means that a Commit or Abort failed, and must be called again
 	// before the Proc does anything else but leave.
 	ErrEnding = errors.New("procarray: the last Commit or Abort has not finished")
@@ -111,14 +113,8 @@ type Array struct {
 	slot *park.Slot
 }
 
-// New returns an Array for one process. It panics if cfg.FirstID is too large.
-func New(cfg Config) *Array {
-	a, err := Open((*sema.Set)(park.NewGrowing()), "", cfg)
-	if err != nil {
-		panic(err)
-	}
-	return a
-}
+// New returns an Array for one process.
+func New(cfg Config) (*Array, error) { return Open((*sema.Set)(park.NewGrowing()), "", cfg) }
 
 // Open returns the Array called name on set, creating it if need be. It also
 // uses the name with ".clear" appended. On a set in ordinary memory, every call

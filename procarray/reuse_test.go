@@ -3,13 +3,15 @@ package procarray
 import "testing"
 
 func TestSnapshotIsReusedUntilATransactionEnds(t *testing.T) {
-	ctx, a := t.Context(), New(Config{})
+	ctx := t.Context()
 	check := func(err error) {
 		t.Helper()
 		if err != nil {
 			t.Fatal(err)
 		}
 	}
+	a, err := New(Config{})
+	check(err)
 	reader, err := a.Join(ctx)
 	check(err)
 	writer, err := a.Join(ctx)

@@ -2,6 +2,8 @@ package procarray_test
 
 import (
 	"errors"
+	"maps"
+	"slices"
 	"testing"
 
 	"github.com/wakeup/wakeup/internal/settest"
@@ -30,9 +32,34 @@ func TestOldestXminWaitsForEveryOpenSnapshot(t *testing.T) {
 	})
 }
 
+// With this many transactions open, one member's scan is shared with the next.
+func TestLongScanServesEveryTakerUntilATransactionEnds(t *testing.T) {
+	_, _, array := newShared(t)
+	open := map[procarray.ID]*procarray.Proc{}
+	const last = 40
+	for range last {
+		p, id := begin(t, array)
+		open[id] = p
+	}
+	for _, ending := range []procarray.ID{last, 1, 17} {
+		settest.Check(t, open[ending].Commit(t.Context()))
+		delete(open, ending)
+		for own, p := range open {
+			var snap procarray.Snapshot
+			settest.Check(t, p.Snapshot(t.Context(), &snap))
+			want := slices.DeleteFunc(slices.Sorted(maps.Keys(open)), func(id procarray.ID) bool { return id == own })
+			if got := slices.Sorted(snap.Running()); !slices.Equal(got, want) || snap.Xmin() != min(own, want[0]) || snap.Visible(own) {
+				t.Fatalf("after %d ended, %d sees xmin %d and %v running; want %v", ending, own, snap.Xmin(), got, want)
+			}
+		}
+	}
+}
+
 func TestFirstIDEndsAllLowerOnes(t *testing.T) {
 	const first = 1 << 63
-	p, id := begin(t, procarray.New(procarray.Config{FirstID: first}))
+	array, err := procarray.New(procarray.Config{FirstID: first})
+	settest.Check(t, err)
+	p, id := begin(t, array)
 	var snap procarray.Snapshot
 	settest.Check(t, p.Snapshot(t.Context(), &snap))
 	if id != first || !snap.Visible(first-1) || snap.Visible(first) || snap.Visible(0) {

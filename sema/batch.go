@@ -29,8 +29,8 @@ func (b *Batch) PostSlot(set *Set, id ID) error {
 	return (*park.Set)(set).Post(park.ID(id), &b.wakes)
 }
 
-// Post adds n tokens to s.
-func (b *Batch) Post(s *Semaphore, n int) error { return s.post(n, b) }
+// PostN adds n tokens to s.
+func (b *Batch) PostN(s *Semaphore, n int) error { return s.post(n, b) }
 
 // Flush wakes every sleeper that the posts since the last Flush have released.
 // The goroutines of each process are handed to its scheduler oldest post first.

@@ -32,7 +32,7 @@ func startSleeper(t *testing.T, seg *shm.Segment, slots, manner int) (*peertest.
 var debtor = peertest.Register("debtor", func(seg *shm.Segment, args []string) error {
 	var batch sema.Batch
 	set := openSet(seg, len(args))
-	err := batch.Post(openSemaphore(seg), 1)
+	err := batch.PostN(openSemaphore(seg), 1)
 	for _, id := range args {
 		err = errors.Join(err, batch.PostSlot(set, sema.ID(must(strconv.ParseUint(id, 10, 64)))))
 	}

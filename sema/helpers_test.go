@@ -212,7 +212,7 @@ func semaphoreWay(t testing.TB, p place) way {
 		wait:     waiters.Wait,
 		tryWait:  waiters.TryWait,
 		post:     poster.Post,
-		postInto: func(b *sema.Batch) error { return b.Post(poster, 1) },
+		postInto: func(b *sema.Batch) error { return b.PostN(poster, 1) },
 		asleep:   func() bool { return sema.Queued(waiters) == 1 },
 		close:    closeWaiters,
 		steps:    []string{"semaphore.wait.empty", "semaphore.wait.queued"},

@@ -141,7 +141,7 @@ var crowd = peertest.Register("crowd", func(seg *shm.Segment, args []string) err
 		time.Sleep(5 * time.Millisecond)
 	}
 	var batch sema.Batch
-	err := batch.Post(poster, n-len(ids))
+	err := batch.PostN(poster, n-len(ids))
 	for _, id := range ids {
 		err = errors.Join(err, batch.PostSlot(setPoster, id))
 	}

@@ -122,7 +122,7 @@ func TestWaiterUnmapsWhileThePosterIsPaused(t *testing.T) {
 	through := func(batch *sema.Batch) func(*sema.Semaphore) error {
 		return func(s *sema.Semaphore) error {
 			defer batch.Flush()
-			return batch.Post(s, 1)
+			return batch.PostN(s, 1)
 		}
 	}
 	posts := map[string]func(*sema.Semaphore) error{

@@ -14,7 +14,8 @@
 //	a goroutine of another process    one futex wake for that whole process
 //	a thread on its own futex         one futex wake
 //
-// All futex wakes of a batch leave in one io_uring call where that is faster.
+// All futex wakes of a batch leave in one io_uring call, per 4,096, where that
+// is faster.
 //
 // A post happens before the wait that takes its token returns. A wait that
 // returns an error has taken no token, and one whose context has already ended

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/wakeup/wakeup/internal/peertest"
 	"github.com/wakeup/wakeup/shm"
@@ -70,6 +72,27 @@ func TestDeathIsAnnouncedUnprompted(t *testing.T) {
 	if _, next := startIdler(t, seg); next.Index() != p.Index() || seg.Alive(p) {
 		t.Errorf("process %d was followed by %d", p, next)
 	}
+}
+
+func TestOnlyAFreshSweepExcusesAWatcher(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // the clock stands still
+		seg := peertest.Segment(t, 1)
+		for name, c := range map[string]struct {
+			age                                time.Duration
+			finished, seenBefore, swept, again bool
+		}{
+			"fresh":                   {age: time.Millisecond, finished: true},
+			"under way":               {age: time.Millisecond, again: true},
+			"stale":                   {age: 200 * time.Millisecond, finished: true, swept: true},
+			"abandoned":               {age: 200 * time.Millisecond, swept: true},
+			"from the future":         {age: -time.Hour, finished: true, swept: true},
+			"fresh by a clock's step": {age: time.Millisecond, finished: true, seenBefore: true, swept: true},
+		} {
+			if swept, again := shm.Patrol(seg, time.Now().Add(-c.age), c.finished, c.seenBefore); swept != c.swept || again != c.again {
+				t.Errorf("%s: swept %t and again %t, want %t and %t", name, swept, again, c.swept, c.again)
+			}
+		}
+	})
 }
 
 func TestKilledWatcherIsReplaced(t *testing.T) {

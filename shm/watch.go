@@ -26,17 +26,19 @@ const (
 func (s *Segment) watch() {
 	timer := time.NewTimer(period)
 	defer timer.Stop()
+	var seen int64
 	for {
 		select {
 		case <-s.stopWatch:
 			return
 		case <-timer.C:
 		}
-		if s.patrol() {
+		if s.patrol(seen) {
 			timer.Reset(period)
 		} else {
 			timer.Reset(fresh)
 		}
+		seen = s.head.patrol.Load()
 		s.recoverMu.Lock()
 		s.announce()
 		s.recoverMu.Unlock()
@@ -44,10 +46,11 @@ func (s *Segment) watch() {
 }
 
 // patrol sweeps if that is due. It reports false if another's sweep is under way.
-func (s *Segment) patrol() bool {
-	// The wall clock is the one that all containers share. A step costs a sweep.
+func (s *Segment) patrol(seen int64) bool {
+	// The wall clock is the one that all containers share. It can step, so a
+	// stamp that was already there at the last call is never fresh.
 	last, now := s.head.patrol.Load(), time.Now().UnixNano()
-	if age := time.Duration(now - last); age > -time.Millisecond && age < fresh {
+	if age := time.Duration(now - last); last != seen && age > -time.Millisecond && age < fresh {
 		return last&unfinished == 0
 	}
 	// Stamp before sweeping, or one slow sweep would set everyone sweeping.

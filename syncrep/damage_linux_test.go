@@ -75,7 +75,7 @@ func TestDamagedQueueNeitherFaultsNorLoops(t *testing.T) {
 			for _, w := range queued[1:] {
 				errs = append(errs, w.Wait(ctx))
 			}
-			q.Close(errors.New("done"))
+			q.CloseWithError(errors.New("done"))
 			return append(errs, seg.Close())
 		}
 	})

@@ -22,7 +22,7 @@ type Position uint64
 
 var (
 	// ErrClosed means that a queue, primary or standby was closed, or its set.
-	// After Close with a cause, the error matches the cause too.
+	// After CloseWithError, the error matches the cause too.
 	ErrClosed = errs.ErrClosed
 	// ErrBroken means that the shared state is damaged.
 	ErrBroken = errs.ErrBroken

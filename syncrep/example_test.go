@@ -18,7 +18,7 @@ func ExampleQueue() {
 				log.Fatal(err)
 			}
 		}
-		applied.Close(errors.New("stepped down"))
+		applied.CloseWithError(errors.New("stepped down"))
 	}()
 
 	fmt.Println(applied.Wait(context.Background(), 3))

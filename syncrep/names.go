@@ -12,16 +12,16 @@ type SyntaxError struct {
 	Offset int
 	// Near is the token at Offset. It is empty at the end of the setting.
 	Near string
-	// Cause says what is wrong there.
-	Cause string
+	// Reason says what is wrong there.
+	Reason string
 }
 
 // Error gives the place and the cause.
 func (e *SyntaxError) Error() string {
 	if e.Near == "" {
-		return fmt.Sprintf("syncrep: standby names: at offset %d (the end): %s", e.Offset, e.Cause)
+		return fmt.Sprintf("syncrep: standby names: at offset %d (the end): %s", e.Offset, e.Reason)
 	}
-	return fmt.Sprintf("syncrep: standby names: at offset %d, near %.40q: %s", e.Offset, e.Near, e.Cause)
+	return fmt.Sprintf("syncrep: standby names: at offset %d, near %.40q: %s", e.Offset, e.Near, e.Reason)
 }
 
 // ParseStandbyNames parses a value of PostgreSQL's synchronous_standby_names:
@@ -141,7 +141,7 @@ func (p *namesParser) fail(cause string) error {
 	case tokenJunk:
 		cause += "; this character is allowed only in a double-quoted name"
 	}
-	return &SyntaxError{Offset: p.token.offset, Near: p.token.text, Cause: cause}
+	return &SyntaxError{Offset: p.token.offset, Near: p.token.text, Reason: cause}
 }
 
 type namesTokenKind uint8

@@ -65,7 +65,7 @@ func TestSyntaxErrorGivesPlaceAndCause(t *testing.T) {
 	} {
 		_, err := ParseStandbyNames(setting)
 		var got *SyntaxError
-		if !errors.As(err, &got) || got.Offset != want.Offset || got.Near != want.Near || !strings.Contains(got.Error(), want.Cause) {
+		if !errors.As(err, &got) || got.Offset != want.Offset || got.Near != want.Near || !strings.Contains(got.Error(), want.Reason) {
 			t.Errorf("%q: %v; want %+v", setting, err, want)
 		}
 	}
@@ -104,7 +104,7 @@ func FuzzParseStandbyNames(f *testing.F) {
 		keyword := strings.EqualFold(syntax.Near, "any") || strings.EqualFold(syntax.Near, "first")
 		leading := strings.Fields(strings.ToLower(strings.ReplaceAll(setting, ",", " ")))
 		keyword = keyword || len(leading) > 0 && (leading[0] == "any" || leading[0] == "first") && !strings.Contains(setting[:syntax.Offset], "(")
-		if grammatical && !keyword && !strings.Contains(syntax.Cause, "between 1 and") {
+		if grammatical && !keyword && !strings.Contains(syntax.Reason, "between 1 and") {
 			t.Fatalf("rejected %q: %v", setting, err)
 		}
 	})

@@ -108,7 +108,7 @@ func NewPrimary(cfg Config) (*Primary, error) {
 
 // OpenPrimary returns the Primary called name on set. If there is none it
 // creates one with cfg, for which it borrows a slot; an existing one keeps its
-// Config.
+// Config. On a set in ordinary memory, every call makes a new Primary.
 func OpenPrimary(ctx context.Context, set *sema.Set, name string, cfg Config) (*Primary, error) {
 	if set == nil {
 		return nil, errors.New("syncrep: open primary: nil set")
@@ -185,9 +185,9 @@ func (p *Primary) Configure(ctx context.Context, cfg Config) error {
 	return p.core.configure(ctx, p.slot, cfg, true)
 }
 
-// Close is [Queue.Close] for all three levels. Senders get the same error from
-// their next Drain or Report.
-func (p *Primary) Close(cause error) { p.core.close(cause) }
+// CloseWithError is [Queue.CloseWithError] for all three levels. Senders get the
+// same error from their next Drain or Report.
+func (p *Primary) CloseWithError(cause error) { p.core.close(cause) }
 
 func checkConfig(cfg Config) error {
 	if len(cfg.Names) > MaxStandbys {

@@ -113,7 +113,7 @@ func TestEveryFailedWaitSaysNotConfirmed(t *testing.T) {
 		wantError(t, commits.Wait(cancelled, Write, 1), ErrNotConfirmed, context.Canceled)
 		wantError(t, commits.Wait(background, levelCount, 1), ErrNotConfirmed)
 		w := commit(commits, 1)
-		senders.Close(syscall.EIO)
+		senders.CloseWithError(syscall.EIO)
 		w.wantReleased(t, ErrNotConfirmed, ErrClosed, syscall.EIO)
 		wantError(t, commits.Wait(background, Flush, 1), ErrNotConfirmed, ErrClosed, syscall.EIO)
 	})
@@ -122,7 +122,7 @@ func TestEveryFailedWaitSaysNotConfirmed(t *testing.T) {
 func TestClosedPrimaryTellsItsSenders(t *testing.T) {
 	eachPrimary(t, "s1", func(t *testing.T, commits, senders *Primary) {
 		standby := join(senders, "s1")
-		commits.Close(syscall.EIO)
+		commits.CloseWithError(syscall.EIO)
 		_, drainErr := standby.Drain(background, replies(1))
 		_, connectErr := senders.Connect(background, "s2")
 		for _, err := range []error{drainErr, connectErr, standby.Report(background, at(1)), senders.Configure(background, Config{})} {

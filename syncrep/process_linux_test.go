@@ -62,7 +62,7 @@ var (
 		if err == nil {
 			err = q.Wait(background, rallyLength)
 		}
-		q.Close(&shm.PeerError{Text: "game over"})
+		q.CloseWithError(&shm.PeerError{Text: "game over"})
 		return err
 	})
 )

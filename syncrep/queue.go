@@ -28,7 +28,8 @@ func NewQueue() *Queue {
 	return q
 }
 
-// OpenQueue returns the Queue called name on set, creating it if need be.
+// OpenQueue returns the Queue called name on set, creating it if need be. On a
+// set in ordinary memory, every call makes a new Queue.
 func OpenQueue(set *sema.Set, name string) (*Queue, error) {
 	if set == nil {
 		return nil, errors.New("syncrep: open queue: nil set")
@@ -56,7 +57,7 @@ func (q *Queue) With(slot *sema.Slot) *Queue {
 }
 
 // Wait sleeps until the queue has reached pos, or ctx ends. If pos has been
-// reached already it returns nil, even after Close or under a dead context.
+// reached already it returns nil, even in a closed queue or under a dead context.
 func (q *Queue) Wait(ctx context.Context, pos Position) error {
 	return q.queues.wait(ctx, q.slot, 0, pos)
 }
@@ -90,7 +91,7 @@ func (q *Queue) Advance(pos Position) error {
 	if queues.set.Closed() {
 		return ErrClosed
 	}
-	// Only damage: a Close by now may come from a waiter that this call released.
+	// Only damage: a close by now may come from a waiter that this call released.
 	if queues.state.closure.Load() == broken {
 		return errDamaged
 	}
@@ -101,7 +102,10 @@ func (q *Queue) Advance(pos Position) error {
 // its segment is closed it returns zero.
 func (q *Queue) Position() Position { return q.queues.position(0) }
 
-// Close ends every wait for a position not yet reached, now and later and in
-// every process, with an error that matches [ErrClosed] and cause. cause may
-// be nil; in a segment it arrives as a [shm.PeerError]. The first Close wins.
-func (q *Queue) Close(cause error) { q.queues.close(cause) }
+// CloseWithError closes the queue for good, in every process. Every wait for a
+// position not yet reached, now and later, gets an error that matches
+// [ErrClosed] and cause. cause may be nil; in a segment it arrives as a
+// [shm.PeerError]. The first call wins.
+//
+// A queue needs no closing otherwise. To detach one process, close its set.
+func (q *Queue) CloseWithError(cause error) { q.queues.close(cause) }

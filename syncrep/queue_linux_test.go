@@ -70,8 +70,8 @@ func TestCloseCarriesItsFirstCause(t *testing.T) {
 	eachQueue(t, func(t *testing.T, waiters, advancer *Queue) {
 		wantError(t, advancer.Advance(5))
 		queued := watch(waiters.Enqueue(background, 6))
-		advancer.Close(cause)
-		waiters.Close(errors.New("a later cause"))
+		advancer.CloseWithError(cause)
+		waiters.CloseWithError(errors.New("a later cause"))
 		receive(t, queued.ready)
 		for _, err := range []error{queued.Wait(background), waiters.Wait(background, 6), waiters.Advance(6)} {
 			wantError(t, err, ErrClosed, syscall.ENOSPC)
@@ -86,7 +86,7 @@ func TestCloseCarriesItsFirstCause(t *testing.T) {
 func TestClosedQueueRefusesWithoutItsLock(t *testing.T) {
 	eachQueue(t, func(t *testing.T, waiters, advancer *Queue) {
 		defer holdLock(t, advancer.queues)()
-		advancer.Close(nil)
+		advancer.CloseWithError(nil)
 		wantError(t, waiters.Wait(shortly(t), 1), ErrClosed)
 	})
 }

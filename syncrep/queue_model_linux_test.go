@@ -68,7 +68,7 @@ func (m *queueModel) cancel(t *rapid.T) {
 }
 
 func (m *queueModel) close() {
-	m.advancer.Close(errors.New("the log is gone"))
+	m.advancer.CloseWithError(errors.New("the log is gone"))
 	m.closed = true
 }
 

@@ -38,7 +38,7 @@ func TestAdvanceDuringEnqueueIsNotMissed(t *testing.T) {
 func TestCloseDuringEnqueueIsNotMissed(t *testing.T) {
 	for _, point := range []string{"queue.enqueue.unreached", "queue.enqueue.published"} {
 		eachQueue(t, func(t *testing.T, waiters, advancer *Queue) {
-			meanwhile(t, point, func() { advancer.Close(nil) })
+			meanwhile(t, point, func() { advancer.CloseWithError(nil) })
 			wantError(t, receive(t, inBackground(func() error { return waiters.Wait(background, 1) })), ErrClosed)
 		})
 	}
@@ -62,10 +62,10 @@ func TestReleaseDuringCancelWins(t *testing.T) {
 func TestAdvanceFailsOnceASecondCloseHasReturned(t *testing.T) {
 	eachQueue(t, func(t *testing.T, waiters, advancer *Queue) {
 		meanwhile(t, "queue.close.claimed", func() {
-			advancer.Close(nil)
+			advancer.CloseWithError(nil)
 			wantError(t, advancer.Advance(1), ErrClosed)
 		})
-		waiters.Close(nil)
+		waiters.CloseWithError(nil)
 	})
 }
 

@@ -22,7 +22,8 @@ type Ticket struct {
 // Call Wait then, to learn whether the position was reached or the queue closed.
 func (t Ticket) Ready() <-chan struct{} { return t.ticket.Ready() }
 
-// Wait sleeps until the position is reached or ctx ends, and finishes the ticket.
+// Wait sleeps until the position is reached or ctx ends, and finishes the
+// ticket. On a finished ticket it fails with sema.ErrFinished.
 func (t Ticket) Wait(ctx context.Context) error {
 	if t.queues == nil {
 		return nil

@@ -1,14 +1,14 @@
 // Package wake sends a leader's futex wakes in batches: in one io_uring_enter
-// where that works and pays, and as plain futex(2) calls otherwise.
+// per 4,096 where that works and pays, and as plain futex(2) calls otherwise.
 //
 // A leader changes its waiters' words and adds them to a [Batch], perhaps under
 // a lock, then drops the lock and calls [Backend.Flush]. The words are the
 // caller's own; their waiters may sleep through package futex, or through
 // futex(2) in any language.
 //
-// Every wake in a batch has been delivered when Flush returns. Whatever the ring
-// does not deliver, for any reason, goes through futex(2) in the same call, and
-// [Backend.Status] says why.
+// Every valid wake in a batch has been delivered when Flush returns. Whatever the
+// ring does not deliver, for any reason, goes through futex(2) in the same call,
+// and [Backend.Status] says why.
 package wake
 
 import (
@@ -47,6 +47,9 @@ type Backend struct {
 // Under [Auto] it tries the ring with a real wake, and falls back if that fails.
 // It keeps no ring until the first large batch, so a process that never leads
 // spends no descriptor or locked memory. Under [Ring] a failure is an error.
+//
+// A seccomp filter that kills the process, rather than returning an error,
+// would be tripped by the probe. Choose [Futex] there.
 //
 // On systems other than Linux, New returns [errors.ErrUnsupported].
 func New(cfg Config) (*Backend, error) {
@@ -95,7 +98,7 @@ func (b *Backend) Flush(batch *Batch) (Stats, error) {
 		batch.reset()
 		b.totals.add(f.stats)
 	}
-	if b.closed.Load() {
+	if f.err == nil && b.closed.Load() {
 		return f.stats, ErrClosed
 	}
 	return f.stats, f.err

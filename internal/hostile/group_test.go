@@ -86,7 +86,7 @@ func TestExploreProcArray(t *testing.T) {
 	const points = "procarray. lock.read. lock.write.claimed lock.try. lock.release.freed group.lead. group.submit.marked"
 	explore(t, []scenario{
 		{"no running ID is seen as ended", points, func(w *world) {
-			array := procarray.New(procarray.Config{})
+			array := must(procarray.New(procarray.Config{}))
 			slow, quick := must(array.Join(forever)), must(array.Join(forever))
 			var snap procarray.Snapshot
 			var open procarray.ID
@@ -100,7 +100,7 @@ func TestExploreProcArray(t *testing.T) {
 			w.finally(func() { w.require(!snap.Visible(open), "a running ID is not seen") })
 		}},
 		{"the horizon never passes a snapshot", points, func(w *world) {
-			array := procarray.New(procarray.Config{})
+			array := must(procarray.New(procarray.Config{}))
 			old, reader := must(array.Join(forever)), must(array.Join(forever))
 			must(old.ID(forever))
 			var snap procarray.Snapshot
@@ -113,7 +113,7 @@ func TestExploreProcArray(t *testing.T) {
 			w.finally(func() { w.require(horizon <= snap.Xmin(), "the horizon is no later than the snapshot") })
 		}},
 		{"three commits", points, func(w *world) {
-			array := procarray.New(procarray.Config{})
+			array := must(procarray.New(procarray.Config{}))
 			for _, name := range []string{"A", "B", "C"} {
 				p := must(array.Join(forever))
 				id := must(p.ID(forever))

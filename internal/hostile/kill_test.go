@@ -130,7 +130,7 @@ func killAt(t *testing.T, s *soak.Supervisor, point string) {
 
 // followsDeath reports whether only a process that is repairing reaches point.
 func followsDeath(point string) bool {
-	return regexp.MustCompile("recover|repair|rebuild|vacate\\.").MatchString(point)
+	return regexp.MustCompile(`recover|repair|rebuild|vacate\.`).MatchString(point)
 }
 
 func check(t *testing.T, err error) {

@@ -121,7 +121,7 @@ func TestExploreQueue(t *testing.T) {
 		{"close", queuePoints, func(w *world) {
 			q := syncrep.NewQueue()
 			w.party("waiter", waiter(forever, w, q, 1, syncrep.ErrClosed))
-			w.party("closer", func() { q.Close(nil) })
+			w.party("closer", func() { q.CloseWithError(nil) })
 		}},
 	})
 }

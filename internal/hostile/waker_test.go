@@ -30,7 +30,7 @@ var waker = peertest.Register("waker", func(seg *shm.Segment, args []string) err
 	case "advance":
 		err = q.Advance(1)
 	case "close":
-		q.Close(errors.New("the log is full"))
+		q.CloseWithError(errors.New("the log is full"))
 	case "post":
 		err = s.Post()
 	}

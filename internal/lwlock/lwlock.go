@@ -305,10 +305,11 @@ func (l *Lock) wakeAll(queue *park.Marks, wakes *park.Wakes) {
 
 // Figures sums one class's counts over all processes.
 func (l *Lock) Figures(class Class, name string) observe.Lock {
-	figures := observe.Lock{Name: name, Acquired: l.state.acquired[class].Load()}
+	figures := observe.Lock{Name: name}
 	for i := range l.counts {
 		figures.Blocked += l.counts[i].blocked[class].Load()
 		figures.Acquired += l.counts[i].shared[class].Load()
 	}
+	figures.Acquired += l.state.acquired[class].Load() // last, so that Blocked is never above it
 	return figures
 }

@@ -33,7 +33,7 @@ func Register(name string, role Role) string {
 	return name
 }
 
-// Main, called first in TestMain, plays the role if this process is a child.
+// Main plays the role if this process is a child. Call it first in TestMain.
 func Main() {
 	name := os.Getenv(roleVariable)
 	if name == "" {
@@ -144,7 +144,7 @@ func (c *Child) Stop() {
 	c.t.Helper()
 	check(c.t, c.cmd.Process.Signal(syscall.SIGSTOP))
 	for {
-		if _, err := syscall.Wait4(c.cmd.Process.Pid, nil, syscall.WUNTRACED, nil); err != syscall.EINTR { //nolint:errorlint // a bare errno
+		if _, err := syscall.Wait4(c.cmd.Process.Pid, nil, syscall.WUNTRACED, nil); err != syscall.EINTR {
 			check(c.t, err)
 			return
 		}
@@ -171,7 +171,7 @@ func (c *Child) Wait() {
 }
 
 func (c *Child) reap() error {
-	for range c.lines { //nolint:revive // unread lines would block the child
+	for range c.lines { // unread lines would block the child
 	}
 	return c.cmd.Wait()
 }

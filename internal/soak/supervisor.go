@@ -261,7 +261,7 @@ func (s *Supervisor) Finish() error {
 		}
 	}
 	s.seg.Recover()
-	for free := 0; free < slots; free++ {
+	for free := range slots {
 		if _, err := s.set.Acquire(sema.Goroutine); errors.Is(err, sema.ErrNoSlots) {
 			return fmt.Errorf("%d of %d slots have leaked", slots-free, slots)
 		}

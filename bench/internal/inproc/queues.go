@@ -30,7 +30,7 @@ func Wakeup() Queue { return wakeupQueue{syncrep.NewQueue()} }
 type wakeupQueue struct{ queue *syncrep.Queue }
 
 func (q wakeupQueue) Advance(pos uint64) error { return q.queue.Advance(syncrep.Position(pos)) }
-func (q wakeupQueue) Close()                   { q.queue.Close(nil) }
+func (q wakeupQueue) Close()                   { q.queue.CloseWithError(nil) }
 
 func (q wakeupQueue) Waiter() WaitFunc {
 	return func(ctx context.Context, pos uint64) error { return q.queue.Wait(ctx, syncrep.Position(pos)) }

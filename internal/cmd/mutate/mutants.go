@@ -81,6 +81,8 @@ var mutants = []mutant{
 		edit("\tc.idLock.UnlockAndWake()\n", "", "\tpause.At(\"procarray.assign.issued\")\n", "\tc.idLock.UnlockAndWake()\n\tpause.At(\"procarray.assign.issued\")\n")},
 	{"proc array: publish xmin under the lock", "procarray/snapshot.go", explore("ProcArray"),
 		edit("\t\tpause.At(\"procarray.snapshot.scanned\")\n", "c.lock.RUnlock()\npause.At(\"procarray.snapshot.scanned\")\n_ = c.lock.RLock(ctx, p.slot, sharedClass)\n")},
+	{"proc array: share a scan only while nothing has ended", "procarray/snapshot.go", "./procarray LongScan",
+		edit("latest.validAt.Load() == now &&", "latest.validAt.Load() != 0 &&")},
 
 	{"registry: recheck the condition after registering", "cond/cond.go", explore("Registry"),
 		edit("if ticket.cancelIf(done) {", "if false {")},
