@@ -18,17 +18,68 @@ import (
 	"github.com/wakeup/wakeup/wake"
 )
 
-// measureBackend runs package wake's BenchmarkFlush, one size to a process.
-func measureBackend(ctx context.Context, l *lab, s *sheet) error {
+// buildFlush compiles package wake's BenchmarkFlush.
+func (l *lab) buildFlush(ctx context.Context) (tests string, err error) {
 	if err := bench.ProbeRing(); err != nil {
-		return fmt.Errorf("%w: %w", bench.ErrNoRing, err)
+		return "", fmt.Errorf("%w: %w", bench.ErrNoRing, err)
 	}
-	tests := filepath.Join(l.scratch, "wake.test")
+	tests = filepath.Join(l.scratch, "wake.test")
 	build := exec.CommandContext(ctx, "go", "test", "-c", "-o", tests, "github.com/wakeup/wakeup/wake")
 	if out, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("compile package wake's benchmark: %w\n%s", err, out)
+		return "", fmt.Errorf("compile package wake's benchmark: %w\n%s", err, out)
 	}
+	return tests, nil
+}
 
+// flushSeries returns the runs of futex, ring and auto, a process to each run.
+func (l *lab) flushSeries(ctx context.Context, tests, waiters string, size int) ([]series, error) {
+	all := []series{{name: wake.Futex.String()}, {name: wake.Ring.String()}, {name: wake.Auto.String()}}
+	pattern := fmt.Sprintf("^BenchmarkFlush$/^waiters=%s$/^size=%d$", waiters, size)
+	runs := 5
+	if size >= 512 {
+		runs = 11 // each has only a few flushes
+	}
+	_, err := l.interleave(ctx, runs, contender{"BenchmarkFlush", func(ctx context.Context) (sample, error) {
+		return sample{}, runFlush(ctx, tests, pattern, l.span(max(300*ms, time.Duration(size)*time.Millisecond)), all)
+	}})
+	return all, err
+}
+
+// measureSkipping asks what it saves to make no call for a waiter that is awake.
+func measureSkipping(ctx context.Context, l *lab, s *sheet) error {
+	t := s.table("`per-waiter`", wakeSyscalls.name, groupSize.name, "runs")
+	for _, clients := range []int{64, crowd} {
+		for _, length := range []time.Duration{0, flush} {
+			spec := l.spec(clients, 400*ms)
+			spec.Flush = length
+			all, err := l.interleave(ctx, 3, inMode(commitWorkload, spec, perWaiter))
+			if err != nil {
+				return err
+			}
+			where := fmt.Sprintf("%s, flush %dus", counted(spec.Clients, "client"), length.Microseconds())
+			t.row(slices.Concat([]string{where}, all[0].show(wakeSyscalls, groupSize), []string{all[0].count()})...)
+		}
+	}
+	tests, err := l.buildFlush(ctx)
+	if err != nil {
+		return err
+	}
+	t = s.table("time per wake, 64 at a time, with", "futex", "ring", "runs")
+	for _, c := range [][2]string{{"asleep", "a sleeper"}, {"none", "no sleeper"}} {
+		all, err := l.flushSeries(ctx, tests, c[0], 64)
+		if err != nil {
+			return err
+		}
+		t.row(slices.Concat([]string{c[1]}, all[0].show(leaderTime), all[1].show(leaderTime), []string{all[0].count()})...)
+	}
+	return nil
+}
+
+func measureBackend(ctx context.Context, l *lab, s *sheet) error {
+	tests, err := l.buildFlush(ctx)
+	if err != nil {
+		return err
+	}
 	perWake := leaderTime.called("time per wake")
 	t := s.table("batch size", "futex", "ring", "`auto`", "`auto` against the better", "runs")
 	var worst struct {
@@ -36,10 +87,7 @@ func measureBackend(ctx context.Context, l *lab, s *sheet) error {
 		shown, where string
 	}
 	for size := 1; size <= l.size(crowd); size *= 2 {
-		all := []series{{name: wake.Futex.String()}, {name: wake.Ring.String()}, {name: wake.Auto.String()}}
-		_, err := l.interleave(ctx, 5, contender{"BenchmarkFlush", func(ctx context.Context) (sample, error) {
-			return sample{}, runFlush(ctx, tests, size, l.span(max(300*ms, time.Duration(size)*time.Millisecond)), all)
-		}})
+		all, err := l.flushSeries(ctx, tests, "asleep", size)
 		if err != nil {
 			return err
 		}
@@ -60,8 +108,7 @@ func measureBackend(ctx context.Context, l *lab, s *sheet) error {
 }
 
 // runFlush adds a run to each kind's series. The benchmark interleaves them itself.
-func runFlush(ctx context.Context, tests string, size int, d time.Duration, kinds []series) error {
-	pattern := fmt.Sprintf("^BenchmarkFlush$/^waiters=asleep$/^size=%d$", size)
+func runFlush(ctx context.Context, tests, pattern string, d time.Duration, kinds []series) error {
 	out, err := exec.CommandContext(ctx, tests, "-test.run=^$", "-test.bench="+pattern, "-test.benchtime="+d.String()).CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("%w\n%s", err, out)

@@ -28,6 +28,7 @@ type section struct {
 var sections = []section{
 	{"commit", measureCommit},
 	{"clients", measureClients},
+	{"skipping", measureSkipping},
 	{"rate", measureRate},
 	{"fdatasync", measureFdatasync},
 	{"one-client", measureOneClient},

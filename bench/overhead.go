@@ -46,7 +46,7 @@ func measureIdle(ctx context.Context, l *lab, s *sheet) error {
 func measureMetrics(ctx context.Context, l *lab, s *sheet) error {
 	spec := l.commitSpec(crowd, time.Second)
 	spec.Mode = doorbell
-	all, err := l.interleave(ctx, 13, inMode(commitWorkload, spec, doorbell).called("no collector"),
+	all, err := l.interleave(ctx, 41, inMode(commitWorkload, spec, doorbell).called("no collector"),
 		contender{"scraped every second", func(ctx context.Context) (sample, error) { return runScraped(ctx, spec) }})
 	if err != nil {
 		return err

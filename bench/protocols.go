@@ -82,7 +82,7 @@ func measureSyncRep(ctx context.Context, l *lab, s *sheet) error {
 				variants = append(variants, "wake-after-unlock", "compute-before-lock", "release-per-drain", "watermark")
 			}
 			spec := l.syncRepSpec(clients, 300*ms)
-			all, err := l.interleave(ctx, 7, inVariants(syncRepWorkload, spec, mode, variants...)...)
+			all, err := l.interleave(ctx, 15, inVariants(syncRepWorkload, spec, mode, variants...)...)
 			if err != nil {
 				return err
 			}
