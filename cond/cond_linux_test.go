@@ -12,6 +12,7 @@ import (
 	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/race"
+	"github.com/wakeup/wakeup/internal/settest"
 	"github.com/wakeup/wakeup/sema"
 )
 
@@ -38,7 +39,7 @@ func TestWakeBeforePrepareLeavesNothing(t *testing.T) {
 func TestWaitRechecksAfterRegistering(t *testing.T) {
 	eachRegistry(t, func(t *testing.T, waiters, _ *cond.Registry) {
 		checks := 0
-		wantError(t, receive(t, inBackground(func() error {
+		wantError(t, settest.Receive(t, settest.Go(func() error {
 			return waiters.Wait(background, func() bool { checks++; return checks == 2 })
 		})), nil)
 	})
@@ -86,7 +87,7 @@ func TestCancelPassesOnASignalButNotABroadcast(t *testing.T) {
 		waker.Signal()
 		second := register(waiters)
 		first.Cancel()
-		receive(t, second.ready)
+		settest.Receive(t, second.ready)
 		wantError(t, second.Wait(background), nil)
 
 		third := register(waiters)
@@ -103,11 +104,11 @@ func TestSignalRacingAContextWakesExactlyOne(t *testing.T) {
 		for range 1000 {
 			ctx, cancel := context.WithCancel(background)
 			leaver, stayer := must(waiters.Prepare()), register(waiters)
-			left := inBackground(func() error { return leaver.Wait(ctx) })
+			left := settest.Go(func() error { return leaver.Wait(ctx) })
 			go cancel()
 			runtime.Gosched()
 			waker.Signal()
-			if err := receive(t, left); err == nil {
+			if err := settest.Receive(t, left); err == nil {
 				stayer.wantWaiting(t)
 				stayer.Cancel()
 			} else {
@@ -174,8 +175,8 @@ func TestWaiterSelectsOnASocketToo(t *testing.T) {
 
 		w := register(waiters)
 		sleep := func(event func()) error {
-			socket := inBackground(func() error { _, err := conn.Read(make([]byte, 1)); return err })
-			woke := inBackground(func() error {
+			socket := settest.Go(func() error { _, err := conn.Read(make([]byte, 1)); return err })
+			woke := settest.Go(func() error {
 				select {
 				case err := <-socket:
 					return errors.Join(errSocket, err)
@@ -184,7 +185,7 @@ func TestWaiterSelectsOnASocketToo(t *testing.T) {
 				}
 			})
 			event()
-			return receive(t, woke)
+			return settest.Receive(t, woke)
 		}
 		wantError(t, sleep(func() { must(peer.Write([]byte{1})) }), errSocket)
 		wantError(t, sleep(waker.Broadcast), nil) // the same registration
@@ -234,11 +235,11 @@ func TestNoSignalIsLostUnderLoad(t *testing.T) {
 				stock.Add(1)
 				waker.Signal()
 			}
-			wantError(t, errors.Join(receive(t, taken), receive(t, taken)), nil)
+			wantError(t, errors.Join(settest.Receive(t, taken), settest.Receive(t, taken)), nil)
 		}
 		cancel()
 		for range consumers {
-			wantError(t, receive(t, taken), context.Canceled)
+			wantError(t, settest.Receive(t, taken), context.Canceled)
 		}
 	})
 }
@@ -250,19 +251,19 @@ func TestSlotHasOneTicketAtATime(t *testing.T) {
 	ticket := must(r.With(slot).Prepare())
 	wantError(t, r.Wait(background, never), sema.ErrNoSlots)
 	wantError(t, r.With(slot).Wait(background, never), sema.ErrBusy)
-	woke := inBackground(func() error { return ticket.Wait(background) })
+	woke := settest.Go(func() error { return ticket.Wait(background) })
 	r.Signal()
-	wantError(t, receive(t, woke), nil)
+	wantError(t, settest.Receive(t, woke), nil)
 	wantError(t, slot.Release(), nil)
 }
 
 func TestCloseEndsPresentAndLaterWaits(t *testing.T) {
 	seg := newSegment(t)
 	r := open(seg)
-	w, asleep := register(r), inBackground(func() error { return r.Wait(background, never) })
+	w, asleep := register(r), settest.Go(func() error { return r.Wait(background, never) })
 	wantError(t, seg.Close(), nil)
-	receive(t, w.ready)
-	for _, err := range []error{w.Wait(background), receive(t, asleep), r.Wait(background, never)} {
+	settest.Receive(t, w.ready)
+	for _, err := range []error{w.Wait(background), settest.Receive(t, asleep), r.Wait(background, never)} {
 		wantError(t, err, cond.ErrClosed)
 	}
 	r.Signal()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/internal/peertest"
+	"github.com/wakeup/wakeup/internal/settest"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
 )
@@ -55,22 +56,6 @@ func shortly(t *testing.T) context.Context {
 	return ctx
 }
 
-func receive[T any](t *testing.T, c <-chan T) (value T) {
-	t.Helper()
-	select {
-	case value = <-c:
-	case <-time.After(peertest.Patience):
-		t.Fatal("a wait hangs")
-	}
-	return value
-}
-
-func inBackground(f func() error) <-chan error {
-	result := make(chan error, 1)
-	go func() { result <- f() }()
-	return result
-}
-
 // A waiter is a ticket whose channel was taken before anything could wake it,
 // so that only a delivered wake makes the channel ready.
 type waiter struct {
@@ -101,7 +86,7 @@ func (w waiter) wantWaiting(t *testing.T) {
 
 func (w waiter) wantWoken(t *testing.T) {
 	t.Helper()
-	receive(t, w.ready)
+	settest.Receive(t, w.ready)
 	wantError(t, w.Wait(cancelled), nil)
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/internal/peertest"
+	"github.com/wakeup/wakeup/internal/settest"
 	"github.com/wakeup/wakeup/shm"
 )
 
@@ -79,7 +80,7 @@ func TestDamagedRegistryNeitherFaultsNorLoops(t *testing.T) {
 					binary.NativeEndian.PutUint64(region[offset:], values[rng.IntN(len(values))])
 				}
 			}
-			wantError(t, receive(t, inBackground(func() error {
+			wantError(t, settest.Receive(t, settest.Go(func() error {
 				ctx := shortly(t)
 				r.Signal()
 				all[0].Cancel()

@@ -3,29 +3,12 @@
 package cond_test
 
 import (
-	"sync/atomic"
 	"testing"
 
 	"github.com/wakeup/wakeup/cond"
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/settest"
 	"github.com/wakeup/wakeup/sema"
 )
-
-// meanwhile runs other the first time that a call reaches point, as though the
-// caller had been paused there.
-func meanwhile(t *testing.T, point string, other func()) {
-	var reached atomic.Bool
-	remove := pause.Hook(func(at string) {
-		if at == point && reached.CompareAndSwap(false, true) {
-			other()
-		}
-	})
-	t.Cleanup(func() {
-		if remove(); !reached.Load() {
-			t.Errorf("nobody reached %s", point)
-		}
-	})
-}
 
 // withOwnSlot returns a registry, and a view of it that always uses one slot.
 func withOwnSlot(t *testing.T) (r, bound *cond.Registry) {
@@ -38,7 +21,7 @@ func TestSignalMovesOnIfItsChoiceCancels(t *testing.T) {
 	for _, point := range []string{"registry.signal.chosen", "registry.signal.unmarked"} {
 		eachRegistry(t, func(t *testing.T, waiters, waker *cond.Registry) {
 			chosen, other := register(waiters), waiter{}
-			meanwhile(t, point, func() {
+			settest.Meanwhile(t, point, func() {
 				other = register(waiters)
 				chosen.Cancel()
 			})
@@ -53,7 +36,7 @@ func TestSignalThatReachesTheSlotsNextWaitSurvivesItsCancel(t *testing.T) {
 		t.Run(point, func(t *testing.T) {
 			r, bound := withOwnSlot(t)
 			chosen, other := register(bound), waiter{}
-			meanwhile(t, point, func() {
+			settest.Meanwhile(t, point, func() {
 				r.Broadcast()
 				_ = chosen.Wait(cancelled) // woken or not, it leaves
 				chosen, other = register(bound), register(r)
@@ -70,7 +53,7 @@ func TestSignalThatReachesTheSlotsNextWaitSurvivesItsCancel(t *testing.T) {
 func TestSignalDuringCancelIsPassedOn(t *testing.T) {
 	eachRegistry(t, func(t *testing.T, waiters, waker *cond.Registry) {
 		leaver, other := register(waiters), waiter{}
-		meanwhile(t, "registry.cancel.entered", func() {
+		settest.Meanwhile(t, "registry.cancel.entered", func() {
 			waker.Signal()
 			other = register(waiters)
 		})
@@ -86,7 +69,7 @@ func TestBroadcastDoesNotChaseAWaiterThatRejoins(t *testing.T) {
 	for range 130 {
 		others = append(others, register(r))
 	}
-	meanwhile(t, "slot.nudge.rung", func() {
+	settest.Meanwhile(t, "slot.nudge.rung", func() {
 		wantError(t, eager.Wait(cancelled), nil)
 		eager = register(bound)
 	})
@@ -102,7 +85,7 @@ func TestBroadcastDoesNotChaseAWaiterThatRejoins(t *testing.T) {
 func TestRegistrationDuringABroadcastIsFoundByTheNext(t *testing.T) {
 	eachRegistry(t, func(t *testing.T, waiters, waker *cond.Registry) {
 		register(waiters)
-		meanwhile(t, "marks.add.leaf", waker.Broadcast)
+		settest.Meanwhile(t, "marks.add.leaf", waker.Broadcast)
 		w := register(waiters)
 		waker.Broadcast()
 		w.wantWoken(t)

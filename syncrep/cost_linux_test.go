@@ -7,6 +7,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/race"
+	"github.com/wakeup/wakeup/internal/settest"
 	"github.com/wakeup/wakeup/internal/variant"
 )
 
@@ -121,7 +122,7 @@ func wantNoAllocation(t *testing.T, enqueue func(Position) (Ticket, error), rele
 		t.Skip("the race detector allocates")
 	}
 	queued := make(chan Position, 1)
-	released := inBackground(func() error {
+	released := settest.Go(func() error {
 		for pos := range queued {
 			if err := release(pos); err != nil {
 				return err

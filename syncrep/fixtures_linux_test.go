@@ -81,12 +81,6 @@ func receive[T any](t failer, c <-chan T) (value T) {
 	return value
 }
 
-func inBackground(f func() error) <-chan error {
-	result := make(chan error, 1)
-	go func() { result <- f() }()
-	return result
-}
-
 // A waiter is a ticket whose channel was taken before anything could release
 // it, so that only a delivered wake makes the channel ready.
 type waiter struct {

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/internal/peertest"
+	"github.com/wakeup/wakeup/internal/settest"
 )
 
 // Each subset of the standbys in turn holds a commit. It must be confirmed just
@@ -174,7 +175,7 @@ func TestNoCommitIsConfirmedBeforeItsQuorumUnderLoad(t *testing.T) {
 		var streams, results []<-chan error
 		for i := range held {
 			appended[i] = make(chan struct{}, 1)
-			streams = append(streams, inBackground(func() (err error) {
+			streams = append(streams, settest.Go(func() (err error) {
 				standby, sent := join(senders, "s"), 0
 				for range appended[i] {
 					if sent++; sent%7 == 0 {
@@ -188,7 +189,7 @@ func TestNoCommitIsConfirmedBeforeItsQuorumUnderLoad(t *testing.T) {
 			}))
 		}
 		for client := range clients {
-			results = append(results, inBackground(func() error {
+			results = append(results, settest.Go(func() error {
 				for range rounds {
 					pos := logEnd.Add(1)
 					for _, c := range appended {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/internal/peertest"
+	"github.com/wakeup/wakeup/internal/settest"
 	"github.com/wakeup/wakeup/internal/variant"
 	"github.com/wakeup/wakeup/shm"
 )
@@ -72,7 +73,7 @@ const rallyLength = 1000
 func TestQueueRallyBetweenProcesses(t *testing.T) {
 	seg := newSegment(t)
 	q, partner := openQueue(seg), peertest.Start(t, seg, partnerRole)
-	err := receive(t, inBackground(func() (err error) {
+	err := receive(t, settest.Go(func() (err error) {
 		for pos := Position(1); err == nil; pos += 2 {
 			if err = q.Wait(background, pos); err == nil {
 				err = q.Advance(pos + 1)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/peertest"
+	"github.com/wakeup/wakeup/internal/settest"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
 )
@@ -138,7 +139,7 @@ func TestQueueLosesNoWakeUnderLoad(t *testing.T) {
 	eachQueue(t, func(t *testing.T, waiters, advancer *Queue) {
 		var next atomic.Uint64
 		asked := make(chan Position, clients)
-		advanced := inBackground(func() (err error) {
+		advanced := settest.Go(func() (err error) {
 			for pos := range asked {
 				err = errors.Join(err, advancer.Advance(pos))
 			}
@@ -146,7 +147,7 @@ func TestQueueLosesNoWakeUnderLoad(t *testing.T) {
 		})
 		var results []<-chan error
 		for client := range clients {
-			results = append(results, inBackground(func() error {
+			results = append(results, settest.Go(func() error {
 				for round := range rounds {
 					pos := Position(next.Add(1))
 					asked <- pos

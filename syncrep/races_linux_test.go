@@ -3,33 +3,16 @@
 package syncrep
 
 import (
-	"sync/atomic"
 	"testing"
 
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/settest"
 	"github.com/wakeup/wakeup/internal/variant"
 )
-
-// meanwhile runs other the first time that a call reaches point, as though the
-// caller had been paused there.
-func meanwhile(t *testing.T, point string, other func()) {
-	var reached atomic.Bool
-	remove := pause.Hook(func(at string) {
-		if at == point && reached.CompareAndSwap(false, true) {
-			other()
-		}
-	})
-	t.Cleanup(func() {
-		if remove(); !reached.Load() {
-			t.Errorf("nobody reached %s", point)
-		}
-	})
-}
 
 func TestAdvanceDuringEnqueueIsNotMissed(t *testing.T) {
 	for _, point := range []string{"queue.enqueue.unreached", "queue.enqueue.published"} {
 		eachQueue(t, func(t *testing.T, waiters, advancer *Queue) {
-			meanwhile(t, point, func() { wantError(t, advancer.Advance(1)) })
+			settest.Meanwhile(t, point, func() { wantError(t, advancer.Advance(1)) })
 			watch(waiters.Enqueue(background, 1)).wantReleased(t)
 		})
 	}
@@ -38,15 +21,15 @@ func TestAdvanceDuringEnqueueIsNotMissed(t *testing.T) {
 func TestCloseDuringEnqueueIsNotMissed(t *testing.T) {
 	for _, point := range []string{"queue.enqueue.unreached", "queue.enqueue.published"} {
 		eachQueue(t, func(t *testing.T, waiters, advancer *Queue) {
-			meanwhile(t, point, func() { advancer.CloseWithError(nil) })
-			wantError(t, receive(t, inBackground(func() error { return waiters.Wait(background, 1) })), ErrClosed)
+			settest.Meanwhile(t, point, func() { advancer.CloseWithError(nil) })
+			wantError(t, receive(t, settest.Go(func() error { return waiters.Wait(background, 1) })), ErrClosed)
 		})
 	}
 }
 
 func TestListEmptiedDuringEnqueueIsNotMissed(t *testing.T) {
 	eachPrimary(t, "s1", func(t *testing.T, commits, senders *Primary) {
-		meanwhile(t, "queue.enqueue.unreached", func() { wantError(t, senders.Configure(background, Config{})) })
+		settest.Meanwhile(t, "queue.enqueue.unreached", func() { wantError(t, senders.Configure(background, Config{})) })
 		commit(commits, 1).wantReleased(t)
 	})
 }
@@ -54,14 +37,14 @@ func TestListEmptiedDuringEnqueueIsNotMissed(t *testing.T) {
 func TestReleaseDuringCancelWins(t *testing.T) {
 	eachQueue(t, func(t *testing.T, waiters, advancer *Queue) {
 		w := watch(waiters.Enqueue(background, 1))
-		meanwhile(t, "queue.cancel.entered", func() { wantError(t, advancer.Advance(1)) })
+		settest.Meanwhile(t, "queue.cancel.entered", func() { wantError(t, advancer.Advance(1)) })
 		wantError(t, w.Wait(cancelled))
 	})
 }
 
 func TestAdvanceFailsOnceASecondCloseHasReturned(t *testing.T) {
 	eachQueue(t, func(t *testing.T, waiters, advancer *Queue) {
-		meanwhile(t, "queue.close.claimed", func() {
+		settest.Meanwhile(t, "queue.close.claimed", func() {
 			advancer.CloseWithError(nil)
 			wantError(t, advancer.Advance(1), ErrClosed)
 		})
@@ -72,7 +55,7 @@ func TestAdvanceFailsOnceASecondCloseHasReturned(t *testing.T) {
 func TestPositionsFromAnEarlierConfigReleaseNothing(t *testing.T) {
 	eachPrimary(t, "s1", func(t *testing.T, commits, senders *Primary) {
 		standby := join(senders, "s1")
-		meanwhile(t, "primary.release.computed", func() { wantError(t, commits.Configure(background, config("s2"))) })
+		settest.Meanwhile(t, "primary.release.computed", func() { wantError(t, commits.Configure(background, config("s2"))) })
 		report(t, standby, 10)
 		wantFlushed(t, commits, 0)
 	})
@@ -83,7 +66,7 @@ func TestReplyOfADisplacedStandbyReleasesNothing(t *testing.T) {
 		first, second := must(senders.Connect(background, "s1")), join(senders, "s2")
 		report(t, first, 5)
 		report(t, second, 5)
-		meanwhile(t, "primary.held.listed", func() {
+		settest.Meanwhile(t, "primary.held.listed", func() {
 			first.CaughtUp()
 			wantError(t, second.Report(cancelled, at(10)))
 		})
@@ -95,7 +78,7 @@ func TestReplyOfADisplacedStandbyReleasesNothing(t *testing.T) {
 func TestWaitersAreWokenAfterTheLockIsDropped(t *testing.T) {
 	eachPrimary(t, "s1", func(t *testing.T, commits, senders *Primary) {
 		standby, w := join(senders, "s1"), commit(commits, 1)
-		meanwhile(t, "batch.flush.entered", func() {
+		settest.Meanwhile(t, "batch.flush.entered", func() {
 			free := commits.core.lock.TryLock(waiterClass)
 			if free {
 				commits.core.unlock()

@@ -25,3 +25,19 @@ func StopAt(t testing.TB, point string, nth int32) (reached <-chan struct{}, res
 	t.Cleanup(resume)
 	return stopped, resume
 }
+
+// Meanwhile runs other the first time that a call reaches point, as though the
+// caller had been paused there.
+func Meanwhile(t testing.TB, point string, other func()) {
+	var reached atomic.Bool
+	remove := pause.Hook(func(at string) {
+		if at == point && reached.CompareAndSwap(false, true) {
+			other()
+		}
+	})
+	t.Cleanup(func() {
+		if remove(); !reached.Load() {
+			t.Errorf("nobody reached %s", point)
+		}
+	})
+}
