@@ -47,13 +47,18 @@ const (
 type core struct {
 	set     *park.Set
 	waiters park.Marks
-	next    *atomic.Uint32 // where Signal looks first
+	signals *signals
 	status  park.Table[atomic.Uint64]
+}
+
+type signals struct {
+	next  atomic.Uint32 // where Signal looks first
+	aimed atomic.Uint32 // how often one has chosen a waiter
 }
 
 func (c *core) place(l *park.Layout) {
 	c.waiters.Place(c.set, l)
-	c.next = park.Place[atomic.Uint32](l)
+	c.signals = park.Place[signals](l)
 	park.PlaceTable(l, &c.status, 1)
 }
 
@@ -131,11 +136,17 @@ func (c *core) broadcast() {
 }
 
 // recover wakes everyone: the dead may have swallowed a signal, or cut a
-// broadcast short.
+// broadcast short. They can go on swallowing signals until the first pass
+// reaches them, so a second wakes whoever registered behind it.
 func (c *core) recover() {
 	var wakes park.Wakes
-	for index := range c.set.Extent() {
-		c.wake(index, broadcasted, &wakes)
+	for range 2 {
+		for index := range c.set.Extent() {
+			if c.status.At(index).Load() == waiting {
+				pause.At("registry.recover.next")
+				c.wake(index, broadcasted, &wakes)
+			}
+		}
 	}
 	wakes.Flush()
 }
@@ -147,16 +158,23 @@ func (r *Registry) Signal() { r.core.signal() }
 func (c *core) signal() {
 	c.set.SyncRace()
 	for {
-		index, found := c.waiters.Next(c.next.Load())
+		aimed := c.signals.aimed.Load()
+		index, found := c.waiters.Next(c.signals.next.Load())
 		if !found {
-			return
+			// Another Signal may have taken the waiter ahead of the search, and
+			// left one that registered behind it.
+			if c.signals.aimed.Load() == aimed {
+				return
+			}
+			continue
 		}
+		c.signals.aimed.Add(1)
 		pause.At("registry.signal.chosen")
 		if !c.waiters.Remove(index) {
 			continue
 		}
 		pause.At("registry.signal.unmarked")
-		c.next.Store(index + 1)
+		c.signals.next.Store(index + 1)
 		var wakes park.Wakes
 		if c.wake(index, signalled, &wakes) {
 			wakes.Flush()

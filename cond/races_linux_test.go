@@ -91,3 +91,43 @@ func TestRegistrationDuringABroadcastIsFoundByTheNext(t *testing.T) {
 		w.wantWoken(t)
 	})
 }
+
+// acquireSlots returns the first n slots of a new set, in order.
+func acquireSlots(set *sema.Set, n int) (slots []*sema.Slot) {
+	for range n {
+		slots = append(slots, must(set.Acquire(sema.Goroutine)))
+	}
+	return slots
+}
+
+func TestSignalIsNotSwallowedByTheDeadDuringRecovery(t *testing.T) {
+	seg := newSegment(t)
+	set := openSet(seg)
+	r, slots := must(cond.Open(set, regionName)), acquireSlots(set, 2)
+	register(r.With(slots[1]))
+	r.Signal() // the next one looks beyond these two slots first
+	child := startSleeper(t, seg)
+	late := make(chan waiter, 1) // the watcher may be the one to recover
+	settest.Meanwhile(t, "registry.recover.next", func() {
+		w := register(r.With(slots[0]))
+		r.Signal()
+		late <- w
+	})
+	child.Kill()
+	seg.Recover()
+	settest.Receive(t, late).wantWoken(t)
+}
+
+func TestSignalFindsAWaiterThatRegistersBehindItsSearch(t *testing.T) {
+	set := openSet(newSegment(t))
+	r, slots := must(cond.Open(set, regionName)), acquireSlots(set, 65)
+	register(r.With(slots[0])).Cancel() // leaves a summary over an empty word
+	ahead, behind := register(r.With(slots[64])), waiter{}
+	settest.Meanwhile(t, "marks.next.passed", func() {
+		r.Signal()
+		behind = register(r.With(slots[0]))
+	})
+	r.Signal()
+	ahead.wantWoken(t)
+	behind.wantWoken(t)
+}

@@ -48,9 +48,11 @@ func (l *Lock) Recover() {
 	}
 	l.admitWriter()
 
-	// A wake may have gone to a dead waiter, or been cut short. Make all queue again.
+	// A wake may have gone to a dead waiter, or been cut short. Make all queue
+	// again. A dead writer can swallow a wake until the first pass reaches it, so
+	// a second finds whoever queued behind that pass.
 	var wakes park.Wakes
-	for _, queue := range [...]*park.Marks{&l.starving, &l.writers, &l.readers} {
+	for _, queue := range [...]*park.Marks{&l.starving, &l.writers, &l.writers, &l.readers} {
 		queue.DrainLeaves(func(index uint32) { wakes.Nudge(l.set, index) })
 	}
 	pause.At("lock.recover.unqueued")

@@ -117,6 +117,7 @@ func (m *Marks) firstFrom(from uint32) (index uint32, found bool) {
 		} else if summary&1 == 0 {
 			from = (leaf + lowestBit(summary)) * slotsPerLeaf
 		} else if marks := m.leaves.At(leaf).Load() >> (from % 64); marks == 0 {
+			pause.At("marks.next.passed")
 			from = (leaf + 1) * slotsPerLeaf
 		} else {
 			index = from + lowestBit(marks)

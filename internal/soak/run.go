@@ -34,7 +34,11 @@ func Run(plan Plan, out io.Writer) error {
 	start := time.Now()
 	var firstMemory int
 	for reported := start; s.kills < plan.Kills || s.Wakes() < plan.Wakes || time.Since(start) < plan.Duration; {
-		if err := r.cycle(); err != nil {
+		step := r.cycle
+		if plan.Kills != 0 && s.kills >= plan.Kills && s.Wakes() < plan.Wakes {
+			step = r.bulkRound // only wakes are lacking
+		}
+		if err := step(); err != nil {
 			return fmt.Errorf("after %d kills: %w", s.kills, err)
 		}
 		if r.slowest > plan.Settle {
@@ -67,16 +71,21 @@ type run struct {
 	slowest        time.Duration
 }
 
-// cycle is a round of large batches, one with signals and a stop, and one with
-// a kill. Worker 0 is never killed, so that its memory shows any leak.
-func (r *run) cycle() error {
+// bulkRound is a round of large batches.
+func (r *run) bulkRound() error {
 	r.ledger.bulk.Store(true)
+	defer r.ledger.bulk.Store(false)
 	r.Resume()
 	time.Sleep(300 * time.Millisecond)
-	if err := r.Rest(); err != nil {
+	return r.Rest()
+}
+
+// cycle is a bulk round, one with signals and a stop, and one with a kill.
+// Worker 0 is never killed, so that its memory shows any leak.
+func (r *run) cycle() error {
+	if err := r.bulkRound(); err != nil {
 		return err
 	}
-	r.ledger.bulk.Store(false)
 
 	r.Resume()
 	r.pester()

@@ -88,6 +88,8 @@ var mutants = []mutant{
 		edit("if ticket.cancelIf(done) {", "if false {")},
 	{"registry: publish the status before the mark", "cond/cond.go", explore("Registry"),
 		edit("\tstatus.Store(waiting)\n", "", "\tpause.At(\"registry.prepare.marked\")\n", "\tpause.At(\"registry.prepare.marked\")\n\tstatus.Store(waiting)\n")},
+	{"registry: search again if another Signal ran meanwhile", "cond/cond.go", "./cond BehindItsSearch",
+		edit("if c.signals.aimed.Load() == aimed {", "if aimed >= 0 {")},
 	{"registry: a cancelled ticket passes its signal on", "cond/cond.go", explore("Registry"),
 		edit("\t\tt.core.signal()\n", "")},
 
@@ -116,6 +118,10 @@ var mutants = []mutant{
 		edit("\t\tc.succeedTheDead()\n", "")},
 	{"recovery: rebuild a half-changed queue", "syncrep/queues.go", kill("queue.release.unlinked"),
 		edit("\t\t\tq.rebuild()\n", "")},
+	{"recovery: a second pass over the registry", "cond/cond.go", "./cond DuringRecovery",
+		edit("for range 2 {", "for range 1 {")},
+	{"recovery: a second pass over the lock's writers", "internal/lwlock/work.go", "./internal/lwlock DuringRecovery",
+		edit("&l.writers, &l.writers,", "&l.writers,")},
 	{"recovery: wake a semaphore's sleepers", "sema/semaphore.go", "./internal/hostile KillTheOnlyWaker",
 		edit("\tseg.OnDeparture(s.rouse)", "\t")},
 }

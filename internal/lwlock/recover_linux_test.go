@@ -1,0 +1,48 @@
+//go:build pausepoints
+
+package lwlock
+
+import (
+	"testing"
+
+	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/peertest"
+	"github.com/wakeup/wakeup/internal/settest"
+	"github.com/wakeup/wakeup/sema"
+)
+
+func TestWakeIsNotSwallowedByTheDeadDuringRecovery(t *testing.T) {
+	seg, set, g := newShared(t)
+	slot, err := set.Acquire(sema.Goroutine)
+	settest.Check(t, err)
+	reader, writer := (*park.Slot)(slot), uint32(slot.ID().Index()+1)
+	if !g.TryLock(0) {
+		t.Fatal("a new lock is busy")
+	}
+	child := peertest.Start(t, seg, holder, string(exclusive))
+	settest.AwaitAsleep(t, set, 1)
+	dead, _ := g.writers.Next(0)
+	if dead/64 <= writer/64 {
+		t.Fatalf("the child's slot %d is not in a later word than %d", dead, writer)
+	}
+	g.state.nextWriter.Store(dead)
+
+	// A writer queues again just behind the pass, and a release wakes the dead one.
+	// A reader then keeps recovery from taking the lock and releasing it again.
+	g.writers.Add(writer)
+	passed := false
+	t.Cleanup(pause.Hook(func(point string) {
+		if point == "slot.nudge.entered" && !passed && !g.writers.Has(writer) {
+			passed = true
+			g.writers.Add(writer)
+			g.UnlockAndWake()
+			settest.Check(t, g.RLock(t.Context(), reader, 0))
+		}
+	}))
+	child.Kill()
+	seg.Recover()
+	if !passed || g.writers.Has(writer) {
+		t.Errorf("recovery passed the writer: %t; it is left queued: %t", passed, g.writers.Has(writer))
+	}
+}
