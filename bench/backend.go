@@ -13,15 +13,15 @@ import (
 
 	"golang.org/x/perf/benchfmt"
 
-	"github.com/wakeup/wakeup/internal/bench"
-	"github.com/wakeup/wakeup/internal/bench/result"
+	"github.com/wakeup/wakeup/internal/wakebench"
+	"github.com/wakeup/wakeup/internal/wakebench/result"
 	"github.com/wakeup/wakeup/wake"
 )
 
 // buildFlush compiles package wake's BenchmarkFlush.
 func (l *lab) buildFlush(ctx context.Context) (tests string, err error) {
-	if err := bench.ProbeRing(); err != nil {
-		return "", fmt.Errorf("%w: %w", bench.ErrNoRing, err)
+	if err := wakebench.ProbeRing(); err != nil {
+		return "", fmt.Errorf("%w: %w", wakebench.ErrNoRing, err)
 	}
 	tests = filepath.Join(l.scratch, "wake.test")
 	build := exec.CommandContext(ctx, "go", "test", "-c", "-o", tests, "github.com/wakeup/wakeup/wake")

@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/bench/internal/peer"
-	"github.com/wakeup/wakeup/internal/bench"
-	"github.com/wakeup/wakeup/internal/bench/commit"
-	"github.com/wakeup/wakeup/internal/bench/report"
-	"github.com/wakeup/wakeup/internal/bench/result"
+	"github.com/wakeup/wakeup/internal/wakebench"
+	"github.com/wakeup/wakeup/internal/wakebench/commit"
+	"github.com/wakeup/wakeup/internal/wakebench/report"
+	"github.com/wakeup/wakeup/internal/wakebench/result"
 )
 
 const (
@@ -36,13 +36,13 @@ var commitWorkload = commit.Workload{Peers: map[string]commit.Transport{
 	relayedWord: peer.SharedWord{Relayed: true},
 }}
 
-func (l *lab) commitSpec(clients int, window time.Duration) bench.Spec {
+func (l *lab) commitSpec(clients int, window time.Duration) wakebench.Spec {
 	spec := l.spec(clients, window)
 	spec.Flush = flush
 	return spec
 }
 
-func byPeer(spec bench.Spec, name string) contender {
+func byPeer(spec wakebench.Spec, name string) contender {
 	return inMode(commitWorkload, spec, name).called(name)
 }
 
@@ -129,7 +129,7 @@ func measureOneClient(ctx context.Context, l *lab, s *sheet) error {
 	for _, sleep := range []time.Duration{flush, 0} {
 		spec := l.spec(1, 250*ms)
 		spec.Flush = sleep
-		all, err := l.interleave(ctx, 11, append(inModes(commitWorkload, spec, bench.AutoMode, doorbell), l.glibcProcesses(spec))...)
+		all, err := l.interleave(ctx, 11, append(inModes(commitWorkload, spec, wakebench.AutoMode, doorbell), l.glibcProcesses(spec))...)
 		if err != nil {
 			return err
 		}
@@ -144,7 +144,7 @@ func measureOneClient(ctx context.Context, l *lab, s *sheet) error {
 func measureProcesses(ctx context.Context, l *lab, s *sheet) error {
 	spec := l.commitSpec(1000, time.Second)
 	spec.Procs = spec.Clients
-	plain := inMode(commitWorkload, spec, bench.AutoMode)
+	plain := inMode(commitWorkload, spec, wakebench.AutoMode)
 	all, err := l.interleave(ctx, 3, plain, inMode(commitWorkload, spec, doorbell), l.glibcProcesses(spec), onOneProcessor(plain))
 	if err != nil {
 		return err

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/bench/internal/glibc"
-	"github.com/wakeup/wakeup/internal/bench"
-	"github.com/wakeup/wakeup/internal/bench/result"
+	"github.com/wakeup/wakeup/internal/wakebench"
+	"github.com/wakeup/wakeup/internal/wakebench/result"
 )
 
 const (
@@ -82,8 +82,8 @@ func (l *lab) interleave(ctx context.Context, runs int, contenders ...contender)
 }
 
 // spec describes a closed loop of clients in the usual number of workers.
-func (l *lab) spec(clients int, window time.Duration) bench.Spec {
-	spec := bench.Spec{Clients: l.size(clients), Procs: min(workers, l.size(clients)), Settings: bench.Settings{
+func (l *lab) spec(clients int, window time.Duration) wakebench.Spec {
+	spec := wakebench.Spec{Clients: l.size(clients), Procs: min(workers, l.size(clients)), Settings: wakebench.Settings{
 		Duration: l.span(window), Warmup: l.span(min(window/4, 200*ms)), Watchdog: patience,
 	}}
 	if l.quick {
@@ -95,7 +95,7 @@ func (l *lab) spec(clients int, window time.Duration) bench.Spec {
 func code(name string) string { return "`" + name + "`" }
 
 // inModes returns a contender for each mode.
-func inModes(w bench.Workload, spec bench.Spec, modes ...string) []contender {
+func inModes(w wakebench.Workload, spec wakebench.Spec, modes ...string) []contender {
 	contenders := make([]contender, len(modes))
 	for i, mode := range modes {
 		contenders[i] = inMode(w, spec, mode)
@@ -103,13 +103,13 @@ func inModes(w bench.Workload, spec bench.Spec, modes ...string) []contender {
 	return contenders
 }
 
-func inMode(w bench.Workload, spec bench.Spec, mode string) contender {
+func inMode(w wakebench.Workload, spec wakebench.Spec, mode string) contender {
 	spec.Mode = mode
 	return contender{code(mode), func(ctx context.Context) (sample, error) { return runOnce(ctx, w, spec, nil) }}
 }
 
 // inVariants returns a contender for each variant of one mode.
-func inVariants(w bench.Workload, spec bench.Spec, mode string, variants ...string) []contender {
+func inVariants(w wakebench.Workload, spec wakebench.Spec, mode string, variants ...string) []contender {
 	contenders := make([]contender, len(variants))
 	for i, variant := range variants {
 		spec.Variant = variant
@@ -119,8 +119,8 @@ func inVariants(w bench.Workload, spec bench.Spec, mode string, variants ...stri
 }
 
 // runOnce goes through wakebench's runner. metrics may be nil.
-func runOnce(ctx context.Context, w bench.Workload, spec bench.Spec, metrics *bench.MetricsServer) (sample, error) {
-	plan, err := bench.NewPlan(w, bench.Options{
+func runOnce(ctx context.Context, w wakebench.Workload, spec wakebench.Spec, metrics *wakebench.MetricsServer) (sample, error) {
+	plan, err := wakebench.NewPlan(w, wakebench.Options{
 		Modes: []string{spec.Mode}, Variants: []string{spec.Variant},
 		Clients: []int{spec.Clients}, Procs: []int{spec.Procs}, MaxSenders: []int{spec.MaxSenders},
 		Runs: 1, Settings: spec.Settings,
@@ -129,14 +129,14 @@ func runOnce(ctx context.Context, w bench.Workload, spec bench.Spec, metrics *be
 		return sample{}, err
 	}
 	file := new(result.File)
-	if err := plan.Run(ctx, bench.Outputs{Results: file, Progress: io.Discard, Metrics: metrics}); err != nil {
+	if err := plan.Run(ctx, wakebench.Outputs{Results: file, Progress: io.Discard, Metrics: metrics}); err != nil {
 		return sample{}, err
 	}
 	return sample{Case: file.Results[0].Case, Figures: file.Results[0].Figures}, nil
 }
 
 // glibcThreads runs the clients as threads of the spec's workers.
-func (l *lab) glibcThreads(spec bench.Spec) contender {
+func (l *lab) glibcThreads(spec wakebench.Spec) contender {
 	return contender{"glibc, threads", func(ctx context.Context) (s sample, err error) {
 		if l.glibc == "" {
 			if l.glibc, err = glibc.Build(ctx, l.scratch); err != nil {
@@ -149,7 +149,7 @@ func (l *lab) glibcThreads(spec bench.Spec) contender {
 }
 
 // glibcProcesses gives each client a process.
-func (l *lab) glibcProcesses(spec bench.Spec) contender {
+func (l *lab) glibcProcesses(spec wakebench.Spec) contender {
 	spec.Procs = spec.Clients
 	return l.glibcThreads(spec).called("glibc, processes")
 }

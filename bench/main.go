@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/bench/internal/idle"
-	"github.com/wakeup/wakeup/internal/bench"
+	"github.com/wakeup/wakeup/internal/wakebench"
 )
 
 // A section is one block of the page, and the runs that fill it.
@@ -61,7 +61,7 @@ func main() {
 }
 
 func runIfChild() {
-	bench.RunIfChild(commitWorkload, groupClearWorkload, syncRepWorkload, replayWorkload)
+	wakebench.RunIfChild(commitWorkload, groupClearWorkload, syncRepWorkload, replayWorkload)
 	idle.RunIfChild()
 }
 
@@ -94,7 +94,7 @@ func parse(args []string, stderr io.Writer) (o options, err error) {
 		chosen = strings.Split(*only, ",")
 	}
 	o.sections = slices.DeleteFunc(slices.Clone(sections), func(s section) bool { return !slices.Contains(chosen, s.name) })
-	if err = errors.Join(bench.OneOf("-only", names, chosen...), o.check(flags.Args())); err != nil {
+	if err = errors.Join(wakebench.OneOf("-only", names, chosen...), o.check(flags.Args())); err != nil {
 		fmt.Fprintln(stderr, err)
 	}
 	return o, err
@@ -105,10 +105,10 @@ func (o options) check(extra []string) error {
 	if len(extra) > 0 {
 		return fmt.Errorf("unexpected argument %q: name sections with -only", extra[0])
 	}
-	if err := bench.InRange("-runs", 0, 1000, o.runs); err != nil {
+	if err := wakebench.InRange("-runs", 0, 1000, o.runs); err != nil {
 		return err
 	}
-	log, err := bench.CreateUnnamed(o.walDir)
+	log, err := wakebench.CreateUnnamed(o.walDir)
 	if err != nil {
 		return fmt.Errorf("-wal: %w", err)
 	}

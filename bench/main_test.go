@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wakeup/wakeup/internal/bench/result"
-	"github.com/wakeup/wakeup/internal/testenv"
+	"github.com/wakeup/wakeup/internal/testing/testenv"
+	"github.com/wakeup/wakeup/internal/wakebench/result"
 )
 
 const realPage = "../docs/performance.md"

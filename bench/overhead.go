@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/bench/internal/idle"
-	"github.com/wakeup/wakeup/internal/bench"
-	"github.com/wakeup/wakeup/internal/bench/result"
+	"github.com/wakeup/wakeup/internal/wakebench"
+	"github.com/wakeup/wakeup/internal/wakebench/result"
 )
 
 func measureIdle(ctx context.Context, l *lab, s *sheet) error {
@@ -57,8 +57,8 @@ func measureMetrics(ctx context.Context, l *lab, s *sheet) error {
 }
 
 // runScraped scrapes at intervals as long as the window, so one falls within it.
-func runScraped(ctx context.Context, spec bench.Spec) (sample, error) {
-	server, err := bench.ServeMetrics("127.0.0.1:0")
+func runScraped(ctx context.Context, spec wakebench.Spec) (sample, error) {
+	server, err := wakebench.ServeMetrics("127.0.0.1:0")
 	if err != nil {
 		return sample{}, err
 	}

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wakeup/wakeup/internal/bench"
-	"github.com/wakeup/wakeup/internal/bench/groupclear"
-	"github.com/wakeup/wakeup/internal/bench/replay"
-	"github.com/wakeup/wakeup/internal/bench/result"
-	"github.com/wakeup/wakeup/internal/bench/synccommit"
+	"github.com/wakeup/wakeup/internal/wakebench"
+	"github.com/wakeup/wakeup/internal/wakebench/groupclear"
+	"github.com/wakeup/wakeup/internal/wakebench/replay"
+	"github.com/wakeup/wakeup/internal/wakebench/result"
+	"github.com/wakeup/wakeup/internal/wakebench/synccommit"
 )
 
 var (
@@ -67,7 +67,7 @@ func sizeAt(f result.Figures, quantile float64) string {
 	return "no groups"
 }
 
-func (l *lab) syncRepSpec(clients int, window time.Duration) bench.Spec {
+func (l *lab) syncRepSpec(clients int, window time.Duration) wakebench.Spec {
 	spec := l.commitSpec(clients, window)
 	spec.Variant, spec.Standbys, spec.StandbyNames, spec.Level = "all", 1, "*", "flush"
 	return spec
@@ -119,7 +119,7 @@ func measureReplay(ctx context.Context, l *lab, s *sheet) error {
 		for _, slots := range []int{10, 10_000} {
 			spec := l.spec(0, 200*ms)
 			spec.MaxSenders, spec.Senders = slots, senders
-			all, err := l.interleave(ctx, runs, inVariants(replayWorkload, spec, bench.AutoMode, "none", "scan", "registry")...)
+			all, err := l.interleave(ctx, runs, inVariants(replayWorkload, spec, wakebench.AutoMode, "none", "scan", "registry")...)
 			if err != nil {
 				return err
 			}

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wakeup/wakeup/internal/bench/report"
-	"github.com/wakeup/wakeup/internal/bench/result"
+	"github.com/wakeup/wakeup/internal/wakebench/report"
+	"github.com/wakeup/wakeup/internal/wakebench/result"
 )
 
 // A sheet is what one section found.

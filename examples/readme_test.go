@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wakeup/wakeup/internal/testenv"
+	"github.com/wakeup/wakeup/internal/testing/testenv"
 )
 
 func TestReadmeProgramCommitsEachItemOnce(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/wakeup/wakeup/futex"
-	"github.com/wakeup/wakeup/internal/waketest"
+	"github.com/wakeup/wakeup/internal/testing/waketest"
 )
 
 var never time.Time

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/group"
-	"github.com/wakeup/wakeup/internal/settest"
+	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/sema"
 )
 

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/group"
-	"github.com/wakeup/wakeup/internal/peertest"
-	"github.com/wakeup/wakeup/internal/settest"
+	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/sema"
 )
 

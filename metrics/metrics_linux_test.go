@@ -10,9 +10,9 @@ import (
 
 	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/futex"
-	"github.com/wakeup/wakeup/internal/peertest"
 	"github.com/wakeup/wakeup/internal/ringfault"
-	"github.com/wakeup/wakeup/internal/testenv"
+	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/internal/testing/testenv"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
 	"github.com/wakeup/wakeup/wake"

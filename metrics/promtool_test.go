@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wakeup/wakeup/internal/testenv"
+	"github.com/wakeup/wakeup/internal/testing/testenv"
 )
 
 const deploy = "../deploy/prometheus/"

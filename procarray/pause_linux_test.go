@@ -5,8 +5,8 @@ package procarray_test
 import (
 	"testing"
 
-	"github.com/wakeup/wakeup/internal/peertest"
-	"github.com/wakeup/wakeup/internal/settest"
+	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/sema"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/overlay"
 	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/internal/peertest"
+	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/wake"
 )

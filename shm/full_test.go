@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/wakeup/wakeup/internal/peertest"
+	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/shm"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/internal/peertest"
+	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/shm"
 )
 

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/wakeup/wakeup/internal/peertest"
+	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/shm"
 )
 

@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/wakeup/wakeup/internal/peertest"
-	"github.com/wakeup/wakeup/internal/settest"
+	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/internal/testing/settest"
 )
 
 // Each subset of the standbys in turn holds a commit. It must be confirmed just

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/wakeup/wakeup/internal/peertest"
-	"github.com/wakeup/wakeup/internal/settest"
+	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/internal/variant"
 	"github.com/wakeup/wakeup/shm"
 )

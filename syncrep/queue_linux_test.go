@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/peertest"
-	"github.com/wakeup/wakeup/internal/settest"
+	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
 )

@@ -5,7 +5,7 @@ package syncrep
 import (
 	"testing"
 
-	"github.com/wakeup/wakeup/internal/settest"
+	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/internal/variant"
 )
 

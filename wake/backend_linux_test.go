@@ -16,8 +16,8 @@ import (
 
 	"github.com/wakeup/wakeup/futex"
 	"github.com/wakeup/wakeup/internal/ringfault"
-	"github.com/wakeup/wakeup/internal/testenv"
-	"github.com/wakeup/wakeup/internal/waketest"
+	"github.com/wakeup/wakeup/internal/testing/testenv"
+	"github.com/wakeup/wakeup/internal/testing/waketest"
 )
 
 // large is a batch that Auto sends through the ring.

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/futex"
-	"github.com/wakeup/wakeup/internal/testenv"
-	"github.com/wakeup/wakeup/internal/waketest"
+	"github.com/wakeup/wakeup/internal/testing/testenv"
+	"github.com/wakeup/wakeup/internal/testing/waketest"
 )
 
 // BenchmarkFlush compares the kinds by batch size, with a thread asleep on every

@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/wakeup/wakeup/internal/ringfault"
-	"github.com/wakeup/wakeup/internal/testenv"
-	"github.com/wakeup/wakeup/internal/waketest"
+	"github.com/wakeup/wakeup/internal/testing/testenv"
+	"github.com/wakeup/wakeup/internal/testing/waketest"
 	"github.com/wakeup/wakeup/uring"
 )
 

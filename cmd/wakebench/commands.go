@@ -9,13 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wakeup/wakeup/internal/bench"
-	"github.com/wakeup/wakeup/internal/bench/commit"
-	"github.com/wakeup/wakeup/internal/bench/doctor"
-	"github.com/wakeup/wakeup/internal/bench/groupclear"
-	"github.com/wakeup/wakeup/internal/bench/replay"
-	"github.com/wakeup/wakeup/internal/bench/report"
-	"github.com/wakeup/wakeup/internal/bench/synccommit"
+	"github.com/wakeup/wakeup/internal/wakebench"
+	"github.com/wakeup/wakeup/internal/wakebench/commit"
+	"github.com/wakeup/wakeup/internal/wakebench/doctor"
+	"github.com/wakeup/wakeup/internal/wakebench/groupclear"
+	"github.com/wakeup/wakeup/internal/wakebench/replay"
+	"github.com/wakeup/wakeup/internal/wakebench/report"
+	"github.com/wakeup/wakeup/internal/wakebench/synccommit"
 	"github.com/wakeup/wakeup/syncrep"
 )
 
@@ -45,7 +45,7 @@ Exit status: 0 success, 1 a run failed, 2 bad usage, 130 interrupted.`
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.Args = func(_ *cobra.Command, args []string) error {
-		return bench.OneOf("command", []string{"commit", "groupclear", "syncrep", "replay", "doctor", "report"}, args...)
+		return wakebench.OneOf("command", []string{"commit", "groupclear", "syncrep", "replay", "doctor", "report"}, args...)
 	}
 	root.AddCommand(commitCommand(), groupClearCommand(), syncRepCommand(), replayCommand(), doctorCommand(), reportCommand())
 	return root
@@ -86,8 +86,8 @@ func syncRepCommand() *cobra.Command {
 			err = fmt.Errorf("--standby-names: %w", err)
 		}
 		return errors.Join(err,
-			bench.InRange("--standbys", 0, maxStandbys, o.Standbys),
-			bench.OneOf("--level", []string{"write", "flush", "apply"}, o.Level),
+			wakebench.InRange("--standbys", 0, maxStandbys, o.Standbys),
+			wakebench.OneOf("--level", []string{"write", "flush", "apply"}, o.Level),
 			checkListen(o.Listen))
 	})
 	return c.finish()
@@ -101,17 +101,17 @@ const (
 func replayCommand() *cobra.Command {
 	c := newRunCommand(replay.Workload{}, "Replay small records, and wake the WAL senders after each",
 		"  wakebench replay --max-senders 10,100,1000,10000 --senders 4")
-	c.defaultModes(bench.AutoMode)
+	c.defaultModes(wakebench.AutoMode)
 	variants := []string{"none", "scan", "registry"}
 	c.addVariantFlag(variants, variants...)
 	o, flags := &c.opts, c.Flags()
 	flags.IntSliceVar(&o.MaxSenders, "max-senders", []int{10, 10000}, "sender slots; a list is a sweep")
 	flags.IntVar(&o.Senders, "senders", 0, "how many of the slots are in use")
 	c.checks = append(c.checks, func() error {
-		if err := bench.InRange("--max-senders", 1, maxSenderSlots, o.MaxSenders...); err != nil {
+		if err := wakebench.InRange("--max-senders", 1, maxSenderSlots, o.MaxSenders...); err != nil {
 			return err
 		}
-		return bench.InRange("--senders", 0, slices.Min(o.MaxSenders), o.Senders)
+		return wakebench.InRange("--senders", 0, slices.Min(o.MaxSenders), o.Senders)
 	})
 	return c.finish()
 }

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/wakeup/wakeup/internal/waketest"
+	"github.com/wakeup/wakeup/internal/testing/waketest"
 )
 
 const endless = "-c 8 --procs 2 --mode doorbell-futex -T 1h --warmup 0 --metrics-addr 127.0.0.1:0"

@@ -11,11 +11,11 @@ import (
 	"runtime/debug"
 	"syscall"
 
-	"github.com/wakeup/wakeup/internal/bench"
-	"github.com/wakeup/wakeup/internal/bench/commit"
-	"github.com/wakeup/wakeup/internal/bench/groupclear"
-	"github.com/wakeup/wakeup/internal/bench/replay"
-	"github.com/wakeup/wakeup/internal/bench/synccommit"
+	"github.com/wakeup/wakeup/internal/wakebench"
+	"github.com/wakeup/wakeup/internal/wakebench/commit"
+	"github.com/wakeup/wakeup/internal/wakebench/groupclear"
+	"github.com/wakeup/wakeup/internal/wakebench/replay"
+	"github.com/wakeup/wakeup/internal/wakebench/synccommit"
 )
 
 // The exit statuses other than success.
@@ -29,7 +29,7 @@ const (
 var version string
 
 // workloads are those that a child process may be asked to join.
-var workloads = []bench.Workload{
+var workloads = []wakebench.Workload{
 	commit.Workload{},
 	groupclear.Workload{},
 	synccommit.Workload{},
@@ -37,7 +37,7 @@ var workloads = []bench.Workload{
 }
 
 func main() {
-	bench.RunIfChild(workloads...)
+	wakebench.RunIfChild(workloads...)
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal kills
@@ -47,7 +47,7 @@ func main() {
 	case errors.Is(err, context.Canceled):
 		fmt.Fprintln(os.Stderr, "wakebench: interrupted")
 		os.Exit(exitInterrupted)
-	case errors.As(err, new(failure)), errors.Is(err, bench.ErrNoRing):
+	case errors.As(err, new(failure)), errors.Is(err, wakebench.ErrNoRing):
 		fmt.Fprintln(os.Stderr, "wakebench:", err)
 		os.Exit(exitFailed)
 	default:

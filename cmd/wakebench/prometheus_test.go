@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/wakeup/wakeup/internal/testenv"
+	"github.com/wakeup/wakeup/internal/testing/testenv"
 )
 
 func TestPrometheusScrapesALiveRun(t *testing.T) {

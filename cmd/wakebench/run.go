@@ -11,35 +11,35 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wakeup/wakeup/internal/bench"
-	"github.com/wakeup/wakeup/internal/bench/result"
+	"github.com/wakeup/wakeup/internal/wakebench"
+	"github.com/wakeup/wakeup/internal/wakebench/result"
 )
 
 // A runCommand is a command that runs a workload.
 type runCommand struct {
 	*cobra.Command
-	workload      bench.Workload
-	opts          bench.Options
+	workload      wakebench.Workload
+	opts          wakebench.Options
 	format, out   string
 	metricsAddr   string
 	metricsLinger time.Duration
-	// checks cover what bench.NewPlan does not.
+	// checks cover what wakebench.NewPlan does not.
 	checks []func() error
 }
 
-func newRunCommand(workload bench.Workload, short, example string) *runCommand {
+func newRunCommand(workload wakebench.Workload, short, example string) *runCommand {
 	c := &runCommand{workload: workload}
 	c.Command = &cobra.Command{Use: workload.Traits().Name, Short: short, Example: example, Args: cobra.NoArgs, RunE: c.run}
 	c.Flags().SortFlags = false
 	c.Flags().StringSliceVar(&c.opts.Modes, "mode", nil,
-		"`modes` to run: "+strings.Join(bench.ModeNames(), ", ")+" (default the first four)")
+		"`modes` to run: "+strings.Join(wakebench.ModeNames(), ", ")+" (default the first four)")
 	return c
 }
 
 func (c *runCommand) defaultModes(names ...string) {
 	c.opts.Modes = names
 	flag := c.Flags().Lookup("mode")
-	flag.Usage, flag.DefValue = "`modes` to run: "+strings.Join(bench.ModeNames(), ", "), flag.Value.String()
+	flag.Usage, flag.DefValue = "`modes` to run: "+strings.Join(wakebench.ModeNames(), ", "), flag.Value.String()
 }
 
 func (c *runCommand) addClientFlags() {
@@ -86,11 +86,11 @@ func (c *runCommand) finish() *cobra.Command {
 	return c.Command
 }
 
-func (c *runCommand) plan() (*bench.Plan, result.Format, error) {
+func (c *runCommand) plan() (*wakebench.Plan, result.Format, error) {
 	format, err := result.ParseFormat(c.format)
-	errs := []error{err, bench.InRange("--metrics-linger", 0, time.Hour, c.metricsLinger)}
+	errs := []error{err, wakebench.InRange("--metrics-linger", 0, time.Hour, c.metricsLinger)}
 	if c.Flags().Changed("mode") {
-		errs = append(errs, checkNames("--mode", bench.ModeNames(), c.opts.Modes))
+		errs = append(errs, checkNames("--mode", wakebench.ModeNames(), c.opts.Modes))
 	}
 	if c.metricsLinger > 0 && c.metricsAddr == "" {
 		errs = append(errs, errors.New("--metrics-linger needs --metrics-addr"))
@@ -101,7 +101,7 @@ func (c *runCommand) plan() (*bench.Plan, result.Format, error) {
 	if err := errors.Join(append(errs, checkOut(c.out))...); err != nil {
 		return nil, "", err
 	}
-	plan, err := bench.NewPlan(c.workload, c.opts)
+	plan, err := wakebench.NewPlan(c.workload, c.opts)
 	return plan, format, err
 }
 
@@ -110,9 +110,9 @@ func (c *runCommand) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	out := bench.Outputs{Results: result.NewFile(buildVersion()), Progress: cmd.ErrOrStderr()}
+	out := wakebench.Outputs{Results: result.NewFile(buildVersion()), Progress: cmd.ErrOrStderr()}
 	if c.metricsAddr != "" {
-		if out.Metrics, err = bench.ServeMetrics(c.metricsAddr); err != nil {
+		if out.Metrics, err = wakebench.ServeMetrics(c.metricsAddr); err != nil {
 			return fmt.Errorf("--metrics-addr: %w", err)
 		}
 		defer out.Metrics.Close()

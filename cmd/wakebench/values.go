@@ -16,8 +16,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/wakeup/wakeup/internal/bench"
-	"github.com/wakeup/wakeup/internal/bench/result"
+	"github.com/wakeup/wakeup/internal/wakebench"
+	"github.com/wakeup/wakeup/internal/wakebench/result"
 )
 
 // secondsValue is a duration flag for which a bare number means seconds.
@@ -54,7 +54,7 @@ func checkNames(flag string, valid, names []string) error {
 	if len(names) == 0 {
 		names = []string{""}
 	}
-	return bench.OneOf(flag, valid, names...)
+	return wakebench.OneOf(flag, valid, names...)
 }
 
 // checkListen allows only loopback, because standbys are not authenticated.
@@ -107,7 +107,7 @@ func checkOut(path string) error {
 }
 
 func checkCanCreateIn(dir string) error {
-	file, err := bench.CreateUnnamed(dir)
+	file, err := wakebench.CreateUnnamed(dir)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return pathErr.Err // the trial file's name would only confuse
 	}

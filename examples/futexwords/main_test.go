@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/examples/internal/programtest"
-	"github.com/wakeup/wakeup/internal/testenv"
+	"github.com/wakeup/wakeup/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { programtest.Main(m, main) }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/settest"
+	"github.com/wakeup/wakeup/internal/testing/settest"
 )
 
 func TestReadersCannotStarveAWriter(t *testing.T) {

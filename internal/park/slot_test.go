@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/internal/errs"
-	"github.com/wakeup/wakeup/internal/peertest"
+	"github.com/wakeup/wakeup/internal/testing/peertest"
 )
 
 // twoSets returns two attachments' handles on one set.

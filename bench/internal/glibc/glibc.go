@@ -15,8 +15,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/wakeup/wakeup/internal/bench"
-	"github.com/wakeup/wakeup/internal/bench/result"
+	"github.com/wakeup/wakeup/internal/wakebench"
+	"github.com/wakeup/wakeup/internal/wakebench/result"
 )
 
 //go:embed src/commit.c
@@ -40,7 +40,7 @@ func Build(ctx context.Context, dir string) (Program, error) {
 }
 
 // Run does one run. It counts neither syscalls, threads nor memory.
-func (p Program) Run(ctx context.Context, spec bench.Spec) (figures result.Figures, err error) {
+func (p Program) Run(ctx context.Context, spec wakebench.Spec) (figures result.Figures, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, spec.Warmup+spec.Duration+patience,
 		fmt.Errorf("still running %v after its window", patience))
 	defer cancel()

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/wakeup/wakeup/internal/bench"
+	"github.com/wakeup/wakeup/internal/wakebench"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
 )
@@ -54,7 +54,7 @@ func (s Sleeps) Run(ctx context.Context) (_ Cost, err error) {
 			for begun.Load() == posted && ctx.Err() == nil {
 				runtime.Gosched()
 			}
-			bench.Sleep(100 * time.Microsecond)
+			wakebench.Sleep(100 * time.Microsecond)
 			if err := set.Post(id); err != nil {
 				fail(err)
 			}

@@ -13,8 +13,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/wakeup/wakeup/internal/bench"
-	"github.com/wakeup/wakeup/internal/bench/commit"
+	"github.com/wakeup/wakeup/internal/wakebench"
+	"github.com/wakeup/wakeup/internal/wakebench/commit"
 )
 
 // Socket gives each worker process one Unix socket to the leader. A message is
@@ -29,27 +29,27 @@ const (
 )
 
 // Size implements [commit.Transport].
-func (Socket) Size(bench.Spec) (int, error) { return bench.SizeOf[uint64](1), nil }
+func (Socket) Size(wakebench.Spec) (int, error) { return wakebench.SizeOf[uint64](1), nil }
 
 // Open implements [commit.Transport].
-func (Socket) Open(env *bench.Env) (commit.Link, error) {
-	name, err := bench.View[uint64](env.Segment, "socket.name", 1)
+func (Socket) Open(env *wakebench.Env) (commit.Link, error) {
+	name, err := wakebench.View[uint64](env.Segment, "socket.name", 1)
 	if err != nil {
 		return nil, err
 	}
-	if env.Role == bench.RoleLeader {
+	if env.Role == wakebench.RoleLeader {
 		name[0] = rand.Uint64()
 	}
 	address := fmt.Sprintf("@wakeup-bench-%x", name[0]) // abstract, so it leaves no file
 	l := &socketLink{env: env, outgoing: newBacklog()}
 	l.open, l.close = context.WithCancel(context.Background())
-	if env.Role == bench.RoleLeader {
+	if env.Role == wakebench.RoleLeader {
 		if l.listener, err = net.Listen("unix", address); err != nil {
 			return nil, err
 		}
 		context.AfterFunc(l.open, func() { l.listener.Close() })
 	}
-	if env.Host != bench.NoHost {
+	if env.Host != wakebench.NoHost {
 		conn, err := net.Dial("unix", address)
 		if err != nil {
 			return nil, err
@@ -62,7 +62,7 @@ func (Socket) Open(env *bench.Env) (commit.Link, error) {
 }
 
 type socketLink struct {
-	env      *bench.Env
+	env      *wakebench.Env
 	open     context.Context
 	close    context.CancelFunc
 	listener net.Listener // in the leader's process

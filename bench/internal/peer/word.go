@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/futex"
-	"github.com/wakeup/wakeup/internal/bench"
-	"github.com/wakeup/wakeup/internal/bench/commit"
+	"github.com/wakeup/wakeup/internal/wakebench"
+	"github.com/wakeup/wakeup/internal/wakebench/commit"
 )
 
 // SharedWord has everyone sleep on one futex word. The leader raises a counter
@@ -53,27 +53,27 @@ func (b *bell) ring() (bool, error) {
 }
 
 // Size implements [commit.Transport].
-func (SharedWord) Size(spec bench.Spec) (int, error) {
+func (SharedWord) Size(spec wakebench.Spec) (int, error) {
 	size, err := commit.Slots{}.Size(spec)
-	return size + bench.SizeOf[bell](1) + bench.SizeOf[atomic.Uint32](spec.Clients), err
+	return size + wakebench.SizeOf[bell](1) + wakebench.SizeOf[atomic.Uint32](spec.Clients), err
 }
 
 // Open implements [commit.Transport].
-func (s SharedWord) Open(env *bench.Env) (commit.Link, error) {
+func (s SharedWord) Open(env *wakebench.Env) (commit.Link, error) {
 	queue, err := commit.Slots{}.OpenQueue(env)
 	if err != nil {
 		return nil, err
 	}
-	bells, err := bench.View[bell](env.Segment, "word.bell", 1)
+	bells, err := wakebench.View[bell](env.Segment, "word.bell", 1)
 	if err != nil {
 		return nil, err
 	}
-	acks, err := bench.View[atomic.Uint32](env.Segment, "word.acks", env.Spec.Clients)
+	acks, err := wakebench.View[atomic.Uint32](env.Segment, "word.acks", env.Spec.Clients)
 	if err != nil {
 		return nil, err
 	}
 	l := &wordLink{queue: queue, env: env, bell: &bells[0], acks: acks}
-	if env.Host == bench.NoHost {
+	if env.Host == wakebench.NoHost {
 		return l, nil
 	}
 	first, end := env.Spec.ClientRange(env.Host)
@@ -86,14 +86,14 @@ func (s SharedWord) Open(env *bench.Env) (commit.Link, error) {
 			}
 		}()
 	} else {
-		bench.WidenFutexHash(end - first)
+		wakebench.WidenFutexHash(end - first)
 	}
 	return l, nil
 }
 
 type wordLink struct {
 	queue commit.QueueLink
-	env   *bench.Env
+	env   *wakebench.Env
 	bell  *bell
 	acks  []atomic.Uint32 // by client
 

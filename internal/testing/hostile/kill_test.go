@@ -1,0 +1,141 @@
+//go:build linux && pausepoints
+
+package hostile
+
+import (
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/internal/testing/soak"
+	"github.com/wakeup/wakeup/shm"
+)
+
+const pointVariable = "WAKEUP_DIE_AT"
+
+func TestMain(m *testing.M) {
+	peertest.Main()
+	soak.Main(func(seg *shm.Segment) {
+		point := os.Getenv(pointVariable)
+		dieAt(point)
+		if followsDeath(point) {
+			go func() {
+				for range time.Tick(time.Millisecond) {
+					seg.Recover() // ahead of the watcher, so that this process does the repairs
+				}
+			}()
+		}
+	})
+	os.Exit(m.Run())
+}
+
+// dieAt has this process killed when it reaches point. Elsewhere in the same
+// protocol it dawdles, which brings the rare branches about.
+func dieAt(point string) {
+	if point == "" {
+		return
+	}
+	protocol, _, _ := strings.Cut(point, ".")
+	pause.Hook(func(at string) {
+		if at == point {
+			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+			select {}
+		}
+		if strings.HasPrefix(at, protocol) && rand.N(4) == 0 {
+			runtime.Gosched()
+		}
+	})
+}
+
+// allPoints reads the pause points from the source, so that none can be left out.
+func allPoints(t *testing.T) (points []string) {
+	const root = "../../.."
+	if _, err := os.Stat(root + "/sema/sema.go"); err != nil {
+		t.Skip("needs the source tree")
+	}
+	call := regexp.MustCompile(`pause\.At\("([^"]+)"\)`)
+	err := filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
+		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
+			return err
+		}
+		source, err := os.ReadFile(path)
+		for _, match := range call.FindAllSubmatch(source, -1) {
+			points = append(points, string(match[1]))
+		}
+		return err
+	})
+	if err != nil || len(points) == 0 {
+		t.Fatalf("found %d pause points: %v", len(points), err)
+	}
+	slices.Sort(points)
+	return slices.Compact(points)
+}
+
+// A worker of the soak dies at each point in turn, under load. The survivors
+// must finish what they were doing, with every check of the soak in force.
+func TestKillAtEveryPoint(t *testing.T) {
+	points := allPoints(t)
+	s := must(soak.Start())
+	defer s.Abandon()
+	s.Hurry = true
+	check(t, s.Kill(victim))
+	for i, point := range points {
+		if strings.HasPrefix(point, "queue.close.") || testing.Short() && i%16 != 1 {
+			continue // the soak never closes its queue; see TestKillTheOnlyWaker
+		}
+		if !t.Run(point, func(t *testing.T) { killAt(t, s, point) }) {
+			return
+		}
+	}
+	check(t, s.Finish())
+}
+
+const victim, bystander = 1, 2
+
+func killAt(t *testing.T, s *soak.Supervisor, point string) {
+	check(t, s.Restart(victim, pointVariable+"="+point))
+	for deadline := time.Now().Add(peertest.Patience); ; {
+		s.Resume()
+		if followsDeath(point) && !s.Buried(victim) {
+			check(t, s.Watch(victim, 10*time.Millisecond))
+			s.Hurry = false // leave this one to the victim
+			check(t, s.Kill(bystander))
+			s.Hurry = true
+		}
+		check(t, s.Watch(victim, 100*time.Millisecond))
+		check(t, s.Rest())
+		if s.Buried(bystander) {
+			check(t, s.Restart(bystander))
+		}
+		if s.Buried(victim) {
+			break
+		}
+		if time.Now().After(deadline) {
+			t.Fatal("the point was never reached")
+		}
+	}
+	s.Resume()
+	check(t, s.Rest())
+}
+
+// followsDeath reports whether only a process that is repairing reaches point.
+func followsDeath(point string) bool {
+	return regexp.MustCompile(`recover|repair|rebuild|vacate\.`).MatchString(point)
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

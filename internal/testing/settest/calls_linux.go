@@ -1,0 +1,61 @@
+package settest
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/wakeup/wakeup/internal/testing/peertest"
+)
+
+// Check ends the test if err is not nil.
+func Check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Go runs f on a goroutine of its own, and delivers its result.
+func Go(f func() error) <-chan error {
+	result := make(chan error, 1)
+	go func() { result <- f() }()
+	return result
+}
+
+// Receive returns the next value from c, and ends the test if none comes.
+func Receive[T any](t testing.TB, c <-chan T) (value T) {
+	t.Helper()
+	select {
+	case value = <-c:
+	case <-time.After(peertest.Patience):
+		t.Fatal("a call hangs")
+	}
+	return value
+}
+
+// Expect ends the test unless the result matches every error in want or, given none, is nil.
+func Expect(t testing.TB, result <-chan error, want ...error) {
+	t.Helper()
+	err := Receive(t, result)
+	if len(want) == 0 {
+		Check(t, err)
+	}
+	for _, w := range want {
+		if !errors.Is(err, w) {
+			t.Fatalf("got error %v, want %v", err, w)
+		}
+	}
+}
+
+// Together runs f for n parties at once, and ends the test if any fails or hangs.
+func Together(t testing.TB, n int, f func(party int) error) {
+	t.Helper()
+	results := make(chan error, n)
+	for party := range n {
+		go func() { results <- f(party) }()
+	}
+	for range n {
+		Expect(t, results)
+	}
+}

@@ -1,0 +1,103 @@
+package settest
+
+import (
+	"testing"
+	"time"
+
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/sema"
+	"github.com/wakeup/wakeup/shm"
+)
+
+// Slots is the size of every fixed set here.
+const Slots = 200
+
+// A World is one primitive, as each of several parties sees it.
+type World[P any] struct {
+	sets    []*sema.Set
+	handles []P
+}
+
+// At returns a party's handle. In a segment, consecutive parties use different attachments.
+func (w World[P]) At(party int) P { return w.handles[party%len(w.handles)] }
+
+// Set returns the set that a party's handle is on.
+func (w World[P]) Set(party int) *sema.Set { return w.sets[party%len(w.sets)] }
+
+// Each runs test on a growing set, a fixed one, and three attachments to a segment.
+func Each[P any](t *testing.T, open func(*sema.Set) (P, error), test func(*testing.T, World[P])) {
+	t.Run("growing", func(t *testing.T) { test(t, Growing(t, open)) })
+	EachFixed(t, open, test)
+}
+
+// Growing returns the primitive on a growing set, which suits a synctest bubble.
+func Growing[P any](t *testing.T, open func(*sema.Set) (P, error)) World[P] {
+	return on(t, open, (*sema.Set)(park.NewGrowing()))
+}
+
+// EachFixed is Each without the growing set, which has no slots to acquire.
+func EachFixed[P any](t *testing.T, open func(*sema.Set) (P, error), test func(*testing.T, World[P])) {
+	t.Run("fixed", func(t *testing.T) {
+		set, err := sema.NewSet(sema.SetConfig{Slots: Slots})
+		Check(t, err)
+		t.Cleanup(func() { set.Close() })
+		test(t, on(t, open, set))
+	})
+	t.Run("segment", func(t *testing.T) {
+		seg, set := Segment(t)
+		test(t, on(t, open, set, Attach(t, seg), Attach(t, seg)))
+	})
+}
+
+func on[P any](t *testing.T, open func(*sema.Set) (P, error), sets ...*sema.Set) World[P] {
+	w := World[P]{sets: sets}
+	for _, set := range sets {
+		handle, err := open(set)
+		Check(t, err)
+		w.handles = append(w.handles, handle)
+	}
+	return w
+}
+
+// Room is the segment space that Segment leaves beside its set.
+const Room = 1 << 20
+
+// Segment returns a new segment and its set.
+func Segment(t testing.TB) (*shm.Segment, *sema.Set) {
+	t.Helper()
+	seg := peertest.Segment(t, sema.SetSize(Slots)+Room)
+	set, err := Open(seg)
+	Check(t, err)
+	return seg, set
+}
+
+// Attach returns seg's set as a new attachment sees it.
+func Attach(t testing.TB, seg *shm.Segment) *sema.Set {
+	t.Helper()
+	set, err := Open(peertest.Attach(t, seg))
+	Check(t, err)
+	return set
+}
+
+// Open opens seg's set. A child process starts with it.
+func Open(seg *shm.Segment) (*sema.Set, error) {
+	return sema.OpenSet(seg, "set", sema.SetConfig{Slots: Slots})
+}
+
+// AwaitAsleep returns once exactly n of set's slots sleep, over all processes.
+// Outside a synctest bubble, one may yet have to make its last check.
+func AwaitAsleep(t testing.TB, set *sema.Set, n int) {
+	t.Helper()
+	for start := time.Now(); ; {
+		time.Sleep(50 * time.Microsecond)
+		asleep := observe.Read(set).Waits.Asleep
+		if asleep == n {
+			return
+		}
+		if time.Since(start) > peertest.Patience {
+			t.Fatalf("%d slots sleep, want %d", asleep, n)
+		}
+	}
+}
