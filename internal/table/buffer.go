@@ -1,0 +1,90 @@
+package table
+
+import (
+	"slices"
+	"weak"
+
+	"github.com/wakeup/wakeup/internal/overlay"
+)
+
+// A Buffer is a slice that is emptied and filled again without allocating. While
+// empty it holds a large array only weakly, so one crowd does not cost for ever.
+type Buffer[T any] struct {
+	// Items is what has been appended since Reset.
+	Items []T
+
+	small []T  // set aside while Items is in large
+	large *[]T // nil while Items is small
+	spare weak.Pointer[[]T]
+}
+
+const smallBytes = 8 << 10
+
+// Append adds one item.
+func (b *Buffer[T]) Append(item T) {
+	if len(b.Items) == cap(b.Items) {
+		b.Grow(1)
+	}
+	b.Items = append(b.Items, item)
+}
+
+// Grow makes room for n more items.
+func (b *Buffer[T]) Grow(n int) {
+	if need := len(b.Items) + n; b.large == nil && need > cap(b.Items) && need*overlay.Size[T]() > smallBytes {
+		if b.large = b.spare.Value(); b.large == nil {
+			b.large = new([]T)
+			b.spare = weak.Make(b.large)
+		}
+		b.small, b.Items = b.Items, append(*b.large, b.Items...)
+		clear(b.small)
+	}
+	b.Items = slices.Grow(b.Items, n)
+}
+
+// Reset empties the buffer, and lets the collector have what its items point to.
+func (b *Buffer[T]) Reset() {
+	clear(b.Items)
+	b.Items = b.Items[:0]
+	if b.large != nil {
+		*b.large, b.Items, b.large = b.Items, b.small[:0], nil
+	}
+}
+
+// A List has room for an element for each slot, in an order of its owner's
+// choosing. Unlike a Table's, its elements may move: it needs a lock.
+type List[T any] struct {
+	fixed []T
+	grown *Buffer[T] // nil if the list is fixed
+}
+
+// Place lays the list out.
+func (l *List[T]) Place(layout *Layout) {
+	if layout.space.storage == inPages {
+		l.grown = new(Buffer[T])
+	} else {
+		l.fixed = placeSlice[T](layout, layout.space.slots)
+	}
+}
+
+// Find returns element i, or nil if there are not that many slots. The pointer
+// is good until the next call.
+func (l *List[T]) Find(i uint32) *T {
+	if int(i) < len(l.fixed) {
+		return &l.fixed[i]
+	}
+	if l.grown == nil {
+		return nil
+	}
+	for len(l.grown.Items) <= int(i) {
+		var zero T
+		l.grown.Append(zero)
+	}
+	return &l.grown.Items[i]
+}
+
+// Discard says that no element is needed any more.
+func (l *List[T]) Discard() {
+	if l.grown != nil {
+		l.grown.Reset()
+	}
+}

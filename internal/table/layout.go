@@ -1,0 +1,69 @@
+package table
+
+import (
+	"fmt"
+	"reflect"
+
+	"github.com/wakeup/wakeup/internal/overlay"
+	"github.com/wakeup/wakeup/shm"
+)
+
+// CacheLine is the alignment of every part in a segment.
+const CacheLine = 64
+
+// A Layout hands a protocol its state, part by part, zeroed at first. The same
+// function of a Layout measures the state and places it.
+type Layout struct {
+	space *Space
+	mem   []byte // the region; nil on the heap, and while measuring
+	size  int
+	err   error
+}
+
+// Size returns the bytes that place needs in a segment. The error says if a
+// part cannot lie in one.
+func Size(slots int, place func(*Layout)) (int, error) {
+	l := Layout{space: InSegment(min(max(slots, 0), MaxSlots))}
+	place(&l)
+	return l.size, l.err
+}
+
+// Lay gives place its parts. In a segment they lie in region, which has the
+// length that Size returned. Elsewhere region is nil, and the parts are new.
+func (s *Space) Lay(region []byte, place func(*Layout)) { place(&Layout{space: s, mem: region}) }
+
+// Shared reports whether other processes will see the parts.
+func (l *Layout) Shared() bool { return l.space.storage == inSegment }
+
+// Place returns a T. It is nil while measuring.
+func Place[T any](l *Layout) *T {
+	if part := placeSlice[T](l, 1); part != nil {
+		return &part[0]
+	}
+	return nil
+}
+
+// PlacePerProcess returns a T for each value of shm.Process.Index.
+func PlacePerProcess[T any](l *Layout) []T {
+	if l.Shared() {
+		return placeSlice[T](l, shm.MaxProcesses)
+	}
+	return placeSlice[T](l, 1)
+}
+
+func placeSlice[T any](l *Layout, n uint32) []T {
+	if !l.Shared() {
+		return make([]T, n)
+	}
+	if t := reflect.TypeFor[T](); !overlay.Plain(t) {
+		l.err = fmt.Errorf("values of type %v hold pointers, which cannot cross processes", t)
+	}
+	start := l.size
+	l.size += (int(n)*overlay.Size[T]() + CacheLine - 1) &^ (CacheLine - 1)
+	if l.mem == nil {
+		return nil
+	}
+	return overlay.Slice[T](l.mem[start:], int(n))
+}
+
+func divideUp(n, by uint32) uint32 { return (n + by - 1) / by }
