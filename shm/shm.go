@@ -28,6 +28,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/overlay"
+	"github.com/wakeup/wakeup/internal/tenant"
 )
 
 var (
@@ -70,9 +71,13 @@ func (c Config) validate() error {
 	return nil
 }
 
+type tenants = tenant.List
+
 // A Segment is one attachment to shared memory. It is safe for concurrent use,
 // and stays attached until Close.
 type Segment struct {
+	tenants
+
 	path string   // empty if anonymous or inherited
 	file *os.File // this attachment's own open file description; its lock proves life
 	mem  []byte
@@ -84,8 +89,9 @@ type Segment struct {
 	stopWatch chan struct{}
 	watcher   sync.WaitGroup
 
-	recoverMu   sync.Mutex // held while sweeping and running onDeparture; guards announced
-	announced   uint64     // the departures that onDeparture has heard of
+	recoverMu   sync.Mutex // held while sweeping and announcing; guards announced
+	announced   uint64     // the departures that hooks and tenants have heard of
+	departureMu sync.Mutex // held while running onDeparture, which Close waits out
 	onDeparture hooks
 	onClose     hooks
 }
@@ -215,8 +221,8 @@ func (s *Segment) Remove() error {
 	return fail("remove", s.path, unlinkIfSame(s.file, s.path))
 }
 
-// Close ends this process's waits in the segment with [ErrClosed], waits for
-// calls under way to return, and detaches. It does not remove the name.
+// Close ends all this process's waits in the segment with [ErrClosed], then
+// waits for calls and repairs under way, and detaches. It does not remove the name.
 // Closing again does nothing. Close must not be called from a function that
 // the segment or one of its primitives is running.
 //
@@ -226,8 +232,9 @@ func (s *Segment) Close() (err error) {
 	s.closeOnce.Do(func() {
 		s.closed.Store(true)
 		close(s.stopWatch)
-		s.watcher.Wait()
+		s.awaitDepartureHooks()
 		s.onClose.run()
+		s.watcher.Wait() // only now: a repair may have been waiting on a tenant
 
 		s.recoverMu.Lock()
 		defer s.recoverMu.Unlock()

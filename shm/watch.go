@@ -14,6 +14,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/wakeup/wakeup/internal/tenant"
 )
 
 const (
@@ -77,8 +79,23 @@ func (s *Segment) Recover() {
 func (s *Segment) announce() {
 	if now := s.head.departures(); now != s.announced {
 		s.announced = now
+		s.runDepartureHooks()
+		tenant.RepairAll(s)
+	}
+}
+
+func (s *Segment) runDepartureHooks() {
+	s.departureMu.Lock()
+	defer s.departureMu.Unlock()
+	if !s.closed.Load() {
 		s.onDeparture.run()
 	}
+}
+
+// awaitDepartureHooks comes after the segment is marked closed, so no more begin.
+func (s *Segment) awaitDepartureHooks() {
+	s.departureMu.Lock()
+	defer s.departureMu.Unlock()
 }
 
 // OnDeparture arranges for f to run, in this process, within a second of any
@@ -88,8 +105,9 @@ func (s *Segment) announce() {
 func (s *Segment) OnDeparture(f func()) (stop func()) { return s.onDeparture.add(f) }
 
 // OnClose arranges for f to run when Close is called, while the memory is
-// still shared, unless stop is called first. The latest added runs first. If
-// Close has already begun, f runs before OnClose returns, and the memory may
+// still shared, unless stop is called first. The latest added runs first, so f
+// can use the segment's sets and semaphores if it was added after all of them.
+// If Close has already begun, f runs before OnClose returns, and the memory may
 // no longer be shared.
 func (s *Segment) OnClose(f func()) (stop func()) {
 	// Either Close finds the hook or this call finds the segment closed; maybe both.
