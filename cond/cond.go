@@ -13,7 +13,6 @@ package cond
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"runtime"
 	"sync/atomic"
@@ -22,6 +21,8 @@ import (
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/primitive"
+	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/sema"
 )
 
@@ -45,10 +46,10 @@ const (
 // The marks say where to look. Whoever clears another's mark then tries to give
 // it a verdict, so a waiting slot is marked or about to be woken.
 type core struct {
-	set     *park.Set
-	waiters park.Marks
+	host    park.Host
+	waiters table.Marks
 	signals *signals
-	status  park.Table[atomic.Uint64]
+	status  table.Table[atomic.Uint64]
 }
 
 type signals struct {
@@ -56,26 +57,28 @@ type signals struct {
 	aimed atomic.Uint32 // how often one has chosen a waiter
 }
 
-func (c *core) place(l *park.Layout) {
-	c.waiters.Place(c.set, l)
-	c.signals = park.Place[signals](l)
-	park.PlaceTable(l, &c.status, 1)
+func (c *core) Place(l *table.Layout) {
+	c.waiters.Place(l)
+	c.signals = table.Place[signals](l)
+	c.status.Place(l)
 }
+
+func (c *core) Start(host park.Host)     { c.host = host }
+func (c *core) Idle(uint32) bool         { return true }
+func (c *core) Figures() observe.Figures { return observe.Figures{} }
 
 // wake reports false if the slot has stopped waiting.
 func (c *core) wake(index uint32, verdict uint64, wakes *park.Wakes) bool {
 	if !c.status.At(index).CompareAndSwap(waiting, verdict) {
 		return false
 	}
-	wakes.Nudge(c.set, index)
+	wakes.Add(c.host, index)
 	return true
 }
 
 // leave ends a registration, and returns the status that it had.
 func (c *core) leave(index uint32) uint64 {
-	if c.waiters.Has(index) {
-		c.waiters.Remove(index)
-	}
+	c.waiters.Remove(index)
 	return c.status.At(index).Swap(idle)
 }
 
@@ -84,66 +87,63 @@ type probe = observe.Probe
 // A Registry is a set of waiters. It is safe for concurrent use.
 type Registry struct {
 	probe
-	core *core
-	slot *park.Slot
+	view primitive.View[*core]
 }
 
 // New returns a Registry for one process.
 func New() *Registry {
-	r, _ := Open((*sema.Set)(park.NewGrowing()), "") // cannot fail in ordinary memory
+	r, _ := Open(primitive.Private(), "") // cannot fail in ordinary memory
 	return r
 }
 
 // Open returns the Registry called name on set, creating it if need be. On a set
 // in ordinary memory, every call makes a new Registry.
 func Open(set *sema.Set, name string) (*Registry, error) {
-	if set == nil {
-		return nil, errors.New("cond: open: nil set")
-	}
-	c := &core{set: (*park.Set)(set)}
-	region, err := c.set.Carve(name, "registry", c.place)
+	view, probe, err := primitive.Open(set, name, "registry", new(core))
 	if err != nil {
 		return nil, fmt.Errorf("cond: open %q: %w", name, err)
 	}
-	c.set.OnDeparture(region, c.recover)
-	return &Registry{probe: c.set.Probe(func() observe.Figures { return observe.Figures{} }), core: c}, nil
+	return &Registry{probe, view}, nil
 }
 
 // Size returns the segment space that Open needs on a set with that many slots.
-func Size(slots int) int { return park.Size(slots, new(core).place) }
+func Size(slots int) int { return primitive.Size(slots, new(core)) }
 
 // With returns a view of r that sleeps on slot, for the goroutine that owns
 // it. Without one, each wait borrows a slot from the set, and can fail with
 // [sema.ErrNoSlots].
+//
+// The slot must be of the set that was given to Open. With any other, and so on a
+// primitive that was made without a set, calls fail with [sema.ErrForeignSlot].
 func (r *Registry) With(slot *sema.Slot) *Registry {
-	return &Registry{probe: r.probe, core: r.core, slot: (*park.Slot)(slot)}
+	return &Registry{r.probe, r.view.With(slot)}
 }
 
 // Broadcast wakes every waiter that was registered when it began, in one
 // batch. It does not chase those who register again.
 func (r *Registry) Broadcast() {
-	if r.core.waiters.Any() {
-		r.core.broadcast()
+	if r.view.Core.waiters.Any() {
+		r.view.Core.broadcast()
 	}
 	runtime.KeepAlive(r) // and with it the mapping
 }
 
 func (c *core) broadcast() {
-	c.set.SyncRace()
+	c.host.SyncRace()
 	var wakes park.Wakes
 	c.waiters.Drain(func(index uint32) { c.wake(index, broadcasted, &wakes) })
 	wakes.Flush()
 }
 
-// recover wakes everyone: the dead may have swallowed a signal, or cut a
+// Repair wakes everyone: the dead may have swallowed a signal, or cut a
 // broadcast short. They can go on swallowing signals until the first pass
 // reaches them, so a second wakes whoever registered behind it.
-func (c *core) recover() {
+func (c *core) Repair() {
 	var wakes park.Wakes
 	for range 2 {
-		for index := range c.set.Extent() {
-			if c.status.At(index).Load() == waiting {
-				pause.At("registry.recover.next")
+		for index, status := range c.status.All() {
+			if status.Load() == waiting {
+				pause.At("registry.repair.next")
 				c.wake(index, broadcasted, &wakes)
 			}
 		}
@@ -153,10 +153,10 @@ func (c *core) recover() {
 
 // Signal wakes one waiter, if any is registered. Waiters are chosen in
 // rotation, so none is passed over for ever.
-func (r *Registry) Signal() { r.core.signal() }
+func (r *Registry) Signal() { r.view.Core.signal() }
 
 func (c *core) signal() {
-	c.set.SyncRace()
+	c.host.SyncRace()
 	for {
 		aimed := c.signals.aimed.Load()
 		index, found := c.waiters.Next(c.signals.next.Load())
@@ -219,64 +219,55 @@ func (t Ticket) cancelIf(done func() bool) (cancel bool) {
 // Prepare registers the caller. It should then check its condition, and
 // either cancel the ticket or wait on it.
 func (r *Registry) Prepare() (Ticket, error) {
-	c := r.core
-	s, err := c.set.Begin(r.slot)
-	if err != nil {
-		return Ticket{}, err
-	}
-	defer s.End()
-	if err := s.CheckUnprepared(); err != nil {
-		return Ticket{}, err
-	}
+	c := r.view.Core
+	ticket, err := r.view.Prepare(c.register)
+	return Ticket{c, ticket}, err
+}
+
+func (c *core) register(call park.Call) (park.Pending, error) {
 	pause.At("registry.prepare.entered")
 	// A waker that found the mark before the status would clear it for nothing.
-	status := c.status.At(s.Index())
+	status := c.status.At(call.Index())
 	status.Store(waiting)
-	c.waiters.Add(s.Index())
+	c.waiters.Add(call.Index())
 	pause.At("registry.prepare.marked")
-	return Ticket{c, s.Prepare(park.Pending{Word: status, Mask: ^uint64(0), Bits: waiting})}, nil
+	return park.Pending{Word: status, Mask: ^uint64(0), Bits: waiting}, nil
 }
 
 // A Ticket is one registration. It must be finished, with Wait or Cancel, by
-// one goroutine.
+// one goroutine. One that came with an error is ready, and its Wait returns
+// that error.
 type Ticket struct {
 	core   *core
 	ticket park.Ticket
 }
 
-// Ready returns a channel that can be received from once Wait would not block,
-// so that the caller can wait for a socket or another channel as well.
+// Ready returns a channel that yields a value once Wait would not block, so that
+// the caller can wait for a socket or another channel as well. It yields once
+// for each call, as [sema.Ticket.Ready] describes.
 func (t Ticket) Ready() <-chan struct{} { return t.ticket.Ready() }
 
 // Wait sleeps until the ticket is signalled or ctx ends, and finishes it. If it
 // returns an error, it has used up no signal. On a finished ticket it fails
 // with [sema.ErrFinished].
 func (t Ticket) Wait(ctx context.Context) error {
-	s, err := t.ticket.Begin()
-	if err != nil {
-		return err
-	}
-	defer s.End()
-	defer s.Finish()
-	err = s.AwaitPrepared(ctx)
-	pause.At("registry.wait.woken")
-	if t.core.leave(s.Index()) == waiting {
-		return err
-	}
-	return nil
+	return t.ticket.Wait(ctx, func(call park.Call, cause error) error {
+		pause.At("registry.wait.woken")
+		if t.core.leave(call.Index()) == waiting {
+			return cause
+		}
+		return nil
+	})
 }
 
 // Cancel finishes the ticket, and passes on a Signal that had reached it. On a
 // finished ticket it does nothing, so it can be deferred.
 func (t Ticket) Cancel() {
-	s, err := t.ticket.Begin()
-	if err != nil {
-		return
-	}
-	defer s.End()
-	s.Finish()
-	pause.At("registry.cancel.entered")
-	if t.core.leave(s.Index()) == signalled {
-		t.core.signal()
-	}
+	_ = t.ticket.Finish(func(call park.Call) error { // fails only if there is nothing to cancel
+		pause.At("registry.cancel.entered")
+		if t.core.leave(call.Index()) == signalled {
+			t.core.signal()
+		}
+		return nil
+	})
 }

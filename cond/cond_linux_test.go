@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/cond"
-	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/race"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/sema"
@@ -194,18 +193,6 @@ func TestWaiterSelectsOnASocketToo(t *testing.T) {
 
 var errSocket = errors.New("the socket was readable")
 
-func TestStrayNudgeDoesNotReadyATicket(t *testing.T) {
-	set := park.NewGrowing()
-	r := must(cond.Open((*sema.Set)(set), ""))
-	w := register(r)
-	var wakes park.Wakes
-	wakes.NudgeAll(set)
-	wakes.Flush()
-	w.wantWaiting(t)
-	r.Signal()
-	w.wantWoken(t)
-}
-
 // Each item has one Signal, so a lost one leaves an item that nobody takes.
 func TestNoSignalIsLostUnderLoad(t *testing.T) {
 	const consumers, items = 8, 4000
@@ -274,7 +261,11 @@ func TestNoAllocationInSteadyState(t *testing.T) {
 	if race.Enabled {
 		t.Skip("the race detector allocates")
 	}
-	eachRegistry(t, func(t *testing.T, waiters, waker *cond.Registry) {
+	settest.Each(t, func(set *sema.Set) (*cond.Registry, error) { return cond.Open(set, regionName) }, func(t *testing.T, w settest.World[*cond.Registry]) {
+		waiters, waker := w.At(0), w.At(1)
+		// A ticket's channel is used again only on a slot that has an owner.
+		slot, err := w.Set(0).Acquire(sema.Goroutine)
+		owned, owns := waiters.With(slot), !errors.Is(err, errors.ErrUnsupported)
 		var woken atomic.Bool
 		requests := make(chan func(), 1)
 		defer close(requests)
@@ -290,10 +281,12 @@ func TestNoAllocationInSteadyState(t *testing.T) {
 				woken.Store(false)
 				requests <- wake
 				wantError(t, waiters.Wait(t.Context(), woken.Load), nil)
-				w := register(waiters)
+				ticket := must(owned.Prepare())
 				wake()
-				<-w.ready
-				w.Cancel()
+				if owns {
+					<-ticket.Ready()
+				}
+				ticket.Cancel()
 			}
 		})
 		if allocations != 0 {

@@ -57,7 +57,7 @@ func shortly(t *testing.T) context.Context {
 }
 
 // A waiter is a ticket whose channel was taken before anything could wake it,
-// so that only a delivered wake makes the channel ready.
+// so that only a wake makes the channel ready.
 type waiter struct {
 	cond.Ticket
 	ready <-chan struct{}

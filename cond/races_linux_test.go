@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/cond"
+	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/sema"
 )
@@ -69,7 +70,7 @@ func TestBroadcastDoesNotChaseAWaiterThatRejoins(t *testing.T) {
 	for range 130 {
 		others = append(others, register(r))
 	}
-	settest.Meanwhile(t, "slot.nudge.rung", func() {
+	settest.Meanwhile(t, "slot.wake.owed", func() {
 		wantError(t, eager.Wait(cancelled), nil)
 		eager = register(bound)
 	})
@@ -108,7 +109,7 @@ func TestSignalIsNotSwallowedByTheDeadDuringRecovery(t *testing.T) {
 	r.Signal() // the next one looks beyond these two slots first
 	child := startSleeper(t, seg)
 	late := make(chan waiter, 1) // the watcher may be the one to recover
-	settest.Meanwhile(t, "registry.recover.next", func() {
+	settest.Meanwhile(t, "registry.repair.next", func() {
 		w := register(r.With(slots[0]))
 		r.Signal()
 		late <- w
@@ -130,4 +131,20 @@ func TestSignalFindsAWaiterThatRegistersBehindItsSearch(t *testing.T) {
 	r.Signal()
 	ahead.wantWoken(t)
 	behind.wantWoken(t)
+}
+
+func TestIdleSignalSearchesNothingAfterACrowd(t *testing.T) {
+	eachRegistry(t, func(t *testing.T, waiters, waker *cond.Registry) {
+		var crowd []cond.Ticket
+		for range testSlots {
+			crowd = append(crowd, must(waiters.Prepare()))
+		}
+		for _, ticket := range crowd {
+			ticket.Cancel()
+		}
+		waker.Signal()
+		defer pause.Hook(func(point string) { t.Errorf("reached %s", point) })()
+		waker.Signal()
+		waker.Broadcast()
+	})
 }

@@ -10,23 +10,33 @@ import (
 	"github.com/wakeup/wakeup/internal/pause"
 )
 
-// An arrival is 40 bits of a ticket, counted back from the cutoff so that they
-// sort oldest first, above a slot index.
+// An arrival is a queued member, in a form that sorts oldest first.
+//
+//	bits 24-63  maxAge less its age: how many serial numbers it is before the cutoff
+//	bits  0-23  its slot
 type arrival uint64
 
-const indexBits = 24
+const (
+	indexBits = 24
+	maxAge    = 1<<(64-indexBits) - 1
+)
+
+func makeArrival(age uint64, index uint32) arrival {
+	return arrival(maxAge-age)<<indexBits | arrival(index)
+}
+
+func (a arrival) age() uint64   { return maxAge - uint64(a>>indexBits) }
+func (a arrival) index() uint32 { return uint32(a) & (1<<indexBits - 1) }
 
 type backlogState struct {
-	cutoff    uint64 // the last ticket issued when the arrivals were taken
+	cutoff    uint64 // the last serial number issued when the arrivals were taken
 	next, end uint32
 }
 
-func (a arrival) index() uint32 { return uint32(a) & (1<<indexBits - 1) }
-
 // queuedAs returns a's entry, and its status if it is still queued.
 func (c *core[T]) queuedAs(a arrival) (*entry, status) {
-	ticket := c.state.backlog.cutoff + 1 + uint64(int64(a)>>indexBits)
-	return c.entries.At(a.index()), status(ticket)<<phaseShift | queued
+	serial := c.state.backlog.cutoff - a.age()
+	return c.entries.At(a.index()), status(serial)<<phaseShift | queued
 }
 
 // collect takes the oldest queued items into c.batch.
@@ -35,17 +45,18 @@ func (c *core[T]) collect() {
 	if limit == 0 {
 		limit = math.MaxInt
 	}
-	for backlog := &c.state.backlog; len(c.members) < limit; backlog.next++ {
-		if _, found := c.peekBacklog(); !found {
+	for backlog := &c.state.backlog; len(c.members.Items) < limit; backlog.next++ {
+		a, found := c.peekBacklog()
+		if !found {
 			break
 		}
-		c.take(*c.backlog.At(backlog.next))
+		c.take(a)
 	}
-	if len(c.members) == limit {
+	if len(c.members.Items) == limit {
 		return
 	}
 	arrived := c.takeArrivals()
-	for ; len(arrived) > 0 && len(c.members) < limit; arrived = arrived[1:] {
+	for ; len(arrived) > 0 && len(c.members.Items) < limit; arrived = arrived[1:] {
 		c.take(arrived[0])
 	}
 	c.arrivedToBacklog(arrived)
@@ -55,56 +66,54 @@ func (c *core[T]) take(a arrival) {
 	pause.At("group.collect.next")
 	if e, st := c.queuedAs(a); e.move(st, taken) {
 		pause.At("group.collect.taken")
-		c.set.SyncRace()
-		c.members = append(c.members, a.index())
-		c.batch = append(c.batch, *c.items.At(a.index()))
-		c.dropItem(a.index())
+		c.host.SyncRace()
+		c.members.Append(a.index())
+		c.batch.Append(*c.items.At(a.index()))
+		c.items.Forget(a.index()) // in a segment it stays, since a repair may queue it again
 	}
 }
 
 // takeArrivals returns the marked members, oldest first. The backlog must be empty.
 func (c *core[T]) takeArrivals() []arrival {
-	cutoff := c.state.tickets.Load()
+	cutoff := c.state.serials.Load()
 	c.state.backlog = backlogState{cutoff: cutoff}
-	c.arrived = c.arrived[:0]
 	c.arrivals.Drain(func(index uint32) {
 		switch st := c.entries.At(index).load(); {
 		case st.phase() != queued:
-		case st.ticket() > cutoff:
+		case st.serial() > cutoff:
 			// It came during the scan, which may have passed an older one by.
-			// Only damage makes a ticket that was never issued.
-			if st.ticket() <= c.state.tickets.Load() {
+			// Only damage makes a number that was never issued.
+			if st.serial() <= c.state.serials.Load() {
 				c.arrivals.Add(index)
 			}
 		default:
-			c.arrived = append(c.arrived, arrival(st.ticket()-cutoff-1)<<indexBits|arrival(index))
+			c.arrived.Append(makeArrival(cutoff-st.serial(), index))
 		}
 	})
-	slices.Sort(c.arrived)
-	return c.arrived
+	slices.Sort(c.arrived.Items)
+	return c.arrived.Items
 }
 
+// arrivedToBacklog follows takeArrivals, and keeps those that were not taken.
 func (c *core[T]) arrivedToBacklog(arrived []arrival) {
 	for i, a := range arrived {
-		*c.backlog.At(uint32(i)) = a
+		*c.backlog.Find(uint32(i)) = a
 	}
 	c.state.backlog.end = uint32(len(arrived))
+	c.arrived.Reset()
 }
 
 // peekBacklog drops withdrawn members from the front, and returns the oldest left.
-func (c *core[T]) peekBacklog() (index uint32, found bool) {
+func (c *core[T]) peekBacklog() (oldest arrival, found bool) {
 	for backlog := &c.state.backlog; backlog.next < backlog.end; backlog.next++ {
-		next := backlog.next
-		if !c.set.Has(next) {
+		a := c.backlog.Find(backlog.next)
+		if a == nil {
 			break
 		}
-		a := *c.backlog.At(next)
-		if !c.set.Has(a.index()) {
-			continue
-		}
-		if e, st := c.queuedAs(a); e.load() == st {
-			return a.index(), true
+		if e, st := c.queuedAs(*a); e.load() == st {
+			return *a, true
 		}
 	}
+	c.backlog.Discard()
 	return 0, false
 }

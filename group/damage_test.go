@@ -12,7 +12,7 @@ func TestLostMarkIsAnErrorNotASpin(t *testing.T) {
 	var g *Group[int]
 	g = New(Config[int]{
 		Enter: func(context.Context, *sema.Slot) error {
-			g.core.arrivals.Drain(func(uint32) {})
+			g.view.Core.arrivals.Drain(func(uint32) {})
 			return nil
 		},
 		Run: func([]int) error { return nil },
@@ -22,12 +22,12 @@ func TestLostMarkIsAnErrorNotASpin(t *testing.T) {
 	}
 }
 
-func TestTicketThatWasNeverIssuedIsNotKeptForEver(t *testing.T) {
+func TestSerialThatWasNeverIssuedIsNotKeptForEver(t *testing.T) {
 	g := New(Config[int]{Run: func([]int) error { return nil }})
 	const stray = 9
-	g.core.entries.At(stray).status.Store(1<<50 | uint64(queued))
-	g.core.arrivals.Add(stray)
-	if err := g.Submit(t.Context(), 1); err != nil || g.core.arrivals.Has(stray) {
-		t.Fatalf("got %v; the stray is still marked: %v", err, g.core.arrivals.Has(stray))
+	g.view.Core.entries.At(stray).status.Store(1<<50 | uint64(queued))
+	g.view.Core.arrivals.Add(stray)
+	if err := g.Submit(t.Context(), 1); err != nil || g.view.Core.arrivals.Has(stray) {
+		t.Fatalf("got %v; the stray is still marked: %v", err, g.view.Core.arrivals.Has(stray))
 	}
 }

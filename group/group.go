@@ -14,12 +14,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/overlay"
 	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/sema"
 )
 
@@ -57,9 +57,25 @@ type Config[T any] struct {
 	Exit func()
 
 	// Repair, if set, runs in one surviving process after a leader has died
-	// inside Run, before the next batch. It should be quick. If it is nil or
-	// fails, the group is broken for good.
+	// inside Run, before the next batch. If it is nil, fails, panics or calls
+	// runtime.Goexit, the group is broken for good.
+	//
+	// It runs on a goroutine of the library's, as soon as the death is noticed: by
+	// the segment's watcher, by Segment.Recover or Set.Acquire, or by an Open that
+	// has not yet returned. Whichever it was waits for it, as do this process's
+	// other repairs and Close, so it should be quick. It must not call Recover,
+	// Acquire or Close. If a process opens a name twice, the first Repair is used.
 	Repair func() error
+}
+
+func (cfg Config[T]) validate() error {
+	switch {
+	case cfg.Run == nil:
+		return errors.New("the config has no Run")
+	case cfg.MaxItems < 0:
+		return fmt.Errorf("MaxItems is %d, below zero", cfg.MaxItems)
+	}
+	return nil
 }
 
 type probe = observe.Probe
@@ -67,14 +83,13 @@ type probe = observe.Probe
 // A Group runs submitted items in batches. It is safe for concurrent use.
 type Group[T any] struct {
 	probe
-	core *core[T]
-	slot *park.Slot
+	view primitive.View[*core[T]]
 }
 
 // New returns a Group for one process. It panics if cfg has no Run or a
 // negative MaxItems.
 func New[T any](cfg Config[T]) *Group[T] {
-	g, err := Open((*sema.Set)(park.NewGrowing()), "", cfg)
+	g, err := Open(primitive.Private(), "", cfg)
 	if err != nil {
 		panic(err)
 	}
@@ -86,39 +101,29 @@ func New[T any](cfg Config[T]) *Group[T] {
 // the batch function's error arrives as a [shm.PeerError]. On a set in
 // ordinary memory, every call makes a new Group.
 func Open[T any](set *sema.Set, name string, cfg Config[T]) (*Group[T], error) {
-	c := &core[T]{set: (*park.Set)(set), cfg: cfg}
-	if err := c.open(name); err != nil {
+	g := new(Group[T])
+	err := cfg.validate()
+	if err == nil {
+		kind := fmt.Sprintf("group of %d-byte items", overlay.Size[T]())
+		g.view, g.probe, err = primitive.Open(set, name, kind, &core[T]{cfg: cfg})
+	}
+	if err != nil {
 		return nil, fmt.Errorf("group: open %q: %w", name, err)
 	}
-	return &Group[T]{probe: c.set.Probe(c.figures), core: c}, nil
-}
-
-func (c *core[T]) open(name string) error {
-	switch item := reflect.TypeFor[T](); {
-	case c.set == nil:
-		return errors.New("nil set")
-	case c.cfg.Run == nil:
-		return errors.New("the config has no Run")
-	case c.cfg.MaxItems < 0:
-		return fmt.Errorf("MaxItems is %d, below zero", c.cfg.MaxItems)
-	case c.set.Shared() && !overlay.Plain(item):
-		return fmt.Errorf("items of type %v hold pointers, which cannot cross processes", item)
-	}
-	region, err := c.set.Carve(name, fmt.Sprintf("group of %d-byte items", overlay.Size[T]()), c.place)
-	if err == nil {
-		c.set.OnDeparture(region, c.recover)
-	}
-	return err
+	return g, nil
 }
 
 // Size returns the segment space that Open needs on a set with that many slots.
-func Size[T any](slots int) int { return park.Size(slots, new(core[T]).place) }
+func Size[T any](slots int) int { return primitive.Size(slots, new(core[T])) }
 
 // With returns a view of g that sleeps on slot, for the goroutine that owns
 // it. Without one, each call borrows a slot from the set, and can fail with
 // [sema.ErrNoSlots].
+//
+// The slot must be of the set that was given to Open. With any other, and so on a
+// primitive that was made without a set, calls fail with [sema.ErrForeignSlot].
 func (g *Group[T]) With(slot *sema.Slot) *Group[T] {
-	return &Group[T]{probe: g.probe, core: g.core, slot: (*park.Slot)(slot)}
+	return &Group[T]{g.probe, g.view.With(slot)}
 }
 
 // Submit adds item to the next batch, and returns that batch's result.
@@ -131,10 +136,5 @@ func (g *Group[T]) Submit(ctx context.Context, item T) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	s, err := g.core.set.Begin(g.slot)
-	if err != nil {
-		return err
-	}
-	defer s.End()
-	return g.core.submit(ctx, s, item)
+	return g.view.Call(func(call park.Call) error { return g.view.Core.submit(ctx, call, item) })
 }

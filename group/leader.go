@@ -9,8 +9,8 @@ import (
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/relay"
-	"github.com/wakeup/wakeup/sema"
 )
 
 // How far the leader has got, for whoever finds it dead.
@@ -21,15 +21,15 @@ const (
 )
 
 func (c *core[T]) seizeLead() bool {
-	ok := c.state.leader.Load() == 0 && c.state.leader.CompareAndSwap(0, uint32(c.set.Self()))
-	c.set.SyncRace()
+	ok := c.state.leader.Load() == 0 && c.state.leader.CompareAndSwap(0, uint32(c.host.Self()))
+	c.host.SyncRace()
 	return ok
 }
 
 // tryLead runs one batch, unless someone else has become the leader. With a
 // cap the batch may not reach the caller's own entry. If it fails, it has
 // withdrawn that entry.
-func (c *core[T]) tryLead(ctx context.Context, s *park.Slot, own *entry) error {
+func (c *core[T]) tryLead(ctx context.Context, call park.Call, own *entry) error {
 	pause.At("group.lead.entered")
 	if !c.seizeLead() {
 		return nil
@@ -41,24 +41,24 @@ func (c *core[T]) tryLead(ctx context.Context, s *park.Slot, own *entry) error {
 		// A caller that failed or is unwinding will not lead again. It withdraws
 		// before resigning, or the next leader could run its item.
 		if !staying && c.withdraw(own) == queued {
-			c.dropItem(s.Index())
+			c.items.Forget(call.Index())
 		}
 		c.resign(&wakes)
 		wakes.Flush()
 	}()
-	err := c.lead(ctx, s, own, &wakes)
+	err := c.lead(ctx, call, own, &wakes)
 	staying = err == nil
 	return err
 }
 
-func (c *core[T]) lead(ctx context.Context, s *park.Slot, own *entry, wakes *park.Wakes) error {
+func (c *core[T]) lead(ctx context.Context, call park.Call, own *entry, wakes *park.Wakes) error {
 	// The last leader may have run this item, or broken the group, since the
 	// caller looked.
 	if own.load().phase() != queued || c.state.broken.Load() {
 		return nil
 	}
 	if c.cfg.Enter != nil {
-		if err := c.enter(ctx, s); err != nil {
+		if err := c.cfg.Enter(ctx, primitive.Slot(call)); err != nil {
 			return err
 		}
 	}
@@ -67,7 +67,7 @@ func (c *core[T]) lead(ctx context.Context, s *park.Slot, own *entry, wakes *par
 	if c.cfg.Exit != nil {
 		defer c.cfg.Exit()
 	}
-	if c.collect(); len(c.members) == 0 {
+	if c.collect(); len(c.members.Items) == 0 {
 		return errs.Broken("a queued item is missing from its group's queue")
 	}
 	c.state.stage.Store(running)
@@ -77,57 +77,51 @@ func (c *core[T]) lead(ctx context.Context, s *park.Slot, own *entry, wakes *par
 	return nil
 }
 
-// enter pins the slot, or a call that Enter made on a borrowed one would give
-// it back to the set.
-func (c *core[T]) enter(ctx context.Context, s *park.Slot) error {
-	s.Pin()
-	defer s.Unpin()
-	return c.cfg.Enter(ctx, (*sema.Slot)(s))
-}
-
 var errGoexit = errors.New("it called runtime.Goexit")
 
 func (c *core[T]) run() (outcome status, err error) {
 	defer func() {
-		switch value := recover().(type) {
-		case nil:
-		case error:
-			outcome, err = panicked, fmt.Errorf("panic: %w\n\n%s", value, debug.Stack())
-		default:
-			outcome, err = panicked, fmt.Errorf("panic: %v\n\n%s", value, debug.Stack())
+		if value := recover(); value != nil {
+			outcome, err = panicked, panicError(value)
 		}
 	}()
-	c.set.SyncRace()
-	if err := c.cfg.Run(c.batch); err != nil {
+	c.host.SyncRace()
+	if err := c.cfg.Run(c.batch.Items); err != nil {
 		return failed, err
 	}
 	return succeeded, nil
 }
 
+// panicError is called while the panicking stack is still there.
+func panicError(value any) error {
+	if err, ok := value.(error); ok {
+		return fmt.Errorf("panic: %w\n\n%s", err, debug.Stack())
+	}
+	return fmt.Errorf("panic: %v\n\n%s", value, debug.Stack())
+}
+
 // publish gives the batch's result to its members. It works from the leader's
 // own list, because a member that has its result may reuse its entry at once.
 func (c *core[T]) publish(outcome status, failure error, wakes *park.Wakes) {
-	var record relay.Record
-	if failure != nil && c.set.Shared() {
-		record = relay.Encode(failure)
+	var sealed relay.Sealed
+	if failure != nil {
+		sealed = c.failures.Seal(failure)
 	}
-	c.state.sizes.Record(uint64(len(c.members)))
-	c.set.SyncRace()
-	for _, index := range c.members {
+	c.state.sizes.Record(uint64(len(c.members.Items)))
+	c.host.SyncRace()
+	for _, index := range c.members.Items {
 		pause.At("group.publish.next")
-		if failure != nil && c.set.Shared() {
-			*c.relayed.At(index) = record
-		} else if failure != nil {
-			*c.failures.At(index) = failure
+		if failure != nil {
+			c.failures.Put(index, sealed)
 		}
 		c.settle(index, outcome, wakes)
 	}
 	c.state.stage.Store(collecting)
-	clear(c.batch)
-	c.batch, c.members = c.batch[:0], c.members[:0]
+	c.batch.Reset()
+	c.members.Reset()
 }
 
-// settle moves a taken entry to phase, or frees an abandoned one, and nudges
+// settle moves a taken entry to phase, or frees an abandoned one, and wakes
 // whoever waits for either.
 func (c *core[T]) settle(index uint32, phase status, wakes *park.Wakes) {
 	e := c.entries.At(index)
@@ -136,7 +130,7 @@ func (c *core[T]) settle(index uint32, phase status, wakes *park.Wakes) {
 			phase = idle
 		}
 		if e.move(st, phase) {
-			wakes.Nudge(c.set, index)
+			wakes.Add(c.host, index)
 			return
 		}
 	}
@@ -145,8 +139,9 @@ func (c *core[T]) settle(index uint32, phase status, wakes *park.Wakes) {
 // resign gives up the lead, and wakes a queued member to take it.
 func (c *core[T]) resign(wakes *park.Wakes) {
 	for {
-		heir, found := c.peekBacklog()
-		c.set.SyncRace()
+		oldest, found := c.peekBacklog()
+		heir := oldest.index()
+		c.host.SyncRace()
 		pause.At("group.resign.entered")
 		c.state.leader.Store(0)
 		pause.At("group.resign.vacated")
@@ -158,7 +153,7 @@ func (c *core[T]) resign(wakes *park.Wakes) {
 			}
 		}
 		if c.entries.At(heir).load().phase() == queued {
-			wakes.Nudge(c.set, heir)
+			wakes.Add(c.host, heir)
 			return
 		}
 		if !c.seizeLead() {

@@ -1,9 +1,9 @@
 package group
 
 // Each slot has an entry, and the entry's state word is the only truth about
-// its item. A member takes a ticket, publishes its entry and marks its slot in
+// its item. A member takes a serial number, publishes its entry and marks its slot in
 // a bitmap. Whoever finds no leader becomes one, and takes the marked entries
-// in ticket order.
+// in serial order.
 //
 //	idle -> queued -> taken -> succeeded, failed, panicked or orphaned
 //	          |         |
@@ -26,9 +26,10 @@ import (
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/relay"
+	"github.com/wakeup/wakeup/internal/table"
 )
 
-// A status is a ticket above a phase. No two submissions share one.
+// A status is a serial number above a phase. No two submissions share one.
 type status uint64
 
 const (
@@ -45,7 +46,8 @@ const (
 )
 
 func (s status) phase() status            { return s & (1<<phaseShift - 1) }
-func (s status) ticket() uint64           { return uint64(s >> phaseShift) }
+func (s status) serial() uint64           { return uint64(s >> phaseShift) }
+func (s status) settled() bool            { return s.phase() == idle || s.phase() >= succeeded }
 func (s status) into(phase status) status { return s - s.phase() + phase }
 
 type entry struct {
@@ -59,7 +61,7 @@ func (e *entry) move(from, phase status) bool {
 }
 
 type state struct {
-	tickets atomic.Uint64
+	serials atomic.Uint64
 	leader  atomic.Uint32 // a shm.Process, or 0
 	broken  atomic.Bool
 	_       [48]byte
@@ -71,63 +73,65 @@ type state struct {
 }
 
 type core[T any] struct {
-	set *park.Set
-	cfg Config[T]
+	host park.Host
+	cfg  Config[T]
 
 	state    *state
-	arrivals park.Marks
-	entries  park.Table[entry]
-	items    park.Table[T] // the member's until queued; the leader's while taken or abandoned
-	backlog  park.Table[arrival]
-	relayed  park.Table[relay.Record] // why a batch failed, in a segment
-	failures park.Table[error]        // the same, in ordinary memory
+	arrivals table.Marks
+	entries  table.Table[entry]
+	items    table.Table[T] // the member's until queued; the leader's while taken or abandoned
+	backlog  table.List[arrival]
+	failures relay.Errors // why a member's batch failed
+	damage   relay.Errors // why the group is broken; written before state.broken
 
-	// The leader's scratch space, kept to avoid allocation.
-	arrived []arrival
-	members []uint32
-	batch   []T
+	// The leader's scratch space.
+	arrived table.Buffer[arrival]
+	members table.Buffer[uint32]
+	batch   table.Buffer[T]
 }
 
-func (c *core[T]) place(l *park.Layout) {
-	c.state = park.Place[state](l)
-	c.arrivals.Place(c.set, l)
-	park.PlaceTable(l, &c.entries, 1)
-	park.PlaceTable(l, &c.items, 1)
-	park.PlaceTable(l, &c.backlog, 1)
-	if l.Shared() {
-		park.PlaceTable(l, &c.relayed, 1)
-	}
+func (c *core[T]) Place(l *table.Layout) {
+	c.state = table.Place[state](l)
+	c.arrivals.Place(l)
+	c.entries.Place(l)
+	c.items.Place(l)
+	c.backlog.Place(l)
+	c.failures.Place(l)
+	c.damage.PlaceOne(l)
 }
 
-var errLeaderBroke = errs.Broken("a leader died in the group's batch function")
+func (c *core[T]) Start(host park.Host) { c.host = host }
 
-func (c *core[T]) submit(ctx context.Context, s *park.Slot, item T) error {
-	index := s.Index()
+// Idle is false while a leader may yet read the item.
+func (c *core[T]) Idle(index uint32) bool { return c.entries.At(index).load().settled() }
+
+func (c *core[T]) submit(ctx context.Context, call park.Call, item T) error {
+	index := call.Index()
 	e := c.entries.At(index)
-	if err := c.awaitEntry(ctx, s, e); err != nil {
+	if err := c.awaitEntry(ctx, call, e); err != nil {
 		return err
 	}
 	*c.items.At(index) = item
-	if generation := s.ID().Generation(); e.generation.Load() != generation {
+	if generation := call.ID().Generation(); e.generation.Load() != generation {
 		e.generation.Store(generation)
 	}
-	c.set.SyncRace()
-	e.status.Store(c.state.tickets.Add(1)<<phaseShift | uint64(queued))
+	c.host.SyncRace()
+	e.status.Store(c.state.serials.Add(1)<<phaseShift | uint64(queued))
 	pause.At("group.submit.queued")
 	c.arrivals.Add(index)
 	pause.At("group.submit.marked")
 
 	for {
-		err := s.Await(ctx, func() bool {
+		err := call.Await(ctx, func() bool {
 			phase := e.load().phase()
 			return phase != taken && (phase != queued || c.state.leader.Load() == 0 || c.state.broken.Load())
 		})
 		if err == nil && c.state.broken.Load() {
-			err = errLeaderBroke
+			err = c.whyBroken()
 		}
 		if err == nil && e.load().phase() == queued {
 			if err = ctx.Err(); err == nil {
-				if err := c.tryLead(ctx, s, e); err != nil {
+				if err := c.tryLead(ctx, call, e); err != nil {
 					return err
 				}
 			}
@@ -139,12 +143,12 @@ func (c *core[T]) submit(ctx context.Context, s *park.Slot, item T) error {
 }
 
 // awaitEntry waits until no leader can be reading the slot's last item.
-func (c *core[T]) awaitEntry(ctx context.Context, s *park.Slot, e *entry) error {
-	if phase := e.load().phase(); phase == idle || phase >= succeeded {
+func (c *core[T]) awaitEntry(ctx context.Context, call park.Call, e *entry) error {
+	if e.load().settled() {
 		return nil
 	}
 	c.withdraw(e) // a dead owner's, if it is still queued or taken
-	return s.Await(ctx, func() bool { return e.load().phase() != abandoned })
+	return call.Await(ctx, func() bool { return e.load().phase() != abandoned })
 }
 
 // withdraw gives up an item, and returns the phase that it was found in.
@@ -174,46 +178,29 @@ func (c *core[T]) tryWithdraw(e *entry, st status) (found status, ok bool) {
 // leave ends a submission. A result that has arrived outranks cause.
 func (c *core[T]) leave(index uint32, e *entry, cause error) error {
 	found := c.withdraw(e)
-	c.set.SyncRace()
+	c.host.SyncRace()
 	switch found {
 	case succeeded:
 		return nil
 	case failed:
-		return c.takeFailure(index)
+		return c.failures.Take(index)
 	case panicked:
-		return fmt.Errorf("%w: %w", ErrPanicked, c.takeFailure(index))
+		return fmt.Errorf("%w: %w", ErrPanicked, c.failures.Take(index))
 	case orphaned:
 		if c.state.broken.Load() {
-			return fmt.Errorf("%w: %w: %w", ErrOutcomeUnknown, ErrLeaderDied, errLeaderBroke)
+			return fmt.Errorf("%w: %w: %w", ErrOutcomeUnknown, ErrLeaderDied, c.whyBroken())
 		}
 		return fmt.Errorf("%w: %w", ErrOutcomeUnknown, ErrLeaderDied)
 	case taken:
 		return fmt.Errorf("%w: %w", ErrOutcomeUnknown, cause)
 	case queued:
-		c.dropItem(index)
+		c.items.Forget(index)
 		return cause
 	}
 	return errs.Broken("a group's entry changed under its member")
 }
 
-func (c *core[T]) takeFailure(index uint32) (err error) {
-	if c.set.Shared() {
-		return c.relayed.At(index).Decode()
-	}
-	err, *c.failures.At(index) = *c.failures.At(index), nil
-	return err
-}
-
-// dropItem lets the collector have what an item points to. In a segment the
-// item stays, since recovery may queue it again.
-func (c *core[T]) dropItem(index uint32) {
-	if !c.set.Shared() {
-		var none T
-		*c.items.At(index) = none
-	}
-}
-
-func (c *core[T]) figures() observe.Figures {
+func (c *core[T]) Figures() observe.Figures {
 	sizes := new(observe.Histogram)
 	c.state.sizes.AddTo(sizes)
 	return observe.Figures{GroupSizes: sizes}

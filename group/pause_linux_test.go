@@ -10,19 +10,13 @@ import (
 	"testing/synctest"
 
 	"github.com/wakeup/wakeup/group"
-	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/sema"
 )
 
 func TestFollowerRejoinsWhileItsLeaderStillPublishes(t *testing.T) {
 	scripted(t, group.Config[int]{}, func(t *testing.T, s *script) {
-		set := (*park.Set)(s.Set(1))
-		slot, err := set.Begin(nil)
-		settest.Check(t, err)
-		slot.Pin() // so that both calls have the same slot
-		defer slot.End()
-		g := s.At(1).With((*sema.Slot)(slot))
+		g := s.At(1).With(settest.Slot(t, s.Set(1))) // so that both calls have the same slot
 
 		// The follower arrives first, but is held up until another leads.
 		reached, resumeFollower := settest.StopAt(t, "group.submit.marked", 1)

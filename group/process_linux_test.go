@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"runtime"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -108,8 +111,65 @@ func TestKilledLeaderIsRepaired(t *testing.T) {
 	}
 }
 
+func TestCloseWaitsForRepair(t *testing.T) {
+	for _, closed := range []string{"set", "segment"} {
+		t.Run(closed, func(t *testing.T) {
+			seg := peertest.Segment(t, segmentSize)
+			repairing, proceed := make(chan struct{}), make(chan struct{})
+			var repaired atomic.Bool
+			f := follow(t.Context(), t, seg, "hang", func() error {
+				close(repairing)
+				<-proceed
+				repaired.Store(true)
+				return nil
+			})
+			peer := peertest.Attach(t, seg)
+			f.child.Kill()
+			go seg.Recover()
+			settest.Receive(t, repairing)
+			closing := settest.Go(func() error {
+				err := map[string]io.Closer{"set": f.set, "segment": seg}[closed].Close()
+				if !repaired.Load() {
+					err = errors.New("Close returned while Repair ran")
+				}
+				return err
+			})
+			settest.Expect(t, f.taken, group.ErrClosed)
+			// A Close that does not wait has nothing left to do, and so gets this far first.
+			set, err := settest.Open(peer)
+			settest.Check(t, err)
+			g, err := opener(group.Config[int]{Run: func([]int) error { return nil }})(set)
+			settest.Check(t, err)
+			later := submit(t.Context(), g, 2)
+			settest.AwaitAsleep(t, set, 1)
+			close(proceed)
+			settest.Expect(t, closing)
+			settest.Expect(t, later)
+		})
+	}
+}
+
+func TestSegmentCloseEndsAWaitInRepair(t *testing.T) {
+	seg := peertest.Segment(t, segmentSize+sema.SemaphoreSize)
+	never, err := sema.OpenSemaphore(seg, "never")
+	settest.Check(t, err)
+	repairing := make(chan struct{})
+	f := follow(t.Context(), t, seg, "hang", func() error {
+		close(repairing)
+		return never.Wait(context.Background())
+	})
+	f.child.Kill() // the watcher finds out, and Close must not wait for it first
+	settest.Receive(t, repairing)
+	settest.Expect(t, settest.Go(seg.Close))
+}
+
 func TestKilledLeaderBreaksTheGroupUntilItIsCreatedAnew(t *testing.T) {
-	for name, repair := range map[string]func() error{"no repair": nil, "failed repair": func() error { return errDisk }} {
+	for name, repair := range map[string]func() error{
+		"no repair":     nil,
+		"failed repair": func() error { return errDisk },
+		"panic":         func() error { panic("torn page") },
+		"Goexit":        func() error { runtime.Goexit(); return nil },
+	} {
 		t.Run(name, func(t *testing.T) {
 			segName := fmt.Sprintf("wakeup-test-group-%d", os.Getpid())
 			create := func() *shm.Segment {
@@ -125,7 +185,10 @@ func TestKilledLeaderBreaksTheGroupUntilItIsCreatedAnew(t *testing.T) {
 			seg.Recover()
 			settest.Expect(t, f.taken, group.ErrOutcomeUnknown, group.ErrLeaderDied, group.ErrBroken)
 			settest.Expect(t, queued, group.ErrBroken)
-			settest.Expect(t, submit(t.Context(), f.Group, 3), group.ErrBroken)
+			why := map[string]string{"no repair": "has none", "failed repair": errDisk.Error(), "panic": "torn page", "Goexit": "Goexit"}[name]
+			if err := f.Submit(t.Context(), 3); !errors.Is(err, group.ErrBroken) || !strings.Contains(err.Error(), why) {
+				t.Errorf("got %v, want ErrBroken and %q", err, why)
+			}
 			if len(f.ran) != 0 {
 				t.Errorf("items %v ran in a broken group", f.ran)
 			}

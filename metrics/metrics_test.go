@@ -37,6 +37,24 @@ func TestGroupReportsItsFollowersAndBatches(t *testing.T) {
 	page.shows(series{"waiters": 0, "group_size_count": 2, "group_size_sum": 6, `group_size_bucket{le="4"}`: 1})
 }
 
+func TestSemaphoreReportsItsWaitsFromItsZeroValue(t *testing.T) {
+	var tokens sema.Semaphore
+	page := export(t, &tokens)
+	page.shows(series{"waiters": 0, "batch_size_sum": 0})
+	const n = 128 // so that some are timed
+	var waiters sync.WaitGroup
+	for range n {
+		waiters.Go(func() { succeeds(t, tokens.Wait(t.Context())) })
+	}
+	page.await("waiters", n)
+	must(t, tokens.PostN(n))
+	waiters.Wait()
+	page.shows(series{"waiters": 0})
+	if got := page.series(); got["batch_size_sum"] == 0 || got["wait_duration_seconds_count"] == 0 {
+		t.Errorf("no wake was counted, or no wait timed: %v", got)
+	}
+}
+
 func TestBroadcastIsOneBatch(t *testing.T) {
 	registry := cond.New()
 	page := export(t, registry)

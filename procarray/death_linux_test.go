@@ -39,7 +39,7 @@ var victim = peertest.Register("victim", func(seg *shm.Segment, args []string) e
 	idle := func() { fmt.Println(id); time.Sleep(time.Hour) }
 	switch args[0] {
 	case "hold":
-		return variant.HoldShared(ctx, p, idle)
+		return variant.HoldShared(ctx, a, nil, idle)
 	case "commit":
 		fmt.Println(id)
 		return p.Commit(ctx)
@@ -135,7 +135,7 @@ func TestDamagedArrayNeverFaultsOrSpins(t *testing.T) {
 					if p, err := a.Join(ctx); err == nil {
 						_ = p.Snapshot(ctx, new(procarray.Snapshot))
 						_, _ = p.ID(ctx)
-						_ = variant.HoldShared(ctx, p, runtime.Gosched)
+						_ = variant.HoldShared(ctx, a, nil, runtime.Gosched)
 						_ = p.Commit(ctx)
 						p.Leave()
 					}

@@ -79,7 +79,7 @@ func play(ctx context.Context, a *procarray.Array, clock *atomic.Int64, member i
 		case horizon:
 			e.Xmin, err = a.OldestXmin(ctx)
 		case holds:
-			err = variant.HoldShared(ctx, p, runtime.Gosched)
+			err = variant.HoldShared(ctx, a, nil, runtime.Gosched)
 		}
 		if err != nil {
 			return nil, err

@@ -72,8 +72,8 @@ func holdShared(t *testing.T, a *procarray.Array) (release func()) {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	t.Cleanup(cancel)
-	p, held := join(t, a), make(chan struct{})
-	result := settest.Go(func() error { return variant.HoldShared(ctx, p, func() { close(held); <-ctx.Done() }) })
+	held := make(chan struct{})
+	result := settest.Go(func() error { return variant.HoldShared(ctx, a, nil, func() { close(held); <-ctx.Done() }) })
 	settest.Receive(t, held)
 	return func() {
 		t.Helper()

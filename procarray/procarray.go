@@ -26,6 +26,8 @@ import (
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/primitive"
+	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/sema"
 )
 
@@ -82,26 +84,44 @@ type ending struct {
 }
 
 type core struct {
-	set    *park.Set
+	cfg    Config
+	host   park.Host
+	view   primitive.View[*core] // for calls on a slot that comes from outside
 	state  *state
 	lock   lwlock.Lock // shared to read the running set, exclusive to shrink it
 	idLock lwlock.Lock
 	clears *group.Group[ending]
 	latest sharedScan
 
-	ids     park.Table[atomic.Uint64] // dense, by slot
-	running park.Table[atomic.Uint64] // a bit per slot, set whenever it has a confirmed ID
-	members park.Table[member]
+	ids     table.Table[atomic.Uint64] // dense, by slot
+	running table.Table[atomic.Uint64] // a bit per slot, set whenever it has a confirmed ID
+	members table.Table[member]
 }
 
-func (c *core) place(l *park.Layout) {
-	c.state = park.Place[state](l)
-	c.lock.Place(c.set, l)
-	c.idLock.Place(c.set, l)
-	park.PlaceTable(l, &c.ids, 1)
-	park.PlaceTable(l, &c.running, 64)
-	park.PlaceTable(l, &c.members, 1)
+func (c *core) Place(l *table.Layout) {
+	c.state = table.Place[state](l)
+	c.lock.Place(l)
+	c.idLock.Place(l)
+	c.ids.Place(l)
+	c.running.PlaceEvery(l, 64)
+	c.members.Place(l)
 }
+
+func (c *core) Start(host park.Host) {
+	c.host = host
+	c.state.xmax.CompareAndSwap(0, uint64(max(c.cfg.FirstID, 1)))
+	c.state.nextID.CompareAndSwap(0, c.state.xmax.Load())
+	c.lock.Start(host, c.abortAbandoned)
+	c.lock.AdmitReaders()
+	c.idLock.Start(host, nil)
+}
+
+func (c *core) Repair() {
+	c.idLock.Repair()
+	c.lock.Repair()
+}
+
+func (c *core) Idle(index uint32) bool { return c.members.At(index).generation.Load() == 0 }
 
 type probe = observe.Probe
 
@@ -109,47 +129,35 @@ type probe = observe.Probe
 // safe for concurrent use.
 type Array struct {
 	probe
-	core *core
-	slot *park.Slot
+	view primitive.View[*core]
 }
 
 // New returns an Array for one process.
-func New(cfg Config) (*Array, error) { return Open((*sema.Set)(park.NewGrowing()), "", cfg) }
+func New(cfg Config) (*Array, error) { return Open(primitive.Private(), "", cfg) }
 
 // Open returns the Array called name on set, creating it if need be. It also
 // uses the name with ".clear" appended. On a set in ordinary memory, every call
 // makes a new Array.
 func Open(set *sema.Set, name string, cfg Config) (*Array, error) {
-	c := &core{set: (*park.Set)(set)}
-	if err := c.open(name, cfg); err != nil {
+	a := new(Array)
+	if err := a.open(set, name, cfg); err != nil {
 		return nil, fmt.Errorf("procarray: open %q: %w", name, err)
 	}
-	return &Array{probe: c.set.Probe(c.figures), core: c}, nil
+	return a, nil
 }
 
-func (c *core) open(name string, cfg Config) error {
-	if c.set == nil {
-		return errors.New("nil set")
-	}
+func (a *Array) open(set *sema.Set, name string, cfg Config) (err error) {
 	if cfg.FirstID > maxFirstID {
 		return fmt.Errorf("FirstID %d is above 2^63", cfg.FirstID)
 	}
-	region, err := c.set.Carve(name, "proc array", c.place)
-	if err != nil {
+	c := &core{cfg: cfg}
+	if a.view, a.probe, err = primitive.Open(set, name, "proc array", c); err != nil {
 		return err
 	}
-	c.state.xmax.CompareAndSwap(0, uint64(max(cfg.FirstID, 1)))
-	c.state.nextID.CompareAndSwap(0, c.state.xmax.Load())
-	c.lock.Init(c.abortAbandoned)
-	c.lock.AdmitReaders()
-	c.idLock.Init(nil)
-	c.set.OnDeparture(region, func() {
-		c.idLock.Recover()
-		c.lock.Recover()
-	})
-	c.clears, err = group.Open((*sema.Set)(c.set), name+".clear", group.Config[ending]{
+	c.view = a.view
+	c.clears, err = group.Open(set, name+".clear", group.Config[ending]{
 		Enter: func(ctx context.Context, leader *sema.Slot) error {
-			return c.lock.Lock(ctx, (*park.Slot)(leader), exclusiveClass)
+			return c.view.With(leader).Call(func(call park.Call) error { return c.lock.Lock(ctx, call, exclusiveClass) })
 		},
 		Run:    c.endAll,
 		Exit:   c.lock.UnlockAndWake,
@@ -159,19 +167,22 @@ func (c *core) open(name string, cfg Config) error {
 }
 
 // Size returns the segment space that Open needs on a set with that many slots.
-func Size(slots int) int { return park.Size(slots, new(core).place) + group.Size[ending](slots) }
+func Size(slots int) int { return primitive.Size(slots, new(core)) + group.Size[ending](slots) }
 
 // With returns a view of a that sleeps on slot, for the goroutine that owns
 // it. Without one, each call and each Proc borrows a slot from the set, and can
 // fail with [sema.ErrNoSlots].
+//
+// The slot must be of the set that was given to Open. With any other, and so on a
+// primitive that was made without a set, calls fail with [sema.ErrForeignSlot].
 func (a *Array) With(slot *sema.Slot) *Array {
-	return &Array{probe: a.probe, core: a.core, slot: (*park.Slot)(slot)}
+	return &Array{a.probe, a.view.With(slot)}
 }
 
 // InProgress reports whether the transaction has been assigned and has not ended.
 func (a *Array) InProgress(ctx context.Context, id ID) (found bool, err error) {
-	err = a.core.read(ctx, a.slot, func() {
-		for _, running := range a.core.runningIDs() {
+	err = readOn(ctx, a.view, func() {
+		for _, running := range a.view.Core.runningIDs() {
 			found = found || running == id
 		}
 	})
@@ -181,14 +192,14 @@ func (a *Array) InProgress(ctx context.Context, id ID) (found bool, err error) {
 // OldestXmin returns an ID below which every transaction has ended, for every
 // snapshot of a transaction that is still open and every later one.
 func (a *Array) OldestXmin(ctx context.Context) (oldest ID, err error) {
-	c := a.core
-	err = c.read(ctx, a.slot, func() {
+	c := a.view.Core
+	err = readOn(ctx, a.view, func() {
 		oldest = ID(c.state.xmax.Load())
 		for _, id := range c.runningIDs() {
 			oldest = min(oldest, id)
 		}
-		for i := range c.set.Extent() {
-			if xmin := ID(c.members.At(i).xmin.Load()); xmin != 0 {
+		for _, m := range c.members.All() {
+			if xmin := ID(m.xmin.Load()); xmin != 0 {
 				oldest = min(oldest, xmin)
 			}
 		}
@@ -196,14 +207,18 @@ func (a *Array) OldestXmin(ctx context.Context) (oldest ID, err error) {
 	return oldest, err
 }
 
+// HoldShared implements the benchmark's variant.Array.
+func (c *core) HoldShared(ctx context.Context, slot *sema.Slot, during func()) error {
+	return readOn(ctx, c.view.With(slot), during)
+}
+
+func readOn(ctx context.Context, view primitive.View[*core], f func()) error {
+	return view.Call(func(call park.Call) error { return view.Core.read(ctx, call, f) })
+}
+
 // read runs f under the shared lock.
-func (c *core) read(ctx context.Context, bound *park.Slot, f func()) error {
-	s, err := c.set.Begin(bound)
-	if err != nil {
-		return err
-	}
-	defer s.End()
-	if err := c.lock.RLock(ctx, s, sharedClass); err != nil {
+func (c *core) read(ctx context.Context, call park.Call, f func()) error {
+	if err := c.lock.RLock(ctx, call, sharedClass); err != nil {
 		return err
 	}
 	defer c.lock.RUnlock()
@@ -215,12 +230,9 @@ func (c *core) read(ctx context.Context, bound *park.Slot, f func()) error {
 // none ends, and one that it misses is being assigned, so is at least xmax.
 func (c *core) runningIDs() iter.Seq2[uint32, ID] {
 	return func(yield func(uint32, ID) bool) {
-		for base, extent := uint32(0), c.set.Extent(); base < extent; base += 64 {
-			for marks := c.running.At(base / 64).Load(); marks != 0; marks &= marks - 1 {
-				index := base + uint32(bits.TrailingZeros64(marks))
-				if index >= extent {
-					break
-				}
+		for word := range c.running.Len() {
+			for marks := c.running.At(word).Load(); marks != 0; marks &= marks - 1 {
+				index := word*64 + uint32(bits.TrailingZeros64(marks))
 				if id := ID(c.ids.At(index).Load()); id != 0 && !yield(index, id) {
 					return
 				}
@@ -231,9 +243,7 @@ func (c *core) runningIDs() iter.Seq2[uint32, ID] {
 
 func (c *core) endAll(endings []ending) error {
 	for _, e := range endings {
-		if c.set.Has(e.Index) {
-			c.end(e)
-		}
+		c.end(e)
 	}
 	return nil
 }
@@ -258,14 +268,13 @@ func (c *core) end(e ending) {
 
 // abortAbandoned ends what members that died or left had open.
 func (c *core) abortAbandoned(lwlock.Work, *park.Wakes) {
-	for index := range c.set.Extent() {
-		m := c.members.At(index)
+	for index, m := range c.members.All() {
 		generation := m.generation.Load()
 		if generation == 0 {
 			continue
 		}
 		pause.At("procarray.repair.read")
-		if generation != left && c.set.Owned(park.MakeID(index, generation)) {
+		if generation != left && c.host.Owned(index, generation) {
 			continue
 		}
 		// The member may have left in good order since it was read, and the
@@ -287,7 +296,7 @@ func (c *core) evict(index uint32) {
 	m.generation.Store(0)
 }
 
-func (c *core) figures() observe.Figures {
+func (c *core) Figures() observe.Figures {
 	return observe.Figures{
 		GroupSizes: observe.Read(c.clears).GroupSizes,
 		Locks: []observe.Lock{

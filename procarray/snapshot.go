@@ -6,7 +6,9 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"weak"
 
+	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
 )
 
@@ -30,31 +32,33 @@ func (p *Proc) Snapshot(ctx context.Context, snap *Snapshot) error {
 	if p.ending {
 		return ErrEnding
 	}
-	if p.slot == nil {
-		return ErrClosed
-	}
-	c := p.core
-	return c.read(ctx, p.slot, func() {
-		if snap.own = p.id; snap.taker != p || snap.completions != c.state.completions {
-			c.fill(snap)
-			snap.taker, snap.completions = p, c.state.completions
-		}
-		pause.At("procarray.snapshot.scanned")
-		// Under the lock, or the oldest transaction could end first and the
-		// horizon pass this snapshot by. An earlier xmin is no later; keep it.
-		if p.member.xmin.Load() == 0 {
-			p.member.xmin.Store(uint64(snap.xmin))
-		}
+	return p.slot.Call(func(call park.Call) error {
+		return p.core.read(ctx, call, func() { p.snapshot(snap) })
 	})
+}
+
+// snapshot needs the shared lock.
+func (p *Proc) snapshot(snap *Snapshot) {
+	c := p.core
+	if snap.own = p.id; snap.taker != p || snap.completions != c.state.completions {
+		c.fill(snap)
+		snap.taker, snap.completions = p, c.state.completions
+	}
+	pause.At("procarray.snapshot.scanned")
+	// Under the lock, or the oldest transaction could end first and the
+	// horizon pass this snapshot by. An earlier xmin is no later; keep it.
+	if p.member.xmin.Load() == 0 {
+		p.member.xmin.Store(uint64(snap.xmin))
+	}
 }
 
 // A sharedScan is this process's latest long scan. While a group waits for the
 // lock nothing ends, and each new member would otherwise scan all the earlier
 // ones, only to find the same few IDs below xmax.
 type sharedScan struct {
-	validAt atomic.Uint64 // the array's completions + 1; changes under mu
-	mu      sync.Mutex    // only ever tried, since scanning is always an option
-	result  Snapshot      // with nobody's own ID left out
+	validAt atomic.Uint64          // the array's completions + 1; changes under mu
+	mu      sync.Mutex             // only ever tried, since scanning is always an option
+	result  weak.Pointer[Snapshot] // with nobody's own ID left out; weak, as it can be large
 }
 
 // longScan is how many running IDs make a scan worth sharing.
@@ -63,17 +67,38 @@ const longScan = 32
 // fill needs the shared lock.
 func (c *core) fill(snap *Snapshot) {
 	latest, now := &c.latest, c.state.completions+1
-	if latest.validAt.Load() == now && latest.mu.TryLock() {
-		snap.copyFrom(&latest.result)
-		latest.mu.Unlock()
-	} else if c.scan(snap) >= longScan && latest.mu.TryLock() {
-		latest.result.copyFrom(snap)
-		latest.validAt.Store(now)
-		latest.mu.Unlock()
+	if !latest.load(now, snap) && c.scan(snap) >= longScan {
+		latest.store(now, snap)
 	}
 	if snap.own != 0 && snap.own < snap.xmax {
 		snap.running = slices.DeleteFunc(snap.running, func(id ID) bool { return id == snap.own })
 	}
+}
+
+func (l *sharedScan) load(now uint64, snap *Snapshot) bool {
+	if l.validAt.Load() != now || !l.mu.TryLock() {
+		return false
+	}
+	defer l.mu.Unlock()
+	result := l.result.Value()
+	if result != nil {
+		snap.copyFrom(result)
+	}
+	return result != nil
+}
+
+func (l *sharedScan) store(now uint64, snap *Snapshot) {
+	if !l.mu.TryLock() {
+		return
+	}
+	defer l.mu.Unlock()
+	result := l.result.Value()
+	if result == nil {
+		result = new(Snapshot)
+		l.result = weak.Make(result)
+	}
+	result.copyFrom(snap)
+	l.validAt.Store(now)
 }
 
 func (s *Snapshot) copyFrom(other *Snapshot) {

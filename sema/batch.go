@@ -19,25 +19,31 @@ type Batch struct {
 
 // NewBatch returns a Batch that pays its futex wakes through backend.
 func NewBatch(backend *wake.Backend) *Batch {
-	b := new(Batch)
-	b.wakes.Use(backend)
-	return b
+	return &Batch{wakes: park.Batch{Backend: backend}}
 }
 
 // PostSlot gives a token to the owner of a slot of set.
 func (b *Batch) PostSlot(set *Set, id ID) error {
-	return (*park.Set)(set).Post(park.ID(id), &b.wakes)
+	return set.core().Post(park.ID(id), &b.wakes)
 }
 
 // PostN adds n tokens to s.
 func (b *Batch) PostN(s *Semaphore, n int) error { return s.post(n, b) }
+
+func (b *Batch) owe(s *Semaphore) {
+	if s.isShared() {
+		s.shared.wake(&b.wakes)
+	} else if n := len(b.local); n == 0 || b.local[n-1] != s {
+		b.local = append(b.local, s)
+	}
+}
 
 // Flush wakes every sleeper that the posts since the last Flush have released.
 // The goroutines of each process are handed to its scheduler oldest post first.
 func (b *Batch) Flush() {
 	b.wakes.Flush()
 	for _, s := range b.local {
-		s.serveLocal()
+		s.waiters().serve()
 	}
 	clear(b.local)
 	b.local = b.local[:0]

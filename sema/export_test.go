@@ -2,9 +2,10 @@ package sema
 
 // Queued returns how many goroutines of this process wait on s.
 func Queued(s *Semaphore) (n int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for w := s.first; w != nil; w = w.next {
+	q := s.waiters()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for w := q.first; w != nil; w = w.next {
 		n++
 	}
 	return n

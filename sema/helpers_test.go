@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/race"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
@@ -76,7 +77,7 @@ func until(t testing.TB, what string, reached func() bool) {
 }
 
 func segmentFor(t testing.TB, slots int) *shm.Segment {
-	return peertest.Segment(t, sema.SetSize(slots)+sema.SemaphoreSize)
+	return peertest.Segment(t, sema.SetSize(slots)+sema.SemaphoreSize+cond.Size(slots))
 }
 
 func openSet(seg *shm.Segment, slots int) *sema.Set {
@@ -87,7 +88,7 @@ func openSemaphore(seg *shm.Segment) *sema.Semaphore {
 	return must(sema.OpenSemaphore(seg, "semaphore"))
 }
 
-func asleep(set *sema.Set) int { return observe.Read(set).Waits.Asleep }
+func asleep(on observe.Source) int { return observe.Read(on).Waits.Asleep }
 
 func awaitSleepers(t testing.TB, set *sema.Set, n int) {
 	t.Helper()
@@ -167,14 +168,16 @@ func waitInSelect(slot *sema.Slot, ctx context.Context) error { //nolint:revive 
 
 // A way is both ends of one semaphore of either kind.
 type way struct {
-	wait     func(context.Context) error
-	tryWait  func() bool
-	post     func() error
-	postInto func(*sema.Batch) error
-	asleep   func() bool
-	close    func() error // nil if there is nothing to close
-	steps    []string     // the pause points on the waiter's way to sleep
-	inKernel bool         // the waiter blocks a thread
+	wait      func(context.Context) error
+	tryWait   func() bool
+	post      func() error
+	postInto  func(*sema.Batch) error
+	asleep    func() bool
+	close     func() error // nil if there is nothing to close
+	closed    func() bool
+	steps     []string // the pause points on the waiter's way to sleep
+	published string   // the pause point just after a post
+	inKernel  bool     // the waiter blocks a thread
 }
 
 // sleeping starts a wait, and returns once it sleeps.
@@ -189,14 +192,16 @@ func slotWay(t testing.TB, p place, m manner) way {
 	waiters, poster, closeWaiters := p.sets(t, 4)
 	slot := must(waiters.Acquire(m.sleep))
 	w := way{
-		wait:     func(ctx context.Context) error { return m.wait(slot, ctx) },
-		tryWait:  slot.TryWait,
-		post:     func() error { return poster.Post(slot.ID()) },
-		postInto: func(b *sema.Batch) error { return b.PostSlot(poster, slot.ID()) },
-		asleep:   func() bool { return asleep(waiters) == 1 },
-		close:    closeWaiters,
-		steps:    []string{"slot.sleep.checked", "slot.sleep.armed", "slot.sleep.rechecked"},
-		inKernel: m.name == "thread" || m.name == "auto" && p != ordinary,
+		wait:      func(ctx context.Context) error { return m.wait(slot, ctx) },
+		tryWait:   slot.TryWait,
+		post:      func() error { return poster.Post(slot.ID()) },
+		postInto:  func(b *sema.Batch) error { return b.PostSlot(poster, slot.ID()) },
+		asleep:    func() bool { return asleep(waiters) == 1 },
+		closed:    func() bool { return observe.Read(waiters).Waits == nil },
+		close:     closeWaiters,
+		steps:     []string{"slot.sleep.checked", "slot.sleep.armed", "slot.sleep.rechecked"},
+		published: "slot.post.published",
+		inKernel:  m.name == "thread" || m.name == "auto" && p != ordinary,
 	}
 	if w.inKernel {
 		w.steps = append(w.steps, "futex.wait.entered")
@@ -209,17 +214,19 @@ func slotWay(t testing.TB, p place, m manner) way {
 func semaphoreWay(t testing.TB, p place) way {
 	waiters, poster, closeWaiters := p.semaphores(t)
 	w := way{
-		wait:     waiters.Wait,
-		tryWait:  waiters.TryWait,
-		post:     poster.Post,
-		postInto: func(b *sema.Batch) error { return b.PostN(poster, 1) },
-		asleep:   func() bool { return sema.Queued(waiters) == 1 },
-		close:    closeWaiters,
-		steps:    []string{"semaphore.wait.empty", "semaphore.wait.queued"},
-		inKernel: p != ordinary,
+		wait:      waiters.Wait,
+		tryWait:   waiters.TryWait,
+		post:      poster.Post,
+		postInto:  func(b *sema.Batch) error { return b.PostN(poster, 1) },
+		asleep:    func() bool { return asleep(waiters) == 1 },
+		closed:    func() bool { return observe.Read(waiters).Waits == nil },
+		close:     closeWaiters,
+		steps:     []string{"semaphore.wait.empty", "semaphore.wait.queued", "slot.sleep.checked", "slot.sleep.armed", "slot.sleep.rechecked"},
+		published: "semaphore.post.published",
+		inKernel:  p != ordinary,
 	}
 	if w.inKernel {
-		w.steps = []string{"semaphore.wait.empty", "semaphore.scout.armed", "futex.wait.entered"}
+		w.steps = []string{"semaphore.wait.empty", "semaphore.wait.queued", "slot.futex.checked", "futex.wait.entered"}
 	}
 	return w
 }

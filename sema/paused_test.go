@@ -5,12 +5,14 @@ package sema_test
 import (
 	"context"
 	"os"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/internal/overlay"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
@@ -87,9 +89,23 @@ func TestCancelBetweenCheckAndSleepEndsTheWait(t *testing.T) {
 	}
 }
 
+func TestCloseBetweenCheckAndSleepEndsTheWait(t *testing.T) {
+	eachStep(t, func(t *testing.T, w way, step string) {
+		if w.close == nil {
+			t.Skip("a semaphore in ordinary memory is never closed")
+		}
+		done, resume := startPaused(t, step, func() error { return w.wait(context.Background()) })
+		closed := start(w.close)
+		until(t, "the close begins", w.closed)
+		resume()
+		wantErr(t, receive(t, done), sema.ErrClosed)
+		check(t, receive(t, closed))
+	})
+}
+
 func TestTokensTakenAndReturnedAroundAPausedWaiter(t *testing.T) {
 	for name, wakesSoFar := range map[string]uint64{"new": 0, "about_to_wrap": 1<<32 - 4} {
-		for _, step := range []string{"semaphore.wait.empty", "semaphore.scout.armed", "futex.wait.entered"} {
+		for _, step := range []string{"semaphore.wait.empty", "slot.futex.checked", "futex.wait.entered"} {
 			t.Run(name+"/"+step, func(t *testing.T) {
 				seg := peertest.Segment(t, sema.SemaphoreSize)
 				overlay.Value[atomic.Uint64](must(seg.Region("semaphore", sema.SemaphoreSize))).Store(wakesSoFar)
@@ -134,7 +150,7 @@ func TestWaiterUnmapsWhileThePosterIsPaused(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			mem := must(unix.Mmap(-1, 0, os.Getpagesize(), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_ANONYMOUS))
 			s := must(sema.SemaphoreAt(mem))
-			waited, resumeWaiter := startPaused(t, "semaphore.scout.armed", func() error { return s.Wait(context.Background()) })
+			waited, resumeWaiter := startPaused(t, "slot.futex.checked", func() error { return s.Wait(context.Background()) })
 			posted, resumePoster := startPaused(t, "semaphore.post.published", func() error { return post(s) })
 			resumeWaiter()
 			check(t, receive(t, waited))
@@ -181,7 +197,7 @@ func TestFreeSlotThatMovesBehindTheSearchIsFound(t *testing.T) {
 	set, _, _ := ordinary.sets(t, 2)
 	first, second := must(set.Acquire(sema.Auto)), must(set.Acquire(sema.Auto))
 	check(t, second.Release())
-	done, resume := startPaused(t, "slot.claim.passed", func() error {
+	done, resume := startPaused(t, "slot.claim.found", func() error {
 		_, err := set.Acquire(sema.Auto)
 		return err
 	})
@@ -189,4 +205,92 @@ func TestFreeSlotThatMovesBehindTheSearchIsFound(t *testing.T) {
 	check(t, first.Release())
 	resume()
 	check(t, receive(t, done))
+}
+
+func TestCompletedPostWakesThoughAnEarlierPosterIsStopped(t *testing.T) {
+	eachOpener(t, func(t *testing.T, open func(testing.TB) way) {
+		for _, through := range []string{"Post", "Batch"} {
+			t.Run(through, func(t *testing.T) {
+				w := open(t)
+				done := w.sleepingInEarnest(t)
+				stopped, resume := startPaused(t, w.published, w.post)
+				if batch := new(sema.Batch); through == "Batch" {
+					check(t, w.postInto(batch))
+					batch.Flush()
+				} else {
+					check(t, w.post())
+				}
+				check(t, receive(t, done))
+				resume()
+				check(t, receive(t, stopped))
+			})
+		}
+	})
+}
+
+func TestCompletedPostWakesThoughAnEarlierBatchIsNotFlushed(t *testing.T) {
+	eachWay(t, func(t *testing.T, w way) {
+		done := w.sleepingInEarnest(t)
+		check(t, w.postInto(new(sema.Batch)))
+		check(t, w.post())
+		check(t, receive(t, done))
+	})
+}
+
+// sleepingInEarnest starts a wait, and returns once it is past its last check.
+func (w way) sleepingInEarnest(t *testing.T) <-chan error {
+	done, resume := startPaused(t, w.steps[len(w.steps)-1], func() error { return w.wait(context.Background()) })
+	resume()
+	until(t, "the waiter sleeps", w.asleep)
+	return done
+}
+
+// The steps are the cells and the words of the bitmap that a search tries.
+func TestFindingASlotOrNoneDoesNotWalkTheSet(t *testing.T) {
+	eachPlace(t, func(t *testing.T, p place) {
+		const slots, borrowers = 20_000, 8000
+		set, _, _ := p.sets(t, slots)
+		registry := must(cond.Open(set, "registry"))
+		var steps atomic.Int64
+		defer pause.Hook(func(point string) {
+			if point == "slot.claim.found" || point == "marks.next.passed" {
+				steps.Add(1)
+			}
+		})()
+		atMost := func(what string, limit int64) {
+			t.Helper()
+			if got := steps.Swap(0); got > limit {
+				t.Errorf("%s took %d steps; the limit is %d", what, got, limit)
+			}
+		}
+
+		var owned []*sema.Slot
+		for range slots / 2 {
+			owned = append(owned, must(set.Acquire(sema.Auto)))
+		}
+		for range 4 {
+			var tickets []cond.Ticket
+			for range borrowers {
+				tickets = append(tickets, must(registry.Prepare()))
+			}
+			for _, ticket := range tickets {
+				ticket.Cancel()
+			}
+			runtime.GC()
+			runtime.GC() // the second makes the set forget where its borrowers were
+			atMost("a round of borrowing", 3*borrowers)
+		}
+
+		for range slots / 2 {
+			owned = append(owned, must(set.Acquire(sema.Auto)))
+		}
+		atMost("filling the set", 3*slots/2)
+		for i := range 100 {
+			_, err := registry.Prepare()
+			wantErr(t, err, sema.ErrNoSlots)
+			check(t, owned[i*197].Release())
+			must(set.Acquire(sema.Auto))
+		}
+		atMost("finding none, then the only one, 100 times", slots/64+400)
+	})
 }

@@ -58,6 +58,9 @@ var (
 	// ErrBusy means that a slot already has a ticket or a membership, or that
 	// this attachment already has the set open.
 	ErrBusy = park.ErrBusy
+	// ErrForeignSlot means that a primitive's With was given a slot of another set.
+	// A primitive that was made without a set takes no slot at all.
+	ErrForeignSlot = park.ErrForeignSlot
 	// ErrFinished means that a ticket, of this or another package, has already
 	// been waited for or cancelled.
 	ErrFinished = park.ErrFinished

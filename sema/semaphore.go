@@ -1,48 +1,26 @@
 package sema
 
-// The count and a sleepers bit share one word. A post adds to the count and
-// clears the bit in one step, and after that only passes the word's address to
-// the kernel, so the memory may be unmapped as soon as the token is taken.
-//
-// A process's waiters queue in ordinary memory, and tokens are handed down the
-// queue. If the word is shared, the first of them sleeps on it for them all.
-//
-// A post wakes every sleeping process rather than one per token. With one per
-// token, a process stopped or killed just after its wake would strand the
-// token while the others slept. It also leaves no count of sleepers to repair.
-
 import (
+	"context"
 	"errors"
 	"fmt"
 	"runtime"
-	"sync"
 	"sync/atomic"
 
-	"github.com/wakeup/wakeup/futex"
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/overlay"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/race"
+	"github.com/wakeup/wakeup/internal/tenant"
 	"github.com/wakeup/wakeup/shm"
 )
 
-// The word's low half is the futex.
-//
-//	bits 32-63  tokens
-//	bits  1-31  wakes so far, so that the futex never looks unchanged after one
-//	bit      0  someone found no token and is, or will be, asleep
-const (
-	sleepers   = 1
-	tokenShift = 32
-	oneToken   = 1 << tokenShift
-)
-
-// woken clears the sleepers bit and counts a wake, without carrying into the tokens.
-func woken(w uint64) uint64 { return w&^(oneToken-1) | uint64((uint32(w)|sleepers)+1) }
-
 // SemaphoreSize is the segment space that OpenSemaphore needs.
 const SemaphoreSize = 64
+
+type lateProbe = observe.Late
 
 // A Semaphore is a counting semaphore. The zero Semaphore lives in ordinary
 // memory and has no tokens. It is safe for concurrent use, and must not be copied.
@@ -50,24 +28,21 @@ const SemaphoreSize = 64
 // No call enters the kernel unless someone sleeps. Waiters of one process are
 // served in order of arrival, though a newcomer may take a token ahead of them.
 // However many there are, they block at most one thread. A post to a shared
-// Semaphore stirs every process that has a waiter: to release particular
+// Semaphore wakes every process that has a waiter: to release particular
 // waiters among hundreds of processes, use a [Set].
+//
+// It is a source for package metrics, and reports this process's waits.
 type Semaphore struct {
+	lateProbe
 	own    atomic.Uint64
-	shared *atomic.Uint64 // nil in ordinary memory
-	seg    *shm.Segment   // keeps the mapping alive
-	closed atomic.Bool
-	spare  sync.Pool // of *waiter; not global, since a channel must stay in its synctest bubble
-
-	mu          sync.Mutex // guards the queue and its waiters
-	first, last *waiter
-	scout       *waiter       // the one that sleeps on a shared word, or has been told to
-	drained     chan struct{} // if not nil, closed when the last scout leaves
+	shared sharedWord            // nil in ordinary memory
+	seg    *shm.Segment          // keeps the mapping alive
+	queue  atomic.Pointer[queue] // nil until a wait or a segment needs it
 }
 
 // OpenSemaphore returns the Semaphore called name in seg, creating it with no
-// tokens if need be. Open it once per process and share the result. Closing
-// seg ends its waits with [ErrClosed].
+// tokens if need be. An attachment has one Semaphore for each name, so opening
+// it again returns the same. Closing seg ends its waits with [ErrClosed].
 func OpenSemaphore(seg *shm.Segment, name string) (*Semaphore, error) {
 	if seg == nil {
 		return nil, errors.New("sema: open semaphore: nil segment")
@@ -76,13 +51,13 @@ func OpenSemaphore(seg *shm.Segment, name string) (*Semaphore, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sema: open semaphore: %w", err)
 	}
-	s := &Semaphore{shared: overlay.Value[atomic.Uint64](mem), seg: seg}
-	seg.OnDeparture(s.rouse) // the dead may have posted and not woken
-	seg.OnClose(s.close)
-	if s.closed.Load() {
+	s := &Semaphore{shared: sharedWord{overlay.Value[atomic.Uint64](mem)}, seg: seg}
+	// No set has a region this small, so an earlier tenant is a queue too.
+	q, ok := tenant.Add(seg, name, s.waiters()).(*queue)
+	if !ok || q.host.Closed() {
 		return nil, fmt.Errorf("sema: open semaphore: %w", ErrClosed)
 	}
-	return s, nil
+	return q.sem, nil
 }
 
 // SemaphoreAt returns the Semaphore in the first 8 bytes of mem, which the
@@ -91,20 +66,33 @@ func OpenSemaphore(seg *shm.Segment, name string) (*Semaphore, error) {
 // if the Post that released the last waiter has not returned.
 //
 // Nothing watches for deaths here: a process killed inside Post can leave
-// waiters asleep. [OpenSemaphore] repairs that.
+// waiters asleep until the next post. [OpenSemaphore] repairs that.
 func SemaphoreAt(mem []byte) (*Semaphore, error) {
 	if !overlay.Fits[atomic.Uint64](mem, 1) {
 		return nil, fmt.Errorf("sema: a semaphore needs 8 bytes aligned to 8, and got %d at %p", len(mem), mem)
 	}
-	return &Semaphore{shared: overlay.Value[atomic.Uint64](mem)}, nil
+	return &Semaphore{shared: sharedWord{overlay.Value[atomic.Uint64](mem)}}, nil
 }
 
+func (s *Semaphore) isShared() bool { return s.shared.Uint64 != nil }
+
 func (s *Semaphore) word() *atomic.Uint64 {
-	if s.shared != nil {
-		return s.shared
+	if s.isShared() {
+		return s.shared.Uint64
 	}
 	return &s.own
 }
+
+func (s *Semaphore) waiters() *queue {
+	if s.queue.Load() == nil {
+		if q, probe := newQueue(s); s.queue.CompareAndSwap(nil, q) {
+			observe.Bind(&s.lateProbe, probe)
+		}
+	}
+	return s.queue.Load()
+}
+
+func (s *Semaphore) closed() bool { return s.seg != nil && s.queue.Load().host.Closed() }
 
 // Post adds one token.
 func (s *Semaphore) Post() error { return s.post(1, nil) }
@@ -116,26 +104,49 @@ func (s *Semaphore) post(n int, b *Batch) error {
 	if uint(n) > MaxTokens {
 		return badCount(n)
 	}
-	if race.Enabled && s.shared != nil {
+	if race.Enabled && s.isShared() {
 		race.Release()
 	}
-	for word := s.word(); !s.closed.Load(); {
+	for word := s.word(); !s.closed(); {
 		w := word.Load()
 		next := w + uint64(n)<<tokenShift
 		switch {
 		case w>>tokenShift+uint64(n) > MaxTokens:
 			return badCount(n)
-		case w&sleepers == 0:
+		case w&stateMask == 0:
 			if word.CompareAndSwap(w, next) {
 				return s.errIfClosed()
 			}
-		case word.CompareAndSwap(w, woken(next)):
-			pause.At("semaphore.post.published")
-			s.wake(b)
+		case s.postToSleepers(w, next, b):
 			return nil
 		}
 	}
 	return errs.ErrClosed
+}
+
+// postToSleepers reports false if it has posted nothing, because the word is no longer w.
+func (s *Semaphore) postToSleepers(w, next uint64, b *Batch) bool {
+	switch {
+	case !s.isShared(): // the word says asleep for as long as anyone is queued
+	case w&stateMask == owed && b == nil:
+		s.shared.settle() // now, since the word is out of bounds after the post
+		return false
+	default:
+		next = advanced(next, owed)
+	}
+	if !s.word().CompareAndSwap(w, next) {
+		return false
+	}
+	pause.At("semaphore.post.published")
+	switch {
+	case b != nil:
+		b.owe(s)
+	case s.isShared():
+		s.shared.wake(nil)
+	default:
+		s.waiters().serve()
+	}
+	return true
 }
 
 func badCount(n int) error {
@@ -148,34 +159,21 @@ func badCount(n int) error {
 // errIfClosed keeps a post that landed in a closed segment's blank memory
 // from being called a success.
 func (s *Semaphore) errIfClosed() error {
-	if s.closed.Load() {
+	if s.closed() {
 		return errs.ErrClosed
 	}
 	return nil
 }
 
-func (s *Semaphore) wake(b *Batch) {
-	switch {
-	case s.shared != nil && b != nil:
-		b.wakes.AddFutex(overlay.LowHalf(s.shared), futex.All, futex.Shared)
-	case s.shared != nil:
-		park.FutexWake(overlay.LowHalf(s.shared), futex.All, futex.Shared)
-	case b != nil:
-		b.local = append(b.local, s)
-	default:
-		s.serveLocal()
-	}
-}
-
 // TryWait takes a token if there is one, and reports whether it did.
 func (s *Semaphore) TryWait() bool {
-	for word := s.word(); !s.closed.Load(); {
+	for word := s.word(); !s.closed(); {
 		w := word.Load()
 		if w < oneToken {
 			break
 		}
 		if word.CompareAndSwap(w, w-oneToken) {
-			if race.Enabled && s.shared != nil {
+			if race.Enabled && s.isShared() {
 				race.Acquire()
 			}
 			return true
@@ -185,11 +183,15 @@ func (s *Semaphore) TryWait() bool {
 	return false
 }
 
-// rouse brings every process's sleeper back to look at the word.
-func (s *Semaphore) rouse() {
-	for w := s.shared.Load(); !s.shared.CompareAndSwap(w, woken(w)); {
-		w = s.shared.Load()
+// Wait takes a token, sleeping until there is one or ctx ends.
+func (s *Semaphore) Wait(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
 	}
-	pause.At("semaphore.rouse.counted")
-	s.wake(nil)
+	if s.TryWait() {
+		return nil
+	}
+	pause.At("semaphore.wait.empty")
+	q := s.waiters()
+	return q.handle.Call(func(call park.Call) error { return q.wait(ctx, call) })
 }

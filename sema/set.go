@@ -25,9 +25,11 @@ type SetConfig struct {
 // and the wakes that it owed are paid.
 type Set park.Set
 
+func (set *Set) core() *park.Set { return (*park.Set)(set) }
+
 // NewSet returns a Set in ordinary memory.
 func NewSet(cfg SetConfig) (*Set, error) {
-	set, err := park.Open(nil, "", cfg.Slots, cfg.Backend)
+	set, err := park.NewFixed(cfg.Slots, cfg.Backend)
 	if err != nil {
 		return nil, fmt.Errorf("sema: new set: %w", err)
 	}
@@ -40,7 +42,7 @@ func OpenSet(seg *shm.Segment, name string, cfg SetConfig) (*Set, error) {
 	if seg == nil {
 		return nil, errors.New("sema: open set: nil segment")
 	}
-	set, err := park.Open(seg, name, cfg.Slots, cfg.Backend)
+	set, err := park.OpenShared(seg, name, cfg.Slots, cfg.Backend)
 	if err != nil {
 		return nil, fmt.Errorf("sema: open set %q: %w", name, err)
 	}
@@ -61,8 +63,8 @@ const (
 	// sleepers of a set through one thread, the process's doorbell.
 	Goroutine = Sleep(park.Goroutine)
 	// Thread blocks a thread on the slot's own futex, as PostgreSQL does. It
-	// needs Linux, counts against MaxThreads, and allocates whenever it sleeps
-	// under another cancellable context than last time.
+	// needs Linux and counts against MaxThreads. Under a cancellable context it
+	// allocates, until it has slept eight times in a row under the same one.
 	Thread = Sleep(park.Thread)
 )
 
@@ -70,19 +72,19 @@ const (
 // with [ErrNoSlots] it calls [shm.Segment.Recover], so a restarted process gets
 // its predecessor's slots, and an OnDeparture function must not call it.
 func (set *Set) Acquire(sleep Sleep) (*Slot, error) {
-	slot, err := (*park.Set)(set).Acquire(park.Style(sleep))
+	slot, err := set.core().Acquire(park.Style(sleep))
 	return (*Slot)(slot), err
 }
 
 // Post gives a token to the slot's owner, and wakes it if it sleeps.
-func (set *Set) Post(id ID) error { return (*park.Set)(set).Post(park.ID(id), nil) }
+func (set *Set) Post(id ID) error { return set.core().Post(park.ID(id), nil) }
 
 // Close ends this process's waits on the set and on its primitives with
-// [ErrClosed], waits for calls under way to return, and releases its slots.
-// Other processes carry on. Closing again does nothing. Close must not be
-// called from a function that one of the primitives is running.
+// [ErrClosed], waits for calls and repairs under way to return, and releases its
+// slots. No primitive runs a function of its config afterwards, and Close must not
+// be called from one. Other processes carry on. Closing again does nothing.
 func (set *Set) Close() error {
-	(*park.Set)(set).Close()
+	set.core().Close()
 	return nil
 }
 
@@ -95,52 +97,51 @@ type ID uint64
 func (id ID) Index() int { return int(park.ID(id).Index()) }
 
 // A Slot is the owner's end of one semaphore. One goroutine uses it at a time.
-// The primitives that sleep on a slot never add or take its tokens.
+// The primitives that sleep on a slot never add or take its tokens, and must
+// have been opened on its set.
 type Slot park.Slot
 
+func (s *Slot) core() *park.Slot { return (*park.Slot)(s) }
+
 // ID returns the name by which others post to the slot.
-func (s *Slot) ID() ID { return ID((*park.Slot)(s).ID()) }
+func (s *Slot) ID() ID { return ID(s.core().ID()) }
 
 // Wait takes a token, sleeping until there is one or ctx ends.
-func (s *Slot) Wait(ctx context.Context) error { return (*park.Slot)(s).Wait(ctx) }
+func (s *Slot) Wait(ctx context.Context) error { return s.core().Wait(ctx) }
 
 // TryWait takes a token if there is one, and reports whether it did.
-func (s *Slot) TryWait() bool { return (*park.Slot)(s).TryWait() }
+func (s *Slot) TryWait() bool { return s.core().TryWait() }
 
 // Prepare starts a wait for a token that can be used in a select.
 func (s *Slot) Prepare() (Ticket, error) {
-	ticket, err := (*park.Slot)(s).PrepareWait()
+	ticket, err := s.core().Prepare()
 	return Ticket{ticket}, err
 }
 
 // Release frees the slot and drops its tokens. It fails with [ErrBusy] while
 // the slot has an unfinished ticket or is a member of a proc array.
-func (s *Slot) Release() error { return (*park.Slot)(s).Release() }
+func (s *Slot) Release() error { return s.core().Release() }
 
 // A Ticket is a wait in parts. It must be finished, with Wait or Cancel,
-// before its slot can have another.
+// before its slot can have another. One that came with an error is ready, and
+// its Wait returns that error.
 type Ticket struct{ ticket park.Ticket }
 
-// Ready returns a channel that can be received from once Wait would not block.
-// It takes no token.
+// Ready returns a channel that yields a value once Wait would not block. It takes
+// no token.
+//
+// The channel yields once for each call of Ready, and is not closed; on a finished
+// ticket, Ready returns a closed one. Finishing a ticket silences its channel. A
+// channel is used again only for the next ticket on a slot from [Set.Acquire],
+// and only if its value was received; otherwise Ready allocates one. The same
+// holds for the tickets of other packages.
 func (t Ticket) Ready() <-chan struct{} { return t.ticket.Ready() }
 
 // Wait finishes the ticket and takes a token, as [Slot.Wait] does.
 func (t Ticket) Wait(ctx context.Context) error {
-	s, err := t.ticket.Begin()
-	if err != nil {
-		return err
-	}
-	defer s.End()
-	s.Finish()
-	return s.Wait(ctx)
+	return t.ticket.Finish(func(call park.Call) error { return park.SlotOf(call).Wait(ctx) })
 }
 
 // Cancel finishes the ticket and takes no token. On a finished ticket it does
 // nothing, so it can be deferred.
-func (t Ticket) Cancel() {
-	if s, err := t.ticket.Begin(); err == nil {
-		s.Finish()
-		s.End()
-	}
-}
+func (t Ticket) Cancel() { _ = t.ticket.Finish(func(park.Call) error { return nil }) }

@@ -15,7 +15,7 @@ const (
 	magic = "WAKEUPSG"
 	// layoutVersion covers the header and every primitive's shared state.
 	// Raise it when any of them changes.
-	layoutVersion = 1
+	layoutVersion = 2
 	cacheLine     = 64
 )
 

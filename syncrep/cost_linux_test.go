@@ -18,7 +18,7 @@ type links struct {
 }
 
 func allLinks(q *queues) (all []links) {
-	for index := range q.set.Extent() {
+	for index := range q.entries.Len() {
 		e := q.entries.At(index)
 		all = append(all, links{e.prev, e.next, e.place})
 	}
@@ -44,9 +44,9 @@ func TestAdvanceMovesEntriesInProportionToThoseReleased(t *testing.T) {
 		for _, pos := range positions {
 			watch(q.Enqueue(background, pos))
 		}
-		before, touched := allLinks(q.queues), 0
+		before, touched := allLinks(q.view.Core), 0
 		wantError(t, q.Advance(released))
-		for i, after := range allLinks(q.queues) {
+		for i, after := range allLinks(q.view.Core) {
 			if after != before[i] {
 				touched++
 			}
@@ -68,8 +68,8 @@ func TestAdvanceDoesNotReadTheRestOfTheQueue(t *testing.T) {
 	for pos := range Position(queued) {
 		watch(q.Enqueue(background, pos+1))
 	}
-	for index := range q.queues.set.Extent() {
-		if e := q.queues.entries.At(index); e.position > released+1 {
+	for index := range q.view.Core.entries.Len() {
+		if e := q.view.Core.entries.At(index); e.position > released+1 {
 			e.position = 0
 		}
 	}
@@ -95,7 +95,7 @@ func TestEachChangeSavesItsLockAcquisitions(t *testing.T) {
 		expect := func(what, class string, with, without uint64, changes variant.Changes, action func()) {
 			t.Helper()
 			want, before := without, acquisitions(commits, class)
-			if variant.SyncRep()&changes == changes {
+			if changesUnderTest&changes == changes {
 				want = with
 			}
 			action()
@@ -131,8 +131,9 @@ func wantNoAllocation(t *testing.T, enqueue func(Position) (Ticket, error), rele
 		return nil
 	})
 	var pos Position
-	allocations := testing.AllocsPerRun(100, func() {
-		for _, selecting := range [...]bool{false, true} {
+	// A borrowed slot's next ticket is another caller's, so each has its own channel.
+	for selecting, want := range map[bool]float64{false: 0, true: 1} {
+		allocations := testing.AllocsPerRun(100, func() {
 			pos++
 			must(enqueue(pos)).Cancel()
 			ticket := must(enqueue(pos))
@@ -141,13 +142,13 @@ func wantNoAllocation(t *testing.T, enqueue func(Position) (Ticket, error), rele
 				<-ticket.Ready()
 			}
 			wantError(t, ticket.Wait(t.Context()))
+		})
+		if allocations != want {
+			t.Errorf("selecting is %v: %v allocations per round, want %v", selecting, allocations, want)
 		}
-	})
+	}
 	close(queued)
 	wantError(t, receive(t, released))
-	if allocations != 0 {
-		t.Fatalf("%v allocations per round", allocations)
-	}
 }
 
 func TestQueueAllocatesNothingInSteadyState(t *testing.T) {

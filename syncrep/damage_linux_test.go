@@ -71,7 +71,7 @@ func TestDamagedQueueNeitherFaultsNorLoops(t *testing.T) {
 			queued[0].Cancel()
 			errs := []error{q.Advance(30), q.Wait(ctx, 50), q.Advance(70)}
 			observe.Read(q)
-			q.queues.lock.Recover()
+			q.view.Core.lock.Repair()
 			for _, w := range queued[1:] {
 				errs = append(errs, w.Wait(ctx))
 			}
@@ -99,7 +99,7 @@ func TestDamagedPrimaryNeitherFaultsNorLoops(t *testing.T) {
 			errs := []error{drainErr, connectErr, s2.Report(ctx, at(30)), p.Wait(ctx, Flush, 50)}
 			observe.Read(p)
 			s2.Close()
-			p.core.lock.Recover()
+			p.view.Core.lock.Repair()
 			errs = append(errs, p.Configure(ctx, config("ANY 1 (*)")))
 			for _, w := range queued {
 				errs = append(errs, w.Wait(ctx))
@@ -112,7 +112,7 @@ func TestDamagedPrimaryNeitherFaultsNorLoops(t *testing.T) {
 func TestDamagedLinkFailsPresentAndLaterWaits(t *testing.T) {
 	waiters, advancer := inSegment.queue(t)
 	w := watch(waiters.Enqueue(background, 9))
-	waiters.queues.levels[0].head = testSlots + 1
+	waiters.view.Core.levels[0].head = testSlots + 1
 	wantError(t, advancer.Advance(1), ErrBroken)
 	w.wantReleased(t, ErrBroken)
 	wantError(t, waiters.Wait(background, 9), ErrBroken)

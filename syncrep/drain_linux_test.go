@@ -117,7 +117,7 @@ func TestDrainReleasesUnderADeadContext(t *testing.T) {
 		must(standby.Drain(cancelled, replies(1)))
 		first.wantReleased(t)
 
-		unlock := holdLock(t, &commits.core.queues)
+		unlock := holdLock(t, &commits.view.Core.queues)
 		must(standby.Drain(cancelled, replies(2)))
 		unlock()
 		second.wantReleased(t)
@@ -127,7 +127,7 @@ func TestDrainReleasesUnderADeadContext(t *testing.T) {
 func TestCloseDoesNotLoseAReleaseLeftToTheLockHolder(t *testing.T) {
 	eachPrimary(t, "s1", func(t *testing.T, commits, senders *Primary) {
 		standby, w := join(senders, "s1"), commit(commits, 1)
-		unlock := holdLock(t, &commits.core.queues)
+		unlock := holdLock(t, &commits.view.Core.queues)
 		must(standby.Drain(cancelled, replies(1)))
 		standby.Close()
 		unlock()

@@ -82,7 +82,7 @@ func receive[T any](t failer, c <-chan T) (value T) {
 }
 
 // A waiter is a ticket whose channel was taken before anything could release
-// it, so that only a delivered wake makes the channel ready.
+// it, so that only a wake makes the channel ready.
 type waiter struct {
 	Ticket
 	ready <-chan struct{}
@@ -118,7 +118,15 @@ func openSet(seg *shm.Segment) *sema.Set {
 func openQueue(seg *shm.Segment) *Queue { return must(OpenQueue(openSet(seg), regionName)) }
 
 func openPrimary(seg *shm.Segment, setting string) *Primary {
-	return must(OpenPrimary(background, openSet(seg), regionName, config(setting)))
+	return underTest(OpenPrimary(background, openSet(seg), regionName, config(setting)))
+}
+
+// changesUnderTest is what eachVariant has chosen.
+var changesUnderTest = variant.All
+
+func underTest(p *Primary, err error) *Primary {
+	variant.UseOnly(must(p, err), changesUnderTest)
+	return p
 }
 
 func config(setting string) Config { return must(ParseStandbyNames(setting)) }
@@ -149,7 +157,7 @@ func (h home) queue(t testing.TB) (waiters, advancer *Queue) {
 
 func (h home) primary(t testing.TB, setting string) (commits, senders *Primary) {
 	if h == inMemory {
-		p := must(NewPrimary(config(setting)))
+		p := underTest(NewPrimary(config(setting)))
 		return p, p
 	}
 	seg := newSegment(t)
@@ -166,10 +174,10 @@ func eachQueue(t *testing.T, test func(t *testing.T, waiters, advancer *Queue)) 
 // eachVariant runs test under every set of the four changes, or under none and
 // all in a short run.
 func eachVariant(t *testing.T, test func(*testing.T)) {
-	defer variant.SetSyncRep(variant.All)
+	defer func() { changesUnderTest = variant.All }()
 	for changes := range variant.All + 1 {
 		if !testing.Short() || changes == variant.Base || changes == variant.All {
-			variant.SetSyncRep(changes)
+			changesUnderTest = changes
 			t.Run(fmt.Sprintf("changes=%04b", changes), test)
 		}
 	}

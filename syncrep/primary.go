@@ -2,14 +2,14 @@ package syncrep
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/lwlock"
-	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/primitive"
+	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/internal/variant"
 	"github.com/wakeup/wakeup/sema"
 )
@@ -34,7 +34,7 @@ func (l Level) String() string {
 	return [...]string{"write", "flush", "apply"}[l]
 }
 
-func (l Level) unknown() error { return notConfirmed(fmt.Errorf("unknown %v", l)) }
+func (l Level) unknown() error { return fmt.Errorf("unknown %v", l) }
 
 const (
 	// MaxStandbys is the most standbys that can be connected to a Primary, and
@@ -83,9 +83,22 @@ type primary struct {
 	changes     variant.Changes
 }
 
-func (p *primary) place(set *park.Set, l *park.Layout) {
-	p.queues.place(set, l, levelCount)
-	p.replication = park.Place[primaryState](l)
+func newPrimary() *primary {
+	p := &primary{queues: queues{names: []string{Write.String(), Flush.String(), Apply.String()}}}
+	p.UseOnly(variant.All)
+	return p
+}
+
+func (p *primary) Place(l *table.Layout) {
+	p.queues.Place(l)
+	p.replication = table.Place[primaryState](l)
+}
+
+func (p *primary) Start(host park.Host) { p.start(host, p.refresh) }
+
+// UseOnly implements the benchmark's variant.Primary.
+func (p *primary) UseOnly(changes variant.Changes) {
+	p.changes, p.watermark = changes, changes&variant.Watermark != 0
 }
 
 // A Primary holds commits until their standbys confirm them. It is safe for
@@ -97,52 +110,43 @@ func (p *primary) place(set *park.Set, l *park.Layout) {
 // candidates nothing is released. With an empty list nothing waits.
 type Primary struct {
 	probe
-	core *primary
-	slot *park.Slot
+	view primitive.View[*primary]
 }
 
 // NewPrimary returns a Primary for one process.
 func NewPrimary(cfg Config) (*Primary, error) {
-	return OpenPrimary(context.Background(), (*sema.Set)(park.NewGrowing()), "", cfg)
+	return OpenPrimary(context.Background(), primitive.Private(), "", cfg)
 }
 
 // OpenPrimary returns the Primary called name on set. If there is none it
 // creates one with cfg, for which it borrows a slot; an existing one keeps its
 // Config. On a set in ordinary memory, every call makes a new Primary.
 func OpenPrimary(ctx context.Context, set *sema.Set, name string, cfg Config) (*Primary, error) {
-	if set == nil {
-		return nil, errors.New("syncrep: open primary: nil set")
-	}
 	if err := checkConfig(cfg); err != nil {
 		return nil, err
 	}
-	p, slots := &primary{changes: variant.SyncRep()}, (*park.Set)(set)
-	p.watermark = p.changes&variant.Watermark != 0
-	region, err := slots.Carve(name, "primary", func(l *park.Layout) { p.place(slots, l) })
-	if err == nil {
-		p.start(region, p.refresh)
-		if p.replication.configured.Load() == 0 {
-			err = p.configure(ctx, nil, cfg, false)
-		}
+	view, probe, err := primitive.Open(set, name, "primary", newPrimary())
+	if err == nil && view.Core.replication.configured.Load() == 0 {
+		err = view.Call(func(call park.Call) error { return view.Core.configure(ctx, call, cfg, false) })
 	}
 	if err != nil {
 		return nil, fmt.Errorf("syncrep: open primary %q: %w", name, err)
 	}
-	figures := func() observe.Figures { return p.figures(Write.String(), Flush.String(), Apply.String()) }
-	return &Primary{probe: slots.Probe(figures), core: p}, nil
+	return &Primary{probe, view}, nil
 }
 
 // PrimarySize returns the segment space that OpenPrimary needs on a set with
 // that many slots.
-func PrimarySize(slots int) int {
-	return park.Size(slots, func(l *park.Layout) { new(primary).place(nil, l) })
-}
+func PrimarySize(slots int) int { return primitive.Size(slots, newPrimary()) }
 
 // With returns a view of p that sleeps on slot, for the goroutine that owns
 // it. Without one, each call and each Standby borrows a slot from the set, and
 // can fail with [sema.ErrNoSlots].
+//
+// The slot must be of the set that was given to Open. With any other, and so on a
+// primitive that was made without a set, calls fail with [sema.ErrForeignSlot].
 func (p *Primary) With(slot *sema.Slot) *Primary {
-	return &Primary{probe: p.probe, core: p.core, slot: (*park.Slot)(slot)}
+	return &Primary{p.probe, p.view.With(slot)}
 }
 
 // Wait sleeps until the standbys hold the log up to pos at level, or the list
@@ -150,18 +154,19 @@ func (p *Primary) With(slot *sema.Slot) *Primary {
 // of ctx included, matches [ErrNotConfirmed].
 func (p *Primary) Wait(ctx context.Context, level Level, pos Position) error {
 	if level >= levelCount {
-		return level.unknown()
+		return notConfirmed(level.unknown())
 	}
-	return notConfirmed(p.core.wait(ctx, p.slot, level, pos))
+	return notConfirmed(p.view.Core.wait(ctx, p.view.Handle, level, pos))
 }
 
 // Enqueue is the first half of Wait, for a caller that has other work to do or
 // wants to select. ctx covers only the short wait for the queue's lock.
 func (p *Primary) Enqueue(ctx context.Context, level Level, pos Position) (Ticket, error) {
 	if level >= levelCount {
-		return Ticket{}, level.unknown()
+		err := level.unknown()
+		return Ticket{&p.view.Core.queues, park.Failed(err), true}, notConfirmed(err)
 	}
-	ticket, err := p.core.enqueue(ctx, p.slot, level, pos)
+	ticket, err := p.view.Core.enqueue(ctx, p.view.Handle, level, pos)
 	ticket.primary = true
 	return ticket, notConfirmed(err)
 }
@@ -173,7 +178,7 @@ func (p *Primary) Position(level Level) Position {
 	if level >= levelCount {
 		return 0
 	}
-	return p.core.position(level)
+	return p.view.Core.position(level)
 }
 
 // Configure replaces the Config in every process, and releases whoever the new
@@ -182,12 +187,12 @@ func (p *Primary) Configure(ctx context.Context, cfg Config) error {
 	if err := checkConfig(cfg); err != nil {
 		return err
 	}
-	return p.core.configure(ctx, p.slot, cfg, true)
+	return p.view.Call(func(call park.Call) error { return p.view.Core.configure(ctx, call, cfg, true) })
 }
 
 // CloseWithError is [Queue.CloseWithError] for all three levels. Senders get the
 // same error from their next Drain or Report.
-func (p *Primary) CloseWithError(cause error) { p.core.close(cause) }
+func (p *Primary) CloseWithError(cause error) { p.view.Core.close(cause) }
 
 func checkConfig(cfg Config) error {
 	if len(cfg.Names) > MaxStandbys {
@@ -208,13 +213,8 @@ func checkName(name string) error {
 	return nil
 }
 
-func (p *primary) configure(ctx context.Context, bound *park.Slot, cfg Config, replace bool) error {
-	s, err := p.set.Begin(bound)
-	if err != nil {
-		return err
-	}
-	defer s.End()
-	if err := p.lock.Lock(ctx, s, senderClass); err != nil {
+func (p *primary) configure(ctx context.Context, call park.Call, cfg Config, replace bool) error {
+	if err := p.lock.Lock(ctx, call, senderClass); err != nil {
 		return err
 	}
 	var wakes park.Wakes
@@ -296,7 +296,7 @@ func (p *primary) refresh(work lwlock.Work) {
 // isOrphan reports whether a standby's sender has died or closed its set.
 func (p *primary) isOrphan(standby *standbyState) bool {
 	id := park.ID(standby.slot.Load())
-	return id != 0 && (!p.set.Has(id.Index()) || !p.set.Owned(id))
+	return id != 0 && !p.host.Owned(id.Index(), id.Generation())
 }
 
 func (p *primary) raise(held positions) {

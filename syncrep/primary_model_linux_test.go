@@ -137,7 +137,7 @@ func (m *primaryModel) step() {
 
 func TestPrimaryAgreesWithModel(t *testing.T) {
 	eachPrimary(t, "", func(t *testing.T, commits, senders *Primary) {
-		m := primaryModel{t: t, rng: rand.New(rand.NewPCG(1, uint64(senders.core.changes))), commits: commits, senders: senders}
+		m := primaryModel{t: t, rng: rand.New(rand.NewPCG(1, uint64(senders.view.Core.changes))), commits: commits, senders: senders}
 		for range 2000 {
 			m.step()
 			m.check()

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/internal/variant"
@@ -15,13 +16,13 @@ import (
 // role registers a child that opens the primary under its parent's changes.
 func role(name string, play func(p *Primary, args []string) error) string {
 	return peertest.Register(name, func(seg *shm.Segment, args []string) error {
-		variant.SetSyncRep(variant.Changes(must(strconv.Atoi(args[0]))))
+		changesUnderTest = variant.Changes(must(strconv.Atoi(args[0])))
 		return play(openPrimary(seg, ""), args[1:])
 	})
 }
 
 func start(t *testing.T, seg *shm.Segment, role string, args ...string) *peertest.Child {
-	child := peertest.Start(t, seg, role, append([]string{fmt.Sprint(variant.SyncRep())}, args...)...)
+	child := peertest.Start(t, seg, role, append([]string{fmt.Sprint(changesUnderTest)}, args...)...)
 	child.Expect("ready")
 	return child
 }
@@ -46,11 +47,13 @@ var (
 	})
 	// It leaves the list torn, as a holder may between any two instructions.
 	holderRole = role("holder", func(p *Primary, _ []string) error {
-		if err := p.core.lock.Lock(background, must(p.core.set.Begin(nil)), waiterClass); err != nil {
-			return err
-		}
-		p.core.levels[Flush].head = 0
-		return readyForEver()
+		return p.view.Call(func(call park.Call) error {
+			if err := p.view.Core.lock.Lock(background, call, waiterClass); err != nil {
+				return err
+			}
+			p.view.Core.levels[Flush].head = 0
+			return readyForEver()
+		})
 	})
 	// It advances each odd position once the even one before it is reached.
 	partnerRole = peertest.Register("partner", func(seg *shm.Segment, _ []string) (err error) {

@@ -2,13 +2,13 @@ package syncrep
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/sema"
 )
 
@@ -18,54 +18,51 @@ type probe = observe.Probe
 // starts at zero, and is safe for concurrent use.
 type Queue struct {
 	probe
-	queues *queues
-	slot   *park.Slot
+	view primitive.View[*queues]
 }
 
 // NewQueue returns a Queue for one process.
 func NewQueue() *Queue {
-	q, _ := OpenQueue((*sema.Set)(park.NewGrowing()), "") // cannot fail in ordinary memory
+	q, _ := OpenQueue(primitive.Private(), "") // cannot fail in ordinary memory
 	return q
 }
 
 // OpenQueue returns the Queue called name on set, creating it if need be. On a
 // set in ordinary memory, every call makes a new Queue.
 func OpenQueue(set *sema.Set, name string) (*Queue, error) {
-	if set == nil {
-		return nil, errors.New("syncrep: open queue: nil set")
-	}
-	q, slots := &queues{watermark: true}, (*park.Set)(set)
-	region, err := slots.Carve(name, "position queue", func(l *park.Layout) { q.place(slots, l, 1) })
+	view, probe, err := primitive.Open(set, name, "position queue", newQueue())
 	if err != nil {
 		return nil, fmt.Errorf("syncrep: open queue %q: %w", name, err)
 	}
-	q.start(region, nil)
-	return &Queue{probe: slots.Probe(func() observe.Figures { return q.figures("position") }), queues: q}, nil
+	return &Queue{probe, view}, nil
 }
+
+func newQueue() *queues { return &queues{names: []string{"position"}, watermark: true} }
 
 // QueueSize returns the segment space that OpenQueue needs on a set with that
 // many slots.
-func QueueSize(slots int) int {
-	return park.Size(slots, func(l *park.Layout) { new(queues).place(nil, l, 1) })
-}
+func QueueSize(slots int) int { return primitive.Size(slots, newQueue()) }
 
 // With returns a view of q that sleeps on slot, for the goroutine that owns
 // it. Without one, each wait borrows a slot from the set, and can fail with
 // [sema.ErrNoSlots].
+//
+// The slot must be of the set that was given to Open. With any other, and so on a
+// primitive that was made without a set, calls fail with [sema.ErrForeignSlot].
 func (q *Queue) With(slot *sema.Slot) *Queue {
-	return &Queue{probe: q.probe, queues: q.queues, slot: (*park.Slot)(slot)}
+	return &Queue{q.probe, q.view.With(slot)}
 }
 
 // Wait sleeps until the queue has reached pos, or ctx ends. If pos has been
 // reached already it returns nil, even in a closed queue or under a dead context.
 func (q *Queue) Wait(ctx context.Context, pos Position) error {
-	return q.queues.wait(ctx, q.slot, 0, pos)
+	return q.view.Core.wait(ctx, q.view.Handle, 0, pos)
 }
 
 // Enqueue is the first half of Wait, for a caller that has other work to do or
 // wants to select. ctx covers only the short wait for the queue's lock.
 func (q *Queue) Enqueue(ctx context.Context, pos Position) (Ticket, error) {
-	return q.queues.enqueue(ctx, q.slot, 0, pos)
+	return q.view.Core.enqueue(ctx, q.view.Handle, 0, pos)
 }
 
 // Advance raises the position to pos, if that is higher, and wakes the waiters
@@ -73,11 +70,11 @@ func (q *Queue) Enqueue(ctx context.Context, pos Position) (Ticket, error) {
 // the length of the queue. It never blocks: if a waiter has the queue's lock,
 // that waiter does the waking. It fails only if the queue is closed or broken.
 func (q *Queue) Advance(pos Position) error {
-	queues := q.queues
+	queues := q.view.Core
 	if err := queues.checkOpen(); err != nil {
 		return err
 	}
-	queues.set.SyncRace()
+	queues.host.SyncRace()
 	if queues.levels[0].raise(pos) {
 		pause.At("queue.advance.raised")
 		if queues.lock.TryLockSoon(senderClass) {
@@ -88,7 +85,7 @@ func (q *Queue) Advance(pos Position) error {
 			queues.lock.Defer(lwlock.Routine)
 		}
 	}
-	if queues.set.Closed() {
+	if queues.host.Closed() {
 		return ErrClosed
 	}
 	// Only damage: a close by now may come from a waiter that this call released.
@@ -100,7 +97,7 @@ func (q *Queue) Advance(pos Position) error {
 
 // Position returns the highest position that the queue was advanced to. Once
 // its segment is closed it returns zero.
-func (q *Queue) Position() Position { return q.queues.position(0) }
+func (q *Queue) Position() Position { return q.view.Core.position(0) }
 
 // CloseWithError closes the queue for good, in every process. Every wait for a
 // position not yet reached, now and later, gets an error that matches
@@ -108,4 +105,4 @@ func (q *Queue) Position() Position { return q.queues.position(0) }
 // [shm.PeerError]. The first call wins.
 //
 // A queue needs no closing otherwise. To detach one process, close its set.
-func (q *Queue) CloseWithError(cause error) { q.queues.close(cause) }
+func (q *Queue) CloseWithError(cause error) { q.view.Core.close(cause) }

@@ -86,7 +86,7 @@ func TestCloseCarriesItsFirstCause(t *testing.T) {
 
 func TestClosedQueueRefusesWithoutItsLock(t *testing.T) {
 	eachQueue(t, func(t *testing.T, waiters, advancer *Queue) {
-		defer holdLock(t, advancer.queues)()
+		defer holdLock(t, advancer.view.Core)()
 		advancer.CloseWithError(nil)
 		wantError(t, waiters.Wait(shortly(t), 1), ErrClosed)
 	})
@@ -105,11 +105,13 @@ func TestAdvanceOnAClosedSegmentReachesNothing(t *testing.T) {
 	}
 }
 
-func TestStrayNudgeDoesNotReadyATicket(t *testing.T) {
+func TestStrayWakeDoesNotReadyATicket(t *testing.T) {
 	eachQueue(t, func(t *testing.T, waiters, advancer *Queue) {
 		early, late := watch(waiters.Enqueue(background, 1)), watch(waiters.Enqueue(background, 2))
 		var wakes park.Wakes
-		wakes.NudgeAll(advancer.queues.set)
+		for index := range advancer.view.Core.entries.All() {
+			wakes.Add(advancer.view.Core.host, index)
+		}
 		wakes.Flush()
 		wantError(t, advancer.Advance(1))
 		early.wantReleased(t)

@@ -49,7 +49,7 @@ func (m *queueModel) advance(t *rapid.T) {
 		return
 	}
 	if rapid.Bool().Draw(t, "lock busy") {
-		defer holdLock(t, m.waiters.queues)()
+		defer holdLock(t, m.waiters.view.Core)()
 	}
 	wantError(t, m.advancer.Advance(pos))
 	m.reached = max(m.reached, pos)
@@ -61,7 +61,7 @@ func (m *queueModel) cancel(t *rapid.T) {
 	}
 	i := rapid.IntRange(0, len(m.queued)-1).Draw(t, "which")
 	if rapid.Bool().Draw(t, "lock busy") { // which leaves the entry linked
-		defer holdLock(t, m.advancer.queues)()
+		defer holdLock(t, m.advancer.view.Core)()
 	}
 	wantError(t, m.queued[i].Wait(cancelled), context.Canceled)
 	m.queued = slices.Delete(m.queued, i, i+1)
@@ -99,7 +99,7 @@ func TestQueueAgreesWithModel(t *testing.T) {
 				"enqueue": m.enqueue,
 				"advance": m.advance,
 				"cancel":  m.cancel,
-				"rebuild": func(*rapid.T) { m.advancer.queues.lock.Recover() },
+				"rebuild": func(*rapid.T) { m.advancer.view.Core.lock.Repair() },
 				"":        m.check,
 			}
 			t.Repeat(actions)

@@ -4,16 +4,15 @@ package syncrep
 //
 // An entry's status is the truth about its wait. The lock's holder moves it
 // from waiting to a verdict, after unlinking it. The waiter moves it from
-// waiting to idle to cancel, without the lock, so a context ends a wait even if
-// the holder is stopped; the entry is then unlinked by whoever next meets it.
+// waiting to withdrawn, without the lock, so a context ends a wait even if the
+// holder is stopped; the lock's next holder unlinks it and makes it idle.
 //
-// Advancing, closing and recovery never wait for the lock either. They publish
+// Advancing, closing and repairing never wait for the lock either. They publish
 // their change and defer catchUp to the holder.
 
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/errs"
@@ -22,6 +21,7 @@ import (
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/relay"
+	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/shm"
 )
 
@@ -29,11 +29,12 @@ import (
 const (
 	idle = iota
 	satisfied
-	refused // the queues are closed or broken
+	refused   // the queues are closed or broken
+	withdrawn // and still linked
 	waiting
 )
 
-// waitStatus names the waiter, so that recovery can tell a dead one's entry,
+// waitStatus names the waiter, so that a repair can tell a dead one's entry,
 // and its level, so that the depths can be counted without the lock.
 func waitStatus(id park.ID, level Level) uint64 {
 	return uint64(id.Generation())<<32 | uint64(level)<<8 | waiting
@@ -46,18 +47,9 @@ const (
 	senderClass
 )
 
-// The closure word holds one of these, or the process that is writing the cause.
-const (
-	open = iota
-	closedPlainly
-	closedWithCause
-	broken
-)
-
 type queuesState struct {
 	closure atomic.Uint32
 	waived  atomic.Bool // nobody need wait: a Primary has no synchronous standbys
-	cause   relay.Record
 }
 
 type hitCount struct {
@@ -66,126 +58,131 @@ type hitCount struct {
 }
 
 type queues struct {
-	set       *park.Set
-	state     *queuesState
-	lock      lwlock.Lock
-	levels    []waitlist
-	entries   park.Table[entry]
-	hits      []hitCount // per process: waits that the watermark kept from the lock
-	watermark bool
-	cause     error // stands for state.cause in ordinary memory
+	names       []string // of the levels
+	host        park.Host
+	state       *queuesState
+	lock        lwlock.Lock
+	levels      []waitlist
+	entries     table.Table[entry]
+	withdrawals table.Marks // where to look for withdrawn entries
+	hits        []hitCount  // per process: waits that the watermark kept from the lock
+	watermark   bool
+	cause       relay.Errors
 
 	// Guarded by the lock.
 	damaged bool
 	dummy   entry
 }
 
-func (q *queues) place(set *park.Set, l *park.Layout, levels int) {
-	q.set = set
-	q.state = park.Place[queuesState](l)
-	q.lock.Place(set, l)
-	q.hits = park.PlacePerProcess[hitCount](l)
-	park.PlaceTable(l, &q.entries, 1)
-	q.levels = make([]waitlist, levels)
+func (q *queues) Place(l *table.Layout) {
+	q.state = table.Place[queuesState](l)
+	q.cause.PlaceOne(l)
+	q.lock.Place(l)
+	q.hits = table.PlacePerProcess[hitCount](l)
+	q.entries.Place(l)
+	q.withdrawals.Place(l)
+	q.levels = make([]waitlist, len(q.names))
 	for i := range q.levels {
 		w := &q.levels[i]
-		w.queues, w.waitlistState = q, park.Place[waitlistState](l)
-		park.PlaceTable(l, &w.heap, 1)
+		w.queues, w.waitlistState = q, table.Place[waitlistState](l)
+		w.heap.Place(l)
 	}
 }
 
-// start has refresh, if not nil, run under the lock before each catchUp.
-func (q *queues) start(region *park.Region, refresh func(lwlock.Work)) {
-	q.lock.Init(func(work lwlock.Work, wakes *park.Wakes) {
+func (q *queues) Start(host park.Host) { q.start(host, func(lwlock.Work) {}) }
+
+// start has refresh run under the lock before each catchUp that was deferred.
+func (q *queues) start(host park.Host, refresh func(lwlock.Work)) {
+	q.host = host
+	q.lock.Start(host, func(work lwlock.Work, wakes *park.Wakes) {
 		if work&lwlock.Repair != 0 {
 			q.rebuild()
 		}
-		if refresh != nil {
-			refresh(work)
-		}
+		q.withdrawals.Drain(func(index uint32) { q.unlinkIfWithdrawn(q.entries.At(index)) })
+		refresh(work)
 		q.catchUp(wakes)
-	})
-	q.set.OnDeparture(region, func() {
-		if closer := q.state.closure.Load(); closer > broken && !q.set.Alive(shm.Process(closer)) {
-			q.state.closure.CompareAndSwap(closer, closedPlainly)
-		}
-		q.lock.Recover()
 	})
 }
 
+func (q *queues) Repair() {
+	if closer := q.state.closure.Load(); closer > broken && !q.host.Alive(shm.Process(closer)) {
+		q.state.closure.CompareAndSwap(closer, closedPlainly)
+	}
+	q.lock.Repair()
+}
+
+func (q *queues) Idle(index uint32) bool { return q.entries.At(index).status.Load() != withdrawn }
+
 // wait is enqueue and Ticket.Wait in one, without the cost of a ticket.
-func (q *queues) wait(ctx context.Context, bound *park.Slot, level Level, pos Position) error {
-	s, err := q.begin(ctx, bound, level, pos)
-	if s == nil {
+func (q *queues) wait(ctx context.Context, h park.Handle, level Level, pos Position) error {
+	if over, err := q.isOver(ctx, level, pos); over {
 		return err
 	}
-	defer s.End()
-	e, err := q.join(ctx, s, level, pos)
-	if e == nil {
-		return err
-	}
-	return q.verdict(e, s.Await(ctx, func() bool { return !isWaiting(e.status.Load()) }))
+	return h.Wait(ctx, func(call park.Call) (park.Pending, error) { return q.join(ctx, call, level, pos) }, q.verdict)
 }
 
 // enqueue starts a wait. It returns the zero Ticket if none is needed.
-func (q *queues) enqueue(ctx context.Context, bound *park.Slot, level Level, pos Position) (Ticket, error) {
-	s, err := q.begin(ctx, bound, level, pos)
-	if s == nil {
-		return Ticket{}, err
+func (q *queues) enqueue(ctx context.Context, h park.Handle, level Level, pos Position) (Ticket, error) {
+	over, err := q.isOver(ctx, level, pos)
+	ticket := park.Failed(err)
+	if !over {
+		ticket, err = h.Prepare(func(call park.Call) (park.Pending, error) { return q.join(ctx, call, level, pos) })
 	}
-	defer s.End()
-	e, err := q.join(ctx, s, level, pos)
-	if e == nil {
-		return Ticket{}, err
+	if ticket == (park.Ticket{}) {
+		return Ticket{}, nil
 	}
-	pending := park.Pending{Word: &e.status, Mask: ^uint64(0), Bits: waitStatus(s.ID(), level)}
-	return Ticket{queues: q, ticket: s.Prepare(pending)}, nil
+	return Ticket{queues: q, ticket: ticket}, err
 }
 
-// begin returns the slot to wait on, or nil if the wait is already over.
-func (q *queues) begin(ctx context.Context, bound *park.Slot, level Level, pos Position) (*park.Slot, error) {
+// isOver reports whether a wait can end, well or badly, without a slot or the lock.
+func (q *queues) isOver(ctx context.Context, level Level, pos Position) (bool, error) {
 	w := &q.levels[level]
 	if q.watermark && w.reached(pos) {
-		q.hits[q.set.Self().Index()].Add(1)
-		q.set.SyncRace()
-		return nil, nil
+		q.hits[q.host.Self().Index()].Add(1)
+		q.host.SyncRace()
+		return true, nil
 	}
 	if q.state.waived.Load() {
-		return nil, nil
+		return true, nil
 	}
 	if (q.state.closure.Load() != open || ctx.Err() != nil) && !w.reached(pos) {
 		if err := cmp.Or(q.refusal(), ctx.Err()); err != nil {
-			return nil, err
+			return true, err
 		}
 	}
 	pause.At("queue.enqueue.unreached")
-	return q.set.Begin(bound)
+	return false, nil
 }
 
-// join returns the slot's entry, waiting, or nil if the wait is already over.
-func (q *queues) join(ctx context.Context, s *park.Slot, level Level, pos Position) (*entry, error) {
-	if err := s.CheckUnprepared(); err != nil {
-		return nil, err
-	}
-	w, e := &q.levels[level], q.entries.At(s.Index())
-	if err := q.lock.Lock(ctx, s, waiterClass); err != nil {
-		return nil, err
+// join links the slot's entry, unless the wait is already over.
+func (q *queues) join(ctx context.Context, call park.Call, level Level, pos Position) (park.Pending, error) {
+	w, e := &q.levels[level], q.entries.At(call.Index())
+	if err := q.lock.Lock(ctx, call, waiterClass); err != nil {
+		return park.Pending{}, err
 	}
 	defer q.unlock()
 	// A release, a waiver or a close since the first look has not seen this waiter.
 	if w.reached(pos) || q.state.waived.Load() {
-		return nil, nil
+		return park.Pending{}, nil
 	}
 	if err := q.refusal(); err != nil {
-		return nil, err
+		return park.Pending{}, err
 	}
-	q.unlink(e) // the slot's last wait may have been cancelled, or its owner killed
+	q.unlink(e) // the slot's last owner may have been killed
 	w.arrivals++
 	e.position, e.arrival, e.level = pos, w.arrivals, uint32(level)
-	e.status.Store(waitStatus(s.ID(), level))
+	status := waitStatus(call.ID(), level)
+	e.status.Store(status)
 	pause.At("queue.enqueue.published")
-	w.insert(link(s.Index() + 1))
-	return e, nil
+	w.insert(link(call.Index() + 1))
+	return park.Pending{Word: &e.status, Mask: ^uint64(0), Bits: status}, nil
+}
+
+func (q *queues) unlinkIfWithdrawn(e *entry) {
+	if e.status.Load() == withdrawn {
+		q.unlink(e)
+		e.status.Store(idle)
+	}
 }
 
 func (q *queues) unlink(e *entry) {
@@ -226,8 +223,8 @@ func (q *queues) catchUp(wakes *park.Wakes) {
 	if q.damaged {
 		q.damaged = false
 		q.state.closure.Store(broken)
-		for index := range q.set.Extent() {
-			q.decide(index, q.entries.At(index), refused, wakes)
+		for index, e := range q.entries.All() {
+			q.decide(index, e, refused, wakes)
 		}
 	}
 }
@@ -242,7 +239,7 @@ func (q *queues) release(w *waitlist, upTo Position, verdict uint64, wakes *park
 
 func (q *queues) decide(index uint32, e *entry, verdict uint64, wakes *park.Wakes) {
 	if status := e.status.Load(); isWaiting(status) && e.status.CompareAndSwap(status, verdict) {
-		wakes.Nudge(q.set, index)
+		wakes.Add(q.host, index)
 	}
 }
 
@@ -252,12 +249,11 @@ func (q *queues) rebuild() {
 		w := &q.levels[i]
 		w.head, w.tail, w.heapLen = 0, 0, 0
 	}
-	for index := range q.set.Extent() {
-		e := q.entries.At(index)
+	for index, e := range q.entries.All() {
 		e.place = unlinked
 		switch status, level := e.status.Load(), int(e.level); {
 		case !isWaiting(status):
-		case !q.set.Owned(park.MakeID(index, uint32(status>>32))):
+		case !q.host.Owned(index, uint32(status>>32)):
 			e.status.CompareAndSwap(status, idle)
 		case level < len(q.levels):
 			pause.At("queue.rebuild.next")
@@ -268,67 +264,22 @@ func (q *queues) rebuild() {
 	}
 }
 
-// close keeps the first cause.
-func (q *queues) close(cause error) {
-	if q.set.Closed() || !q.state.closure.CompareAndSwap(open, uint32(q.set.Self())) {
-		return
-	}
-	pause.At("queue.close.claimed")
-	closure := uint32(closedWithCause)
-	switch {
-	case cause == nil:
-		closure = closedPlainly
-	case q.set.Shared():
-		q.state.cause = relay.Encode(cause)
-	default:
-		q.cause = cause
-	}
-	q.state.closure.Store(closure)
-	pause.At("queue.close.published")
-	q.lock.Defer(lwlock.Routine)
-}
-
-// refusal returns why the queues take no more waiters, or nil.
-func (q *queues) refusal() error {
-	switch q.state.closure.Load() {
-	case closedPlainly:
-		return ErrClosed
-	case closedWithCause:
-		if q.set.Shared() {
-			return fmt.Errorf("%w: %w", ErrClosed, q.state.cause.Decode())
-		}
-		return fmt.Errorf("%w: %w", ErrClosed, q.cause)
-	case broken:
-		return errDamaged
-	}
-	return nil
-}
-
-// checkOpen is refusal for those who advance. For them a Close counts from its
-// first step, since a second Close returns without waiting for the first.
-func (q *queues) checkOpen() error {
-	if q.state.closure.Load() == open && !q.set.Closed() {
-		return nil
-	}
-	return cmp.Or(q.refusal(), ErrClosed)
-}
-
 var errDamaged = errs.Broken("a position queue's links are damaged")
 
 func (q *queues) position(level Level) Position {
 	pos := Position(q.levels[level].released.Load())
-	q.set.SyncRace()
+	q.host.SyncRace()
 	return pos
 }
 
-func (q *queues) figures(names ...string) observe.Figures {
+func (q *queues) Figures() observe.Figures {
 	f := observe.Figures{Locks: []observe.Lock{q.lock.Figures(waiterClass, "waiter"), q.lock.Figures(senderClass, "sender")}}
-	for i, name := range names {
+	for i, name := range q.names {
 		f.Levels = append(f.Levels, observe.Level{Name: name, Released: q.levels[i].released.Load()})
 	}
-	for index := range q.set.Extent() {
-		if status := q.entries.At(index).status.Load(); isWaiting(status) {
-			f.Levels[min(int(Level(status>>8)), len(names)-1)].Depth++
+	for _, e := range q.entries.All() {
+		if status := e.status.Load(); isWaiting(status) {
+			f.Levels[min(int(Level(status>>8)), len(q.names)-1)].Depth++
 		}
 	}
 	for i := range q.hits {

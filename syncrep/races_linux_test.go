@@ -7,6 +7,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/internal/variant"
+	"github.com/wakeup/wakeup/sema"
 )
 
 func TestAdvanceDuringEnqueueIsNotMissed(t *testing.T) {
@@ -79,15 +80,49 @@ func TestWaitersAreWokenAfterTheLockIsDropped(t *testing.T) {
 	eachPrimary(t, "s1", func(t *testing.T, commits, senders *Primary) {
 		standby, w := join(senders, "s1"), commit(commits, 1)
 		settest.Meanwhile(t, "batch.flush.entered", func() {
-			free := commits.core.lock.TryLock(waiterClass)
+			free := commits.view.Core.lock.TryLock(waiterClass)
 			if free {
-				commits.core.unlock()
+				commits.view.Core.unlock()
 			}
-			if want := variant.SyncRep()&variant.WakeAfterUnlock != 0; free != want {
+			if want := changesUnderTest&variant.WakeAfterUnlock != 0; free != want {
 				t.Errorf("the lock is free during the wakes: %v, want %v", free, want)
 			}
 		})
 		report(t, standby, 1)
 		w.wantReleased(t)
 	})
+}
+
+func TestCancelledWaitIsUnlinkedThoughTheLockIsBusy(t *testing.T) {
+	eachQueue(t, func(t *testing.T, waiters, holder *Queue) {
+		ticket, q := must(waiters.Enqueue(background, 9)), holder.view.Core
+		if !q.lock.TryLock(senderClass) {
+			t.Fatal("the lock is busy")
+		}
+		ticket.Cancel()
+		q.unlock()
+		if head := q.levels[0].head; head != 0 {
+			t.Errorf("entry %d is still linked", head-1)
+		}
+	})
+}
+
+func TestSlotOfAKilledWaiterIsReusedBeforeItsQueueIsRepaired(t *testing.T) {
+	seg := newSegment(t)
+	set := openSet(seg)
+	p := underTest(OpenPrimary(background, set, regionName, config("s1")))
+	standby, patient := join(p, "s1"), commit(p, 2)
+	child := start(t, seg, committerRole, "1")
+	for {
+		if _, err := set.Acquire(sema.Goroutine); err != nil {
+			break // only the child's slot will be free
+		}
+	}
+	heir := make(chan waiter, 1)
+	settest.Meanwhile(t, "repair.region.done", func() { heir <- commit(p, 3) })
+	child.Kill()
+	seg.Recover()
+	report(t, standby, 3)
+	patient.wantReleased(t)
+	receive(t, heir).wantReleased(t)
 }

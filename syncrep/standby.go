@@ -35,7 +35,7 @@ type Reply struct {
 // time. If that process dies, the standby is disconnected.
 type Standby struct {
 	primary *primary
-	slot    *park.Slot // nil after Close
+	slot    park.Hold
 	state   *standbyState
 	index   int
 }
@@ -46,18 +46,23 @@ func (p *Primary) Connect(ctx context.Context, name string) (*Standby, error) {
 	if err := checkName(name); err != nil {
 		return nil, err
 	}
-	core := p.core
-	s, err := core.set.Begin(p.slot)
+	s := &Standby{primary: p.view.Core}
+	slot, err := p.view.Hold(func(call park.Call) error { return s.connect(ctx, call, name) })
 	if err != nil {
 		return nil, err
 	}
-	defer s.End()
-	if err := core.lock.Lock(ctx, s, senderClass); err != nil {
-		return nil, err
+	s.slot = slot
+	return s, nil
+}
+
+func (s *Standby) connect(ctx context.Context, call park.Call, name string) error {
+	core := s.primary
+	if err := core.lock.Lock(ctx, call, senderClass); err != nil {
+		return err
 	}
 	defer core.unlock()
 	if err := core.refusal(); err != nil {
-		return nil, err
+		return err
 	}
 	replication := core.replication
 	for index := range replication.standbys {
@@ -70,47 +75,35 @@ func (p *Primary) Connect(ctx context.Context, name string) (*Standby, error) {
 		}
 		state.name = storeName(name)
 		replication.extent.Store(max(replication.extent.Load(), uint32(index)+1))
-		state.slot.Store(uint64(s.ID()))
+		state.slot.Store(uint64(call.ID()))
 		pause.At("primary.connect.registered")
 		core.applyConfig()
-		s.Pin()
-		return &Standby{primary: core, slot: s, state: state, index: index}, nil
+		s.state, s.index = state, index
+		return nil
 	}
-	return nil, fmt.Errorf("%w: the limit is %d", ErrTooManyStandbys, MaxStandbys)
-}
-
-func (s *Standby) begin() error {
-	if s.slot == nil {
-		return ErrClosed
-	}
-	_, err := s.primary.set.Begin(s.slot)
-	return err
+	return fmt.Errorf("%w: the limit is %d", ErrTooManyStandbys, MaxStandbys)
 }
 
 // CaughtUp says that the standby has been sent all the log there was, so that
 // commits may wait for it. It does not block.
 func (s *Standby) CaughtUp() {
-	if s.begin() != nil {
-		return
-	}
-	defer s.slot.End()
-	if !s.state.caughtUp.Swap(true) {
-		s.primary.lock.Defer(lwlock.Routine)
-	}
+	_ = s.slot.Call(func(park.Call) error { // once closed, it never counts again
+		if !s.state.caughtUp.Swap(true) {
+			s.primary.lock.Defer(lwlock.Routine)
+		}
+		return nil
+	})
 }
 
 // Close disconnects the standby, once the replies that it has given have
 // counted. Under FIRST the next candidate takes its place, which may release
 // commits. It does not block, and closing again does nothing.
 func (s *Standby) Close() {
-	if s.begin() == nil {
+	s.slot.Release(func() {
 		s.state.leaving.Store(true)
 		pause.At("primary.close.disconnected")
 		s.primary.lock.Defer(lwlock.Routine)
-		s.slot.Unpin()
-		s.slot.End()
-	}
-	s.slot = nil
+	})
 }
 
 // maxDrain bounds how many replies can put a release off.
@@ -131,31 +124,32 @@ const maxDrain = 64
 // So that a standby which never pauses cannot put the release off, Drain stops
 // after 64 replies and reports that there may be more.
 func (s *Standby) Drain(ctx context.Context, next func() (Reply, bool, error)) (more bool, err error) {
-	if err := s.begin(); err != nil {
-		return false, err
-	}
-	slot := s.slot
-	defer slot.End()
+	err = s.slot.Call(func(call park.Call) (err error) {
+		more, err = s.drain(ctx, call, next)
+		return err
+	})
+	return more, err
+}
+
+func (s *Standby) drain(ctx context.Context, call park.Call, next func() (Reply, bool, error)) (more bool, err error) {
 	if err := s.primary.checkOpen(); err != nil {
 		return false, err
 	}
-	slot.Pin() // or a Close in next would give the slot back under this call
-	defer slot.Unpin()
 	pending := false
 	defer func() {
-		if pending && s.slot != nil { // if next closed the standby, Close has released
-			s.release(ctx)
+		if pending && !s.slot.Released() { // if next closed the standby, Close has released
+			s.release(ctx, call)
 		}
 	}()
 	for range maxDrain {
 		reply, ok, err := next()
-		if s.slot == nil {
+		if s.slot.Released() {
 			return false, errors.Join(ErrClosed, err)
 		}
 		if ok {
 			s.record(reply)
 			if pending = s.primary.changes&variant.ReleasePerDrain != 0; !pending {
-				s.release(ctx)
+				s.release(ctx, call)
 			}
 		}
 		if !ok || err != nil {
@@ -167,20 +161,18 @@ func (s *Standby) Drain(ctx context.Context, next func() (Reply, bool, error)) (
 
 // Report is Drain for a single reply.
 func (s *Standby) Report(ctx context.Context, reply Reply) error {
-	if err := s.begin(); err != nil {
-		return err
-	}
-	defer s.slot.End()
-	if err := s.primary.checkOpen(); err != nil {
-		return err
-	}
-	s.record(reply)
-	s.release(ctx)
-	return nil
+	return s.slot.Call(func(call park.Call) error {
+		if err := s.primary.checkOpen(); err != nil {
+			return err
+		}
+		s.record(reply)
+		s.release(ctx, call)
+		return nil
+	})
 }
 
 func (s *Standby) record(reply Reply) {
-	s.primary.set.SyncRace()
+	s.primary.host.SyncRace()
 	s.state.positions[Write].Store(uint64(reply.Write))
 	flushed := s.state.positions[Flush].Swap(uint64(reply.Flush))
 	s.state.positions[Apply].Store(uint64(reply.Apply))
@@ -191,7 +183,7 @@ func (s *Standby) record(reply Reply) {
 	}
 }
 
-func (s *Standby) release(ctx context.Context) {
+func (s *Standby) release(ctx context.Context, call park.Call) {
 	p, version := s.primary, &s.primary.replication.version
 	// Whatever makes this standby count later computes the positions itself,
 	// and sees the ones just recorded.
@@ -209,7 +201,7 @@ func (s *Standby) release(ctx context.Context) {
 		}
 	}
 	pause.At("primary.release.computed")
-	if err := p.lock.Lock(ctx, s.slot, senderClass); err != nil {
+	if err := p.lock.Lock(ctx, call, senderClass); err != nil {
 		p.lock.Defer(lwlock.Routine)
 		return
 	}

@@ -5,21 +5,24 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
 )
 
 // A Ticket is a place in a queue. It must be finished, with Wait or Cancel, by
 // one goroutine. Enqueue gives the zero Ticket for a position that has been
-// reached: it is ready, and its Wait returns nil.
+// reached: it is ready, and its Wait returns nil. One that came with an error is
+// ready too, and its Wait returns that error.
 type Ticket struct {
 	queues  *queues
 	ticket  park.Ticket
 	primary bool
 }
 
-// Ready returns a channel that can be received from once Wait would not block.
-// Call Wait then, to learn whether the position was reached or the queue closed.
+// Ready returns a channel that yields a value once Wait would not block. Call
+// Wait then, to learn whether the position was reached or the queue closed. It
+// yields once for each call, as sema.Ticket.Ready describes.
 func (t Ticket) Ready() <-chan struct{} { return t.ticket.Ready() }
 
 // Wait sleeps until the position is reached or ctx ends, and finishes the
@@ -28,11 +31,7 @@ func (t Ticket) Wait(ctx context.Context) error {
 	if t.queues == nil {
 		return nil
 	}
-	s, err := t.ticket.Begin()
-	if err == nil {
-		err = t.queues.finish(s, s.AwaitPrepared(ctx))
-		s.End()
-	}
+	err := t.ticket.Wait(ctx, t.queues.verdict)
 	if t.primary {
 		return notConfirmed(err)
 	}
@@ -42,25 +41,20 @@ func (t Ticket) Wait(ctx context.Context) error {
 // Cancel takes the ticket out of its queue. On a finished ticket it does
 // nothing, so it can be deferred.
 func (t Ticket) Cancel() {
-	if s, err := t.ticket.Begin(); err == nil {
-		_ = t.queues.finish(s, context.Canceled) // nobody wants the verdict
-		s.End()
-	}
-}
-
-func (q *queues) finish(s *park.Slot, cause error) error {
-	s.Finish()
-	return q.verdict(q.entries.At(s.Index()), cause)
+	// Nobody wants the verdict.
+	_ = t.ticket.Finish(func(call park.Call) error { return t.queues.verdict(call, context.Canceled) })
 }
 
 // verdict returns the entry's verdict or, if there is none yet, withdraws it
 // and returns cause.
-func (q *queues) verdict(e *entry, cause error) error {
+func (q *queues) verdict(call park.Call, cause error) error {
+	e := q.entries.At(call.Index())
 	status := e.status.Load()
 	if isWaiting(status) {
 		pause.At("queue.cancel.entered")
-		if e.status.CompareAndSwap(status, idle) {
-			return q.withdrawn(e, cause)
+		if e.status.CompareAndSwap(status, withdrawn) {
+			q.unlinkSoon(call.Index())
+			return cmp.Or(cause, errDamaged)
 		}
 		status = e.status.Load()
 	}
@@ -70,13 +64,16 @@ func (q *queues) verdict(e *entry, cause error) error {
 	return cmp.Or(q.refusal(), errDamaged)
 }
 
-func (q *queues) withdrawn(e *entry, cause error) error {
+// unlinkSoon leaves a withdrawn entry to the lock's holder rather than wait.
+func (q *queues) unlinkSoon(index uint32) {
 	pause.At("queue.cancel.withdrawn")
 	if q.lock.TryLock(waiterClass) {
-		q.unlink(e)
+		q.unlinkIfWithdrawn(q.entries.At(index))
 		q.unlock()
+	} else {
+		q.withdrawals.Add(index)
+		q.lock.Defer(lwlock.Routine)
 	}
-	return cmp.Or(cause, errDamaged)
 }
 
 func notConfirmed(cause error) error {

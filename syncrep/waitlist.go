@@ -12,7 +12,7 @@ package syncrep
 import (
 	"sync/atomic"
 
-	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/table"
 )
 
 // A link is a slot index plus one. Zero is none.
@@ -50,7 +50,7 @@ type waitlistState struct {
 type waitlist struct {
 	*waitlistState
 	queues *queues
-	heap   park.Table[link]
+	heap   table.List[link]
 }
 
 func (w *waitlist) reached(pos Position) bool { return Position(w.released.Load()) >= pos }
@@ -118,6 +118,8 @@ func (w *waitlist) remove(e *entry) {
 	default:
 		if w.heapLen--; place-inHeap != w.heapLen {
 			w.sift(place-inHeap, *w.heapAt(w.heapLen))
+		} else if w.heapLen == 0 {
+			w.heap.Discard()
 		}
 	}
 }
@@ -148,17 +150,19 @@ func (w *waitlist) sift(i uint32, l link) {
 }
 
 func (w *waitlist) heapAt(i uint32) *link {
-	if !w.queues.set.Has(i) {
+	l := w.heap.Find(i)
+	if l == nil {
 		w.queues.damaged = true
 		return new(link)
 	}
-	return w.heap.At(i)
+	return l
 }
 
 func (q *queues) entry(l link) *entry {
-	if l == 0 || !q.set.Has(uint32(l-1)) {
+	e := q.entries.Find(uint32(l - 1))
+	if e == nil {
 		q.damaged = true
 		return &q.dummy
 	}
-	return q.entries.At(uint32(l - 1))
+	return e
 }

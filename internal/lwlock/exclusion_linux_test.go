@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/sema"
@@ -55,7 +55,7 @@ func (g *guarded) expectWrites(t *testing.T, want uint64) {
 	if g.left != want {
 		t.Errorf("%d writes took effect, want %d", g.left, want)
 	}
-	if got := g.Figures(exclusive.class(), "").Acquired; got != want {
+	if got := g.Lock.Figures(exclusive.class(), "").Acquired; got != want {
 		t.Errorf("%d exclusive holds were counted, want %d", got, want)
 	}
 }
@@ -138,7 +138,7 @@ func TestReleaseWakesAllReadersInOneBatch(t *testing.T) {
 		if batches := observe.Read(w.Set(0)).Waits.BatchSizes; batches.Count() != 1 {
 			t.Errorf("%d batches woke %d sleepers, want one batch", batches.Count(), batches.Sum)
 		}
-		got := fmt.Sprint(w.At(1).Figures(shared.class(), "shared"), w.At(1).Figures(exclusive.class(), "exclusive"))
+		got := fmt.Sprint(w.At(1).Lock.Figures(shared.class(), "shared"), w.At(1).Lock.Figures(exclusive.class(), "exclusive"))
 		if want := "{shared 100 100} {exclusive 1 0}"; got != want {
 			t.Errorf("acquired and blocked: got %s, want %s", got, want)
 		}
@@ -175,7 +175,7 @@ func TestDeferredWorkIsDoneBeforeTheNextHold(t *testing.T) {
 }
 
 func TestDamagedLockNeverFaultsOrSpins(t *testing.T) {
-	settest.Damage(t, "lock", park.Size(settest.Slots, new(guarded).place(nil)), func(set *sema.Set) (func(context.Context), error) {
+	settest.Damage(t, "lock", primitive.Size(settest.Slots, new(guarded)), func(set *sema.Set) (func(context.Context), error) {
 		g, err := open(set)
 		return func(ctx context.Context) {
 			_ = g.with(ctx, shared, runtime.Gosched)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 )
 
@@ -92,7 +93,7 @@ func awaitQueued(t *testing.T, w world) {
 	t.Helper()
 	settest.Expect(t, settest.Go(func() error {
 		for g := w.At(0); t.Context().Err() == nil; time.Sleep(50 * time.Microsecond) {
-			for _, queue := range []*park.Marks{&g.readers, &g.writers, &g.starving} {
+			for _, queue := range []*table.Marks{&g.readers, &g.writers, &g.starving} {
 				if _, found := queue.Next(0); found {
 					return nil
 				}

@@ -15,8 +15,8 @@
 //   - A caller that has lost maxLosses times is starving. Releases then reserve
 //     the lock for starving callers in turn.
 //
-// Work can be left for the lock's next holder (see Defer). That is how recovery
-// repairs what the lock guards without ever waiting for it.
+// Work can be left for the lock's next holder (see Defer). That is how a repair
+// reaches what the lock guards without ever waiting for it.
 package lwlock
 
 import (
@@ -26,10 +26,24 @@ import (
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/shm"
 )
 
-// A claim is the lock's word: a process, a slot index and a phase. Zero is free.
+// A claim is the lock's word. Zero is free.
+//
+//	bits 32-63  the writer's process
+//	bits  2-31  its slot
+//	bits  0-1   the phase
+//
+//	from      to        by
+//	free      closed    a writer
+//	closed    draining  that writer, finding that readers stay
+//	draining  closed    that writer or the last reader, once the readers are out
+//	closed    reserved  a release that finds a caller starving
+//	reserved  closed    that caller, or the release if the caller has left
+//	closed    free      any other release; also from draining, if the writer gives up
+//	any       closed    a repair, if the lock is reserved or its writer is dead
 type claim uint64
 
 const (
@@ -37,20 +51,21 @@ const (
 	closed                    // no reader may enter; the writer holds the lock once they are out
 	reserved                  // free for readers, and for the one writer named
 
-	phaseBits = 3
+	phaseMask  = 3
+	indexShift = 2
 )
 
 // noSlot is the index of a holder that never waits.
-const noSlot = park.MaxSlots
+const noSlot = table.MaxSlots
 
-func (c claim) phase() claim         { return c & phaseBits }
-func (c claim) index() uint32        { return uint32(c) >> 2 }
+func (c claim) phase() claim         { return c & phaseMask }
+func (c claim) index() uint32        { return uint32(c) >> indexShift }
 func (c claim) process() shm.Process { return shm.Process(c >> 32) }
 
-func reservation(index uint32) claim { return claim(index)<<2 | reserved }
+func reservation(index uint32) claim { return claim(index)<<indexShift | reserved }
 
 func (l *Lock) claimBy(index uint32, phase claim) claim {
-	return claim(l.set.Self())<<32 | claim(index)<<2 | phase
+	return claim(l.host.Self())<<32 | claim(index)<<indexShift | phase
 }
 
 const (
@@ -91,12 +106,12 @@ type counts struct {
 
 // A Lock is one process's handle on a lock.
 type Lock struct {
-	set    *park.Set
+	host   park.Host
 	state  *state
 	rows   []atomic.Uint64 // a shm.Process above its number of shared holds
 	counts []counts
 
-	readers, writers, starving park.Marks
+	readers, writers, starving table.Marks
 
 	row       *atomic.Uint64
 	ownCounts *counts
@@ -107,21 +122,20 @@ type Lock struct {
 }
 
 // Place lays the lock out.
-func (l *Lock) Place(set *park.Set, layout *park.Layout) {
-	l.set = set
-	l.state = park.Place[state](layout)
-	l.rows = park.PlacePerProcess[atomic.Uint64](layout)
-	l.counts = park.PlacePerProcess[counts](layout)
-	l.readers.Place(set, layout)
-	l.writers.Place(set, layout)
-	l.starving.Place(set, layout)
+func (l *Lock) Place(layout *table.Layout) {
+	l.state = table.Place[state](layout)
+	l.rows = table.PlacePerProcess[atomic.Uint64](layout)
+	l.counts = table.PlacePerProcess[counts](layout)
+	l.readers.Place(layout)
+	l.writers.Place(layout)
+	l.starving.Place(layout)
 }
 
-// Init readies a placed lock. doWork, if not nil, does deferred work under the
-// exclusive lock. The lock's owner must call Recover after each departure.
-func (l *Lock) Init(doWork func(Work, *park.Wakes)) {
-	l.doWork = doWork
-	l.ownCounts = &l.counts[l.set.Self().Index()]
+// Start readies a placed lock. doWork, if not nil, does deferred work under the
+// exclusive lock. The protocol's Repair must call the lock's.
+func (l *Lock) Start(host park.Host, doWork func(Work, *park.Wakes)) {
+	l.host, l.doWork = host, doWork
+	l.ownCounts = &l.counts[l.host.Self().Index()]
 }
 
 func (l *Lock) load() claim   { return claim(l.state.word.Load()) }
@@ -130,18 +144,18 @@ func (l *Lock) swap(old, new claim) bool {
 	return l.state.word.CompareAndSwap(uint64(old), uint64(new))
 }
 
-// Lock takes the lock exclusively. The caller waits on s.
-func (l *Lock) Lock(ctx context.Context, s *park.Slot, class Class) (err error) {
+// Lock takes the lock exclusively.
+func (l *Lock) Lock(ctx context.Context, call park.Call, class Class) (err error) {
 	slept := false
-	if !l.swap(0, l.claimBy(s.Index(), closed)) {
-		if slept, err = l.awaitTurn(ctx, s); err != nil {
+	if !l.swap(0, l.claimBy(call.Index(), closed)) {
+		if slept, err = l.awaitTurn(ctx, call); err != nil {
 			return err
 		}
 	}
 	pause.At("lock.write.claimed")
 	if l.hasReaders() && !l.readersLeaveSoon() {
 		slept = true
-		if err := l.awaitReaders(ctx, s); err != nil {
+		if err := l.awaitReaders(ctx, call); err != nil {
 			l.UnlockAndWake()
 			return err
 		}
@@ -187,7 +201,7 @@ func (l *Lock) tryAcquire() bool {
 func (l *Lock) entered(class Class, slept bool) {
 	l.state.acquired[class].Add(1)
 	l.countBlock(class, slept)
-	l.set.SyncRace()
+	l.host.SyncRace()
 	if l.state.work.Load() != 0 {
 		var wakes park.Wakes
 		l.work(&wakes)
@@ -207,8 +221,8 @@ func (l *Lock) take(index uint32) bool {
 	return (c == 0 || c == reservation(index)) && l.swap(c, l.claimBy(index, closed))
 }
 
-func (l *Lock) awaitTurn(ctx context.Context, s *park.Slot) (slept bool, err error) {
-	index := s.Index()
+func (l *Lock) awaitTurn(ctx context.Context, call park.Call) (slept bool, err error) {
+	index := call.Index()
 	for range spins {
 		if l.take(index) {
 			return false, nil
@@ -221,14 +235,14 @@ func (l *Lock) awaitTurn(ctx context.Context, s *park.Slot) (slept bool, err err
 		}
 		queue.Add(index)
 		pause.At("lock.write.queued")
-		err := s.Await(ctx, func() bool {
+		err := call.Await(ctx, func() bool {
 			// A release that came before the mark has woken nobody.
 			c := l.load()
 			return c == 0 || c == reservation(index) || !queue.Has(index)
 		})
-		pause.At("lock.write.stirred")
+		pause.At("lock.write.awake")
 		queue.Remove(index)
-		pause.At("lock.write.woken")
+		pause.At("lock.write.unqueued")
 		switch taken := l.take(index); {
 		case err == nil && taken:
 			return true, nil
@@ -257,7 +271,7 @@ func (l *Lock) UnlockAndWake() {
 }
 
 func (l *Lock) release(wakes *park.Wakes) {
-	l.set.SyncRace()
+	l.host.SyncRace()
 	pause.At("lock.release.entered")
 	if l.starving.Any() && l.reserve(wakes) {
 		l.wakeAll(&l.readers, wakes)
@@ -267,14 +281,16 @@ func (l *Lock) release(wakes *park.Wakes) {
 	pause.At("lock.release.freed")
 	l.wakeAll(&l.readers, wakes)
 	l.wakeAll(&l.starving, wakes) // any that came too late for a reservation
-	if !l.writers.Any() {
-		return
-	}
-	if index, found := l.writers.TakeNext(l.state.nextWriter.Load()); found {
-		l.state.nextWriter.Store(index + 1)
-		wakes.Nudge(l.set, index)
-	} else {
-		l.wakeAll(&l.writers, wakes) // clears the summary
+	for l.writers.Any() {
+		index, found := l.writers.Next(l.state.nextWriter.Load())
+		if !found {
+			return // any that came during the search will find the lock free
+		}
+		if l.writers.Remove(index) {
+			l.state.nextWriter.Store(index + 1)
+			wakes.Add(l.host, index)
+			return
+		}
 	}
 }
 
@@ -291,15 +307,15 @@ func (l *Lock) reserve(wakes *park.Wakes) bool {
 		pause.At("lock.reserve.stored")
 		// It may have left before it could see the reservation.
 		if l.starving.Has(index) || !l.swap(reservation(index), l.claimBy(noSlot, closed)) {
-			wakes.Nudge(l.set, index)
+			wakes.Add(l.host, index)
 			return true
 		}
 	}
 }
 
-func (l *Lock) wakeAll(queue *park.Marks, wakes *park.Wakes) {
+func (l *Lock) wakeAll(queue *table.Marks, wakes *park.Wakes) {
 	if queue.Any() {
-		queue.Drain(func(index uint32) { wakes.Nudge(l.set, index) })
+		queue.Drain(func(index uint32) { wakes.Add(l.host, index) })
 	}
 }
 

@@ -6,7 +6,10 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/primitive"
+	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/sema"
@@ -21,6 +24,7 @@ func TestMain(m *testing.M) {
 type guarded struct {
 	Lock
 	*contents
+	view primitive.View[*guarded]
 }
 
 type contents struct {
@@ -30,26 +34,26 @@ type contents struct {
 
 type world = settest.World[*guarded]
 
-func (g *guarded) place(set *park.Set) func(*park.Layout) {
-	return func(l *park.Layout) {
-		g.Place(set, l)
-		g.contents = park.Place[contents](l)
-	}
+func (g *guarded) Place(l *table.Layout) {
+	g.Lock.Place(l)
+	g.contents = table.Place[contents](l)
 }
 
-func open(s *sema.Set) (*guarded, error) {
-	set, g := (*park.Set)(s), new(guarded)
-	region, err := set.Carve("lock", "test lock", g.place(set))
-	if err != nil {
-		return nil, err
-	}
-	g.Init(func(work Work, _ *park.Wakes) {
+func (g *guarded) Start(host park.Host) {
+	g.Lock.Start(host, func(work Work, _ *park.Wakes) {
 		g.right = g.left
 		g.workDone.Or(uint32(work))
 	})
 	g.AdmitReaders()
-	set.OnDeparture(region, g.Recover)
-	return g, nil
+}
+
+func (g *guarded) Idle(uint32) bool         { return true }
+func (g *guarded) Figures() observe.Figures { return observe.Figures{} }
+
+func open(set *sema.Set) (g *guarded, err error) {
+	g = new(guarded)
+	g.view, _, err = primitive.Open(set, "lock", "test lock", g)
+	return g, err
 }
 
 type mode string
@@ -70,21 +74,18 @@ func (m mode) class() Class {
 
 // with runs f under the lock.
 func (g *guarded) with(ctx context.Context, m mode, f func()) error {
-	s, err := g.set.Begin(nil)
-	if err != nil {
-		return err
-	}
-	defer s.End()
 	lock, unlock := g.Lock.Lock, g.UnlockAndWake
 	if m == shared {
 		lock, unlock = g.RLock, g.RUnlock
 	}
-	if err := lock(ctx, s, m.class()); err != nil {
-		return err
-	}
-	defer unlock()
-	f()
-	return nil
+	return g.view.Call(func(call park.Call) error {
+		if err := lock(ctx, call, m.class()); err != nil {
+			return err
+		}
+		defer unlock()
+		f()
+		return nil
+	})
 }
 
 // pass starts a caller that takes the lock and releases it at once.

@@ -16,7 +16,7 @@ func TestWakeIsNotSwallowedByTheDeadDuringRecovery(t *testing.T) {
 	seg, set, g := newShared(t)
 	slot, err := set.Acquire(sema.Goroutine)
 	settest.Check(t, err)
-	reader, writer := (*park.Slot)(slot), uint32(slot.ID().Index()+1)
+	writer := uint32(slot.ID().Index() + 1)
 	if !g.TryLock(0) {
 		t.Fatal("a new lock is busy")
 	}
@@ -33,11 +33,11 @@ func TestWakeIsNotSwallowedByTheDeadDuringRecovery(t *testing.T) {
 	g.writers.Add(writer)
 	passed := false
 	t.Cleanup(pause.Hook(func(point string) {
-		if point == "slot.nudge.entered" && !passed && !g.writers.Has(writer) {
+		if point == "slot.wake.entered" && !passed && !g.writers.Has(writer) {
 			passed = true
 			g.writers.Add(writer)
 			g.UnlockAndWake()
-			settest.Check(t, g.RLock(t.Context(), reader, 0))
+			settest.Check(t, g.view.With(slot).Call(func(call park.Call) error { return g.RLock(t.Context(), call, 0) }))
 		}
 	}))
 	child.Kill()

@@ -14,7 +14,7 @@ const patience = time.Millisecond
 // AdmitReaders lets this process call RLock. Writers scan the rows only of
 // processes that have called it.
 func (l *Lock) AdmitReaders() {
-	self := l.set.Self()
+	self := l.host.Self()
 	l.row = &l.rows[self.Index()]
 	for row := l.row.Load(); row>>32 != uint64(self); row = l.row.Load() {
 		l.row.CompareAndSwap(row, uint64(self)<<32)
@@ -45,23 +45,23 @@ func (l *Lock) admitsReaders() bool {
 	return true
 }
 
-// RLock takes the lock in shared mode. The caller waits on s.
-func (l *Lock) RLock(ctx context.Context, s *park.Slot, class Class) (err error) {
+// RLock takes the lock in shared mode.
+func (l *Lock) RLock(ctx context.Context, call park.Call, class Class) (err error) {
 	for slept := false; ; {
 		if !l.tryRead() {
-			if slept, err = l.awaitRead(ctx, s); err != nil {
+			if slept, err = l.awaitRead(ctx, call); err != nil {
 				return err
 			}
 		}
 		if l.state.work.Load() == 0 {
 			l.ownCounts.shared[class].Add(1)
 			l.countBlock(class, slept)
-			l.set.SyncRace()
+			l.host.SyncRace()
 			return nil
 		}
 		// The state may be half changed. Taking the lock exclusively repairs it.
 		l.RUnlock()
-		if err := l.Lock(ctx, s, class); err != nil {
+		if err := l.Lock(ctx, call, class); err != nil {
 			return err
 		}
 		l.UnlockAndWake()
@@ -83,13 +83,13 @@ func (l *Lock) tryRead() bool {
 	return true
 }
 
-func (l *Lock) awaitRead(ctx context.Context, s *park.Slot) (slept bool, err error) {
+func (l *Lock) awaitRead(ctx context.Context, call park.Call) (slept bool, err error) {
 	for range spins {
 		if l.load() == 0 && l.tryRead() {
 			return false, nil
 		}
 	}
-	index := s.Index()
+	index := call.Index()
 	losses := 0
 	for ; ; losses++ {
 		if losses >= maxLosses {
@@ -97,14 +97,12 @@ func (l *Lock) awaitRead(ctx context.Context, s *park.Slot) (slept bool, err err
 		}
 		l.readers.Add(index)
 		pause.At("lock.read.queued")
-		err = s.Await(ctx, func() bool { return l.admitsReaders() || !l.readers.Has(index) })
+		err = call.Await(ctx, func() bool { return l.admitsReaders() || !l.readers.Has(index) })
 		if err != nil || l.tryRead() {
 			break
 		}
 	}
-	if l.readers.Has(index) {
-		l.readers.Remove(index)
-	}
+	l.readers.Remove(index)
 	if losses >= maxLosses {
 		l.starving.Remove(index)
 		pause.At("lock.read.fed")
@@ -118,7 +116,7 @@ func (l *Lock) awaitRead(ctx context.Context, s *park.Slot) (slept bool, err err
 
 // RUnlock releases a shared hold.
 func (l *Lock) RUnlock() {
-	l.set.SyncRace()
+	l.host.SyncRace()
 	pause.At("lock.read.leaving")
 	if uint32(l.row.Add(^uint64(0))) == 0 {
 		pause.At("lock.read.left")
@@ -135,11 +133,11 @@ func (l *Lock) admitWriter() {
 	// Close the door now, or a reader that comes straight back would be in
 	// again before the writer ran.
 	if c.phase() == draining {
-		l.swap(c, c&^phaseBits|closed)
+		l.swap(c, c&^phaseMask|closed)
 	}
-	if index := c.index(); index != noSlot && l.set.Has(index) {
+	if index := c.index(); index != noSlot {
 		var wakes park.Wakes
-		wakes.Nudge(l.set, index)
+		wakes.Add(l.host, index)
 		wakes.Flush()
 	}
 }
@@ -154,19 +152,19 @@ func (l *Lock) readersLeaveSoon() bool {
 }
 
 // awaitReaders is called with the lock claimed, and leaves it claimed.
-func (l *Lock) awaitReaders(ctx context.Context, s *park.Slot) error {
+func (l *Lock) awaitReaders(ctx context.Context, call park.Call) error {
 	l.state.drainingFrom.Store(time.Now().UnixNano())
-	l.store(l.claimBy(s.Index(), draining))
+	l.store(l.claimBy(call.Index(), draining))
 	pause.At("lock.write.draining")
 	var wakes park.Wakes
 	l.wakeAll(&l.readers, &wakes)
 	wakes.Flush()
-	return s.Await(ctx, func() bool {
+	return call.Await(ctx, func() bool {
 		if l.hasReaders() {
 			return false
 		}
 		pause.At("lock.write.drained")
-		l.store(l.claimBy(s.Index(), closed))
+		l.store(l.claimBy(call.Index(), closed))
 		return !l.hasReaders() // one may have entered before the door closed
 	})
 }

@@ -4,30 +4,6 @@ package observe
 
 import "github.com/wakeup/wakeup/wake"
 
-// A Source is a set or a primitive. It becomes one by embedding a Probe.
-type Source interface{ probe() Probe }
-
-// A Probe reaches the counters of the value that embeds it.
-type Probe struct {
-	read    func() Figures
-	setTime func(on bool)
-}
-
-// NewProbe returns a Probe. setTime may be nil.
-func NewProbe(read func() Figures, setTime func(on bool)) Probe { return Probe{read, setTime} }
-
-func (p Probe) probe() Probe { return p }
-
-// Read returns s's figures, summed over all processes, past and present.
-func Read(s Source) Figures { return s.probe().read() }
-
-// SetTiming turns the sampling of wait and flush times on or off, in all processes.
-func SetTiming(s Source, on bool) {
-	if setTime := s.probe().setTime; setTime != nil {
-		setTime(on)
-	}
-}
-
 // Figures is what a Source reports. Parts that do not apply are nil.
 type Figures struct {
 	Kernel     *Kernel    // a set, or a backend

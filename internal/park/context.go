@@ -8,22 +8,29 @@ import (
 
 // A watch turns the end of a context into an interrupt of a slot.
 //
-// A thread has no other way to notice. A goroutine can select on the context,
-// but that costs about as much as the rest of the wake and locks a channel that
-// thousands may share. Registering allocates, so a goroutine does it only for a
-// context that it keeps coming back with. The registration outlives the wait.
+// Without one, a thread registers with its context for each sleep, which
+// allocates. A goroutine selects on it, which costs about as much as the rest of
+// the wake and locks a channel that thousands may share. So a slot that keeps
+// coming back with one context registers once, for longer than the wait.
 type watch struct {
-	done       <-chan struct{} // of the context last slept under
-	streak     uint8           // sleeps in a row under it
-	unregister func() bool
-	cleanup    runtime.Cleanup
+	done         <-chan struct{} // of the context last slept under
+	registration weak.Pointer[registration]
+	cleanup      runtime.Cleanup
+	streak       uint8 // sleeps in a row under done, up to streakToRegister
 }
 
 const streakToRegister = 8
 
-// watchContext returns the channel that the sleeper must select on, or nil if
-// ctx never ends or will interrupt the slot.
-func (s *Slot) watchContext(ctx context.Context, must bool) <-chan struct{} {
+// A registration belongs to its context. It and the slot know each other only
+// weakly, so neither keeps the other alive, whatever the context's values reach.
+type registration struct {
+	slot weak.Pointer[Slot]
+	stop func() bool
+}
+
+// watchContext returns the channel that the sleeper must watch by itself, or nil
+// if ctx never ends or will interrupt the slot.
+func (s *Slot) watchContext(ctx context.Context) <-chan struct{} {
 	w, done := &s.watch, ctx.Done()
 	if done == nil || done == s.watched {
 		return nil
@@ -32,31 +39,62 @@ func (s *Slot) watchContext(ctx context.Context, must bool) <-chan struct{} {
 		s.stopWatching()
 		w.done, w.streak = done, 0
 	}
-	if w.streak++; w.streak < streakToRegister && !must {
+	if w.streak == streakToRegister {
+		return done // it was refused
+	}
+	if w.streak++; w.streak < streakToRegister || !s.register(ctx) {
 		return done
 	}
-	s.register(ctx)
 	s.watched = done
 	return nil
 }
 
-// register holds s weakly: a long-lived context must not keep a dropped
-// primitive alive.
-func (s *Slot) register(ctx context.Context) {
-	slot := weak.Make(s)
-	s.watch.unregister = context.AfterFunc(ctx, func() {
-		if s := slot.Value(); s != nil {
-			s.interrupt()
+func (s *Slot) register(ctx context.Context) bool {
+	r, parent := &registration{slot: weak.Make(s)}, &standardOnly{Context: ctx}
+	r.stop = context.AfterFunc(parent, func() {
+		if s := r.slot.Value(); s != nil {
+			s.interruptCall()
 		}
 	})
-	s.watch.cleanup = runtime.AddCleanup(s, func(unregister func() bool) { unregister() }, s.watch.unregister)
+	if parent.refused {
+		return false
+	}
+	s.watch.registration = weak.Make(r)
+	s.watch.cleanup = runtime.AddCleanup(s, unregister, s.watch.registration)
+	return true
+}
+
+// standardOnly refuses a context with a Done channel of its own, the only kind
+// for which package context calls the method below. Watching one takes a
+// goroutine, which would outlive the wait and keep the context's values alive.
+type standardOnly struct {
+	context.Context
+	refused bool
+}
+
+func (c *standardOnly) AfterFunc(func()) func() bool {
+	c.refused = true
+	return func() bool { return true }
+}
+
+func unregister(registration weak.Pointer[registration]) {
+	if r := registration.Value(); r != nil {
+		r.stop()
+	}
 }
 
 func (s *Slot) stopWatching() {
-	if w := &s.watch; s.watched != nil {
+	if s.watched != nil {
 		s.watched = nil
-		w.cleanup.Stop()
-		w.unregister()
-		w.unregister = nil
+		s.watch.cleanup.Stop()
+		unregister(s.watch.registration)
+	}
+}
+
+// interruptCall leaves an unused slot alone, since its channel may belong to a
+// synctest bubble that has ended. A call that begins later checks its context.
+func (s *Slot) interruptCall() {
+	if s.inCall() {
+		s.interrupt()
 	}
 }

@@ -32,24 +32,26 @@ func sinceStart() time.Duration { return time.Since(processStart) }
 
 func (set *Set) ownCounters() *counters { return &set.counters[set.self.Index()] }
 
-func (set *Set) timing() bool { return set.header.timer.Load() != 0 }
+func (set *Set) timing() bool { return set.timer.Load() != 0 }
 
 func (set *Set) setTiming(on bool) {
 	if on {
-		set.header.timer.CompareAndSwap(0, uint32(set.self))
+		set.timer.CompareAndSwap(0, uint32(set.self))
 	} else {
-		set.header.timer.CompareAndSwap(uint32(set.self), 0)
+		set.timer.CompareAndSwap(uint32(set.self), 0)
 	}
-	set.SyncRace()
+	set.syncRace()
 }
 
 func (set *Set) countFlush(sleepers uint32, start time.Duration) {
 	row := set.ownCounters()
-	row.batchSizes.Record(uint64(sleepers))
+	if sleepers != 0 { // none, if others had set out to wake them all
+		row.batchSizes.Record(uint64(sleepers))
+	}
 	if start != 0 {
 		row.flushNanos.Record(uint64(sinceStart() - start))
 	}
-	set.SyncRace()
+	set.syncRace()
 }
 
 func (set *Set) countKernel(stats wake.Stats) {
@@ -82,18 +84,6 @@ func (set *Set) noteBackend() {
 	}
 }
 
-func (set *Set) figures() observe.Figures {
-	f := observe.Figures{Waits: set.waitFigures()}
-	if set.backend != nil {
-		f.Kernel = set.kernelFigures()
-	}
-	if set.seg != nil {
-		_, deaths := set.seg.Departures()
-		f.Peers = &observe.Peers{Attached: len(set.seg.Peers()), Deaths: deaths}
-	}
-	return set.Unclosed(f)
-}
-
 func (set *Set) waitFigures() *observe.Waits {
 	var waits observe.Waits
 	for i := range set.counters {
@@ -102,15 +92,19 @@ func (set *Set) waitFigures() *observe.Waits {
 		row.flushNanos.AddTo(&waits.FlushNanos)
 		row.waitNanos.AddTo(&waits.WaitNanos)
 	}
-	for i := range set.Extent() {
-		if set.cells.At(i).load()&armed != 0 {
+	for _, c := range set.cells.All() {
+		if c.load()&armed != 0 {
 			waits.Asleep++
 		}
 	}
 	return &waits
 }
 
-func (set *Set) kernelFigures() *observe.Kernel {
+// kernelFigures is told which process has the set open at each row.
+func (set *Set) kernelFigures(userOf func(row int) shm.Process) *observe.Kernel {
+	if set.backend == nil {
+		return nil
+	}
 	k := observe.Kernel{Using: map[wake.Kind]int{}, Fallbacks: map[wake.Reason]uint64{}}
 	for i := range set.counters {
 		row := &set.counters[i]
@@ -120,7 +114,7 @@ func (set *Set) kernelFigures() *observe.Kernel {
 		k.FutexWakes += row.futexWakes.Load()
 		k.FutexCalls += row.futexCalls.Load()
 		k.ShortSubmits += row.shortSubmits.Load()
-		if set.seg == nil || set.Alive(shm.Process(set.doorbells[i].owner.Load())) {
+		if set.alive(userOf(i)) {
 			k.Using[wake.Kind(row.using.Load())]++
 		}
 		for reason := range row.fallbacks {
@@ -132,23 +126,10 @@ func (set *Set) kernelFigures() *observe.Kernel {
 	return &k
 }
 
-// Unclosed returns f, or nothing if the set was closed while f was read.
-func (set *Set) Unclosed(f observe.Figures) observe.Figures {
-	if set.Closed() {
+// unlessClosed returns f, or nothing if the set was closed while f was read.
+func (set *Set) unlessClosed(f observe.Figures) observe.Figures {
+	if set.closed.Load() {
 		return observe.Figures{}
 	}
 	return f
-}
-
-// Probe returns the probe of a primitive on this set, whose own figures read
-// gives. A growing set is the primitive's alone, so its waits are included.
-func (set *Set) Probe(read func() observe.Figures) observe.Probe {
-	if set.capacity != 0 {
-		return observe.NewProbe(func() observe.Figures { return set.Unclosed(read()) }, nil)
-	}
-	return observe.NewProbe(func() observe.Figures {
-		f := read()
-		f.Waits = set.waitFigures()
-		return f
-	}, set.setTiming)
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/internal/overlay"
+	"github.com/wakeup/wakeup/internal/table"
 )
 
 func TestSortByOrderAgreesWithTheLibrarySort(t *testing.T) {
@@ -29,7 +30,7 @@ func TestHotStateFillsWholeCacheLines(t *testing.T) {
 		"counters": overlay.Size[counters](),
 		"doorbell": overlay.Size[doorbell](),
 	} {
-		if size%cacheLine != 0 {
+		if size%table.CacheLine != 0 {
 			t.Errorf("%s has %d bytes", name, size)
 		}
 	}

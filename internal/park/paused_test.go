@@ -20,7 +20,7 @@ func TestDeadOwnersIDStaysDeadWhileItsSlotIsSeized(t *testing.T) {
 	owned := true
 	defer pause.Hook(func(point string) {
 		if point == "slot.claim.seized" {
-			owned = set.Owned(MakeID(0, 1))
+			owned = Host{set}.Owned(0, 1)
 		}
 	})()
 	must(set.Acquire(Auto))
@@ -48,7 +48,7 @@ func TestBatchHandsWaitersOverOldestFirst(t *testing.T) {
 				switch point {
 				case "slot.sleep.rechecked", "futex.wait.entered":
 					parked++
-				case "slot.deliver.elected":
+				case "slot.goroutine.elected":
 					for index := range uint32(n) {
 						if set.cells.At(index).load()&armed == 0 && !slices.Contains(handed, index) {
 							handed = append(handed, index)
@@ -69,7 +69,7 @@ func TestBatchHandsWaitersOverOldestFirst(t *testing.T) {
 			var batch Batch
 			for _, i := range rand.New(rand.NewPCG(1, 2)).Perm(n) {
 				post(t, poster, slots[i], &batch)
-				posted = append(posted, slots[i].Index())
+				posted = append(posted, slots[i].index())
 			}
 			batch.Flush()
 			for _, endsWith := range waits {

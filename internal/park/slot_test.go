@@ -16,7 +16,7 @@ import (
 // twoSets returns two attachments' handles on one set.
 func twoSets(t *testing.T, slots int) (own, peer *Set) {
 	seg := peertest.Segment(t, SetSize(slots))
-	return must(Open(seg, "set", slots, nil)), must(Open(peertest.Attach(t, seg), "set", slots, nil))
+	return must(OpenShared(seg, "set", slots, nil)), must(OpenShared(peertest.Attach(t, seg), "set", slots, nil))
 }
 
 // until waits for a state that nothing announces.
@@ -54,12 +54,12 @@ func post(t *testing.T, set *Set, s *Slot, b *Batch) {
 func TestGenerationsAndDoorbellsWrap(t *testing.T) {
 	set, peer := twoSets(t, 1)
 	set.cells.At(0).word.Store((math.MaxUint32 - 5) << generationShift)
-	set.doorbell().word.Store(math.MaxUint32 - 11)
+	set.home.(*shared).doorbell().word.Store(math.MaxUint32 - 11)
 	var last ID
 	for range 8 {
 		s := must(set.Acquire(Goroutine))
 		endsWith := sleeping(t, s, s.Wait)
-		until(t, "the pump sleeps", func() bool { return set.doorbell().word.Load()&bellStates == bellAsleep })
+		until(t, "the pump sleeps", func() bool { return set.home.(*shared).doorbell().word.Load()&pumpStateMask == pumpAsleep })
 		if err := peer.Post(last, nil); !errors.Is(err, ErrStale) {
 			t.Fatalf("a post to the last owner gave %v", err)
 		}
@@ -83,19 +83,19 @@ func TestFullSlotRefusesAPost(t *testing.T) {
 	}
 }
 
-func TestStrayNudgeDoesNotFireATicket(t *testing.T) {
+func TestStrayWakeDoesNotFireATicket(t *testing.T) {
 	set, peer := twoSets(t, 1)
 	s := must(set.Acquire(Goroutine))
-	ready := must(s.PrepareWait()).Ready()
+	ready := must(s.Prepare()).Ready()
 	for _, waker := range []*Set{set, peer} {
 		var wakes Wakes
-		wakes.Nudge(waker, s.Index())
+		wakes.Add(Host{waker}, s.index())
 		wakes.Flush()
-		until(t, "the slot is armed again", func() bool { return s.cell.load().needsRing() })
+		until(t, "the slot is armed again", func() bool { return s.cell.load()&(asGoroutine|owed) == asGoroutine })
 	}
-	s.readyMu.Lock() // the delivery that armed it again is over
+	s.mu.Lock() // the wake that armed it again is over
 	fired := len(ready) != 0
-	s.readyMu.Unlock()
+	s.mu.Unlock()
 	if fired {
 		t.Fatal("ready without a token")
 	}
@@ -107,16 +107,16 @@ func TestStrayNudgeDoesNotFireATicket(t *testing.T) {
 func TestClosedHandleWakesItsSuccessorsSleeper(t *testing.T) {
 	old, _ := twoSets(t, 1)
 	old.Close()
-	set := must(Open(old.seg, "set", 1, nil))
+	set := must(OpenShared(old.home.(*shared).seg, "set", 1, nil))
 	s := must(set.Acquire(Goroutine))
 	endsWith := sleeping(t, s, s.Wait)
-	old.repairSlots()
+	old.home.(*shared).repairSlots()
 	post(t, set, s, nil)
 	endsWith(nil)
 }
 
 func TestWaitOnAnOverwrittenSlotIsBroken(t *testing.T) {
-	for _, flip := range []word{asGoroutine, asThread, selecting, rung, 2 << generationShift} {
+	for _, flip := range []word{asGoroutine, asThread, selecting, owed, 2 << generationShift} {
 		set, _ := twoSets(t, 1)
 		s := must(set.Acquire(Auto))
 		s.cell.word.Store(uint64(s.cell.load() ^ flip))
@@ -126,5 +126,27 @@ func TestWaitOnAnOverwrittenSlotIsBroken(t *testing.T) {
 		if !errors.Is(err, errs.ErrBroken) {
 			t.Errorf("with bits %x flipped: %v", flip, err)
 		}
+	}
+}
+
+func TestSlotPastTheEndHasNoOwner(t *testing.T) {
+	if set, _ := twoSets(t, 70); (Host{set}).Owned(1<<31, 1) {
+		t.Error("it has")
+	}
+}
+
+// A process can die between vacating a cell and marking it, or between unmarking and seizing.
+func TestFreeSlotThatTheDeadLeftUnmarkedIsFound(t *testing.T) {
+	set, peer := twoSets(t, 2)
+	must(set.Acquire(Auto))
+	dying := peer.home.(*shared)
+	dying.unmark(1)
+	dying.repairs.all = nil // as though it had died
+	if err := dying.seg.Close(); err != nil {
+		t.Fatal(err)
+	}
+	set.home.(*shared).next.Store(2) // not a slot, so only the marks can lead to it
+	if _, err := set.Acquire(Auto); err != nil {
+		t.Error(err)
 	}
 }

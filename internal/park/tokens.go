@@ -14,12 +14,12 @@ import (
 // Post gives a token to the owner that id names. Any wake that it owes goes
 // into b or, if b is nil, is paid at once.
 func (set *Set) Post(id ID, b *Batch) error {
-	if !set.Has(id.Index()) {
-		return fmt.Errorf("%w: no slot %d in a set of %d", ErrStale, id.Index(), set.capacity)
+	c := set.cells.Find(id.Index())
+	if c == nil {
+		return fmt.Errorf("%w: the set has no slot %d", ErrStale, id.Index())
 	}
-	set.SyncRace()
-	c := set.cells.At(id.Index())
-	for !set.Closed() {
+	set.syncRace()
+	for !set.closed.Load() {
 		w := c.load()
 		if w.generation() != id.Generation() || id.Generation()&1 == 0 {
 			break
@@ -27,12 +27,12 @@ func (set *Set) Post(id ID, b *Batch) error {
 		if w&tokenBits == tokenBits {
 			return fmt.Errorf("%w: a slot holds at most %d", ErrOverflow, MaxTokens)
 		}
-		if !w.needsRing() {
+		if w&armed == 0 {
 			if c.swap(w, w+oneToken) {
-				set.SyncRace()
+				set.syncRace()
 				return nil
 			}
-		} else if c.swap(w, (w+oneToken)|rung) {
+		} else if c.swap(w, (w+oneToken)|owed) {
 			pause.At("slot.post.published")
 			var now Wakes
 			if b == nil {
@@ -43,7 +43,7 @@ func (set *Set) Post(id ID, b *Batch) error {
 			return nil
 		}
 	}
-	if set.Closed() {
+	if set.closed.Load() {
 		return errs.ErrClosed
 	}
 	return ErrStale
@@ -58,7 +58,7 @@ func (s *Slot) TryWait() bool {
 			return false
 		}
 		if s.cell.swap(w, w-oneToken) {
-			s.set.SyncRace()
+			s.set.syncRace()
 			return true
 		}
 	}
@@ -77,20 +77,15 @@ func (s *Slot) Wait(ctx context.Context) error {
 	}
 	defer s.exit()
 	taken := false
-	return s.Await(ctx, func() bool {
+	return s.await(ctx, func() bool {
 		taken = taken || s.TryWait()
 		return taken
 	})
 }
 
-// PrepareWait starts a wait for a token in parts.
-func (s *Slot) PrepareWait() (Ticket, error) {
-	if err := s.enter(); err != nil {
-		return Ticket{}, err
-	}
-	defer s.exit()
-	if err := s.CheckUnprepared(); err != nil {
-		return Ticket{}, err
-	}
-	return s.Prepare(Pending{Word: &s.cell.word, Mask: uint64(tokenBits)}), nil
+// Prepare starts a wait for a token in parts.
+func (s *Slot) Prepare() (Ticket, error) {
+	return Handle{s.set, s}.Prepare(func(Call) (Pending, error) {
+		return Pending{Word: &s.cell.word, Mask: uint64(tokenBits)}, nil
+	})
 }

@@ -1,10 +1,12 @@
-// Package variant holds the switches that let the benchmark run the library's
-// own code in ways that no embedder should.
+// Package variant lets the benchmark run one primitive in ways that no embedder
+// should. It has no state: each function acts on the primitive that it is given.
 package variant
 
 import (
 	"context"
-	"sync/atomic"
+
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/sema"
 )
 
 // Changes is a set of the four changes that move work out of the sync-rep lock.
@@ -21,25 +23,20 @@ const (
 	All          = WakeAfterUnlock | ComputeBeforeLock | ReleasePerDrain | Watermark
 )
 
-var off atomic.Uint32
+// A Primary is the core of a syncrep.Primary.
+type Primary interface{ UseOnly(Changes) }
 
-// SetSyncRep chooses the changes for each syncrep.Primary that this process
-// makes or opens from now on. The default is All.
-func SetSyncRep(on Changes) { off.Store(uint32(All &^ on)) }
+// UseOnly turns off the other changes in a *syncrep.Primary that has not been
+// used yet, in this process.
+func UseOnly(primary observe.Source, on Changes) { observe.Core(primary).(Primary).UseOnly(on) }
 
-// SyncRep returns the changes that SetSyncRep chose.
-func SyncRep() Changes { return All &^ Changes(off.Load()) }
+// An Array is the core of a procarray.Array.
+type Array interface {
+	HoldShared(ctx context.Context, slot *sema.Slot, during func()) error
+}
 
-// A Holder is a *procarray.Proc. It becomes one by embedding Hold.
-type Holder interface{ hold() Hold }
-
-// Hold runs a function under the proc array's shared lock.
-type Hold func(ctx context.Context, during func()) error
-
-func (h Hold) hold() Hold { return h }
-
-// HoldShared runs during while proc holds its array's lock in shared mode, as
-// a long snapshot would.
-func HoldShared(ctx context.Context, proc Holder, during func()) error {
-	return proc.hold()(ctx, during)
+// HoldShared runs during with a *procarray.Array's lock held in shared mode, as
+// a long snapshot would. It waits on slot or, if that is nil, on a borrowed one.
+func HoldShared(ctx context.Context, array observe.Source, slot *sema.Slot, during func()) error {
+	return observe.Core(array).(Array).HoldShared(ctx, slot, during)
 }

@@ -53,7 +53,7 @@ func (a *audited) member(ctx context.Context, items ...int) func() {
 }
 
 func TestExploreGroup(t *testing.T) {
-	const points = "group. marks. slot.sleep.checked slot.nudge.entered"
+	const points = "group. marks. slot.sleep.checked slot.wake.entered"
 	scenarios := []scenario{
 		{"two members", "group. marks.", func(w *world) {
 			a := newAudited(w, 0)

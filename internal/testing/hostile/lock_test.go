@@ -10,12 +10,13 @@ import (
 
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/testing/locktest"
 	"github.com/wakeup/wakeup/sema"
 )
 
 // guarded is a lock that checks who is inside.
 type guarded struct {
-	lwlock.Lock
+	*locktest.Lock
 	w                *world
 	set              *sema.Set
 	readers, writers atomic.Int32
@@ -24,10 +25,7 @@ type guarded struct {
 
 func newGuarded(w *world) *guarded {
 	g := &guarded{w: w, set: w.localSet()}
-	set := (*park.Set)(g.set)
-	must(set.Carve("", "lock", func(l *park.Layout) { g.Place(set, l) }))
-	g.Init(func(lwlock.Work, *park.Wakes) { g.exclusively(); g.worked.Add(1) })
-	g.AdmitReaders()
+	g.Lock = must(locktest.Open(g.set, "", func() { g.exclusively(); g.worked.Add(1) }))
 	return g
 }
 
@@ -38,10 +36,10 @@ func (g *guarded) exclusively() {
 }
 
 func (g *guarded) writer(ctx context.Context, times int) func() {
-	s := (*park.Slot)(slot(g.set))
+	s := slot(g.set)
 	return func() {
 		for range times {
-			if g.w.ok(g.Lock.Lock(ctx, s, 0), context.Canceled) {
+			if g.w.ok(g.Write(ctx, s), context.Canceled) {
 				g.exclusively()
 				g.UnlockAndWake()
 			}
@@ -50,9 +48,9 @@ func (g *guarded) writer(ctx context.Context, times int) func() {
 }
 
 func (g *guarded) reader(ctx context.Context) func() {
-	s := (*park.Slot)(slot(g.set))
+	s := slot(g.set)
 	return func() {
-		if g.w.ok(g.RLock(ctx, s, 0), context.Canceled) {
+		if g.w.ok(g.Read(ctx, s), context.Canceled) {
 			g.readers.Add(1)
 			g.w.require(g.writers.Load() == 0, "a reader meets no writer")
 			g.w.yield()
@@ -64,8 +62,8 @@ func (g *guarded) reader(ctx context.Context) func() {
 
 // starve takes the lock, and makes whoever waits lose it again and again.
 func (g *guarded) starve(waiter func()) {
-	s := (*park.Slot)(slot(g.set))
-	g.w.ok(g.Lock.Lock(forever, s, 0))
+	s := slot(g.set)
+	g.w.ok(g.Write(forever, s))
 	g.w.partyUnderWay("starving", waiter)
 	for range 4 {
 		var wakes park.Wakes
@@ -77,7 +75,7 @@ func (g *guarded) starve(waiter func()) {
 }
 
 func TestExploreLock(t *testing.T) {
-	const points = "lock. marks. slot.sleep.checked slot.nudge.entered"
+	const points = "lock. marks. slot.sleep.checked slot.wake.entered"
 	explore(t, []scenario{
 		{"two writers", points, func(w *world) {
 			g := newGuarded(w)
@@ -103,7 +101,7 @@ func TestExploreLock(t *testing.T) {
 		}},
 		{"a reader slips in as the last one leaves", "lock.write.drain lock.read.left", func(w *world) {
 			g := newGuarded(w)
-			w.ok(g.RLock(forever, (*park.Slot)(slot(g.set)), 0))
+			w.ok(g.Read(forever, slot(g.set)))
 			w.party("leaving reader", g.RUnlock)
 			w.party("writer", g.writer(forever, 1))
 			w.party("late reader", g.reader(forever))
@@ -153,7 +151,7 @@ func TestExploreLock(t *testing.T) {
 			g := newGuarded(w)
 			w.party("reader", g.reader(forever))
 			w.party("writer", g.writer(forever, 1))
-			w.party("recoverer", g.Recover)
+			w.party("recoverer", g.Repair)
 		}},
 	})
 }

@@ -8,11 +8,12 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/cond"
+	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/syncrep"
 )
 
 func TestExploreRegistry(t *testing.T) {
-	const points = "registry. marks. slot.sleep. slot.nudge. slot.select. slot.deliver."
+	const points = "registry. marks. slot.sleep. slot.wake. slot.select. slot.goroutine."
 	explore(t, []scenario{
 		{"broadcast", points, func(w *world) {
 			r := cond.New()
@@ -49,7 +50,16 @@ func TestExploreRegistry(t *testing.T) {
 			r.Signal()
 			w.finally(func() { w.require(served.Load() == 1, "one wait had the signal") })
 		}},
-		{"a late nudge does not make a ticket ready", points, func(w *world) {
+		{"a search prunes as a waiter registers", "marks.", func(w *world) {
+			r := cond.New()
+			must(r.Prepare()).Cancel() // leaves summaries over nothing
+			var ready atomic.Bool
+			w.party("waiter", func() { w.ok(r.Wait(forever, ready.Load)) })
+			w.party("searcher 1", r.Signal)
+			w.party("searcher 2", r.Signal)
+			w.party("waker", func() { ready.Store(true); r.Broadcast() })
+		}},
+		{"a late wake does not make a ticket ready", points, func(w *world) {
 			r := cond.New()
 			var broadcasts atomic.Int32
 			first, again := must(r.Prepare()), make(chan struct{})
@@ -74,7 +84,7 @@ func TestExploreRegistry(t *testing.T) {
 	})
 }
 
-const queuePoints = "queue. primary. lock.write.claimed lock.try. lock.release. lock.defer. lock.work. slot.sleep.checked slot.nudge.entered"
+const queuePoints = "queue. primary. lock.write.claimed lock.try. lock.release. lock.defer. lock.work. slot.sleep.checked slot.wake.entered"
 
 func TestExploreQueue(t *testing.T) {
 	waiter := func(ctx context.Context, w *world, q *syncrep.Queue, pos syncrep.Position, allowed ...error) func() {
@@ -117,6 +127,14 @@ func TestExploreQueue(t *testing.T) {
 				w.ok(q.Advance(3))
 				w.ok(ticket.Wait(forever))
 			})
+		}},
+		{"a stray waker stops", "queue. slot.sleep. slot.wake.", func(w *world) {
+			set := w.localSet()
+			q, s := must(syncrep.OpenQueue(set, "")), slot(set)
+			w.partyUnderWay("waiter", waiter(forever, w, q.With(s), 1))
+			var unflushed sema.Batch
+			w.ok(unflushed.PostSlot(set, s.ID()))
+			w.party("advancer", func() { w.ok(q.Advance(1)) })
 		}},
 		{"close", queuePoints, func(w *world) {
 			q := syncrep.NewQueue()

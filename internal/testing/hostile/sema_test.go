@@ -76,6 +76,16 @@ func slotScenarios(place placing) []scenario {
 			w.party("waiter", func() { w.require(!w.ok(s.Wait(forever), sema.ErrClosed), "the wait fails") })
 			w.party("closer", func() { w.ok(set.Close()) })
 		}},
+		{"a poster stops after publishing", slotPoints, func(w *world) {
+			s, _, set := place(w)
+			woken := make(chan struct{})
+			w.party("waiter", func() { w.ok(s.Wait(forever)); close(woken) })
+			w.party("stopped poster", func() {
+				w.stopAt("slot.post.published", woken)
+				w.ok(set.Post(s.ID()))
+			})
+			w.party("poster", func() { w.ok(set.Post(s.ID())) })
+		}},
 		{"select", slotPoints, func(w *world) {
 			s, _, set := place(w)
 			w.party("waiter", func() {
@@ -92,6 +102,28 @@ func slotScenarios(place placing) []scenario {
 	}
 }
 
+func TestExploreFreeSlots(t *testing.T) {
+	explore(t, []scenario{{"as many callers as free slots", "slot.claim. slot.free. marks.", func(w *world) {
+		set := w.localSet()
+		var all []*sema.Slot
+		for range slotCount {
+			all = append(all, slot(set))
+		}
+		// Each caller gives one up and takes one, so none may be refused.
+		for i, index := range []int{0, 1, slotCount - 1} {
+			w.party(string(rune('A'+i)), func() {
+				s := all[index]
+				for range 2 {
+					var err error
+					w.ok(s.Release())
+					s, err = set.Acquire(sema.Goroutine)
+					w.ok(err)
+				}
+			})
+		}
+	}}})
+}
+
 func TestExploreDoorbell(t *testing.T) {
 	explore(t, []scenario{
 		{"two waiters and two wakers", "doorbell. futex. batch.", func(w *world) {
@@ -102,14 +134,14 @@ func TestExploreDoorbell(t *testing.T) {
 				w.party("poster "+name, func() { w.ok(away.Post(s.ID())) })
 			}
 		}},
-		{"a waker stops after ringing", "doorbell. futex. batch.", func(w *world) {
+		{"a waker stops before its futex wake", "doorbell. futex. batch.", func(w *world) {
 			home, away := w.sharedSet(), w.sharedSet()
 			first, second := slot(home), slot(home)
 			woken := make(chan struct{})
 			w.party("waiter 1", func() { w.ok(first.Wait(forever)) })
 			w.party("waiter 2", func() { w.ok(second.Wait(forever)); close(woken) })
 			w.party("stopped poster", func() {
-				w.stopAt("batch.flush.ringing", woken)
+				w.stopAt("batch.flush.gathered", woken)
 				w.ok(away.Post(first.ID()))
 			})
 			w.party("poster", func() { w.ok(away.Post(second.ID())) })
@@ -138,7 +170,7 @@ func TestExploreSemaphore(t *testing.T) {
 }
 
 func semaphoreScenarios(pair func(*world) (a, b *sema.Semaphore)) []scenario {
-	const points = "semaphore. futex."
+	const points = "semaphore. futex. slot.futex. slot.sleep.checked slot.wake.entered"
 	return []scenario{
 		{"two waiters in one process", points, func(w *world) {
 			a, b := pair(w)
@@ -166,6 +198,22 @@ func semaphoreScenarios(pair func(*world) (a, b *sema.Semaphore)) []scenario {
 			ctx := w.cancelled()
 			w.party("cancelled", func() { w.ok(a.Wait(ctx), context.Canceled); w.ok(a.PostN(2)) })
 			w.party("patient", func() { w.ok(b.Wait(forever)) })
+		}},
+		{"a poster stops after publishing", points, func(w *world) {
+			a, b := pair(w)
+			woken := make(chan struct{})
+			w.party("waiter", func() { w.ok(a.Wait(forever)); close(woken) })
+			w.party("stopped poster", func() {
+				w.stopAt("semaphore.post.published", woken)
+				w.ok(b.Post())
+			})
+			w.party("poster", func() { w.ok(b.Post()) })
+		}},
+		{"one falls asleep as another leaves", "semaphore.settle. futex.", func(w *world) {
+			a, b := pair(w)
+			w.partyUnderWay("leaving", func() { w.ok(a.Wait(forever)); w.yield(); w.ok(a.Post()) })
+			w.party("poster", func() { w.ok(a.Post()) })
+			w.party("arriving", func() { w.ok(b.Wait(forever)); w.ok(b.Post()) })
 		}},
 		{"cancel the first of two", points, func(w *world) {
 			a, b := pair(w)

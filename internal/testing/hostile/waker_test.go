@@ -46,9 +46,9 @@ func TestKillTheOnlyWaker(t *testing.T) {
 	}{
 		{"advance", "queue.advance.raised", nil},
 		{"advance", "queue.release.unlinked", nil},
-		{"advance", "slot.nudge.entered", nil},
-		{"advance", "slot.nudge.rung", nil},
-		{"advance", "batch.flush.ringing", nil},
+		{"advance", "slot.wake.entered", nil},
+		{"advance", "slot.wake.owed", nil},
+		{"advance", "batch.flush.gathered", nil},
 		{"close", "queue.close.claimed", syncrep.ErrClosed},
 		{"close", "queue.close.published", syncrep.ErrClosed},
 		{"post", "semaphore.post.published", nil},

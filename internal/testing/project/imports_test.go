@@ -21,7 +21,7 @@ import (
 // layers lists the library's packages. Each may import only those before it,
 // directly or through internal packages.
 var layers = []string{
-	"futex", "uring", "wake", "shm", "sema", "internal/lwlock",
+	"futex", "uring", "wake", "shm", "internal/table", "internal/park", "sema", "internal/primitive", "internal/lwlock",
 	"group", "cond", "procarray", "syncrep", "metrics",
 }
 
@@ -31,6 +31,11 @@ func mayImportOutside(layer, imported string) bool {
 		imported == "golang.org/x/sys/unix" ||
 		imported == "github.com/iceber/iouring-go/syscall" ||
 		layer == "metrics" && strings.HasPrefix(imported, "github.com/prometheus/client_golang/")
+}
+
+// isRig reports whether dir is the benchmark's or the tests'.
+func isRig(dir string) bool {
+	return strings.HasPrefix(dir, "internal/wakebench") || strings.HasPrefix(dir, "internal/testing")
 }
 
 // violations checks the module in tree against the rules on imports. It reads
@@ -82,7 +87,7 @@ func violations(tree fs.FS) ([]string, error) {
 			for _, imported := range imports[reached[i]] {
 				dir, ours := strings.CutPrefix(imported, module+"/")
 				switch other := slices.Index(layers, dir); {
-				case !ours && !mayImportOutside(layer, imported), other > rank, ours && strings.HasPrefix(dir, "internal/wakebench"):
+				case !ours && !mayImportOutside(layer, imported), other > rank, ours && isRig(dir):
 					found = append(found, fmt.Sprintf("%s depends on %s, imported by %s", layer, dir, reached[i]))
 				case ours && other < 0 && !slices.Contains(reached, dir):
 					reached = append(reached, dir)
@@ -117,6 +122,7 @@ func TestEachImportRuleCatchesItsBreach(t *testing.T) {
 			"metrics/a.go": imports("github.com/prometheus/client_golang/prometheus"),
 		},
 		"cond depends on internal/wakebench/result, imported by cond": {"cond/a.go": imports(module + "/internal/wakebench/result")},
+		"cond depends on internal/testing/child, imported by cond":    {"cond/a.go": imports(module + "/internal/testing/child")},
 		"shm/a.go uses cgo":         {"shm/a.go": `import "C"`},
 		"shm/a.go uses go:linkname": {"shm/a.go": "//go:linkname now runtime.nanotime"},
 

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
@@ -34,7 +34,7 @@ func Each[P any](t *testing.T, open func(*sema.Set) (P, error), test func(*testi
 
 // Growing returns the primitive on a growing set, which suits a synctest bubble.
 func Growing[P any](t *testing.T, open func(*sema.Set) (P, error)) World[P] {
-	return on(t, open, (*sema.Set)(park.NewGrowing()))
+	return on(t, open, primitive.Private())
 }
 
 // EachFixed is Each without the growing set, which has no slots to acquire.

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/group"
-	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/syncrep"
@@ -131,17 +130,16 @@ func (a *actor) holdPermit(ctx context.Context) {
 }
 
 func (a *actor) holdLock(ctx context.Context) {
-	l, s := a.ledger, must((*park.Set)(a.set).Begin((*park.Slot)(a.slot)))
-	defer s.End()
+	l := a.ledger
 	if rand.N(2) == 0 {
-		if ok(a.lock.RLock(ctx, s, 0), timeout) {
+		if ok(a.lock.Read(ctx, a.slot), timeout) {
 			a.own.readers.Add(1)
 			require(l.writer.Load() == 0, "a reader meets no writer")
 			linger()
 			a.own.readers.Add(-1)
 			a.lock.RUnlock()
 		}
-	} else if ok(a.lock.Lock(ctx, s, 1), timeout) {
+	} else if ok(a.lock.Write(ctx, a.slot), timeout) {
 		require(l.writer.Swap(uint32(a.seg.Self())) == 0, "a writer meets no writer")
 		for w := range l.workers {
 			require(!a.alive(&l.workers[w]) || l.workers[w].readers.Load() == 0, "a writer meets no reader")

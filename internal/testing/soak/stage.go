@@ -11,9 +11,8 @@ import (
 
 	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/group"
-	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/overlay"
-	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/testing/locktest"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
@@ -96,7 +95,7 @@ type stage struct {
 	demand  [Workers]*cond.Registry // there is work for that worker's driver
 	chatter *cond.Registry
 	limiter *sema.Semaphore
-	lock    lwlock.Lock
+	lock    *locktest.Lock
 	group   *group.Group[item]
 	array   *procarray.Array
 	queue   *syncrep.Queue
@@ -129,12 +128,7 @@ func openStage(seg *shm.Segment, kind wake.Kind) *stage {
 	st.array = must(procarray.Open(st.set, "array", procarray.Config{}))
 	st.queue = must(syncrep.OpenQueue(st.set, "queue"))
 	st.primary = must(syncrep.OpenPrimary(context.Background(), st.set, "primary", anyTwo))
-
-	set := (*park.Set)(st.set)
-	region := must(set.Carve("lock", "lock", func(l *park.Layout) { st.lock.Place(set, l) }))
-	st.lock.Init(func(lwlock.Work, *park.Wakes) { st.ledger.writer.Store(0) })
-	st.lock.AdmitReaders()
-	set.OnDeparture(region, st.lock.Recover)
+	st.lock = must(locktest.Open(st.set, "lock", func() { st.ledger.writer.Store(0) }))
 	return st
 }
 

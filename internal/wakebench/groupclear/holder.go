@@ -13,21 +13,23 @@ import (
 	"github.com/wakeup/wakeup/internal/wakebench"
 	"github.com/wakeup/wakeup/internal/wakebench/result"
 	"github.com/wakeup/wakeup/procarray"
+	"github.com/wakeup/wakeup/sema"
 )
 
 // A holder is the extra client of --hold, and the workload's bookkeeper.
 type holder struct {
 	*instance
+	slot          *sema.Slot
 	proc          *procarray.Proc
 	holds, heldNS atomic.Uint64
 }
 
 func (in *instance) Lead(ctx context.Context) (wakebench.Leader, error) {
-	_, proc, err := in.join(ctx)
+	slot, proc, err := in.join(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &holder{instance: in, proc: proc}, nil
+	return &holder{instance: in, slot: slot, proc: proc}, nil
 }
 
 func (h *holder) Ready(context.Context) error { return nil }
@@ -40,7 +42,7 @@ func (h *holder) Serve(ctx context.Context) error {
 		h.holds.Add(1)
 	}
 	for h.env.Spec.Hold > 0 && ctx.Err() == nil {
-		if err := variant.HoldShared(ctx, h.proc, hold); err != nil {
+		if err := variant.HoldShared(ctx, h.array, h.slot, hold); err != nil {
 			return err
 		}
 	}

@@ -177,10 +177,10 @@ func (in *instance) open() (err error) {
 	if in.flushed, err = cond.Open(in.set, "syncrep.flushed"); err != nil {
 		return err
 	}
-	variant.SetSyncRep(in.changes)
 	if in.primary, err = syncrep.OpenPrimary(context.Background(), in.set, "syncrep.primary", in.config); err != nil {
 		return err
 	}
+	variant.UseOnly(in.primary, in.changes)
 	return in.openDisk()
 }
 

@@ -1,0 +1,89 @@
+package group
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/shm"
+)
+
+// Repair withdraws the items of members that are gone, and replaces a dead leader.
+func (c *core[T]) Repair() {
+	for index, e := range c.entries.All() {
+		for {
+			st := e.load()
+			if c.host.Owned(index, e.generation.Load()) {
+				break
+			}
+			if _, ok := c.tryWithdraw(e, st); ok {
+				break
+			}
+		}
+	}
+	// A process that is closing leaves the dead to one whose Config.Repair can still work.
+	leader := c.state.leader.Load()
+	if leader != 0 && !c.host.Alive(shm.Process(leader)) && !c.host.Closed() &&
+		c.state.leader.CompareAndSwap(leader, uint32(c.host.Self())) {
+		c.succeedTheDead()
+	} else {
+		c.passLead()
+	}
+}
+
+func (c *core[T]) succeedTheDead() {
+	c.host.SyncRace()
+	var wakes park.Wakes
+	stage := c.state.stage.Load()
+	if stage == running && !c.state.broken.Load() {
+		if err := c.runRepair(); err != nil {
+			c.damage.Put(0, c.damage.Seal(err))
+			c.state.broken.Store(true)
+		}
+	}
+	fate := orphaned
+	if stage == collecting {
+		fate = queued // taken, but never run
+	}
+	c.state.backlog = backlogState{}
+	for index, e := range c.entries.All() {
+		pause.At("group.repair.next")
+		c.settle(index, fate, &wakes)
+		if e.load().phase() == queued {
+			c.arrivals.Add(index)
+			if c.state.broken.Load() {
+				wakes.Add(c.host, index)
+			}
+		}
+	}
+	c.state.stage.Store(collecting)
+	c.resign(&wakes)
+	wakes.Flush()
+}
+
+// runRepair gives Config.Repair a goroutine, so that however it ends, the lead is
+// given up and the caller, which may be the segment's watcher, lives on.
+func (c *core[T]) runRepair() error {
+	if c.cfg.Repair == nil {
+		return errors.New("the config has none")
+	}
+	result := make(chan error)
+	go func() {
+		err := errGoexit
+		defer func() {
+			if value := recover(); value != nil {
+				err = panicError(value)
+			}
+			result <- err
+		}()
+		err = c.cfg.Repair()
+	}()
+	return <-result
+}
+
+// whyBroken gives only the text of Repair's error, which is not the caller's own.
+func (c *core[T]) whyBroken() error {
+	return errs.Broken(fmt.Sprint("a leader died in the group's batch function; Repair: ", c.damage.Get(0)))
+}

@@ -1,0 +1,115 @@
+package park
+
+// A protocol never takes or returns a slot itself. It passes in a function, and
+// the slot is its own, and the set's memory shared, for as long as that runs.
+// Calls nest, and a borrowed slot goes back when its last use ends.
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/wakeup/wakeup/internal/errs"
+)
+
+// A Handle says which slot a protocol's calls are made on.
+type Handle struct {
+	set  *Set
+	slot *Slot // nil if each call borrows one
+}
+
+// On returns a Handle whose calls are made on slot, which may be nil.
+func On(h Handle, slot *Slot) Handle { return Handle{h.set, slot} }
+
+// A Call is a function's use of a slot. It must not be kept.
+type Call struct{ slot *Slot }
+
+// SlotOf returns the slot that a call is made on.
+func SlotOf(c Call) *Slot { return c.slot }
+
+// Call runs f with a slot. Closing the set ends f's waits, and then waits for f.
+func (h Handle) Call(f func(Call) error) error {
+	s, err := h.begin()
+	if err != nil {
+		return err
+	}
+	defer s.end()
+	return f(Call{s})
+}
+
+// ID names the slot and its present ownership.
+func (c Call) ID() ID { return c.slot.ID() }
+
+// Index returns the slot's place in every table.
+func (c Call) Index() uint32 { return c.slot.index() }
+
+// Await sleeps until done reports true, ctx ends or the set is closed.
+// Whoever makes done true must then add the slot to a Wakes.
+func (c Call) Await(ctx context.Context, done func() bool) error { return c.slot.await(ctx, done) }
+
+// A Hold keeps a slot between calls, for a membership. The zero Hold is released.
+type Hold struct{ handle Handle }
+
+// Hold is Call, but if f succeeds the slot is kept.
+func (h Handle) Hold(f func(Call) error) (hold Hold, err error) {
+	err = h.Call(func(c Call) error {
+		if err := f(c); err != nil {
+			return err
+		}
+		c.slot.uses++
+		hold.handle = On(h, c.slot)
+		return nil
+	})
+	return hold, err
+}
+
+// Released reports whether Release was called.
+func (h *Hold) Released() bool { return h.handle.slot == nil }
+
+// Call runs f on the held slot.
+func (h *Hold) Call(f func(Call) error) error {
+	if h.Released() {
+		return errs.ErrClosed
+	}
+	return h.handle.Call(f)
+}
+
+// Release runs last and lets the slot go. If the set is closed it runs nothing,
+// since the set's closing repair does that work. Releasing again does nothing.
+func (h *Hold) Release(last func()) {
+	_ = h.Call(func(c Call) error {
+		c.slot.uses--
+		last()
+		return nil
+	})
+	*h = Hold{}
+}
+
+func (h Handle) begin() (*Slot, error) {
+	s := h.slot
+	var err error
+	switch {
+	case s == nil:
+		s, err = h.set.home.lend()
+	case s.set != h.set:
+		err = ErrForeignSlot
+	case s.borrowed && s.uses == 0:
+		err = errLoanEnded
+	default:
+		err = s.enter()
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.uses++
+	return s, nil
+}
+
+var errLoanEnded = fmt.Errorf("%w: the slot was lent for one call, which has returned", errs.ErrClosed)
+
+func (s *Slot) end() {
+	if s.uses--; s.uses == 0 && s.borrowed {
+		s.set.home.takeBack(s)
+	} else {
+		s.exit()
+	}
+}

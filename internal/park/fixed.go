@@ -1,0 +1,271 @@
+package park
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/table"
+	"github.com/wakeup/wakeup/shm"
+	"github.com/wakeup/wakeup/wake"
+)
+
+// fixed is the home of a set of fixed size in ordinary memory, and the part of
+// a shared one that hands out slots.
+//
+// A cell's owner is the truth; the free marks say where to look. Every free cell
+// is marked, or is in the hands of a caller that is freeing or taking it. A
+// marked cell may be taken: a borrower goes straight back to its last cell and
+// leaves the mark, so steady borrowing never writes to the bitmap. The next
+// search drops that mark, once.
+//
+// Each loan claims a cell anew, so that no process hoards them.
+type fixed struct {
+	alone
+	set         *Set
+	capacity    uint32
+	ownsBackend bool
+
+	state *fixedState
+	free  table.Marks
+
+	local *table.Space  // of Set.slots, which has pages only where this process has been
+	held  atomic.Int32  // how many slots this process has
+	next  atomic.Uint32 // where it looks for a free one
+}
+
+type fixedState struct {
+	runs    atomic.Uint32 // runs of slots handed to processes
+	stocked atomic.Bool   // every slot has been marked free
+}
+
+// NewFixed returns a set in ordinary memory. If backend is nil it makes its own.
+func NewFixed(slots int, backend *wake.Backend) (*Set, error) {
+	if err := checkSlots(slots); err != nil {
+		return nil, err
+	}
+	f := new(fixed)
+	f.init(f, table.OnHeap(slots), slots)
+	f.set.space.Lay(nil, f.place)
+	// Without futexes the set still serves goroutines.
+	if err := f.start(backend); err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		return nil, err
+	}
+	return f.set, nil
+}
+
+func checkSlots(slots int) error {
+	if slots < 1 || slots > table.MaxSlots {
+		return fmt.Errorf("%d slots is outside 1 to %d", slots, table.MaxSlots)
+	}
+	return nil
+}
+
+func (f *fixed) init(h home, space *table.Space, slots int) {
+	f.set, f.capacity, f.local = newSet(h, space), uint32(slots), table.InPages()
+	f.local.Lay(nil, f.set.slots.Place)
+}
+
+func (f *fixed) place(l *table.Layout) {
+	f.set.space.Place(l)
+	f.set.place(l)
+	f.state = table.Place[fixedState](l)
+	f.free.Place(l)
+}
+
+func (f *fixed) start(backend *wake.Backend) (err error) {
+	if !f.state.stocked.Load() {
+		f.free.Fill()
+		f.state.stocked.Store(true)
+	}
+	if backend == nil {
+		if backend, err = wake.New(wake.Config{}); err != nil {
+			return err
+		}
+		f.ownsBackend = true
+	}
+	f.set.backend = backend
+	f.set.noteBackend()
+	return nil
+}
+
+// open keeps no hold on p: in ordinary memory there is nobody to repair it for.
+func (f *fixed) open(_, _ string, p Protocol) error {
+	f.set.space.Lay(nil, p.Place)
+	p.Start(Host{f.set})
+	return nil
+}
+
+func (f *fixed) acquire(style Style) (*Slot, error) {
+	if style == Thread {
+		if f.set.backend == nil {
+			return nil, fmt.Errorf("wakeup: sleeping as a thread: %w", errors.ErrUnsupported)
+		}
+		if err := reserveThreads(1); err != nil {
+			return nil, err
+		}
+	}
+	s := f.set.newSlot(style)
+	if err := f.claim(s, f.nextIndex()); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (f *fixed) lend() (*Slot, error) {
+	s, _ := f.set.spare.Get().(*Slot)
+	var hint uint32
+	if s != nil {
+		hint = s.index()
+	} else {
+		s, hint = f.set.newSlot(Auto), f.nextIndex()
+		s.borrowed = true
+	}
+	if err := f.claim(s, hint); err != nil {
+		return nil, err
+	}
+	return s, s.enter()
+}
+
+func (f *fixed) takeBack(s *Slot) {
+	f.release(s)
+	s.exit()
+	f.set.spare.Put(s)
+}
+
+// slotsPerRun keeps one process's slots together, which its doorbell scans
+// faster and which no other process's waiters share cache lines with.
+const slotsPerRun = 64
+
+func (f *fixed) nextIndex() uint32 {
+	for {
+		next := f.next.Load()
+		index := next
+		if next%slotsPerRun == 0 {
+			runs := (f.capacity + slotsPerRun - 1) / slotsPerRun
+			index = (f.state.runs.Add(1) - 1) % runs * slotsPerRun
+		}
+		if f.next.CompareAndSwap(next, index+1) {
+			return index
+		}
+	}
+}
+
+// claim makes s the owner of the cell at hint, or else of the next free one. If
+// it fails, it gives back the thread that s had reserved.
+func (f *fixed) claim(s *Slot, hint uint32) (err error) {
+	index := hint
+	if !f.seize(hint) {
+		if index, err = f.search(hint); err != nil {
+			s.releaseThread()
+			return err
+		}
+		if !s.borrowed {
+			f.next.Store(index + 1)
+		}
+	} else if !s.borrowed {
+		f.unmark(index)
+	}
+	pause.At("slot.claim.seized")
+	if f.set.slots.Find(index) == nil {
+		f.local.Cover(index)
+	}
+	s.occupy(index, f.set.slots.At(index))
+	f.held.Add(1)
+	// Either Close finds s among the local slots, or s finds the set closed.
+	if f.set.closed.Load() {
+		f.release(s)
+		return errs.ErrClosed
+	}
+	return nil
+}
+
+// search seizes a marked cell. A free cell can move behind one pass, so the set
+// is full only when the marks say at one instant that there is none.
+func (f *fixed) search(from uint32) (uint32, error) {
+	for f.free.Any() {
+		index, found := f.free.Next(from)
+		if !found {
+			continue
+		}
+		pause.At("slot.claim.found")
+		// Unmark before looking. Either this sees the cell free, or whoever frees
+		// it marks it again.
+		if f.unmark(index) && f.seize(index) {
+			return index, nil
+		}
+		pause.At("slot.claim.passed")
+		from = index
+	}
+	if f.set.closed.Load() {
+		return 0, errs.ErrClosed
+	}
+	return 0, fmt.Errorf("%w: all %d are taken", ErrNoSlots, f.capacity)
+}
+
+func (f *fixed) unmark(index uint32) bool {
+	f.set.space.Cover(index) // first: a repair looks no further
+	unmarked := f.free.Remove(index)
+	pause.At("slot.claim.unmarked")
+	return unmarked
+}
+
+// seize takes a cell that is free or whose process is gone.
+func (f *fixed) seize(index uint32) bool {
+	c := f.set.cells.Find(index)
+	if c == nil {
+		return false
+	}
+	last := c.process()
+	if last != 0 && f.set.alive(last) {
+		return false
+	}
+	f.set.space.Cover(index)
+	return c.takeOver(last, f.set.self)
+}
+
+// release frees the cell once, though its owner and Close may both call it.
+func (f *fixed) release(s *Slot) {
+	index := s.index()
+	if f.set.slots.At(index).CompareAndSwap(s, nil) {
+		f.set.cells.At(index).vacate()
+		pause.At("slot.free.vacated")
+		f.free.Add(index)
+		f.held.Add(-1)
+		s.releaseThread()
+	}
+}
+
+func (s *Slot) releaseThread() {
+	if s.style == Thread {
+		releaseThreads(1)
+	}
+}
+
+func (f *fixed) close(mine []*Slot) {
+	f.releaseAll(mine)
+	f.closeBackend()
+}
+
+func (f *fixed) releaseAll(mine []*Slot) {
+	for _, s := range mine {
+		f.release(s)
+	}
+}
+
+func (f *fixed) closeBackend() {
+	if f.ownsBackend {
+		_ = f.set.backend.Close() // nothing is lost if closing a ring fails
+	}
+}
+
+func (f *fixed) figures() observe.Figures {
+	return observe.Figures{Waits: f.set.waitFigures(), Kernel: f.set.kernelFigures(func(int) shm.Process { return f.set.self })}
+}
+
+func (f *fixed) probeOf(p Protocol) observe.Probe {
+	return observe.ProbeOf(p, func() observe.Figures { return f.set.unlessClosed(p.Figures()) }, nil)
+}

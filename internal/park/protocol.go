@@ -1,0 +1,62 @@
+package park
+
+import (
+	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/table"
+	"github.com/wakeup/wakeup/shm"
+)
+
+// A Protocol is one process's handle on the state of a primitive.
+type Protocol interface {
+	// Place declares the state, and does nothing else: it also runs to measure it.
+	Place(*table.Layout)
+	// Start follows the last Place, and comes before all else.
+	Start(Host)
+	// Repair makes good what processes that are gone, or this one as it closes the
+	// set, have left. Any number of processes may run it at once, or die in it,
+	// while the rest carry on, so it must be idempotent and never wait for them.
+	Repair()
+	// Idle reports whether a slot that nobody is using has left nothing behind that
+	// matters. If so, its elements of every table may be zeroed.
+	Idle(index uint32) bool
+	// Figures reads the counters, and takes no lock.
+	Figures() observe.Figures
+}
+
+// Open gives p the state called name, which it creates if need be. Openers must
+// agree on kind and on the set. In ordinary memory every call makes new state.
+func (set *Set) Open(name, kind string, p Protocol) (Handle, observe.Probe, error) {
+	if set.closed.Load() {
+		return Handle{}, observe.Probe{}, errs.ErrClosed
+	}
+	if err := set.home.open(name, kind, p); err != nil {
+		return Handle{}, observe.Probe{}, err
+	}
+	return Handle{set: set}, set.home.probeOf(p), nil
+}
+
+// A Host is what a protocol knows of its set.
+type Host struct{ set *Set }
+
+// Self names this process.
+func (h Host) Self() shm.Process { return h.set.self }
+
+// Alive reports whether p is not known to be gone.
+func (h Host) Alive(p shm.Process) bool { return h.set.alive(p) }
+
+// Owned reports whether an ownership of a slot still lasts.
+func (h Host) Owned(index, generation uint32) bool {
+	c := h.set.cells.At(index)
+	return h.Alive(c.process()) && c.load().generation() == generation
+}
+
+// Closed reports whether the set was closed. After that the protocol's state may
+// read as zeroes, so code outside a Call checks Closed after reading.
+func (h Host) Closed() bool { return h.set.closed.Load() }
+
+// SyncRace shows the race detector that the caller may have published or
+// observed something through the segment, and keeps the mapping alive until here.
+// A Call does that as it begins and ends. A protocol does it outside calls, and
+// around a user's function.
+func (h Host) SyncRace() { h.set.syncRace() }

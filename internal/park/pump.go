@@ -1,0 +1,75 @@
+package park
+
+import (
+	"math/bits"
+	"runtime"
+
+	"github.com/wakeup/wakeup/futex"
+	"github.com/wakeup/wakeup/internal/pause"
+)
+
+func (h *shared) doorbell() *doorbell { return h.set.doorbells.of(h.set.self) }
+
+func (h *shared) startPump() {
+	h.pumpOnce.Do(func() { h.pump.Go(h.runPump) })
+}
+
+// stopPump comes after the set is marked closed.
+func (h *shared) stopPump() {
+	h.pumpOnce.Do(func() {})
+	bell := h.doorbell()
+	bell.word.Add(oneSleep) // whatever state it claims, which may be damaged
+	wakeFutex(&bell.word, futex.All, futex.Shared)
+	h.pump.Wait()
+}
+
+func (h *shared) runPump() {
+	set, bell := h.set, h.doorbell()
+	var keys, scratch []uint64
+	for !set.closed.Load() {
+		if keys = h.takeOwed(bell, keys[:0]); len(keys) != 0 {
+			keys, scratch = sortByOrder(keys, scratch)
+			for _, key := range keys {
+				if s := set.slots.At(uint32(key)).Load(); s != nil {
+					s.wakeGoroutine()
+				}
+			}
+			// A goroutine that blocks in a system call keeps its processor for
+			// a while. Let those just readied have it first.
+			runtime.Gosched()
+			continue
+		}
+		pause.At("doorbell.pump.idle")
+		asleep := inState(bell.word.Load()+oneSleep, pumpAsleep)
+		bell.word.Store(asleep)
+		pause.At("doorbell.pump.armed")
+		// A waker or a Close that found the pump awake has not woken it.
+		if !bell.marked() && !set.closed.Load() {
+			if err := waitFutex(&bell.word, asleep, futex.Shared); err != nil {
+				go set.Close() // futex(2) is refused: end the waits rather than hang them
+				return
+			}
+		}
+		bell.word.Store(inState(asleep, pumpAwake))
+	}
+}
+
+// takeOwed clears the marks, and appends a key for each of this process's
+// goroutines that is owed a wake: its order above its index, for sorting.
+func (h *shared) takeOwed(bell *doorbell, keys []uint64) []uint64 {
+	var marks [readyWords]uint64
+	bell.takeMarks(&marks)
+	pause.At("doorbell.pump.taken")
+	set, shift := h.set, h.set.doorbells.shift
+	for i, mark := range &marks {
+		for ; mark != 0; mark &= mark - 1 {
+			first := uint32(i*64+bits.TrailingZeros64(mark)) << shift
+			for index := first; index < min(first+1<<shift, h.capacity); index++ {
+				if c := set.cells.At(index); c.load().owedAsGoroutine() && c.process() == set.self {
+					keys = append(keys, uint64(c.order.Load())<<32|uint64(index))
+				}
+			}
+		}
+	}
+	return keys
+}

@@ -1,0 +1,65 @@
+package relay
+
+import "github.com/wakeup/wakeup/internal/table"
+
+// A Sealed error is ready to be stored any number of times.
+type Sealed struct {
+	record Record
+	err    error
+}
+
+// Errors is a table of errors. In ordinary memory it keeps each as it is, and in
+// a segment as a Record. Its owner orders the calls on each element.
+type Errors struct {
+	shared  bool
+	records table.Table[Record]
+	errs    table.Table[error]
+}
+
+// Place lays out an error for each slot.
+func (e *Errors) Place(l *table.Layout) { e.place(l, 1) }
+
+// PlaceOne lays out one error, at index 0.
+func (e *Errors) PlaceOne(l *table.Layout) { e.place(l, table.MaxSlots) }
+
+func (e *Errors) place(l *table.Layout, slotsEach uint32) {
+	if e.shared = l.Shared(); e.shared {
+		e.records.PlaceEvery(l, slotsEach)
+	} else {
+		e.errs.PlaceEvery(l, slotsEach)
+	}
+}
+
+// Seal readies err for Put.
+func (e *Errors) Seal(err error) Sealed {
+	if e.shared {
+		return Sealed{record: Encode(err)}
+	}
+	return Sealed{err: err}
+}
+
+// Put stores an error.
+func (e *Errors) Put(index uint32, sealed Sealed) {
+	if e.shared {
+		*e.records.At(index) = sealed.record
+	} else {
+		*e.errs.At(index) = sealed.err
+	}
+}
+
+// Get returns what Put stored.
+func (e *Errors) Get(index uint32) error {
+	if e.shared {
+		return e.records.At(index).Decode()
+	}
+	return *e.errs.At(index)
+}
+
+// Take is Get for the last time.
+func (e *Errors) Take(index uint32) error {
+	err := e.Get(index)
+	if !e.shared {
+		e.errs.Forget(index)
+	}
+	return err
+}

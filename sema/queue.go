@@ -1,0 +1,174 @@
+package sema
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/table"
+)
+
+// A queue is the protocol by which one process waits on a Semaphore. The word has
+// no room for slots, so the waiters sleep on a private set, and tokens are handed
+// down the queue. If the word is shared, the first of them, the scout, sleeps on
+// it for them all.
+type queue struct {
+	sem     *Semaphore
+	set     *park.Set
+	handle  park.Handle
+	host    park.Host
+	waiters table.Table[waiter]
+
+	mu                 sync.Mutex // guards the links, and changes of a waiter's state
+	first, last, scout *waiter
+}
+
+type waiter struct {
+	prev, next *waiter
+	index      uint32
+	state      atomic.Uint32
+}
+
+// A waiter's state.
+const (
+	queued   = iota
+	scouting // still linked
+	served   // it has been given a token, and unlinked
+)
+
+func newQueue(sem *Semaphore) (*queue, observe.Probe) {
+	q := &queue{sem: sem, set: park.NewGrowing()}
+	handle, probe, _ := q.set.Open("", "semaphore", q) // cannot fail in ordinary memory
+	q.handle = handle
+	return q, probe
+}
+
+func (q *queue) Place(l *table.Layout)    { q.waiters.Place(l) }
+func (q *queue) Start(host park.Host)     { q.host = host }
+func (q *queue) Idle(uint32) bool         { return true }
+func (q *queue) Figures() observe.Figures { return observe.Figures{} }
+func (q *queue) Interrupt()               { q.set.Interrupt() }
+func (q *queue) Close()                   { q.set.Close() }
+
+// Repair wakes the scouts, since the dead may have posted and not woken.
+func (q *queue) Repair() {
+	q.sem.shared.Interrupt()
+	pause.At("semaphore.repair.woken")
+	q.sem.shared.settle()
+}
+
+func (q *queue) wait(ctx context.Context, call park.Call) error {
+	w := q.waiters.At(call.Index())
+	q.link(w, call.Index())
+	if !q.sem.isShared() {
+		q.serve()
+	}
+	pause.At("semaphore.wait.queued")
+	err := call.Await(ctx, func() bool { return w.state.Load() != queued })
+	switch state := w.state.Load(); {
+	case state == served:
+		return nil
+	case state == scouting && err == nil:
+		err = park.AwaitFutex(ctx, call, q.sem.shared, func() (uint32, bool) {
+			return q.serve(), w.state.Load() == served
+		})
+		q.sem.shared.settle()
+	}
+	pause.At("semaphore.wait.ended")
+	return q.leave(w, err)
+}
+
+// leave returns cause, unless w has been served after all.
+func (q *queue) leave(w *waiter, cause error) error {
+	q.mu.Lock()
+	if w.state.Load() == served {
+		cause = nil
+	} else {
+		q.unlink(w)
+	}
+	if q.scout == w {
+		q.scout = nil
+	}
+	heir, appointed := q.appointScout()
+	q.mu.Unlock()
+	if appointed {
+		var wakes park.Wakes
+		wakes.Add(q.host, heir)
+		wakes.Flush()
+	}
+	return cause
+}
+
+func (q *queue) appointScout() (index uint32, appointed bool) {
+	if !q.sem.isShared() || q.scout != nil || q.first == nil {
+		return 0, false
+	}
+	q.scout = q.first
+	q.scout.state.Store(scouting)
+	return q.scout.index, true
+}
+
+// serve hands tokens down the queue. If waiters remain, it returns the low half of
+// a word that had no tokens and said asleep, so the next post will wake.
+func (q *queue) serve() uint32 {
+	var wakes park.Wakes
+	defer wakes.Flush()
+	for {
+		index, seen, ok := q.serveFirst()
+		if !ok {
+			return uint32(seen | asleep)
+		}
+		wakes.Add(q.host, index)
+	}
+}
+
+func (q *queue) serveFirst() (index uint32, seen uint64, ok bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for word := q.sem.word(); q.first != nil && !q.host.Closed(); {
+		if w := q.first; q.sem.TryWait() {
+			index = w.index // w is its owner's again once it is served
+			q.unlink(w)
+			w.state.Store(served)
+			return index, 0, true
+		}
+		if seen = word.Load(); seen < oneToken && word.CompareAndSwap(seen, seen|asleep) {
+			break
+		}
+	}
+	return 0, seen, false
+}
+
+func (q *queue) link(w *waiter, index uint32) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	w.prev, w.next, w.index = q.last, nil, index
+	w.state.Store(queued)
+	if q.last == nil {
+		q.first = w
+	} else {
+		q.last.next = w
+	}
+	q.last = w
+	q.appointScout() // only w can be, and it is awake
+}
+
+func (q *queue) unlink(w *waiter) {
+	if w.prev == nil {
+		q.first = w.next
+	} else {
+		w.prev.next = w.next
+	}
+	if w.next == nil {
+		q.last = w.prev
+	} else {
+		w.next.prev = w.prev
+	}
+	w.prev, w.next = nil, nil
+	if q.first == nil && !q.sem.isShared() {
+		q.sem.own.And(^uint64(asleep))
+	}
+}

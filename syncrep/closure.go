@@ -1,0 +1,55 @@
+package syncrep
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/wakeup/wakeup/internal/lwlock"
+	"github.com/wakeup/wakeup/internal/pause"
+)
+
+// The closure word holds one of these, or the process that is writing the cause.
+const (
+	open = iota
+	closedPlainly
+	closedWithCause
+	broken
+)
+
+// close keeps the first cause.
+func (q *queues) close(cause error) {
+	if q.host.Closed() || !q.state.closure.CompareAndSwap(open, uint32(q.host.Self())) {
+		return
+	}
+	pause.At("queue.close.claimed")
+	closure := uint32(closedPlainly)
+	if cause != nil {
+		closure = closedWithCause
+		q.cause.Put(0, q.cause.Seal(cause))
+	}
+	q.state.closure.Store(closure)
+	pause.At("queue.close.published")
+	q.lock.Defer(lwlock.Routine)
+}
+
+// refusal returns why the queues take no more waiters, or nil.
+func (q *queues) refusal() error {
+	switch q.state.closure.Load() {
+	case closedPlainly:
+		return ErrClosed
+	case closedWithCause:
+		return fmt.Errorf("%w: %w", ErrClosed, q.cause.Get(0))
+	case broken:
+		return errDamaged
+	}
+	return nil
+}
+
+// checkOpen is refusal for those who advance. For them a Close counts from its
+// first step, since a second Close returns without waiting for the first.
+func (q *queues) checkOpen() error {
+	if q.state.closure.Load() == open && !q.host.Closed() {
+		return nil
+	}
+	return cmp.Or(q.refusal(), ErrClosed)
+}
