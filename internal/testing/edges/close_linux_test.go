@@ -1,0 +1,62 @@
+package edges
+
+import (
+	"context"
+	"fmt"
+	"testing"
+
+	"github.com/wakeup/wakeup/cond"
+	"github.com/wakeup/wakeup/group"
+	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/internal/testing/settest"
+	"github.com/wakeup/wakeup/sema"
+	"github.com/wakeup/wakeup/shm"
+)
+
+func TestSegmentCloseEndsNestedWaitsInAnyOrderOfOpening(t *testing.T) {
+	for name, openInner := range map[string]func(*shm.Segment) (wait func(context.Context) error){
+		"semaphore": func(seg *shm.Segment) func(context.Context) error {
+			return must(sema.OpenSemaphore(seg, "inner")).Wait
+		},
+		"another set": func(seg *shm.Segment) func(context.Context) error {
+			r := must(cond.Open(must(sema.OpenSet(seg, "inner", sema.SetConfig{Slots: 1})), "registry"))
+			return func(ctx context.Context) error { return r.Wait(ctx, func() bool { return false }) }
+		},
+	} {
+		for _, innerFirst := range []bool{true, false} {
+			t.Run(fmt.Sprint(name, "/first=", innerFirst), func(t *testing.T) {
+				seg := peertest.Segment(t, 2*sema.SetSize(settest.Slots)+settest.Room)
+				var wait func(context.Context) error
+				if innerFirst {
+					wait = openInner(seg)
+				}
+				seg.OnClose(func() {}) // a user's hook in between changes nothing
+				entered := make(chan struct{})
+				g := must(group.Open(must(settest.Open(seg)), "group", group.Config[int]{
+					Enter: func(ctx context.Context, _ *sema.Slot) error { close(entered); return wait(ctx) },
+					Run:   func([]int) error { return nil },
+				}))
+				if !innerFirst {
+					wait = openInner(seg)
+				}
+				submitted := settest.Go(func() error { return g.Submit(background, 1) })
+				settest.Receive(t, entered)
+				settest.Expect(t, settest.Go(seg.Close))
+				settest.Expect(t, submitted, sema.ErrClosed)
+			})
+		}
+	}
+}
+
+func TestLastCloseHookCanStillUseThePrimitives(t *testing.T) {
+	seg, set := settest.Segment(t)
+	s, tokens := subjects["group"](set), must(sema.OpenSemaphore(seg, "tokens"))
+	results := make(chan error, 2)
+	seg.OnClose(func() {
+		results <- s.use(background, nil)
+		results <- tokens.Post()
+	})
+	wantError(t, seg.Close(), nil)
+	settest.Expect(t, results)
+	settest.Expect(t, results)
+}
