@@ -4,38 +4,37 @@ package shm_test
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"syscall"
 	"testing"
 
+	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/shm"
 )
 
-const tmpfsVariable = "WAKEUP_TEST_TMPFS"
-
 func TestFullFileSystemIsAnErrorAtCreation(t *testing.T) {
-	if dir := os.Getenv(tmpfsVariable); dir != "" {
-		fillSmallTmpfs(t, dir)
+	if child.Isolated(t) {
+		fillSmallTmpfs(t, flag.Arg(0))
 		return
 	}
-	cmd := exec.Command(must(os.Executable()), "-test.run=^"+t.Name()+"$")
-	cmd.Env = append(os.Environ(), tmpfsVariable+"="+t.TempDir(), "GORACE=atexit_sleep_ms=0")
-	cmd.SysProcAttr = &syscall.SysProcAttr{
+	p, err := child.Launch(child.Test(t), child.Options{Args: []string{t.TempDir()}, Attr: &syscall.SysProcAttr{
 		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS,
 		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
 		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
-	}
-	out, err := cmd.CombinedOutput()
-	if cmd.ProcessState == nil || cmd.ProcessState.ExitCode() == mountRefused {
-		t.Skipf("no private tmpfs here, so only the file size limit is tested: %v %s", err, out)
-	}
+	}})
+	const skip = "no private tmpfs here, so only the file size limit is tested:"
 	if err != nil {
-		t.Fatalf("%v\n%s", err, out)
+		t.Skip(skip, err)
+	}
+	if state := p.Reap(); state.ExitCode() == mountRefused {
+		t.Skip(skip, &p.Stdout)
+	} else if !state.Success() {
+		t.Fatalf("%v\n%s%s", state, &p.Stdout, &p.Stderr)
 	}
 }
 

@@ -10,10 +10,16 @@ import (
 
 	"github.com/wakeup/wakeup/futex"
 	"github.com/wakeup/wakeup/internal/ringfault"
+	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/testing/testenv"
 	"github.com/wakeup/wakeup/internal/testing/waketest"
 	"github.com/wakeup/wakeup/uring"
 )
+
+func TestMain(m *testing.M) {
+	child.Main()
+	m.Run()
+}
 
 func newRing(t *testing.T, entries int) *uring.Ring {
 	t.Helper()
@@ -157,10 +163,10 @@ func TestFailuresNeverOverflowTheCompletionQueue(t *testing.T) {
 // Tearing down a ring briefly rouses every thread that used it, which would
 // upset the count of sleepers. The child has closed none.
 func TestCountsMeanWhatTheyDoToFutex(t *testing.T) {
-	if !waketest.Isolated(t) {
+	if !child.Isolated(t) {
 		testenv.Ring(t)
 	}
-	waketest.Isolate(t, func() {
+	child.Isolate(t, func() {
 		r := newRing(t, 1)
 		for n, want := range map[int]int{
 			math.MinInt: 0, -1: 0, 0: 0, 1: 1, 2: 2,

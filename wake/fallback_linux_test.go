@@ -7,10 +7,16 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/wakeup/wakeup/internal/ringfault"
+	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/testing/testenv"
 	"github.com/wakeup/wakeup/internal/testing/waketest"
 	"github.com/wakeup/wakeup/uring"
 )
+
+func TestMain(m *testing.M) {
+	child.Main()
+	m.Run()
+}
 
 func wantFallback(t *testing.T, b *Backend, reason Reason, cause error) {
 	t.Helper()
@@ -127,7 +133,7 @@ func TestSeccompRefusesSetup(t *testing.T) {
 		unix.EMFILE: ReasonDescriptorLimit, unix.EINVAL: ReasonNoFutexWake,
 	} {
 		t.Run(unix.ErrnoName(errno), func(t *testing.T) {
-			waketest.Isolate(t, func() {
+			child.Isolate(t, func() {
 				waketest.Refuse(t, unix.SYS_IO_URING_SETUP, errno)
 				wantNoRing(t, reason, errno)
 			})
@@ -137,7 +143,7 @@ func TestSeccompRefusesSetup(t *testing.T) {
 
 func TestSeccompRefusesOnlyEnter(t *testing.T) {
 	testenv.Ring(t)
-	waketest.Isolate(t, func() {
+	child.Isolate(t, func() {
 		waketest.Refuse(t, unix.SYS_IO_URING_ENTER, unix.EPERM)
 		wantNoRing(t, ReasonDenied, unix.EPERM)
 		wantRings(t, 0)
@@ -146,7 +152,7 @@ func TestSeccompRefusesOnlyEnter(t *testing.T) {
 
 func TestSeccompArrivesMidRun(t *testing.T) {
 	testenv.Ring(t)
-	waketest.Isolate(t, func() {
+	child.Isolate(t, func() {
 		unused, auto, forced := open(t, Auto), open(t, Auto), open(t, Ring)
 		wantStats(t, deliver(t, auto, large), byRing(large, 1))
 		waketest.Refuse(t, unix.SYS_IO_URING_SETUP, unix.EPERM)
@@ -160,7 +166,7 @@ func TestSeccompArrivesMidRun(t *testing.T) {
 
 func TestUserOutOfDescriptors(t *testing.T) {
 	testenv.Ring(t)
-	waketest.Isolate(t, func() {
+	child.Isolate(t, func() {
 		waketest.Limit(t, unix.RLIMIT_NOFILE, 16)
 		for {
 			fd, err := unix.Dup(unix.Stderr)
@@ -179,7 +185,7 @@ func TestUserShortOfLockedMemory(t *testing.T) {
 	testenv.Ring(t)
 	for name, limit := range map[string]uint64{"none": 0, "64KiB": 64 << 10} {
 		t.Run(name, func(t *testing.T) {
-			waketest.Isolate(t, func() {
+			child.Isolate(t, func() {
 				waketest.Limit(t, unix.RLIMIT_MEMLOCK, limit)
 				b := open(t, Auto)
 				stats := deliver(t, b, maxRingEntries)

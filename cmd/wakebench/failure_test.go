@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/testing/waketest"
 )
 
@@ -18,7 +19,7 @@ const endless = "-c 8 --procs 2 --mode doorbell-futex -T 1h --warmup 0 --metrics
 func (in *invocation) underway() *invocation {
 	in.t.Helper()
 	url := in.metricsURL()
-	in.waitFor("a commit", func() bool { return sum(scrape(in.t, url), "wakebench_operations_total") > 100 })
+	in.Await("a commit", func() bool { return sum(scrape(in.t, url), "wakebench_operations_total") > 100 })
 	return in
 }
 
@@ -33,7 +34,7 @@ func TestKilledChildIsNamedWithinFiveSeconds(t *testing.T) {
 	for _, name := range []string{"worker 1", "leader"} {
 		t.Run(name, func(t *testing.T) {
 			in := start(t, endless).underway()
-			children, parent, pid := in.watchChildren(), watchExit(t, in.cmd.Process.Pid), in.child(name, 0)
+			children, parent, pid := in.watchChildren(), watchExit(t, in.PID()), in.child(name, 0)
 			must(t, unix.Kill(pid, unix.SIGKILL))
 			parent(5 * time.Second)
 			in.exits(exitFailed, fmt.Sprintf(`%s \(pid %d\) died: signal: killed`, name, pid))
@@ -49,7 +50,7 @@ func TestKilledParentLeavesNothing(t *testing.T) {
 	in := start(t, endless+" --wal "+dir+" --out "+dir+"/out").underway()
 	children := in.watchChildren()
 	must(t, unix.Kill(in.child("worker 0", 0), unix.SIGSTOP)) // it cannot notice anything by itself
-	must(t, in.cmd.Process.Kill())
+	must(t, in.Signal(unix.SIGKILL))
 	for _, exited := range children {
 		exited(patience)
 	}
@@ -61,7 +62,7 @@ func TestCtrlCLeavesNothing(t *testing.T) {
 	dir := t.TempDir()
 	in := start(t, endless+" --wal "+dir+" --out "+dir+"/out").underway()
 	children := in.watchChildren()
-	must(t, unix.Kill(-in.cmd.Process.Pid, unix.SIGINT)) // a terminal signals the whole group
+	must(t, unix.Kill(-in.PID(), unix.SIGINT)) // a terminal signals the whole group
 	in.exits(exitInterrupted, `interrupted`)
 	for _, exited := range children {
 		exited(0)
@@ -72,7 +73,7 @@ func TestCtrlCLeavesNothing(t *testing.T) {
 func TestCtrlCPrintsWhatFinished(t *testing.T) {
 	in := start(t, "-c 8 --procs 2 --mode doorbell-futex --format json"+brief+" --runs 1000")
 	in.child("leader", in.child("leader", 0)) // a second leader means that one run is done
-	must(t, unix.Kill(-in.cmd.Process.Pid, unix.SIGINT))
+	must(t, unix.Kill(-in.PID(), unix.SIGINT))
 	if file := in.exits(exitInterrupted).results(); !file.Interrupted || len(file.Results) != 1 {
 		t.Errorf("results: %+v", file)
 	}
@@ -89,7 +90,7 @@ func TestWatchdogNamesStoppedLeaderAndItsWaiters(t *testing.T) {
 }
 
 func TestWithoutRing(t *testing.T) {
-	waketest.Isolate(t, func() {
+	child.Isolate(t, func() {
 		waketest.Refuse(t, unix.SYS_IO_URING_SETUP, unix.EPERM)
 
 		file := start(t, "-c 8 --procs 2 --format json"+brief).exits(0, `batched and doorbell are left out.*not permitted`).results()
@@ -102,6 +103,6 @@ func TestWithoutRing(t *testing.T) {
 		if got := labels(start(t, "-c 8 --procs 2 --mode auto --format json"+brief).exits(0).results()); got != "auto/futex" {
 			t.Errorf("ran %s", got)
 		}
-		matches(t, start(t, "doctor").exits(0).stdout.String(), `io_uring wakes +no: `, `to get them .*seccomp`, `auto picks +futex`)
+		matches(t, start(t, "doctor").exits(0).Stdout.String(), `io_uring wakes +no: `, `to get them .*seccomp`, `auto picks +futex`)
 	})
 }

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/testing/testenv"
 )
 
@@ -40,7 +41,7 @@ func TestPrometheusScrapesALiveRun(t *testing.T) {
 	must(t, unix.Kill(leader, unix.SIGCONT))
 
 	// A scrape that follows the one in which the children are gone has the final totals.
-	in.waitFor("results", func() bool { return json.Valid([]byte(in.stdout.String())) })
+	in.Await("results", func() bool { return json.Valid([]byte(in.Stdout.String())) })
 	completed := float64(in.results().Results[0].Completed)
 	server.await(`wakeup_peers{` + run + `} == 1`)
 	server.await(`timestamp(up) > ` + strconv.FormatFloat(server.await(`timestamp(up)`), 'f', -1, 64))
@@ -58,7 +59,7 @@ func TestPrometheusScrapesALiveRun(t *testing.T) {
 	}
 	matches(t, scrape(t, server.url+"/api/v1/rules"), "WakeupFellBackFromRing", "WakeupNoProgress", "WakeupPeerDied")
 
-	must(t, in.cmd.Process.Signal(unix.SIGTERM))
+	must(t, in.Signal(unix.SIGTERM))
 	in.exits(0)
 }
 
@@ -80,7 +81,7 @@ func startPrometheus(in *invocation, program string) prometheusServer {
 		must(t, os.WriteFile(filepath.Join(dir, name), []byte(strings.ReplaceAll(string(shipped), "127.0.0.1:9464", target.Host)), 0o600))
 	}
 
-	var log lockedBuffer
+	var log child.Output
 	cmd := exec.CommandContext(t.Context(), program, "--config.file", filepath.Join(dir, "prometheus.yml"),
 		"--storage.tsdb.path", filepath.Join(dir, "data"), "--web.listen-address", "127.0.0.1:0")
 	cmd.Stderr = &log
@@ -92,7 +93,7 @@ func startPrometheus(in *invocation, program string) prometheusServer {
 		}
 	})
 	var address []string
-	in.waitFor("Prometheus become ready", func() bool {
+	in.Await("Prometheus become ready", func() bool {
 		address = regexp.MustCompile(`"Listening on".* address=(127\.0\.0\.1:\d+)`).FindStringSubmatch(log.String())
 		return address != nil && strings.Contains(log.String(), "Server is ready")
 	})
@@ -103,7 +104,7 @@ func startPrometheus(in *invocation, program string) prometheusServer {
 func (p prometheusServer) await(query string) (value float64) {
 	t := p.target.t
 	t.Helper()
-	p.target.waitFor("an answer to "+query, func() bool {
+	p.target.Await("an answer to "+query, func() bool {
 		var answer struct {
 			Data struct {
 				Result []struct{ Value [2]json.Number } // a time and a value

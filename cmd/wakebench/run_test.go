@@ -101,9 +101,9 @@ func TestOpenLoopKeepsToItsRate(t *testing.T) {
 func TestFormatsAndReport(t *testing.T) {
 	dir := t.TempDir()
 	const args = "-c 4 --procs 1 --mode per-waiter,doorbell-futex" + brief
-	matches(t, start(t, args).exits(0).stdout.String(), `per-waiter +futex`, `doorbell-futex +futex`)
-	matches(t, start(t, args+" --format benchstat").exits(0).stdout.String(), `(?m)^Benchmark.*/mode=per-waiter`)
-	if out := start(t, args+" --format json --out "+dir+"/r.json").exits(0).stdout.String(); out != "" {
+	matches(t, start(t, args).exits(0).Stdout.String(), `per-waiter +futex`, `doorbell-futex +futex`)
+	matches(t, start(t, args+" --format benchstat").exits(0).Stdout.String(), `(?m)^Benchmark.*/mode=per-waiter`)
+	if out := start(t, args+" --format json --out "+dir+"/r.json").exits(0).Stdout.String(); out != "" {
 		t.Errorf("standard output: %s", out)
 	}
 	start(t, "report "+dir+"/r.json --out "+dir+"/r.html").exits(0)
@@ -157,9 +157,9 @@ func TestMetricsAgreeWithResults(t *testing.T) {
 func (in *invocation) finalMetrics() string {
 	in.t.Helper()
 	url := in.metricsURL()
-	in.waitFor("results", func() bool { return in.stdout.String() != "" || strings.Contains(in.stderr.String(), "wakebench: ") })
+	in.Await("results", func() bool { return in.Stdout.String() != "" || strings.Contains(in.Stderr.String(), "wakebench: ") })
 	text := scrape(in.t, url)
-	must(in.t, in.cmd.Process.Signal(unix.SIGTERM))
+	must(in.t, in.Signal(unix.SIGTERM))
 	in.exits(0)
 	return text
 }

@@ -55,7 +55,7 @@ func TestBadUsageIsRefusedBeforeAnyRun(t *testing.T) {
 		{"report DIR/absent.json --out DIR/page.html", `absent.json`},
 	} {
 		t.Run(c.args, func(t *testing.T) {
-			if out := start(t, expand(c.args)).exits(exitUsage, c.want).stdout.String(); out != "" {
+			if out := start(t, expand(c.args)).exits(exitUsage, c.want).Stdout.String(); out != "" {
 				t.Errorf("standard output: %s", out)
 			}
 		})
@@ -73,14 +73,14 @@ func TestRefusedCommandKeepsOlderResults(t *testing.T) {
 }
 
 func TestHelpAndVersion(t *testing.T) {
-	matches(t, start(t, "--help").exits(0).stdout.String(), `Examples:`, `doorbell-futex`, `--flush duration .*default 110us`)
-	matches(t, start(t, "syncrep --help").exits(0).stdout.String(), `Examples:`, `--standby-names`)
-	matches(t, start(t, "--version").exits(0).stdout.String(), `^wakebench \S+\n$`)
+	matches(t, start(t, "--help").exits(0).Stdout.String(), `Examples:`, `doorbell-futex`, `--flush duration .*default 110us`)
+	matches(t, start(t, "syncrep --help").exits(0).Stdout.String(), `Examples:`, `--standby-names`)
+	matches(t, start(t, "--version").exits(0).Stdout.String(), `^wakebench \S+\n$`)
 }
 
 func TestDoctorExplainsTheSetting(t *testing.T) {
 	t.Setenv("WAKEUP_BACKEND", "futex")
-	matches(t, start(t, "doctor").exits(0).stdout.String(), `auto picks +futex\(2\), because WAKEUP_BACKEND=futex`)
+	matches(t, start(t, "doctor").exits(0).Stdout.String(), `auto picks +futex\(2\), because WAKEUP_BACKEND=futex`)
 	t.Setenv("WAKEUP_BACKEND", "fastest")
 	start(t, "doctor").exits(exitFailed, `WAKEUP_BACKEND.*fastest`)
 	start(t, "--mode auto").exits(exitUsage, `WAKEUP_BACKEND.*fastest`)

@@ -4,66 +4,29 @@
 package programtest
 
 import (
-	"bytes"
-	"context"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
-	"regexp"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/wakeup/wakeup/examples/internal/journal"
+	"github.com/wakeup/wakeup/internal/testing/child"
 )
 
-const (
-	beProgram = "WAKEUP_TEST_EXAMPLE"
-	patience  = 2 * time.Minute
-)
+const role = "example"
 
 // Main is the whole of an example's TestMain.
 func Main(m *testing.M, main func()) {
-	if os.Getenv(beProgram) != "" {
-		main()
-		return
-	}
+	child.Register(role, main)
+	child.Main()
 	m.Run()
-}
-
-// Output collects what a program writes.
-type Output struct {
-	mu  sync.Mutex
-	buf bytes.Buffer
-}
-
-func (o *Output) Write(p []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.buf.Write(p)
-}
-
-func (o *Output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.buf.String()
-}
-
-// Lines returns the lines that are complete.
-func (o *Output) Lines() []string {
-	lines := strings.Split(o.String(), "\n")
-	return lines[:len(lines)-1]
 }
 
 // A Program is a running example. It is killed when the test ends.
 type Program struct {
-	Stdout, Stderr Output
-
-	t     *testing.T
-	cmd   *exec.Cmd
-	stdin io.WriteCloser
+	*child.Child
+	t *testing.T
 }
 
 // Start runs the example with args.
@@ -72,37 +35,14 @@ func Start(t *testing.T, args ...string) *Program { return StartUnder(t, nil, ar
 // StartUnder runs the example as the last arguments of a wrapper, such as strace.
 func StartUnder(t *testing.T, wrapper []string, args ...string) *Program {
 	t.Helper()
-	self, err := os.Executable()
-	Must(t, err)
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	t.Cleanup(cancel)
-	argv := append(append(wrapper, self), args...)
-	p := &Program{t: t, cmd: exec.CommandContext(ctx, argv[0], argv[1:]...)}
-	p.cmd.Env = append(os.Environ(), beProgram+"=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1")
-	p.cmd.Stdout, p.cmd.Stderr = &p.Stdout, &p.Stderr
-	p.stdin, err = p.cmd.StdinPipe()
-	Must(t, err)
-	Must(t, p.cmd.Start())
-	t.Cleanup(p.stop)
-	return p
-}
-
-// PID returns the program's process ID.
-func (p *Program) PID() int { return p.cmd.Process.Pid }
-
-// Send writes lines to the program.
-func (p *Program) Send(lines ...string) *Program {
-	p.t.Helper()
-	_, err := io.WriteString(p.stdin, strings.Join(lines, "\n")+"\n")
-	Must(p.t, err)
-	return p
+	return &Program{child.Start(t, role, child.Options{Args: args, Wrapper: wrapper, Lifetime: 2 * time.Minute}), t}
 }
 
 // Flood sends numbered lines until the program's input is closed.
 func (p *Program) Flood(prefix string) *Program {
 	go func() {
 		for i := 0; ; i++ {
-			if _, err := fmt.Fprintf(p.stdin, "%s-%d%s\n", prefix, i, strings.Repeat(".", i%200)); err != nil {
+			if _, err := fmt.Fprintf(p.Stdin, "%s-%d%s\n", prefix, i, strings.Repeat(".", i%200)); err != nil {
 				return
 			}
 		}
@@ -110,58 +50,12 @@ func (p *Program) Flood(prefix string) *Program {
 	return p
 }
 
-// Await returns once done reports true.
-func (p *Program) Await(what string, done func() bool) {
-	p.t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			p.t.Fatalf("never saw %s\n%s", what, &p.Stderr)
-		}
-	}
-}
-
-// AwaitLines returns once the program has printed n lines in all.
-func (p *Program) AwaitLines(n int) {
-	p.t.Helper()
-	p.Await(fmt.Sprint(n, " lines"), func() bool { return strings.Count(p.Stdout.String(), "\n") >= n })
-}
-
-// Said waits for pattern on standard error, and returns its last submatch.
-func (p *Program) Said(pattern string) string {
-	p.t.Helper()
-	var match []string
-	re := regexp.MustCompile(pattern)
-	p.Await(pattern, func() bool {
-		match = re.FindStringSubmatch(p.Stderr.String())
-		return match != nil
-	})
-	return match[len(match)-1]
-}
-
-// Exits ends the program's input, and fails the test unless it exits with status.
-func (p *Program) Exits(status int) *Program {
-	p.t.Helper()
-	p.stdin.Close()
-	_ = p.cmd.Wait() // the status is checked below
-	if p.cmd.ProcessState.ExitCode() != status {
-		p.t.Fatalf("%v, want status %d\n%s", p.cmd.ProcessState, status, &p.Stderr)
-	}
-	return p
-}
-
 // Kill sends SIGKILL, and fails the test if the program had exited by itself.
 func (p *Program) Kill() {
 	p.t.Helper()
-	p.stop()
-	if p.cmd.ProcessState.Exited() {
-		p.t.Fatalf("%v before the kill\n%s", p.cmd.ProcessState, &p.Stderr)
-	}
-}
-
-func (p *Program) stop() {
-	if p.cmd.ProcessState == nil {
-		_ = p.cmd.Process.Kill() // it may have exited already
-		_ = p.cmd.Wait()
+	p.Child.Kill()
+	if state := p.Reap(); state.Exited() {
+		p.t.Fatalf("%v before the kill\n%s", state, &p.Stderr)
 	}
 }
 

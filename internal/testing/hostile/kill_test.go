@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/soak"
 	"github.com/wakeup/wakeup/shm"
@@ -24,8 +25,7 @@ import (
 const pointVariable = "WAKEUP_DIE_AT"
 
 func TestMain(m *testing.M) {
-	peertest.Main()
-	soak.Main(func(seg *shm.Segment) {
+	soak.Register(func(seg *shm.Segment) {
 		point := os.Getenv(pointVariable)
 		dieAt(point)
 		if followsDeath(point) {
@@ -36,6 +36,7 @@ func TestMain(m *testing.M) {
 			}()
 		}
 	})
+	child.Main()
 	os.Exit(m.Run())
 }
 

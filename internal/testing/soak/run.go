@@ -120,7 +120,7 @@ func (r *run) upTo(d time.Duration) time.Duration { return time.Duration(r.rand.
 // A worker that has exited refuses the signals, and Rest reports it.
 func (r *run) pester() {
 	time.Sleep(r.upTo(200 * time.Millisecond))
-	pid := r.workers[r.rand.IntN(Workers)].cmd.Process.Pid
+	pid := r.workers[r.rand.IntN(Workers)].PID()
 	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
 	for _, thread := range threads {
 		if tid, err := strconv.Atoi(thread.Name()); err == nil && syscall.Tgkill(pid, tid, syscall.SIGUSR1) == nil {
@@ -131,7 +131,7 @@ func (r *run) pester() {
 	if r.stops++; r.stops%50 == 0 {
 		length = 1200 * time.Millisecond
 	}
-	stopped := r.workers[r.rand.IntN(Workers)].cmd.Process
+	stopped := r.workers[r.rand.IntN(Workers)]
 	_ = stopped.Signal(syscall.SIGSTOP)
 	time.Sleep(length)
 	_ = stopped.Signal(syscall.SIGCONT)
@@ -140,7 +140,7 @@ func (r *run) pester() {
 
 // memory returns the resident KiB of the two processes that live throughout.
 func (r *run) memory() (kib int) {
-	for _, pid := range []int{os.Getpid(), r.workers[0].cmd.Process.Pid} {
+	for _, pid := range []int{os.Getpid(), r.workers[0].PID()} {
 		var size, pages int
 		must(fmt.Sscan(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid)))), &size, &pages))
 		kib += pages * os.Getpagesize() / 1024

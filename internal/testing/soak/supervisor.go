@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
 	"github.com/wakeup/wakeup/wake"
@@ -35,8 +35,7 @@ type Supervisor struct {
 }
 
 type process struct {
-	cmd    *exec.Cmd
-	exited chan struct{}
+	*child.Process
 	// stopStandIn is set once the worker is buried. Until it is called, the
 	// supervisor does the worker's driving.
 	stopStandIn func()
@@ -80,34 +79,23 @@ func (s *Supervisor) Restart(w int, env ...string) error {
 		own.actors[i].running.Store(0)
 	}
 
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
 	file, err := s.seg.File()
 	if err != nil {
 		return err
 	}
 	defer file.Close()
 	s.started++
-	cmd := exec.Command(self)
-	cmd.Env = append(append(os.Environ(), env...),
-		fmt.Sprint(workerVariable, "=", w, " ", s.started),
-		fmt.Sprint("GOMAXPROCS=", []int{1, 2, 16}[s.started%3]),
-		"GORACE=atexit_sleep_ms=0 halt_on_error=1")
-	cmd.ExtraFiles, cmd.Stderr = []*os.File{file}, os.Stderr
-	if _, err := cmd.StdinPipe(); err != nil {
+	launched, err := child.Launch(workerRole, child.Options{
+		Args:        []string{fmt.Sprint(w), fmt.Sprint(s.started)},
+		Env:         append([]string{fmt.Sprint("GOMAXPROCS=", []int{1, 2, 16}[s.started%3])}, env...),
+		Files:       []*os.File{file},
+		ShareStderr: true,
+	})
+	if err != nil {
 		return err
 	}
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	p := &process{cmd: cmd, exited: make(chan struct{})}
+	p := &process{Process: launched}
 	s.workers[w] = p
-	go func() {
-		_ = cmd.Wait() // the state is read from cmd
-		close(p.exited)
-	}()
 	return s.await("the worker to start", func() bool { return own.ready.Load() || p.buried() })
 }
 
@@ -127,18 +115,9 @@ func (s *Supervisor) closeAccounts(w int) error {
 	})
 }
 
-func (p *process) gone() bool {
-	select {
-	case <-p.exited:
-		return true
-	default:
-		return false
-	}
-}
-
 // Kill sends SIGKILL to worker w, and returns once it is buried.
 func (s *Supervisor) Kill(w int) error {
-	if err := s.workers[w].cmd.Process.Kill(); err != nil {
+	if err := s.workers[w].Signal(syscall.SIGKILL); err != nil {
 		return fmt.Errorf("worker %d: %w", w, err)
 	}
 	return s.await("the worker to die", s.workers[w].buried)
@@ -152,11 +131,11 @@ func (s *Supervisor) Buried(w int) bool { return s.workers[w].buried() }
 func (s *Supervisor) await(what string, done func() bool) error {
 	for deadline := time.Now().Add(hang); ; time.Sleep(time.Millisecond) {
 		for w, p := range s.workers {
-			if p == nil || p.buried() || !p.gone() || p.cmd.ProcessState.Success() {
+			if p == nil || p.buried() || !p.Ended() || p.Reap().Success() {
 				continue
 			}
-			if p.cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGKILL {
-				return fmt.Errorf("worker %d: %v", w, p.cmd.ProcessState)
+			if p.Reap().Sys().(syscall.WaitStatus).Signal() != syscall.SIGKILL {
+				return fmt.Errorf("worker %d: %v", w, p.Reap())
 			}
 			s.bury(w)
 		}
@@ -251,7 +230,7 @@ func (s *Supervisor) Finish() error {
 	s.ledger.ended.Store(true)
 	s.gate.Broadcast()
 	for _, p := range s.workers {
-		if err := s.await("the workers to exit", p.gone); err != nil {
+		if err := s.await("the workers to exit", p.Ended); err != nil {
 			return err
 		}
 	}
@@ -273,8 +252,7 @@ func (s *Supervisor) Finish() error {
 func (s *Supervisor) Abandon() {
 	for _, p := range s.workers {
 		if p != nil {
-			_ = p.cmd.Process.Kill() // it may have exited
-			<-p.exited
+			p.Kill()
 		}
 	}
 }

@@ -4,42 +4,35 @@ package soak
 
 import (
 	"context"
-	"fmt"
-	"io"
 	"os"
 	"os/signal"
+	"strconv"
 	"sync"
 	"syscall"
 
 	"github.com/wakeup/wakeup/internal/ringfault"
+	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/shm"
 	"github.com/wakeup/wakeup/wake"
 )
 
-const workerVariable = "WAKEUP_SOAK_WORKER"
+const workerRole = "soak worker"
 
-// Main plays a worker and exits, if a Supervisor started this process. Call it
-// first in main or TestMain. prepare, if not nil, runs before the worker
-// opens any primitive.
-func Main(prepare func(*shm.Segment)) {
-	var worker, incarnation int
-	if _, err := fmt.Sscan(os.Getenv(workerVariable), &worker, &incarnation); err != nil {
-		return
-	}
-	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin) // ends when the supervisor does
-		os.Exit(1)
-	}()
+// Register lets this binary play a Supervisor's workers. Call it before
+// [child.Main]. prepare, if not nil, runs before a worker opens any primitive.
+func Register(prepare func(*shm.Segment)) { child.Register(workerRole, func() { play(prepare) }) }
+
+func play(prepare func(*shm.Segment)) {
+	worker, incarnation := must(strconv.Atoi(os.Args[1])), must(strconv.Atoi(os.Args[2]))
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGUSR1)
 	ringfault.Set(ringfault.ShortCounts(uint64(incarnation), 0.2))
-	seg := must(shm.Inherit(os.NewFile(3, "segment")))
+	seg := must(shm.Inherit(child.File(0)))
 	openLedger(seg).workers[worker].process.Store(uint32(seg.Self()))
 	if prepare != nil {
 		prepare(seg)
 	}
 	work(openStage(seg, []wake.Kind{wake.Default, wake.Futex}[incarnation%2]), worker)
 	ok(seg.Close())
-	os.Exit(0)
 }
 
 // work starts while the soak rests.

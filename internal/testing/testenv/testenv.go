@@ -1,5 +1,5 @@
 // Package testenv gives tests what they need from the machine: outside
-// programs and child processes.
+// programs and the ring.
 package testenv
 
 import (

@@ -6,8 +6,6 @@ package waketest
 import (
 	"bytes"
 	"os"
-	"os/exec"
-	"regexp"
 	"runtime"
 	"strings"
 	"syscall"
@@ -17,36 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const envChild = "WAKEUP_TEST_ISOLATED"
-
-// Isolated reports whether this process is the child that [Isolate] starts.
-func Isolated(t *testing.T) bool { return os.Getenv(envChild) == t.Name() }
-
-// Isolate runs body in a child process that runs only the calling test, so body
-// may change its process for good.
-func Isolate(t *testing.T, body func()) {
-	t.Helper()
-	if Isolated(t) {
-		body()
-		return
-	}
-	self, err := os.Executable()
-	must(t, err)
-	pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
-	cmd := exec.CommandContext(t.Context(), self, "-test.v", "-test.run="+pattern, "-test.timeout="+(3*Patience).String())
-	// The race detector otherwise idles for a second at exit.
-	cmd.Env = append(os.Environ(), envChild+"="+t.Name(), "GORACE=atexit_sleep_ms=0")
-	out, err := cmd.CombinedOutput()
-	// A child without privileges passes its test and then fails to write
-	// coverage data, so the verdict is read from its output.
-	if !bytes.Contains(out, []byte("--- PASS: "+t.Name()+" (")) || err != nil && testing.CoverMode() == "" {
-		t.Fatalf("child did not pass (%v):\n%s", err, out)
-	}
-	t.Logf("child:\n%s", out)
-}
-
 // Refuse installs a seccomp filter under which one system call fails with errno,
-// on every thread. Call it only under [Isolate].
+// on every thread. Call it only under child.Isolate.
 func Refuse(t testing.TB, call uint32, errno unix.Errno) {
 	t.Helper()
 	filter := []unix.SockFilter{
@@ -66,7 +36,7 @@ func Refuse(t testing.TB, call uint32, errno unix.Errno) {
 }
 
 // Limit lowers a resource limit, and gives up root, which is exempt from some.
-// Call it only under [Isolate].
+// Call it only under child.Isolate.
 func Limit(t testing.TB, resource int, limit uint64) {
 	t.Helper()
 	var current unix.Rlimit

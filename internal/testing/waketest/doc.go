@@ -1,4 +1,4 @@
 // Package waketest helps to test futex wakes against the real kernel. It puts
-// threads to sleep, and confines a test to a child process that can be put under
-// a seccomp filter or stripped of privileges.
+// threads to sleep, and puts a process under a seccomp filter or strips it of
+// privileges.
 package waketest

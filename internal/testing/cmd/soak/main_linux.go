@@ -8,11 +8,13 @@ import (
 	"os"
 	"time"
 
+	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/testing/soak"
 )
 
 func main() {
-	soak.Main(nil)
+	soak.Register(nil)
+	child.Main()
 	var plan soak.Plan
 	flag.Uint64Var(&plan.Wakes, "wakes", 0, "sleepers to wake, at least")
 	flag.Uint64Var(&plan.Kills, "kills", 0, "workers to kill, at least")
