@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/wakeup/wakeup/bench/internal/idle"
+	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/wakebench"
 )
 
@@ -62,7 +62,7 @@ func main() {
 
 func runIfChild() {
 	wakebench.RunIfChild(commitWorkload, groupClearWorkload, syncRepWorkload, replayWorkload)
-	idle.RunIfChild()
+	child.Main()
 }
 
 type options struct {

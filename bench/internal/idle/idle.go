@@ -8,11 +8,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
 )
@@ -23,23 +23,14 @@ const (
 	WaitersPerProc = 512
 )
 
-const (
-	childEnv  = "WAKEUP_BENCH_IDLE"
-	segmentFD = 3
-	slots     = Procs * WaitersPerProc
-)
+const slots = Procs * WaitersPerProc
 
-// RunIfChild returns at once, unless [Measure] started this process. Then it
-// idles until its standard input ends, and exits.
-func RunIfChild() {
-	if os.Getenv(childEnv) == "" {
-		return
-	}
+// An idler sleeps until its standard input ends.
+var idler = child.Register("idler", func() {
 	if err := attachAndSleep(); err != nil {
 		exit(err)
 	}
-	os.Exit(0)
-}
+})
 
 func exit(err error) {
 	fmt.Fprintln(os.Stderr, "idle process:", err)
@@ -47,7 +38,7 @@ func exit(err error) {
 }
 
 func attachAndSleep() error {
-	seg, err := shm.Inherit(os.NewFile(segmentFD, "segment"))
+	seg, err := shm.Inherit(child.File(0))
 	if err != nil {
 		return err
 	}
@@ -69,6 +60,7 @@ func attachAndSleep() error {
 
 // Measure returns the share of a core that each process used during window.
 // The caller is not attached, so whoever watches for deaths is among them.
+// It must have called [child.Main].
 func Measure(ctx context.Context, warmup, window time.Duration) (shares []float64, err error) {
 	const bookkeeping = 1 << 20
 	seg, err := shm.CreateAnonymous(sema.SetSize(slots) + bookkeeping)
@@ -110,29 +102,20 @@ func Measure(ctx context.Context, warmup, window time.Duration) (shares []float6
 
 // start returns once the child has attached.
 func start(segment *os.File) (pid int, stop func() error, err error) {
-	cmd := &exec.Cmd{
-		Path:       "/proc/self/exe",
-		Args:       []string{os.Args[0], "idle"},
-		Env:        append(os.Environ(), childEnv+"=1"),
-		Stderr:     os.Stderr,
-		ExtraFiles: []*os.File{segment},
-	}
-	stdin, err := cmd.StdinPipe()
+	p, err := child.Launch(idler, child.Options{Files: []*os.File{segment}, ShareStderr: true})
 	if err != nil {
 		return 0, nil, err
 	}
-	stdout, err := cmd.StdoutPipe()
-	if err != nil {
-		return 0, nil, err
+	if _, attached := <-p.Lines(); !attached {
+		return 0, nil, fmt.Errorf("an idle process did not attach: %v", p.Reap())
 	}
-	if err := cmd.Start(); err != nil {
-		return 0, nil, err
-	}
-	stop = func() error { return errors.Join(stdin.Close(), cmd.Wait()) }
-	if _, err := stdout.Read(make([]byte, 1)); err != nil {
-		return 0, nil, errors.Join(fmt.Errorf("an idle process did not attach: %w", err), stop())
-	}
-	return cmd.Process.Pid, stop, nil
+	return p.PID(), func() error {
+		p.Stdin.Close()
+		if state := p.Reap(); !state.Success() {
+			return fmt.Errorf("an idle process: %v", state)
+		}
+		return nil
+	}, nil
 }
 
 // cpuAfter lets d pass, and returns the CPU time of each process.
