@@ -5,7 +5,6 @@ package sema_test
 import (
 	"context"
 	"errors"
-	"os"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -107,15 +106,14 @@ func TestOpenAndCloseManyTimesLeaksNothing(t *testing.T) {
 	file := must(seg.File())
 	defer file.Close()
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
-	descriptors := func() int { return len(must(os.ReadDir("/proc/self/fd"))) }
-	before := descriptors()
+	before := peertest.Descriptors(t)
 	for range scaled(10_000) {
 		again := must(shm.Inherit(file))
 		openSemaphore(again)
 		must(must(openSet(again, 1).Acquire(sema.Thread)).Prepare()).Ready() // starts the doorbell's goroutine
 		check(t, again.Close())
 	}
-	if after := descriptors(); after > before {
+	if after := peertest.Descriptors(t); after > before {
 		t.Errorf("%d descriptors became %d", before, after)
 	}
 }

@@ -55,16 +55,15 @@ func TestOpenAndCloseManyTimesLeaksNothing(t *testing.T) {
 	path := freshPath(t)
 	create(t, path, shm.Config{Size: size})
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
-	descriptors := func() int { return len(must(os.ReadDir("/proc/self/fd"))) }
 	mapped := func() int {
 		pages, _, _ := strings.Cut(string(must(os.ReadFile("/proc/self/statm"))), " ")
 		return must(strconv.Atoi(pages)) * os.Getpagesize()
 	}
-	descriptorsBefore, mappedBefore := descriptors(), mapped()
+	descriptorsBefore, mappedBefore := peertest.Descriptors(t), mapped()
 	for range cycles {
 		check(t, must(shm.Open(path)).Close())
 	}
-	if after := descriptors(); after > descriptorsBefore {
+	if after := peertest.Descriptors(t); after > descriptorsBefore {
 		t.Errorf("%d descriptors became %d", descriptorsBefore, after)
 	}
 	if n := strings.Count(string(must(os.ReadFile("/proc/self/maps"))), "/dev/shm/"); n != 1 {

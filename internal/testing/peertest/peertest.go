@@ -61,6 +61,19 @@ func Attach(t testing.TB, seg *shm.Segment) *shm.Segment {
 	return other
 }
 
+// Descriptors counts this process's open files. It starts the runtime's poller
+// first, whose own two would otherwise appear with the first timer.
+func Descriptors(t testing.TB) int {
+	t.Helper()
+	r, w, err := os.Pipe()
+	check(t, err)
+	r.Close()
+	w.Close()
+	entries, err := os.ReadDir("/proc/self/fd")
+	check(t, err)
+	return len(entries)
+}
+
 // A Child is a process that plays a role. It is killed when the test ends.
 type Child = child.Child
 
