@@ -52,9 +52,11 @@ func OpenSemaphore(seg *shm.Segment, name string) (*Semaphore, error) {
 		return nil, fmt.Errorf("sema: open semaphore: %w", err)
 	}
 	s := &Semaphore{shared: sharedWord{overlay.Value[atomic.Uint64](mem)}, seg: seg}
-	// No set has a region this small, so an earlier tenant is a queue too.
 	q, ok := tenant.Add(seg, name, s.waiters()).(*queue)
-	if !ok || q.host.Closed() {
+	if !ok {
+		return nil, fmt.Errorf("sema: open semaphore: %w: %q is a set", shm.ErrMismatch, name)
+	}
+	if q.host.Closed() {
 		return nil, fmt.Errorf("sema: open semaphore: %w", ErrClosed)
 	}
 	return q.sem, nil

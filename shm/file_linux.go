@@ -81,17 +81,27 @@ func reserve(file *os.File, size int64) error {
 	return control(file, func(fd uintptr) error { return unix.Fallocate(int(fd), 0, 0, size) })
 }
 
-// unlinkIfSame holds the file's removal lock, so that of two removers the
-// second cannot delete a successor made after the first.
-func unlinkIfSame(file *os.File, path string) error {
+// lockName makes those who remove or upgrade a segment take turns.
+func lockName(file *os.File) (unlock func(), err error) {
 	locker, err := reopen(file)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := lockByte(locker, unix.F_OFD_SETLKW, nameByte); err != nil {
+		locker.Close()
+		return nil, err
+	}
+	return func() { locker.Close() }, nil
+}
+
+// unlinkIfSame holds the name's lock, so that of two removers the second cannot
+// delete a successor made after the first.
+func unlinkIfSame(file *os.File, path string) error {
+	unlock, err := lockName(file)
 	if err != nil {
 		return err
 	}
-	defer locker.Close()
-	if _, err := lockByte(locker, unix.F_OFD_SETLKW, removalByte); err != nil {
-		return err
-	}
+	defer unlock()
 	ours, err := file.Stat()
 	if err != nil {
 		return err
@@ -105,10 +115,26 @@ func unlinkIfSame(file *os.File, path string) error {
 
 func tryLockByte(file *os.File, offset int64) (bool, error) {
 	_, err := lockByte(file, unix.F_OFD_SETLK, offset)
-	if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES) {
+	if isConflict(err) {
 		return false, nil
 	}
 	return err == nil, err
+}
+
+func isConflict(err error) bool { return errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES) }
+
+// tryShareBytes takes a shared lock on n bytes and returns -1, or returns where a
+// lock that prevents it starts.
+func tryShareBytes(file *os.File, offset, n int64) (taken int64, err error) {
+	shared := unix.Flock_t{Type: unix.F_RDLCK, Start: offset, Len: n}
+	for {
+		if _, err := lockFile(file, unix.F_OFD_SETLK, shared); !isConflict(err) {
+			return -1, err
+		}
+		if found, err := lockFile(file, unix.F_OFD_GETLK, shared); err != nil || found.Type != unix.F_UNLCK {
+			return found.Start, err
+		}
+	}
 }
 
 // byteIsUnlocked says no when it cannot tell: only a confirmed death counts.
@@ -118,7 +144,10 @@ func byteIsUnlocked(file *os.File, offset int64) bool {
 }
 
 func lockByte(file *os.File, command int, offset int64) (unix.Flock_t, error) {
-	lock := unix.Flock_t{Type: unix.F_WRLCK, Start: offset, Len: 1}
+	return lockFile(file, command, unix.Flock_t{Type: unix.F_WRLCK, Start: offset, Len: 1})
+}
+
+func lockFile(file *os.File, command int, lock unix.Flock_t) (unix.Flock_t, error) {
 	err := control(file, func(fd uintptr) error { return unix.FcntlFlock(fd, command, &lock) })
 	return lock, err
 }

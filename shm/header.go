@@ -14,7 +14,7 @@ import (
 const (
 	magic = "WAKEUPSG"
 	// layoutVersion covers the header and every primitive's shared state.
-	// Raise it when any of them changes.
+	// Raise it when any of them changes, and teach upgrade.go the released ones.
 	layoutVersion = 2
 	cacheLine     = 64
 )
@@ -29,7 +29,8 @@ type identity struct {
 // header is the start of a segment. Apart from identity, zero is its initial state.
 type header struct {
 	identity
-	_ [cacheLine - 24]byte
+	upgrade upgrade
+	_       [cacheLine - 40]byte
 
 	deaths atomic.Uint64 // attachments that ended without Close
 	patrol atomic.Int64  // when the latest sweep began, in Unix nanoseconds; odd until it ends
@@ -53,32 +54,63 @@ func format(file *os.File, room int) error {
 	return binary.Write(io.NewOffsetWriter(file, 0), binary.NativeEndian, id)
 }
 
-// checkHeader returns the size of a segment that is safe to map. It reads
-// through the descriptor, since a short file would fault through a mapping.
-func checkHeader(file *os.File) (int, error) {
-	size, err := regularSize(file)
+// prepare returns the size of a segment that is safe to map and attach to, having
+// upgraded it if need be. room is what the caller would give a new one, or 0.
+func prepare(file *os.File, room int) (int, error) {
+	id, err := readIdentity(file)
+	if err == nil && id.Version == oldVersion {
+		err = upgradeFile(file, room)
+	}
 	if err != nil {
 		return 0, err
 	}
-	if size == 0 {
-		return 0, fmt.Errorf("%w: the file is empty", ErrNotSegment)
+	upgraded, err := readUpgrade(file)
+	if err != nil || upgraded.Size == 0 {
+		return int(id.Size), err
 	}
-	if err := checkMagic(file); err != nil {
+	if err := checkSize(file, upgraded.Size); err != nil {
 		return 0, err
 	}
-	var id identity
+	return int(upgraded.Size), keepOutOldProcesses(file)
+}
+
+// readIdentity reads through the descriptor, since a short file would fault
+// through a mapping.
+func readIdentity(file *os.File) (id identity, err error) {
+	size, err := regularSize(file)
+	if err != nil {
+		return id, err
+	}
+	if size == 0 {
+		return id, fmt.Errorf("%w: the file is empty", ErrNotSegment)
+	}
+	if err := checkMagic(file); err != nil {
+		return id, err
+	}
 	if err := binary.Read(io.NewSectionReader(file, 0, size), binary.NativeEndian, &id); err != nil {
-		return 0, fmt.Errorf("%w: truncated to %d bytes", ErrNotSegment, size)
+		return id, fmt.Errorf("%w: truncated to %d bytes", ErrNotSegment, size)
 	}
-	switch {
-	case id.Version != 0 && id.Version != layoutVersion:
-		return 0, fmt.Errorf("%w: it has version %d, and this program uses version %d", ErrVersion, id.Version, layoutVersion)
-	case id.Version == 0 || id.Size < uint64(headerSize):
-		return 0, fmt.Errorf("%w: its header is half-initialised", ErrNotSegment)
-	case id.Size > uint64(size):
-		return 0, fmt.Errorf("%w: truncated to %d of %d bytes", ErrNotSegment, size, id.Size)
+	switch id.Version {
+	case 0:
+		return id, errHalfInitialised
+	case oldVersion, layoutVersion:
+		return id, checkSize(file, id.Size)
 	}
-	return int(id.Size), nil
+	return id, fmt.Errorf("%w: it has version %d, and this program uses version %d", ErrVersion, id.Version, layoutVersion)
+}
+
+var errHalfInitialised = fmt.Errorf("%w: its header is half-initialised", ErrNotSegment)
+
+func checkSize(file *os.File, claimed uint64) error {
+	switch size, err := regularSize(file); {
+	case err != nil:
+		return err
+	case claimed < uint64(headerSize):
+		return errHalfInitialised
+	case claimed > uint64(size):
+		return fmt.Errorf("%w: truncated to %d of %d bytes", ErrNotSegment, size, claimed)
+	}
+	return nil
 }
 
 // checkRemovable accepts what is left of a segment, down to an empty file.

@@ -69,10 +69,14 @@ func (s *Segment) Departures() (all, deaths uint64) {
 	return all, deaths
 }
 
-// Byte 0 of the file is locked while its name is removed; the next ones prove life.
-const removalByte = 0
+// The bytes of the file that are locked.
+const (
+	nameByte         = 0                               // while its name is removed, or it is upgraded
+	oldLivenessBytes = 1                               // one for each process of layout 1
+	livenessBytes    = oldLivenessBytes + MaxProcesses // one for each process
+)
 
-func livenessByte(index int) int64 { return removalByte + 1 + int64(index) }
+func livenessByte(index int) int64 { return livenessBytes + int64(index) }
 
 // enrol takes the lowest vacant index or, failing that, a dead process's.
 func (s *Segment) enrol() error {

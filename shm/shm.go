@@ -6,10 +6,13 @@
 // reserved, so a full file system is an error at creation and never a fault
 // later.
 //
-// A segment holds live state, not stored data: it is not synced to disk, and
-// one with another layout version is refused. Processes that share a segment
-// trust each other. Damaged contents give [ErrBroken] where they are noticed,
-// but nothing stops a peer from writing lies or truncating the file.
+// A segment holds live state, not stored data: it is not synced to disk. One that
+// an earlier release left is moved to the present layout on attaching; its regions
+// and semaphores are kept, and its sets and primitives start anew.
+//
+// Processes that share a segment trust each other. Damaged contents give
+// [ErrBroken] where they are noticed, but nothing stops a peer from writing lies
+// or truncating the file.
 //
 // Segments need Linux with /proc mounted. Elsewhere every way of getting one
 // returns [errors.ErrUnsupported].
@@ -43,7 +46,8 @@ var (
 	ErrMismatch = errs.ErrMismatch
 	// ErrNotSegment means that a file is empty, truncated, unfinished or foreign.
 	ErrNotSegment = errors.New("not a whole wakeup segment")
-	// ErrVersion means that a segment has another layout version.
+	// ErrVersion means that a segment has a later layout version, or an earlier one
+	// that a live process is still using.
 	ErrVersion = errors.New("segment has another layout version")
 	// ErrFull means that a segment has no room for another region or process.
 	ErrFull = errors.New("segment is full")
@@ -111,13 +115,15 @@ func Create(name string, cfg Config) (*Segment, error) {
 	if err != nil {
 		return nil, fail("create", path, err)
 	}
-	seg, err := attach(file, path)
+	seg, err := attach(file, path, 0)
 	return seg, fail("create", path, err)
 }
 
 // Open attaches to the segment that [Create] made under name. If there is none
 // the error matches [fs.ErrNotExist].
-func Open(name string) (*Segment, error) {
+func Open(name string) (*Segment, error) { return open(name, 0) }
+
+func open(name string, room int) (*Segment, error) {
 	path, err := resolve(name)
 	if err != nil {
 		return nil, fail("open", name, err)
@@ -126,19 +132,19 @@ func Open(name string) (*Segment, error) {
 	if err != nil {
 		return nil, fail("open", path, err)
 	}
-	seg, err := attach(file, path)
+	seg, err := attach(file, path, room)
 	return seg, fail("open", path, err)
 }
 
 // OpenOrCreate attaches to the named segment, creating it if there is none.
 // Processes that race all end up in the same one. An existing segment keeps
-// its size and mode.
+// its mode, and its size unless it is upgraded.
 func OpenOrCreate(name string, cfg Config) (*Segment, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, fail("create", name, err)
 	}
 	for {
-		if seg, err := Open(name); !errors.Is(err, fs.ErrNotExist) {
+		if seg, err := open(name, cfg.Size); !errors.Is(err, fs.ErrNotExist) {
 			return seg, err
 		}
 		if seg, err := Create(name, cfg); !errors.Is(err, fs.ErrExist) {
@@ -159,7 +165,7 @@ func CreateAnonymous(size int) (*Segment, error) {
 	if err != nil {
 		return nil, fail("create", name, err)
 	}
-	seg, err := attach(file, "")
+	seg, err := attach(file, "", 0)
 	return seg, fail("create", name, err)
 }
 
@@ -173,7 +179,7 @@ func Inherit(file *os.File) (*Segment, error) {
 	if err != nil {
 		return nil, fail("inherit", file.Name(), err)
 	}
-	seg, err := attach(own, "")
+	seg, err := attach(own, "", 0)
 	return seg, fail("inherit", file.Name(), err)
 }
 
@@ -247,10 +253,10 @@ func (s *Segment) Close() (err error) {
 	return fail("close", s.file.Name(), err)
 }
 
-// attach maps file and enters this process in it. It owns file.
-func attach(file *os.File, path string) (*Segment, error) {
+// attach maps file and enters this process in it. It owns file. room is for prepare.
+func attach(file *os.File, path string, room int) (*Segment, error) {
 	s := &Segment{path: path, file: file, stopWatch: make(chan struct{})}
-	size, err := checkHeader(file)
+	size, err := prepare(file, room)
 	if err == nil {
 		s.mem, err = mapFile(file, size)
 	}
@@ -264,6 +270,7 @@ func attach(file *os.File, path string) (*Segment, error) {
 		file.Close()
 		return nil, err
 	}
+	s.tenants = tenant.NewList(s.primitiveRegion)
 	s.announced = s.head.departures()
 	s.watcher.Go(s.watch)
 	return s, nil

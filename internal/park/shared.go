@@ -119,7 +119,7 @@ func (h *shared) carve(name, kind string, place func(*table.Layout)) (*regionHea
 	if err != nil {
 		return nil, err
 	}
-	region, err := h.seg.Region(name, table.CacheLine+size)
+	region, err := h.seg.Region(tenant.RegionFor(h.seg, name), table.CacheLine+size)
 	if err != nil {
 		return nil, err
 	}

@@ -24,11 +24,21 @@ type Segment interface {
 	list() *List
 }
 
-// A List holds an attachment's tenants, by the name of their region.
+// A List holds an attachment's tenants, by name.
 type List struct {
-	mu     sync.Mutex
-	byName map[string]*entry
+	mu        sync.Mutex
+	byName    map[string]*entry
+	regionFor func(name string) string
 }
+
+// NewList returns an empty List. regionFor answers RegionFor.
+func NewList(regionFor func(name string) string) List {
+	return List{byName: map[string]*entry{}, regionFor: regionFor}
+}
+
+// RegionFor returns the name of the region for a set or a primitive. After an
+// upgrade, the one with its own name may hold an earlier layout.
+func RegionFor(seg Segment, name string) string { return seg.list().regionFor(name) }
 
 type entry struct {
 	Tenant
@@ -51,9 +61,6 @@ func Add(seg Segment, name string, t Tenant) Tenant {
 	if earlier := l.byName[name]; earlier != nil {
 		l.mu.Unlock()
 		return earlier.Tenant
-	}
-	if l.byName == nil {
-		l.byName = map[string]*entry{}
 	}
 	l.byName[name] = e
 	l.mu.Unlock()

@@ -91,8 +91,10 @@ func TestKillAtEveryPoint(t *testing.T) {
 	s.Hurry = true
 	check(t, s.Kill(victim))
 	for i, point := range points {
-		if strings.HasPrefix(point, "queue.close.") || testing.Short() && i%16 != 1 {
-			continue // the soak never closes its queue; see TestKillTheOnlyWaker
+		// The soak never closes its queue, and has no old segment. See
+		// TestKillTheOnlyWaker and TestUpgradeSurvivesAKillAtEveryStep.
+		if strings.HasPrefix(point, "queue.close.") || strings.HasPrefix(point, "segment.upgrade.") || testing.Short() && i%16 != 1 {
+			continue
 		}
 		if !t.Run(point, func(t *testing.T) { killAt(t, s, point) }) {
 			return

@@ -1,0 +1,124 @@
+package shm
+
+// A segment of layout 1 is moved to this one in place, by whoever first finds it
+// with no old process attached. The two headers agree, so every region stays
+// where it is, the embedder's and the semaphores' with it. The sets and
+// primitives start anew, in room added at the end of the file.
+//
+// Nothing that layout 1 reads is changed until the last step, which writes the
+// version. A death before that leaves a whole old segment.
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/wakeup/wakeup/internal/overlay"
+	"github.com/wakeup/wakeup/internal/pause"
+)
+
+const oldVersion = 1
+
+// An upgrade follows the identity. It is zero in a segment made with this layout.
+type upgrade struct {
+	Size    uint64 // of the whole file, in place of the identity's
+	Regions uint64 // how many directory entries the old layout had made
+}
+
+var upgradeOffset = int64(overlay.Size[identity]())
+
+// upgradeFile does nothing if another process gets there first. room is what the
+// caller would give a new segment, or 0.
+func upgradeFile(file *os.File, room int) error {
+	unlock, err := lockName(file)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	id, err := readIdentity(file)
+	if err != nil || id.Version != oldVersion {
+		return err
+	}
+	if err := keepOutOldProcesses(file); err != nil {
+		return err
+	}
+	pause.At("segment.upgrade.locked")
+	mem, err := mapFile(file, int(id.Size))
+	if err != nil {
+		return err
+	}
+	defer unmap(mem)
+	plan := planUpgrade(mem, room)
+	if err := reserve(file, int64(plan.Size)); err != nil {
+		return fmt.Errorf("reserve %d bytes to move it from layout version %d: %w", plan.Size, oldVersion, err)
+	}
+	pause.At("segment.upgrade.reserved")
+	overlay.Value[header](mem).upgrade = plan
+	pause.At("segment.upgrade.planned")
+	_, err = file.WriteAt(binary.NativeEndian.AppendUint64(nil, layoutVersion), int64(len(magic)))
+	pause.At("segment.upgrade.done")
+	return err
+}
+
+// planUpgrade leaves at least the old free room once the primitives are made anew.
+func planUpgrade(mem []byte, room int) upgrade {
+	head := overlay.Value[header](mem)
+	var entries, abandoned, growth int
+	for rest := mem[headerSize:]; entries < maxRegions && head.regions[entries].key.Load() != 0; entries++ {
+		size := head.regions[entries].size.Load()
+		if size > uint64(len(rest)) {
+			continue // voided
+		}
+		if region := rest[:size]; mayBePrimitive(region) {
+			abandoned += len(region)
+			growth += len(region)/32 + 1024 // at most a bitmap and a few cache lines
+		}
+		rest = rest[min(roundUp(int(size)), len(rest)):]
+	}
+	room = max(room, len(mem)-headerSize+growth) + abandoned
+	return upgrade{Size: uint64(headerSize + roundUp(room)), Regions: uint64(entries)}
+}
+
+// mayBePrimitive looks for the head that layout 1 gave a set or a primitive: an odd
+// hash, a count, and zeroes to the end of a cache line. The directory has no names,
+// so an embedder's region can pass too, which only costs room.
+func mayBePrimitive(region []byte) bool {
+	return len(region) > cacheLine && len(region)%cacheLine == 0 &&
+		binary.NativeEndian.Uint64(region)%2 == 1 && slices.Max(region[16:cacheLine]) == 0
+}
+
+// keepOutOldProcesses fails if a process of layout 1 is attached. Otherwise none
+// can attach while file is open, even one that read the version before it changed.
+func keepOutOldProcesses(file *os.File) error {
+	taken, err := tryShareBytes(file, oldLivenessBytes, MaxProcesses)
+	if err != nil || taken < 0 {
+		return err
+	}
+	mem, err := mapFile(file, headerSize)
+	if err != nil {
+		return err
+	}
+	defer unmap(mem)
+	pid := overlay.Value[header](mem).pids[max(taken-oldLivenessBytes, 0)].Load()
+	return fmt.Errorf("%w: process %d is attached with version %d, and this program uses version %d; stop every process of the old build",
+		ErrVersion, pid, oldVersion, layoutVersion)
+}
+
+// readUpgrade comes after reading the version, which is written last.
+func readUpgrade(file *os.File) (u upgrade, err error) {
+	err = binary.Read(io.NewSectionReader(file, upgradeOffset, cacheLine), binary.NativeEndian, &u)
+	return u, err
+}
+
+// primitiveRegion returns the name of the region for a set or a primitive. That is
+// its own, unless layout 1 had used it.
+func (s *Segment) primitiveRegion(name string) string {
+	for i := range min(s.head.upgrade.Regions, maxRegions) {
+		if s.head.regions[i].key.Load() == regionKey(name) {
+			return fmt.Sprintf("%s (layout %d)", name, layoutVersion)
+		}
+	}
+	return name
+}

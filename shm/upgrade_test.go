@@ -1,0 +1,59 @@
+//go:build linux
+
+package shm_test
+
+import (
+	"encoding/binary"
+	"os"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/wakeup/wakeup/shm"
+)
+
+// oldSegment returns a segment that says it has layout 1, whose header is the same.
+// TestRebuiltProgramStartsWhereItsReleaseLeftASegment uses the release's real code.
+func oldSegment(t *testing.T) (path string, file *os.File) {
+	path = freshPath(t)
+	seg := create(t, path, small)
+	copy(must(seg.Region("own", 5)), "hello")
+	check(t, seg.Close())
+	file = must(os.OpenFile(path, os.O_RDWR, 0))
+	t.Cleanup(func() { file.Close() })
+	must(file.WriteAt(binary.NativeEndian.AppendUint64(nil, 1), 8))
+	return path, file
+}
+
+func TestRacingUpgradersShareOneSegment(t *testing.T) {
+	for range 30 {
+		path, _ := oldSegment(t)
+		for _, seg := range meet(t, path, 4, func(int) error { return nil }) {
+			if got := string(must(seg.Region("own", 5))); got != "hello" {
+				t.Fatalf("the region holds %q", got)
+			}
+		}
+	}
+}
+
+func TestOldProcessThatReadTheVersionTooEarlyCannotAttach(t *testing.T) {
+	path, straggler := oldSegment(t)
+	enrol := func() error {
+		return unix.FcntlFlock(straggler.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK, Start: 7, Len: 1})
+	}
+	upgrader, later := must(shm.Open(path)), must(shm.Open(path))
+	check(t, upgrader.Close())
+	wantErr(t, enrol(), unix.EAGAIN)
+	check(t, later.Close())
+	check(t, enrol())
+	_, err := shm.Open(path)
+	wantErr(t, err, shm.ErrVersion)
+}
+
+func TestUpgradeGivesTheRoomThatIsAskedFor(t *testing.T) {
+	path, _ := oldSegment(t)
+	seg := must(shm.OpenOrCreate(path, shm.Config{Size: 64 + 1<<20}))
+	defer seg.Close()
+	_, err := seg.Region("more", 1<<20)
+	check(t, err)
+}
