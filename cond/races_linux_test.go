@@ -101,7 +101,7 @@ func acquireSlots(set *sema.Set, n int) (slots []*sema.Slot) {
 	return slots
 }
 
-func TestSignalIsNotSwallowedByTheDeadDuringRecovery(t *testing.T) {
+func TestSignalIsNotSwallowedByTheDeadDuringARepair(t *testing.T) {
 	seg := newSegment(t)
 	set := openSet(seg)
 	r, slots := must(cond.Open(set, regionName)), acquireSlots(set, 2)

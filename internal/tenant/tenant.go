@@ -21,8 +21,12 @@ type Tenant interface {
 // A Segment is a *shm.Segment, which embeds a List.
 type Segment interface {
 	OnClose(func()) (stop func())
-	list() *List
+	lister
 }
+
+type lister interface{ list() *List }
+
+var _ lister = (*List)(nil)
 
 // A List holds an attachment's tenants, by name.
 type List struct {

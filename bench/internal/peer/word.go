@@ -163,7 +163,7 @@ func (w *threadWaiter) Commit(ctx context.Context) error {
 		return err
 	}
 	for ctx.Err() == nil {
-		// The word is read first, so a ring after the check ends the sleep.
+		// The word is read first, so a wake after the check ends the sleep.
 		seen := w.link.bell.word.Load()
 		if w.Surplus() {
 			w.taken++

@@ -147,11 +147,11 @@ func TestExploreLock(t *testing.T) {
 			w.party("deferrer", func() { g.Defer(lwlock.Routine) })
 			w.finally(func() { w.require(g.worked.Load() == 1, "the work was done once") })
 		}},
-		{"recovery among the living", points, func(w *world) {
+		{"a repair among the living", points, func(w *world) {
 			g := newGuarded(w)
 			w.party("reader", g.reader(forever))
 			w.party("writer", g.writer(forever, 1))
-			w.party("recoverer", g.Repair)
+			w.party("repairer", g.Repair)
 		}},
 	})
 }

@@ -16,7 +16,7 @@ import (
 const regionHeader = 64
 
 // Damage scribbles on a region in many seeded ways, each from a sound start. It
-// fails unless use and recovery return every time, whatever their errors. use
+// fails unless use and repairs return every time, whatever their errors. use
 // gets a context that soon ends; open prepares it, and runs before the damage.
 func Damage(t *testing.T, region string, size int, open func(*sema.Set) (use func(context.Context), err error)) {
 	rounds := uint64(150)

@@ -2,7 +2,7 @@
 // cancelled, signalled, stopped and killed, and checks that no wake is lost,
 // doubled or early.
 //
-// Traffic hides a lost wake, since the next wake repairs it, and so does
-// recovery. The soak therefore runs in rounds. At the end of each, every actor
+// Traffic hides a lost wake, since the next wake covers for it, and so does
+// a repair. The soak therefore runs in rounds. At the end of each, every actor
 // must finish the operation that it is in, with no new traffic to help it.
 package soak

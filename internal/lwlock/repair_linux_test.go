@@ -12,7 +12,7 @@ import (
 	"github.com/wakeup/wakeup/sema"
 )
 
-func TestWakeIsNotSwallowedByTheDeadDuringRecovery(t *testing.T) {
+func TestWakeIsNotSwallowedByTheDeadDuringARepair(t *testing.T) {
 	seg, set, g := newShared(t)
 	slot, err := set.Acquire(sema.Goroutine)
 	settest.Check(t, err)
@@ -29,7 +29,7 @@ func TestWakeIsNotSwallowedByTheDeadDuringRecovery(t *testing.T) {
 	g.state.nextWriter.Store(dead)
 
 	// A writer queues again just behind the pass, and a release wakes the dead one.
-	// A reader then keeps recovery from taking the lock and releasing it again.
+	// A reader then keeps the repair from taking the lock and releasing it again.
 	g.writers.Add(writer)
 	passed := false
 	t.Cleanup(pause.Hook(func(point string) {
@@ -43,6 +43,6 @@ func TestWakeIsNotSwallowedByTheDeadDuringRecovery(t *testing.T) {
 	child.Kill()
 	seg.Recover()
 	if !passed || g.writers.Has(writer) {
-		t.Errorf("recovery passed the writer: %t; it is left queued: %t", passed, g.writers.Has(writer))
+		t.Errorf("the repair passed the writer: %t; it is left queued: %t", passed, g.writers.Has(writer))
 	}
 }
