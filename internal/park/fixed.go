@@ -109,7 +109,7 @@ func (f *fixed) acquire(style Style) (*Slot, error) {
 		}
 	}
 	s := f.set.newSlot(style)
-	if err := f.claim(s, f.nextIndex()); err != nil {
+	if err := f.claim(s); err != nil {
 		return nil, err
 	}
 	return s, nil
@@ -117,14 +117,12 @@ func (f *fixed) acquire(style Style) (*Slot, error) {
 
 func (f *fixed) lend() (*Slot, error) {
 	s, _ := f.set.spare.Get().(*Slot)
-	var hint uint32
-	if s != nil {
-		hint = s.index()
-	} else {
-		s, hint = f.set.newSlot(Auto), f.nextIndex()
+	if s == nil {
+		s = f.set.newSlot(Auto)
 		s.borrowed = true
 	}
-	if err := f.claim(s, hint); err != nil {
+	if err := f.claim(s); err != nil {
+		f.set.spare.Put(s)
 		return nil, err
 	}
 	return s, s.enter()
@@ -154,20 +152,15 @@ func (f *fixed) nextIndex() uint32 {
 	}
 }
 
-// claim makes s the owner of the cell at hint, or else of the next free one. If
-// it fails, it gives back the thread that s had reserved.
-func (f *fixed) claim(s *Slot, hint uint32) (err error) {
-	index := hint
-	if !f.seize(hint) {
-		if index, err = f.search(hint); err != nil {
+// claim makes s the owner of a cell. If it fails, it gives back the thread that s
+// had reserved.
+func (f *fixed) claim(s *Slot) (err error) {
+	index := s.index()
+	if returning := s.cell != nil; !returning || !f.seize(index) {
+		if index, err = f.seizeNext(); err != nil {
 			s.releaseThread()
 			return err
 		}
-		if !s.borrowed {
-			f.next.Store(index + 1)
-		}
-	} else if !s.borrowed {
-		f.unmark(index)
 	}
 	pause.At("slot.claim.seized")
 	if f.set.slots.Find(index) == nil {
@@ -181,6 +174,16 @@ func (f *fixed) claim(s *Slot, hint uint32) (err error) {
 		return errs.ErrClosed
 	}
 	return nil
+}
+
+// seizeNext takes the cell that this process has come to, or the next free one.
+func (f *fixed) seizeNext() (index uint32, err error) {
+	if index = f.nextIndex(); f.seize(index) {
+		f.unmark(index)
+	} else if index, err = f.search(index); err == nil {
+		f.next.Store(index + 1)
+	}
+	return index, err
 }
 
 // search seizes a marked cell. A free cell can move behind one pass, so the set

@@ -26,6 +26,7 @@ type growing struct {
 	mu        sync.Mutex // guards the rest, and the adding and dropping of slots
 	unlent    []*Slot    // as of the last restock, highest first
 	protocols []Protocol
+	restocks  uint32
 	trimming  bool // a trim will follow the next collection
 }
 
@@ -87,6 +88,7 @@ func (g *growing) lendUnlent() *Slot {
 // peak use. It reports whether it has any.
 func (g *growing) restock() bool {
 	set, slots := g.set, 0
+	g.restocks++
 	for _, entry := range set.slots.All() {
 		if s := entry.Load(); s != nil {
 			if slots++; s.calls.Load() == 0 {
@@ -102,7 +104,11 @@ func (g *growing) restock() bool {
 		if entry := set.slots.At(index); entry.Load() == nil {
 			s := set.newSlot(Goroutine)
 			s.borrowed = true
-			set.cells.At(index).takeOver(0, set.self)
+			c := set.cells.At(index)
+			c.takeOver(0, set.self)
+			// A late waker may still have the trimmed Slot that was here. With the same
+			// generation it would disarm this one, and send on the other's channel.
+			c.word.Store(uint64(2*g.restocks) << generationShift)
 			s.occupy(index, entry)
 			g.unlent = append(g.unlent, s)
 		}

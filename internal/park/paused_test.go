@@ -3,12 +3,16 @@
 package park
 
 import (
+	"context"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/shm"
 )
 
@@ -79,5 +83,61 @@ func TestBatchHandsWaitersOverOldestFirst(t *testing.T) {
 				t.Errorf("handed over %v, posted %v", handed, posted)
 			}
 		})
+	}
+}
+
+func TestLateWakerOfATrimmedSlotLeavesItsSuccessorAlone(t *testing.T) {
+	const index = table.PageSlots
+	set := NewGrowing()
+	var parked atomic.Int32
+	defer pause.Hook(func(point string) {
+		if point == "slot.sleep.rechecked" {
+			parked.Add(1)
+		}
+	})()
+	// sleepAtIndex has a crowd borrow slots, and the one at index sleep until woken.
+	sleepAtIndex := func() (crowd []*Slot, owe func(*Wakes), endsWith func(error)) {
+		for len(crowd) == 0 || crowd[len(crowd)-1].index() != index {
+			crowd = append(crowd, must(Handle{set: set}.begin()))
+		}
+		s, before := crowd[len(crowd)-1], parked.Load()
+		var done atomic.Bool
+		endsWith = sleeping(t, s, func(ctx context.Context) error { return s.await(ctx, done.Load) })
+		until(t, "it is past its last check", func() bool { return parked.Load() > before })
+		return crowd, func(wakes *Wakes) { done.Store(true); wakes.Add(Host{set}, index) }, endsWith
+	}
+
+	var late, prompt Wakes
+	crowd, owe, endsWith := sleepAtIndex()
+	owe(&late)
+	owe(&prompt)
+	prompt.Flush()
+	endsWith(nil)
+	for _, s := range crowd {
+		s.end()
+	}
+	set.home.(*growing).trim()
+
+	_, owe, endsWith = sleepAtIndex()
+	owe(&prompt)
+	late.Flush()
+	prompt.Flush()
+	endsWith(nil)
+}
+
+func TestRefusalAfterACrowdOfNewBorrowersTriesNoCell(t *testing.T) {
+	const slots = 4096
+	h := Handle{set: must(NewFixed(slots, nil))}
+	defer h.set.Close()
+	for range slots {
+		defer must(h.begin()).end()
+	}
+	defer pause.Hook(func(point string) {
+		if point == "slot.claim.found" {
+			t.Fatal("it tried one")
+		}
+	})()
+	if _, err := h.begin(); !errors.Is(err, ErrNoSlots) {
+		t.Error(err)
 	}
 }

@@ -24,16 +24,16 @@ type repairs struct {
 	running sync.WaitGroup // added to under mu, while the set is open
 }
 
-// keepRepaired has run called now, if that is due; after each departure; and when
+// keepRepaired has r run now, if that is due; after each departure; and when
 // this process closes the set. Only a name's first opener is kept, so the
 // collector can have a primitive that is opened again and dropped.
-func (h *shared) keepRepaired(name string, head *regionHead, run func()) {
+func (h *shared) keepRepaired(r repair) {
 	h.repairs.mu.Lock()
-	at := slices.IndexFunc(h.repairs.all, func(r repair) bool { return r.name == name })
-	if at < 0 {
-		at, h.repairs.all = len(h.repairs.all), append(h.repairs.all, repair{name, head, run})
+	if at := slices.IndexFunc(h.repairs.all, func(kept repair) bool { return kept.name == r.name }); at >= 0 {
+		r = h.repairs.all[at]
+	} else {
+		h.repairs.all = append(h.repairs.all, r)
 	}
-	r := h.repairs.all[at]
 	h.repairs.mu.Unlock()
 	h.repairIfDue(r)
 }

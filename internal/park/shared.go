@@ -21,6 +21,7 @@ type shared struct {
 	fixed
 	seg     *shm.Segment
 	name    string
+	head    *regionHead
 	repairs repairs
 
 	pumpOnce sync.Once
@@ -52,8 +53,8 @@ func OpenShared(seg *shm.Segment, name string, slots int, backend *wake.Backend)
 	h := newShared(slots)
 	h.seg, h.name = seg, name
 	h.set.self, h.set.scope = seg.Self(), futex.Shared
-	head, err := h.carve(name, "set", h.place)
-	if err != nil {
+	var err error
+	if h.head, err = h.carve(name, "set", h.place); err != nil {
 		return nil, err
 	}
 	if err := h.start(backend); err != nil {
@@ -64,7 +65,7 @@ func OpenShared(seg *shm.Segment, name string, slots int, backend *wake.Backend)
 		return nil, err
 	}
 	// The segment may have closed the set since attach.
-	h.keepRepaired(name, head, h.repairSlots)
+	h.keepRepaired(h.ownRepair())
 	if h.set.closed.Load() {
 		return nil, errs.ErrClosed
 	}
@@ -143,8 +144,19 @@ func (h *shared) open(name, kind string, p Protocol) error {
 		return err
 	}
 	p.Start(Host{h.set})
-	h.keepRepaired(name, head, p.Repair)
+	h.keepRepaired(repair{name, head, p.Repair})
 	return nil
+}
+
+func (h *shared) ownRepair() repair { return repair{h.name, h.head, h.repairSlots} }
+
+func (h *shared) lend() (*Slot, error) {
+	s, err := h.fixed.lend()
+	if err != nil && errors.Is(err, ErrNoSlots) {
+		h.repairIfDue(h.ownRepair()) // a departure may be known, and its slots not yet marked
+		return h.fixed.lend()
+	}
+	return s, err
 }
 
 func (h *shared) acquire(style Style) (*Slot, error) {

@@ -150,3 +150,16 @@ func TestFreeSlotThatTheDeadLeftUnmarkedIsFound(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestBorrowerGetsTheSlotOfAProcessKnownToBeGone(t *testing.T) {
+	set, _ := twoSets(t, 2)
+	must(set.Acquire(Auto))
+	h := set.home.(*shared)
+	peer := peertest.Attach(t, h.seg)
+	h.unmark(1)
+	set.cells.At(1).takeOver(0, peer.Self())
+	h.next.Store(2)
+	if err := errors.Join(peer.Close(), Handle{set: set}.Call(func(Call) error { return nil })); err != nil {
+		t.Error(err)
+	}
+}

@@ -67,14 +67,21 @@ func (s *Space) Extent() uint32 { return min(s.extent.Load(), s.slots) }
 
 // Cover brings a slot into use in every table.
 func (s *Space) Cover(index uint32) {
-	if s.storage == inPages {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.addPage(index / PageSlots)
-		index |= PageSlots - 1
+	if s.storage != inPages {
+		s.raiseExtent(index + 1)
+		return
 	}
-	for extent := s.extent.Load(); extent <= index; extent = s.extent.Load() {
-		s.extent.CompareAndSwap(extent, index+1)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// The extent first: whoever finds the page uses it without calling Cover.
+	page := index / PageSlots
+	s.raiseExtent((page + 1) * PageSlots)
+	s.addPage(page)
+}
+
+func (s *Space) raiseExtent(to uint32) {
+	for extent := s.extent.Load(); extent < to; extent = s.extent.Load() {
+		s.extent.CompareAndSwap(extent, to)
 	}
 }
 

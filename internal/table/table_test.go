@@ -50,6 +50,23 @@ func TestPagedTableAgreesWithAMap(t *testing.T) {
 	}
 }
 
+// A witness is a table that notes the extent at which it last got a page.
+type witness struct {
+	Table[int]
+	extent uint32
+}
+
+func (w *witness) addPage(uint32) { w.extent = w.space.Extent() }
+
+func TestPageThatCanBeFoundIsWithinTheExtent(t *testing.T) {
+	space, w := InPages(), new(witness)
+	space.Lay(nil, w.Place)
+	space.follow(w)
+	if space.Cover(100); w.extent <= 100 {
+		t.Errorf("a scan would have stopped at %d", w.extent)
+	}
+}
+
 func TestMissingElementIsAThrowaway(t *testing.T) {
 	fixed := OnHeap(10)
 	fixed.Lay(nil, fixed.Place)

@@ -41,6 +41,10 @@ var mutants = []mutant{
 		edit("if !found {\n\t\t\tcontinue", "if !found {\n\t\t\tbreak")},
 	{"trim: keep a slot that a protocol still needs", "internal/park/growing.go", "./internal/park TrimKeeps",
 		edit("return !p.Idle(index)", "return false")},
+	{"trim: never repeat a generation", "internal/park/growing.go", "./internal/park LateWaker",
+		edit("\tg.restocks++\n", "")},
+	{"pages: raise the extent before adding a page", "internal/table/space.go", "./internal/table WithinTheExtent",
+		edit("\ts.raiseExtent((page", "\tdefer s.raiseExtent((page")},
 
 	{"doorbell: recheck the marks after arming", "internal/park/pump.go", explore("Slot/doorbell"),
 		edit("if !bell.marked() && !set.closed.Load() {", "if !set.closed.Load() {")},
@@ -171,6 +175,8 @@ var mutants = []mutant{
 	{"close: interrupt every tenant before waiting for one", "internal/tenant/tenant.go", edges("AnyOrderOfOpening"),
 		edit("\t\t\tother.Interrupt()\n", "_ = other\n")},
 
+	{"upgrade: keep old processes out afterwards", "shm/header.go", "./shm TooEarly",
+		edit("return int(upgraded.Size), keepOutOldProcesses(file)", "return int(upgraded.Size), nil")},
 	{"layout: two fields change places", "internal/park/cell.go", edges("SharedLayout"),
 		edit("\towner atomic.Uint32 // a shm", "\torder atomic.Uint32 // a shm", "\torder atomic.Uint32 // place", "\towner atomic.Uint32 // place")},
 }
