@@ -75,7 +75,9 @@ func (q *Queue) Advance(pos Position) error {
 		return err
 	}
 	queues.host.SyncRace()
-	if queues.levels[0].raise(pos) {
+	// Not only if this call raises the position: whoever did may be stopped.
+	if w := &queues.levels[0]; Position(w.caughtUp.Load()) < pos {
+		w.raise(pos)
 		pause.At("queue.advance.raised")
 		if queues.lock.TryLockSoon(senderClass) {
 			var wakes park.Wakes

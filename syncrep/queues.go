@@ -213,7 +213,11 @@ func (q *queues) catchUp(wakes *park.Wakes) {
 	waived, refusing := q.state.waived.Load(), q.refusal() != nil
 	for i := range q.levels {
 		w := &q.levels[i]
-		q.release(w, Position(w.released.Load()), satisfied, wakes)
+		released := w.released.Load()
+		q.release(w, Position(released), satisfied, wakes)
+		if w.caughtUp.Load() != released {
+			w.caughtUp.Store(released)
+		}
 		if waived {
 			q.release(w, ^Position(0), satisfied, wakes)
 		} else if refusing {

@@ -41,7 +41,8 @@ func (e *entry) before(other *entry) bool {
 
 type waitlistState struct {
 	released   atomic.Uint64 // only rises; read without the lock, it is the watermark
-	_          [56]byte
+	caughtUp   atomic.Uint64 // nobody waits for this or less; written under the lock
+	_          [48]byte
 	head, tail link
 	heapLen    uint32
 	arrivals   uint64
@@ -55,16 +56,9 @@ type waitlist struct {
 
 func (w *waitlist) reached(pos Position) bool { return Position(w.released.Load()) >= pos }
 
-// raise reports whether the released position rose.
-func (w *waitlist) raise(pos Position) bool {
-	for {
-		old := w.released.Load()
-		if uint64(pos) <= old {
-			return false
-		}
-		if w.released.CompareAndSwap(old, uint64(pos)) {
-			return true
-		}
+func (w *waitlist) raise(pos Position) {
+	for old := w.released.Load(); old < uint64(pos); old = w.released.Load() {
+		w.released.CompareAndSwap(old, uint64(pos))
 	}
 }
 

@@ -128,6 +128,15 @@ func TestExploreQueue(t *testing.T) {
 				w.ok(ticket.Wait(forever))
 			})
 		}},
+		{"an advancer stops after raising", queuePoints, func(w *world) {
+			q, released := syncrep.NewQueue(), make(chan struct{})
+			w.partyUnderWay("waiter", func() { waiter(forever, w, q, 1)(); close(released) })
+			w.party("stopped advancer", func() {
+				w.stopAt("queue.advance.raised", released)
+				w.ok(q.Advance(9))
+			})
+			w.party("advancer", func() { w.ok(q.Advance(1)) })
+		}},
 		{"a stray waker stops", "queue. slot.sleep. slot.wake.", func(w *world) {
 			set := w.localSet()
 			q, s := must(syncrep.OpenQueue(set, "")), slot(set)
