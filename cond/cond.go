@@ -120,7 +120,8 @@ func (r *Registry) With(slot *sema.Slot) *Registry {
 }
 
 // Broadcast wakes every waiter that was registered when it began, in one
-// batch. It does not chase those who register again.
+// batch. It does not chase those who register again, and leaves those whom another
+// Signal or Broadcast has already picked for that one to wake.
 func (r *Registry) Broadcast() {
 	if r.view.Core.waiters.Any() {
 		r.view.Core.broadcast()
@@ -184,26 +185,33 @@ func (c *core) signal() {
 }
 
 // Wait sleeps until done reports true or ctx ends. It calls done first, and
-// again after each registration and each wake.
+// again after each registration and each wake. done must not close the set.
 func (r *Registry) Wait(ctx context.Context, done func() bool) error {
-	for !done() {
+	if done() {
+		return nil
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	// One call round it all, so that Close waits for done, which may read the segment.
+	return r.view.Call(func(call park.Call) error { return r.With(primitive.Slot(call)).await(ctx, done) })
+}
+
+func (r *Registry) await(ctx context.Context, done func() bool) error {
+	for {
+		ticket, err := r.Prepare()
+		// A waker that came before the registration has woken nobody.
+		if err != nil || ticket.cancelIf(done) {
+			return err
+		}
+		if err := ticket.Wait(ctx); err != nil || done() {
+			return err
+		}
 		// Under steady broadcasts every ticket may be woken before it sees ctx.
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		ticket, err := r.Prepare()
-		if err != nil {
-			return err
-		}
-		// A waker that came before the registration has woken nobody.
-		if ticket.cancelIf(done) {
-			break
-		}
-		if err := ticket.Wait(ctx); err != nil {
-			return err
-		}
 	}
-	return nil
 }
 
 func (t Ticket) cancelIf(done func() bool) (cancel bool) {
