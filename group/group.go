@@ -58,7 +58,8 @@ type Config[T any] struct {
 
 	// Repair, if set, runs in one surviving process after a leader has died
 	// inside Run, before the next batch. If it is nil, fails, panics or calls
-	// runtime.Goexit, the group is broken for good.
+	// runtime.Goexit, the group is broken for good; but if its process has begun
+	// to close the set or the segment, another runs it again.
 	//
 	// It runs on a goroutine of the library's, as soon as the death is noticed: by
 	// the segment's watcher, by Segment.Recover or Set.Acquire, or by an Open that

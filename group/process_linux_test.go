@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/group"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
@@ -145,6 +146,50 @@ func TestCloseWaitsForRepair(t *testing.T) {
 			close(proceed)
 			settest.Expect(t, closing)
 			settest.Expect(t, later)
+		})
+	}
+}
+
+func TestCloseThatCutsRepairShortBreaksNobody(t *testing.T) {
+	for _, closed := range []string{"set", "segment", "log, in a hook"} {
+		t.Run(closed, func(t *testing.T) {
+			seg := peertest.Segment(t, segmentSize+cond.Size(settest.Slots))
+			repairing := make(chan struct{})
+			logIsOpen, closeLog := context.WithCancel(t.Context())
+			defer closeLog()
+			var registry atomic.Pointer[cond.Registry]
+			f := follow(t.Context(), t, seg, "hang", func() error {
+				close(repairing)
+				return registry.Load().Wait(logIsOpen, func() bool { return false })
+			})
+			r, err := cond.Open(f.set, "registry")
+			settest.Check(t, err)
+			registry.Store(r)
+			f.child.Kill()
+			recovered := settest.Go(func() error { seg.Recover(); return nil })
+			settest.Receive(t, repairing)
+
+			// The peer finds a live leader, and so takes the death for repaired.
+			var repairs atomic.Int32
+			peer, err := opener(group.Config[int]{
+				Run:    func([]int) error { return nil },
+				Repair: func() error { repairs.Add(1); return nil },
+			})(settest.Attach(t, seg))
+			settest.Check(t, err)
+			later := submit(t.Context(), peer, 2)
+			switch closed {
+			case "set":
+				settest.Check(t, f.set.Close())
+			case "log, in a hook":
+				seg.OnClose(func() { closeLog(); <-recovered })
+				fallthrough
+			default:
+				settest.Check(t, seg.Close())
+			}
+			settest.Expect(t, later)
+			if repairs.Load() != 1 {
+				t.Errorf("the peer repaired %d times", repairs.Load())
+			}
 		})
 	}
 }

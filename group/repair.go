@@ -25,20 +25,25 @@ func (c *core[T]) Repair() {
 	}
 	// A process that is closing leaves the dead to one whose Config.Repair can still work.
 	leader := c.state.leader.Load()
-	if leader != 0 && !c.host.Alive(shm.Process(leader)) && !c.host.Closed() &&
+	if leader != 0 && !c.host.Alive(shm.Process(leader)) && !c.host.Closing() &&
 		c.state.leader.CompareAndSwap(leader, uint32(c.host.Self())) {
-		c.succeedTheDead()
+		c.succeedTheDead(leader)
 	} else {
 		c.passLead()
 	}
 }
 
-func (c *core[T]) succeedTheDead() {
+func (c *core[T]) succeedTheDead(dead uint32) {
 	c.host.SyncRace()
 	var wakes park.Wakes
 	stage := c.state.stage.Load()
 	if stage == running && !c.state.broken.Load() {
-		if err := c.runRepair(); err != nil {
+		switch err := c.runRepair(); {
+		case err == nil:
+		case c.host.Closing():
+			c.state.leader.Store(dead) // Close may be why it failed, so another is to try
+			return
+		default:
 			c.damage.Put(0, c.damage.Seal(err))
 			c.state.broken.Store(true)
 		}

@@ -50,6 +50,7 @@ func (q *queue) Place(l *table.Layout)    { q.waiters.Place(l) }
 func (q *queue) Start(host park.Host)     { q.host = host }
 func (q *queue) Idle(uint32) bool         { return true }
 func (q *queue) Figures() observe.Figures { return observe.Figures{} }
+func (q *queue) Retry()                   {}
 func (q *queue) Interrupt()               { q.set.Interrupt() }
 func (q *queue) Close()                   { q.set.Close() }
 

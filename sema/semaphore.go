@@ -52,7 +52,7 @@ func OpenSemaphore(seg *shm.Segment, name string) (*Semaphore, error) {
 		return nil, fmt.Errorf("sema: open semaphore: %w", err)
 	}
 	s := &Semaphore{shared: sharedWord{overlay.Value[atomic.Uint64](mem)}, seg: seg}
-	q, ok := tenant.Add(seg, name, s.waiters()).(*queue)
+	q, ok := tenant.Of(seg).Add(name, s.waiters()).(*queue)
 	if !ok {
 		return nil, fmt.Errorf("sema: open semaphore: %w: %q is a set", shm.ErrMismatch, name)
 	}

@@ -75,12 +75,12 @@ func (c Config) validate() error {
 	return nil
 }
 
-type tenants = tenant.List
+type link = tenant.Link
 
 // A Segment is one attachment to shared memory. It is safe for concurrent use,
 // and stays attached until Close.
 type Segment struct {
-	tenants
+	link
 
 	path string   // empty if anonymous or inherited
 	file *os.File // this attachment's own open file description; its lock proves life
@@ -95,7 +95,7 @@ type Segment struct {
 
 	recoverMu   sync.Mutex // held while sweeping and announcing; guards announced
 	announced   uint64     // the departures that hooks and tenants have heard of
-	departureMu sync.Mutex // held while running onDeparture, which Close waits out
+	departureMu sync.Mutex // held while a user's departure hook runs
 	onDeparture hooks
 	onClose     hooks
 }
@@ -270,7 +270,7 @@ func attach(file *os.File, path string, room int) (*Segment, error) {
 		file.Close()
 		return nil, err
 	}
-	s.tenants = tenant.NewList(s.primitiveRegion)
+	s.link = tenant.NewLink(attachment{s})
 	s.announced = s.head.departures()
 	s.watcher.Go(s.watch)
 	return s, nil

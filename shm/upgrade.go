@@ -112,9 +112,8 @@ func readUpgrade(file *os.File) (u upgrade, err error) {
 	return u, err
 }
 
-// primitiveRegion returns the name of the region for a set or a primitive. That is
-// its own, unless layout 1 had used it.
-func (s *Segment) primitiveRegion(name string) string {
+// RegionFor gives a set or a primitive its own name, unless layout 1 had used it.
+func (s attachment) RegionFor(name string) string {
 	for i := range min(s.head.upgrade.Regions, maxRegions) {
 		if s.head.regions[i].key.Load() == regionKey(name) {
 			return fmt.Sprintf("%s (layout %d)", name, layoutVersion)

@@ -53,7 +53,7 @@ func (s *Slot) register(ctx context.Context) bool {
 	r, parent := &registration{slot: weak.Make(s)}, &standardOnly{Context: ctx}
 	r.stop = context.AfterFunc(parent, func() {
 		if s := r.slot.Value(); s != nil {
-			s.interruptCall()
+			s.interrupt()
 		}
 	})
 	if parent.refused {
@@ -88,13 +88,5 @@ func (s *Slot) stopWatching() {
 		s.watched = nil
 		s.watch.cleanup.Stop()
 		unregister(s.watch.registration)
-	}
-}
-
-// interruptCall leaves an unused slot alone, since its channel may belong to a
-// synctest bubble that has ended. A call that begins later checks its context.
-func (s *Slot) interruptCall() {
-	if s.inCall() {
-		s.interrupt()
 	}
 }

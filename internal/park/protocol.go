@@ -55,6 +55,10 @@ func (h Host) Owned(index, generation uint32) bool {
 // read as zeroes, so code outside a Call checks Closed after reading.
 func (h Host) Closed() bool { return h.set.closed.Load() }
 
+// Closing reports whether the set is closed or about to be. A Repair may then leave
+// work undone, and the next round of a peer's watcher will repair again.
+func (h Host) Closing() bool { return h.Closed() || h.set.home.closing() }
+
 // SyncRace shows the race detector that the caller may have published or
 // observed something through the segment, and keeps the mapping alive until here.
 // A Call does that as it begins and ends. A protocol does it outside calls, and

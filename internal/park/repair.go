@@ -35,7 +35,7 @@ func (h *shared) keepRepaired(r repair) {
 		h.repairs.all = append(h.repairs.all, r)
 	}
 	h.repairs.mu.Unlock()
-	h.repairIfDue(r)
+	h.repairThoseDue(r)
 }
 
 func (h *shared) allRepairs() []repair {
@@ -44,24 +44,30 @@ func (h *shared) allRepairs() []repair {
 	return slices.Clip(h.repairs.all)
 }
 
-func (h *shared) Repair() {
-	for _, r := range h.allRepairs() {
-		h.repairIfDue(r)
+func (h *shared) Repair() { h.repairThoseDue(h.allRepairs()...) }
+func (h *shared) Retry()  { h.Repair() }
+
+func (h *shared) repairThoseDue(repairs ...repair) {
+	departures, _ := h.seg.Departures()
+	for _, r := range repairs {
+		if due := departures + r.head.retries.Load(); r.head.repaired.Load() != due {
+			h.runRepair(r, due)
+		}
 	}
 }
 
-func (h *shared) repairIfDue(r repair) {
-	departures, _ := h.seg.Departures()
-	if r.head.repaired.Load() == departures || !h.beginRepair() {
+func (h *shared) runRepair(r repair, due uint64) {
+	if !h.beginRepair() {
 		return
 	}
 	defer h.repairs.running.Done()
 	r.run()
 	pause.At("repair.region.done")
-	// Only now: had this process died or stopped above, another would repair. So
-	// must another if the set has been closed, which cuts a repair short.
-	if !h.set.closed.Load() {
-		r.head.repaired.Store(departures)
+	// Only now: had this process died or stopped above, another would repair.
+	if (Host{h.set}).Closing() {
+		r.head.retries.Add(1) // peers may have looked, and left the rest to this one
+	} else {
+		r.head.repaired.Store(due)
 	}
 	h.set.syncRace()
 }

@@ -28,6 +28,8 @@ type home interface {
 
 	// alive reports whether another process is not known to be gone.
 	alive(shm.Process) bool
+	// closing reports whether what holds the set has begun to close it.
+	closing() bool
 	// prepareSleep says how a slot that need not be a thread is to sleep, and sees
 	// to it that wakes can reach it.
 	prepareSleep(Style) word
@@ -43,6 +45,7 @@ type home interface {
 type alone struct{}
 
 func (alone) alive(shm.Process) bool  { return false }
+func (alone) closing() bool           { return false }
 func (alone) prepareSleep(Style) word { return asGoroutine }
 
 // onlyProcess is what such a set calls its process.

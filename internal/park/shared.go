@@ -76,7 +76,7 @@ func (h *shared) attach() error {
 	if err := reserveThreads(threadsPerSet); err != nil {
 		return err
 	}
-	if tenant.Add(h.seg, h.name, h) != tenant.Tenant(h) {
+	if tenant.Of(h.seg).Add(h.name, h) != tenant.Tenant(h) {
 		releaseThreads(threadsPerSet)
 		return fmt.Errorf("%w: this attachment has the set open", ErrBusy)
 	}
@@ -99,13 +99,14 @@ func (h *shared) close(mine []*Slot) {
 	h.doorbell().owner.Store(0)
 	releaseThreads(threadsPerSet)
 	h.closeBackend()
-	tenant.Remove(h.seg, h.name)
+	tenant.Of(h.seg).Remove(h.name)
 }
 
 // A regionHead comes before the state of a set or a protocol.
 type regionHead struct {
 	shape    atomic.Uint64 // what its first opener took it for
-	repaired atomic.Uint64 // the departures that have been repaired
+	repaired atomic.Uint64 // the departures and retries that have been repaired
+	retries  atomic.Uint64 // repairs that a Close may have cut short
 }
 
 // Size returns the segment space that place needs on a set with that many slots.
@@ -120,7 +121,7 @@ func (h *shared) carve(name, kind string, place func(*table.Layout)) (*regionHea
 	if err != nil {
 		return nil, err
 	}
-	region, err := h.seg.Region(tenant.RegionFor(h.seg, name), table.CacheLine+size)
+	region, err := h.seg.Region(tenant.Of(h.seg).RegionFor(name), table.CacheLine+size)
 	if err != nil {
 		return nil, err
 	}
@@ -153,7 +154,7 @@ func (h *shared) ownRepair() repair { return repair{h.name, h.head, h.repairSlot
 func (h *shared) lend() (*Slot, error) {
 	s, err := h.fixed.lend()
 	if err != nil && errors.Is(err, ErrNoSlots) {
-		h.repairIfDue(h.ownRepair()) // a departure may be known, and its slots not yet marked
+		h.repairThoseDue(h.ownRepair()) // a departure may be known, and its slots not yet marked
 		return h.fixed.lend()
 	}
 	return s, err
@@ -169,6 +170,8 @@ func (h *shared) acquire(style Style) (*Slot, error) {
 }
 
 func (h *shared) alive(p shm.Process) bool { return h.seg.Alive(p) }
+
+func (h *shared) closing() bool { return tenant.Of(h.seg).Closing() }
 
 func (h *shared) prepareSleep(style Style) word {
 	// A process's only waiter would need the pump's thread anyway, and is woken

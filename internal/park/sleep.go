@@ -13,8 +13,9 @@ import (
 func (s *Slot) await(ctx context.Context, done func() bool) error {
 	if s.wanted {
 		// The slot is armed for the caller's select. Borrow it for this wait.
-		s.unselect()
-		defer s.reselect()
+		if s.unselect(); !s.yielded {
+			defer s.reselect()
+		}
 	}
 	for !done() {
 		if err := s.ended(ctx); err != nil {
@@ -74,7 +75,7 @@ func (s *Slot) sleep(ctx context.Context, how word, cancelled <-chan struct{}) (
 	switch {
 	case how == asThread:
 		if cancelled != nil {
-			defer context.AfterFunc(ctx, s.interruptCall)()
+			defer context.AfterFunc(ctx, s.interrupt)()
 		}
 		err = s.sleepAsThread()
 	case cancelled == nil:
@@ -155,5 +156,9 @@ func (s *Slot) interrupt() {
 		wakeFutex(overlay.LowHalf(&c.word), futex.All, s.set.scope)
 	}
 	s.wakeGoroutine()
-	send(s.wake)
+	// An unused slot's channel may belong to a synctest bubble that has ended. A
+	// call that begins later checks for itself.
+	if s.inCall() {
+		send(s.wake)
+	}
 }

@@ -1,5 +1,5 @@
-// Package tenant lets the library's own objects follow an attachment's life in
-// more steps than the public hooks of package shm offer.
+// Package tenant lets the library's own objects follow an attachment's life more
+// closely than the public hooks of package shm allow.
 package tenant
 
 import (
@@ -8,48 +8,59 @@ import (
 	"sync"
 )
 
-// A Tenant is a set or a semaphore that is open in a segment.
+// A Tenant is a set or a semaphore that is open in a segment. Repair and Retry
+// may be called during and after Close.
 type Tenant interface {
-	// Repair follows a departure. It may be called during and after Close.
+	// Repair follows a departure.
 	Repair()
+	// Retry runs at each round of the watcher, for repairs that a peer has given up.
+	Retry()
 	// Interrupt ends its waits and refuses later ones. It does not block.
 	Interrupt()
 	// Close comes after Interrupt, and waits for the calls under way.
 	Close()
 }
 
-// A Segment is a *shm.Segment, which embeds a List.
-type Segment interface {
-	OnClose(func()) (stop func())
-	lister
+// An Attachment is what a segment offers its tenants.
+type Attachment interface {
+	// OnDeparture is the public one, but Close does not wait for f before its own hooks.
+	OnDeparture(f func()) (stop func())
+	OnClose(f func()) (stop func())
+	// Closing reports whether Close has begun.
+	Closing() bool
+	// RegionFor returns the name of the region for a set or a primitive. After an
+	// upgrade, the one with its own name may hold an earlier layout.
+	RegionFor(name string) string
 }
-
-type lister interface{ list() *List }
-
-var _ lister = (*List)(nil)
 
 // A List holds an attachment's tenants, by name.
 type List struct {
-	mu        sync.Mutex
-	byName    map[string]*entry
-	regionFor func(name string) string
+	Attachment
+	mu     sync.Mutex
+	byName map[string]*entry
 }
-
-// NewList returns an empty List. regionFor answers RegionFor.
-func NewList(regionFor func(name string) string) List {
-	return List{byName: map[string]*entry{}, regionFor: regionFor}
-}
-
-// RegionFor returns the name of the region for a set or a primitive. After an
-// upgrade, the one with its own name may hold an earlier layout.
-func RegionFor(seg Segment, name string) string { return seg.list().regionFor(name) }
 
 type entry struct {
 	Tenant
-	unhook func() // guarded by the list's lock
+	unhook []func() // guarded by the list's lock
 }
 
-func (l *List) list() *List { return l }
+// A Link leads from the shm.Segment that embeds it to its List, and adds nothing
+// to its API.
+type Link struct{ list *List }
+
+// NewLink returns a Link to an empty List.
+func NewLink(a Attachment) Link { return Link{&List{Attachment: a, byName: map[string]*entry{}}} }
+
+func (l Link) tenants() *List { return l.list }
+
+// A Segment is a *shm.Segment.
+type Segment interface{ tenants() *List }
+
+var _ Segment = Link{}
+
+// Of returns a segment's tenants.
+func Of(seg Segment) *List { return seg.tenants() }
 
 func (l *List) all() []*entry {
 	l.mu.Lock()
@@ -59,8 +70,8 @@ func (l *List) all() []*entry {
 
 // Add enters t under name, unless the name has a tenant, and returns whichever
 // has it now. If the segment is closing, t may be closed before Add returns.
-func Add(seg Segment, name string, t Tenant) Tenant {
-	l, e := seg.list(), &entry{Tenant: t, unhook: func() {}}
+func (l *List) Add(name string, t Tenant) Tenant {
+	e := &entry{Tenant: t}
 	l.mu.Lock()
 	if earlier := l.byName[name]; earlier != nil {
 		l.mu.Unlock()
@@ -69,13 +80,13 @@ func Add(seg Segment, name string, t Tenant) Tenant {
 	l.byName[name] = e
 	l.mu.Unlock()
 
-	unhook := seg.OnClose(func() {
+	unhook := []func(){l.OnDeparture(t.Repair), l.OnClose(func() {
 		// A call on t may be waiting on any other tenant.
 		for _, other := range l.all() {
 			other.Interrupt()
 		}
 		t.Close()
-	})
+	})}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	e.unhook = unhook
@@ -83,17 +94,18 @@ func Add(seg Segment, name string, t Tenant) Tenant {
 }
 
 // Remove undoes Add.
-func Remove(seg Segment, name string) {
-	l := seg.list()
+func (l *List) Remove(name string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.byName[name].unhook()
+	for _, unhook := range l.byName[name].unhook {
+		unhook()
+	}
 	delete(l.byName, name)
 }
 
-// RepairAll repairs every tenant.
-func RepairAll(seg Segment) {
-	for _, e := range seg.list().all() {
-		e.Repair()
+// RetryAll calls every tenant's Retry.
+func (l *List) RetryAll() {
+	for _, e := range l.all() {
+		e.Retry()
 	}
 }

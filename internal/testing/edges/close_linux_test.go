@@ -3,10 +3,14 @@ package edges
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/group"
+	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/sema"
@@ -59,4 +63,44 @@ func TestLastCloseHookCanStillUseThePrimitives(t *testing.T) {
 	wantError(t, seg.Close(), nil)
 	settest.Expect(t, results)
 	settest.Expect(t, results)
+}
+
+func TestCloseWaitsForARegistrysCondition(t *testing.T) {
+	seg, set := settest.Segment(t)
+	r, busy := must(cond.Open(set, "registry")), must(seg.Region("busy", 1))
+	busy[0] = 1
+	var closed <-chan error
+	checks := 0
+	wantError(t, r.Wait(background, func() bool {
+		if checks++; checks == 2 {
+			closed = settest.Go(seg.Close)
+			// Until the set is closed; and then, if Close does not wait, until it has blanked the region.
+			for observe.Read(set).Waits != nil {
+				runtime.Gosched()
+			}
+			select {
+			case err := <-closed:
+				t.Errorf("Close returned %v", err)
+			case <-time.After(20 * time.Millisecond):
+			}
+		}
+		return busy[0] == 0
+	}), sema.ErrClosed)
+	if !t.Failed() {
+		settest.Expect(t, closed)
+	}
+}
+
+func TestSegmentClosesAfterAWaitInABubble(t *testing.T) {
+	seg, _ := settest.Segment(t)
+	tokens := must(sema.OpenSemaphore(seg, "tokens"))
+	synctest.Test(t, func(t *testing.T) {
+		waited := settest.Go(func() error { return tokens.Wait(background) })
+		for observe.Read(tokens).Waits.Asleep == 0 {
+			runtime.Gosched()
+		}
+		wantError(t, tokens.Post(), nil)
+		wantError(t, <-waited, nil)
+	})
+	wantError(t, seg.Close(), nil)
 }

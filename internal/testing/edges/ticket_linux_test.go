@@ -94,3 +94,17 @@ func TestFinishedTicketsChannelTakesNobodysWake(t *testing.T) {
 		})
 	}
 }
+
+func TestChannelYieldsOnceThoughItsSlotWaitsAgain(t *testing.T) {
+	eachTicketed(t, func(t *testing.T, open func(*sema.Set) subject) {
+		set := newSet(t, 2)
+		s, slot := open(set), must(set.Acquire(sema.Goroutine))
+		ready := must(s.prepare(slot)).Ready()
+		s.release()
+		settest.Receive(t, ready)
+		wantError(t, subjects["group"](set).use(background, slot), nil)
+		if len(ready) != 0 {
+			t.Error("it yields again")
+		}
+	})
+}

@@ -30,7 +30,7 @@ var mutants = []mutant{
 		edit("if s.borrowed || !received {", "if s.borrowed || !received && false {")},
 	{"slot: refuse to register with a foreign context", "internal/park/context.go", edges("KeepEachOtherAlive"),
 		edit("context.AfterFunc(parent, func", "context.AfterFunc(ctx, func")},
-	{"slot: a context leaves an unused slot alone", "internal/park/context.go", edges("OutliveTheBubble"),
+	{"slot: an interrupt leaves an unused slot alone", "internal/park/sleep.go", edges("OutliveTheBubble"),
 		edit("if s.inCall() {", "if true {")},
 
 	{"free slots: unmark before looking", "internal/park/fixed.go", explore("FreeSlots"),
@@ -126,7 +126,7 @@ var mutants = []mutant{
 		edit("l.validAt.Load() != now ||", "l.validAt.Load() == 0 ||")},
 
 	{"registry: recheck the condition after registering", "cond/cond.go", explore("Registry"),
-		edit("if ticket.cancelIf(done) {", "if false {")},
+		edit(" || ticket.cancelIf(done) {", " {")},
 	{"registry: publish the status before the mark", "cond/cond.go", explore("Registry"),
 		edit("\tstatus.Store(waiting)\n", "", "\tpause.At(\"registry.prepare.marked\")\n", "\tpause.At(\"registry.prepare.marked\")\n\tstatus.Store(waiting)\n")},
 	{"registry: search again if another Signal ran meanwhile", "cond/cond.go", "./cond BehindItsSearch",
@@ -144,6 +144,8 @@ var mutants = []mutant{
 		edit("\t\tq.withdrawals.Add(index)\n", "")},
 	{"queue: unlink an abandoned entry before reusing it", "syncrep/queues.go", "./syncrep ReusedBefore",
 		edit("\tq.unlink(e) // the slot's", "\t// the slot's")},
+	{"queue: an Advance does not rely on another's raise", "syncrep/queue.go", explore("Queue/an_advancer_stops"),
+		edit("Position(w.caughtUp.Load()) < pos", "!w.reached(pos)")},
 	{"queue: an Advance that finds the lock busy leaves word", "syncrep/queue.go", explore("Queue"),
 		edit("queues.lock.Defer(lwlock.Routine)", "_ = lwlock.Routine")},
 	{"primary: recheck the config's version under the lock", "syncrep/standby.go", explore("Primary"),
@@ -160,7 +162,7 @@ var mutants = []mutant{
 	{"repair: strike out a dead reader", "internal/lwlock/work.go", kill("lock.read.leaving"),
 		edit("\t\t\tl.rows[i].CompareAndSwap(row, 0)\n", "")},
 	{"repair: replace a dead leader", "group/repair.go", kill("group.lead.running"),
-		edit("\t\tc.succeedTheDead()\n", "")},
+		edit("\t\tc.succeedTheDead(leader)\n", "")},
 	{"repair: rebuild a half-changed queue", "syncrep/queues.go", kill("queue.release.unlinked"),
 		edit("\t\t\tq.rebuild()\n", "")},
 	{"repair: a second pass over the registry", "cond/cond.go", "./cond DuringARepair",
@@ -172,6 +174,8 @@ var mutants = []mutant{
 
 	{"close: wait for a repair", "internal/park/repair.go", "./group CloseWaitsForRepair",
 		edit("\th.repairs.running.Wait()\n", "")},
+	{"close: have a peer retry a repair that was cut short", "internal/park/repair.go", "./group CutsRepairShort",
+		edit("\t\tr.head.retries.Add(1)", "\t\t")},
 	{"close: interrupt every tenant before waiting for one", "internal/tenant/tenant.go", edges("AnyOrderOfOpening"),
 		edit("\t\t\tother.Interrupt()\n", "_ = other\n")},
 
