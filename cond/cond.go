@@ -14,7 +14,6 @@ package cond
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/errs"
@@ -123,13 +122,14 @@ func (r *Registry) With(slot *sema.Slot) *Registry {
 // batch. It does not chase those who register again, and leaves those whom another
 // Signal or Broadcast has already picked for that one to wake.
 func (r *Registry) Broadcast() {
+	// Small enough to inline. r outlives the load, and keeps the mapping alive.
 	if r.view.Core.waiters.Any() {
-		r.view.Core.broadcast()
+		r.broadcast()
 	}
-	runtime.KeepAlive(r) // and with it the mapping
 }
 
-func (c *core) broadcast() {
+func (r *Registry) broadcast() {
+	c := r.view.Core
 	c.host.SyncRace()
 	var wakes park.Wakes
 	c.waiters.Drain(func(index uint32) { c.wake(index, broadcasted, &wakes) })

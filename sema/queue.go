@@ -51,8 +51,12 @@ func (q *queue) Start(host park.Host)     { q.host = host }
 func (q *queue) Idle(uint32) bool         { return true }
 func (q *queue) Figures() observe.Figures { return observe.Figures{} }
 func (q *queue) Retry()                   {}
-func (q *queue) Interrupt()               { q.set.Interrupt() }
 func (q *queue) Close()                   { q.set.Close() }
+
+func (q *queue) Interrupt() {
+	q.sem.closed.Store(true)
+	q.set.Interrupt()
+}
 
 // Repair wakes the scouts, since the dead may have posted and not woken.
 func (q *queue) Repair() {
@@ -63,9 +67,13 @@ func (q *queue) Repair() {
 
 func (q *queue) wait(ctx context.Context, call park.Call) error {
 	w := q.waiters.At(call.Index())
+	q.mu.Lock()
 	q.link(w, call.Index())
-	if !q.sem.isShared() {
-		q.serve()
+	if q.sem.isShared() {
+		q.appointScout() // only w can be, and it is awake
+		q.mu.Unlock()
+	} else {
+		q.serveAndUnlock()
 	}
 	pause.At("semaphore.wait.queued")
 	err := call.Await(ctx, func() bool { return w.state.Load() != queued })
@@ -115,21 +123,28 @@ func (q *queue) appointScout() (index uint32, appointed bool) {
 // serve hands tokens down the queue. If waiters remain, it returns the low half of
 // a word that had no tokens and said asleep, so the next post will wake.
 func (q *queue) serve() uint32 {
+	q.mu.Lock()
+	return q.serveAndUnlock()
+}
+
+func (q *queue) serveAndUnlock() uint32 {
 	var wakes park.Wakes
 	defer wakes.Flush()
-	for {
+	for ; ; q.mu.Lock() {
 		index, seen, ok := q.serveFirst()
-		if !ok {
+		more := ok && q.first != nil
+		q.mu.Unlock()
+		if ok {
+			wakes.Add(q.host, index)
+		}
+		if !more {
 			return uint32(seen | asleep)
 		}
-		wakes.Add(q.host, index)
 	}
 }
 
 func (q *queue) serveFirst() (index uint32, seen uint64, ok bool) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for word := q.sem.word(); q.first != nil && !q.host.Closed(); {
+	for word := q.sem.word(); q.first != nil && !q.sem.closed.Load(); {
 		if w := q.first; q.sem.TryWait() {
 			index = w.index // w is its owner's again once it is served
 			q.unlink(w)
@@ -144,8 +159,6 @@ func (q *queue) serveFirst() (index uint32, seen uint64, ok bool) {
 }
 
 func (q *queue) link(w *waiter, index uint32) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
 	w.prev, w.next, w.index = q.last, nil, index
 	w.state.Store(queued)
 	if q.last == nil {
@@ -154,7 +167,6 @@ func (q *queue) link(w *waiter, index uint32) {
 		q.last.next = w
 	}
 	q.last = w
-	q.appointScout() // only w can be, and it is awake
 }
 
 func (q *queue) unlink(w *waiter) {

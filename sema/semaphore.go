@@ -37,6 +37,7 @@ type Semaphore struct {
 	own    atomic.Uint64
 	shared sharedWord            // nil in ordinary memory
 	seg    *shm.Segment          // keeps the mapping alive
+	closed atomic.Bool           // as its queue's set is, but nearer to hand
 	queue  atomic.Pointer[queue] // nil until a wait or a segment needs it
 }
 
@@ -56,7 +57,7 @@ func OpenSemaphore(seg *shm.Segment, name string) (*Semaphore, error) {
 	if !ok {
 		return nil, fmt.Errorf("sema: open semaphore: %w: %q is a set", shm.ErrMismatch, name)
 	}
-	if q.host.Closed() {
+	if q.sem.closed.Load() {
 		return nil, fmt.Errorf("sema: open semaphore: %w", ErrClosed)
 	}
 	return q.sem, nil
@@ -94,8 +95,6 @@ func (s *Semaphore) waiters() *queue {
 	return s.queue.Load()
 }
 
-func (s *Semaphore) closed() bool { return s.seg != nil && s.queue.Load().host.Closed() }
-
 // Post adds one token.
 func (s *Semaphore) Post() error { return s.post(1, nil) }
 
@@ -109,7 +108,7 @@ func (s *Semaphore) post(n int, b *Batch) error {
 	if race.Enabled && s.isShared() {
 		race.Release()
 	}
-	for word := s.word(); !s.closed(); {
+	for word := s.word(); !s.closed.Load(); {
 		w := word.Load()
 		next := w + uint64(n)<<tokenShift
 		switch {
@@ -161,7 +160,7 @@ func badCount(n int) error {
 // errIfClosed keeps a post that landed in a closed segment's blank memory
 // from being called a success.
 func (s *Semaphore) errIfClosed() error {
-	if s.closed() {
+	if s.closed.Load() {
 		return errs.ErrClosed
 	}
 	return nil
@@ -169,7 +168,7 @@ func (s *Semaphore) errIfClosed() error {
 
 // TryWait takes a token if there is one, and reports whether it did.
 func (s *Semaphore) TryWait() bool {
-	for word := s.word(); !s.closed(); {
+	for word := s.word(); !s.closed.Load(); {
 		w := word.Load()
 		if w < oneToken {
 			break

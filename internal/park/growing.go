@@ -17,8 +17,8 @@ import (
 // there are callers, and gives the memory back when they have gone.
 //
 // Each Slot stays on its cell, so a loan is one atomic step each way. The set's
-// sync.Pool is only a hint, which may forget a slot or name one twice; the bit
-// onLoan is the truth.
+// sync.Pool is only a hint, which may forget a slot or name one twice; Slot.calls
+// is the truth.
 type growing struct {
 	alone
 	set *Set
@@ -49,7 +49,14 @@ func (g *growing) open(_, _ string, p Protocol) error {
 	return nil
 }
 
-func (s *Slot) tryLend() bool { return s.calls.CompareAndSwap(0, onLoan+1) }
+// The values of a resident slot's calls.
+const (
+	retired = iota - 1
+	free
+	onLoan
+)
+
+func (s *Slot) tryLend() bool { return s.calls.CompareAndSwap(free, onLoan) }
 
 func (g *growing) lend() (*Slot, error) {
 	s, _ := g.set.spare.Get().(*Slot)
@@ -66,7 +73,7 @@ func (g *growing) lend() (*Slot, error) {
 }
 
 func (g *growing) takeBack(s *Slot) {
-	s.dropCalls(onLoan + 1)
+	s.uncount()
 	g.set.spare.Put(s)
 }
 
@@ -91,7 +98,7 @@ func (g *growing) restock() bool {
 	g.restocks++
 	for _, entry := range set.slots.All() {
 		if s := entry.Load(); s != nil {
-			if slots++; s.calls.Load() == 0 {
+			if slots++; s.calls.Load() == free {
 				g.unlent = append(g.unlent, s)
 			}
 		}
@@ -103,7 +110,7 @@ func (g *growing) restock() bool {
 		}
 		if entry := set.slots.At(index); entry.Load() == nil {
 			s := set.newSlot(Goroutine)
-			s.borrowed = true
+			s.borrowed, s.resident = true, true
 			c := set.cells.At(index)
 			c.takeOver(0, set.self)
 			// A late waker may still have the trimmed Slot that was here. With the same
@@ -151,14 +158,14 @@ func (g *growing) retire(first uint32) bool {
 			continue
 		}
 		// Take it first: only a borrower can make an idle slot busy.
-		if s.calls.CompareAndSwap(0, onLoan) {
+		if s.calls.CompareAndSwap(free, retired) {
 			taken = append(taken, s)
 			if !slices.ContainsFunc(g.protocols, func(p Protocol) bool { return !p.Idle(index) }) {
 				continue
 			}
 		}
 		for _, s := range taken {
-			s.calls.Add(-onLoan)
+			s.calls.Store(free)
 		}
 		return false
 	}

@@ -156,9 +156,9 @@ func (s *Slot) interrupt() {
 		wakeFutex(overlay.LowHalf(&c.word), futex.All, s.set.scope)
 	}
 	s.wakeGoroutine()
-	// An unused slot's channel may belong to a synctest bubble that has ended. A
-	// call that begins later checks for itself.
-	if s.inCall() {
+	// For a damaged word, which only a sleeper on a fixed or shared set can have. Any
+	// other's channel may belong to a synctest bubble that has ended.
+	if !s.resident && s.inCall() {
 		send(s.wake)
 	}
 }

@@ -26,7 +26,7 @@ type Slot struct {
 	wake     chan struct{} // ends a sleep as a goroutine; a stale value is harmless
 	set      *Set
 	cell     *cell
-	calls    atomic.Int32 // calls under way, which Close waits for, and the bit onLoan
+	calls    atomic.Int32 // calls under way, which Close waits for
 	released atomic.Bool
 	inKernel atomic.Bool // the owner sleeps as a thread
 	// From here on the fields are the owner's alone, except as noted.
@@ -34,6 +34,7 @@ type Slot struct {
 	watched  <-chan struct{} // Done of the context that will interrupt the slot, if any
 	style    Style
 	borrowed bool  // from lend, not Acquire
+	resident bool  // it stays on its cell, and calls counts its whole loan as one
 	prepared bool  // it has a Ticket
 	wanted   bool  // Ready has been called for it
 	sleeps   uint8 // counts round, for sampling
@@ -51,9 +52,6 @@ type Slot struct {
 
 	_ [16]byte // to 192 bytes, a size that the allocator aligns to the cache line
 }
-
-// onLoan is set in Slot.calls while a growing set has lent the slot out.
-const onLoan = 1 << 30
 
 func (set *Set) newSlot(style Style) *Slot {
 	return &Slot{set: set, style: style, wake: make(chan struct{}, 1)}
@@ -89,7 +87,9 @@ func (s *Slot) Release() error {
 // enter makes Close wait until exit.
 func (s *Slot) enter() error {
 	// Either Close sees the call and waits for it, or the call sees the close.
-	s.calls.Add(1)
+	if !s.resident {
+		s.calls.Add(1)
+	}
 	if s.set.closed.Load() || s.released.Load() {
 		s.exit()
 		return errs.ErrClosed
@@ -98,17 +98,21 @@ func (s *Slot) enter() error {
 	return nil
 }
 
-func (s *Slot) exit() { s.dropCalls(1) }
+func (s *Slot) exit() {
+	if !s.resident {
+		s.uncount()
+	}
+}
 
-func (s *Slot) dropCalls(n int32) {
+func (s *Slot) uncount() {
 	set := s.set
 	set.syncRace()
-	if s.calls.Add(-n)&^onLoan == 0 && set.closed.Load() {
+	if s.calls.Add(-1) == 0 && set.closed.Load() {
 		send(set.exited)
 	}
 }
 
-func (s *Slot) inCall() bool { return s.calls.Load()&^onLoan != 0 }
+func (s *Slot) inCall() bool { return s.calls.Load() > 0 }
 
 // send leaves a value in a channel of capacity one.
 func send(c chan<- struct{}) {

@@ -37,7 +37,7 @@ func (m *Marks) Place(l *Layout) {
 }
 
 // Any is false only if there is nothing for Drain or Next to find.
-func (m *Marks) Any() bool { return m.top.children() != 0 }
+func (m *Marks) Any() bool { return uint32(m.top.word.Load()) != 0 }
 
 // Add marks a slot.
 func (m *Marks) Add(index uint32) { m.addToLeaf(index/slotsPerLeaf, slotBit(index)) }

@@ -31,7 +31,7 @@ var mutants = []mutant{
 	{"slot: refuse to register with a foreign context", "internal/park/context.go", edges("KeepEachOtherAlive"),
 		edit("context.AfterFunc(parent, func", "context.AfterFunc(ctx, func")},
 	{"slot: an interrupt leaves an unused slot alone", "internal/park/sleep.go", edges("OutliveTheBubble"),
-		edit("if s.inCall() {", "if true {")},
+		edit("if !s.resident && s.inCall() {", "if true {")},
 
 	{"free slots: unmark before looking", "internal/park/fixed.go", explore("FreeSlots"),
 		edit("if f.unmark(index) && f.seize(index) {", "seized := f.seize(index)\npause.At(\"slot.claim.gap\")\nif f.unmark(index); seized {")},
