@@ -64,7 +64,7 @@ const (
 	Goroutine = Sleep(park.Goroutine)
 	// Thread blocks a thread on the slot's own futex, as PostgreSQL does. It
 	// needs Linux and counts against MaxThreads. Under a cancellable context it
-	// allocates, until it has slept eight times in a row under the same one.
+	// allocates, unless its last two sleeps were under the same one.
 	Thread = Sleep(park.Thread)
 )
 

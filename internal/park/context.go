@@ -16,10 +16,15 @@ type watch struct {
 	done         <-chan struct{} // of the context last slept under
 	registration weak.Pointer[registration]
 	cleanup      runtime.Cleanup
-	streak       uint8 // sleeps in a row under done, up to streakToRegister
+	streak       uint8 // sleeps in a row under done
+	refused      bool  // done's context cannot be registered with
 }
 
-const streakToRegister = 8
+// How many sleeps in a row make registering worth its cost.
+const (
+	threadStreak    = 2
+	goroutineStreak = 8
+)
 
 // A registration belongs to its context. It and the slot know each other only
 // weakly, so neither keeps the other alive, whatever the context's values reach.
@@ -30,19 +35,19 @@ type registration struct {
 
 // watchContext returns the channel that the sleeper must watch by itself, or nil
 // if ctx never ends or will interrupt the slot.
-func (s *Slot) watchContext(ctx context.Context) <-chan struct{} {
+func (s *Slot) watchContext(ctx context.Context, how word) <-chan struct{} {
 	w, done := &s.watch, ctx.Done()
 	if done == nil || done == s.watched {
 		return nil
 	}
 	if done != w.done {
 		s.stopWatching()
-		w.done, w.streak = done, 0
+		w.done, w.streak, w.refused = done, 0, false
 	}
-	if w.streak == streakToRegister {
-		return done // it was refused
+	if w.streak++; w.refused || w.streak < threadStreak || w.streak < goroutineStreak && how != asThread {
+		return done
 	}
-	if w.streak++; w.streak < streakToRegister || !s.register(ctx) {
+	if w.refused = !s.register(ctx); w.refused {
 		return done
 	}
 	s.watched = done

@@ -65,7 +65,7 @@ func AwaitFutex(ctx context.Context, c Call, f Futex, check func() (expect uint3
 	s.setFutex(f)
 	defer s.setFutex(nil)
 	for !done {
-		cancelled := s.watchContext(ctx)
+		cancelled := s.watchContext(ctx, asThread)
 		pause.At("slot.futex.checked")
 		// A cancellation or a Close after this changes the word that check has read.
 		if err := s.ended(ctx); err != nil {

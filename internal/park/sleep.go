@@ -28,7 +28,7 @@ func (s *Slot) await(ctx context.Context, done func() bool) error {
 		if s.style != Thread {
 			how = s.set.home.prepareSleep(s.style)
 		}
-		cancelled := s.watchContext(ctx)
+		cancelled := s.watchContext(ctx, how)
 		pause.At("slot.sleep.checked")
 		s.cell.word.Or(uint64(how))
 		pause.At("slot.sleep.armed")
