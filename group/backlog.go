@@ -96,24 +96,22 @@ func (c *core[T]) takeArrivals() []arrival {
 
 // arrivedToBacklog follows takeArrivals, and keeps those that were not taken.
 func (c *core[T]) arrivedToBacklog(arrived []arrival) {
-	for i, a := range arrived {
-		*c.backlog.Find(uint32(i)) = a
-	}
+	copy(c.backlog.First(uint32(len(arrived))), arrived)
 	c.state.backlog.end = uint32(len(arrived))
 	c.arrived.Reset()
 }
 
 // peekBacklog drops withdrawn members from the front, and returns the oldest left.
 func (c *core[T]) peekBacklog() (oldest arrival, found bool) {
-	for backlog := &c.state.backlog; backlog.next < backlog.end; backlog.next++ {
-		a := c.backlog.Find(backlog.next)
-		if a == nil {
-			break
-		}
-		if e, st := c.queuedAs(*a); e.load() == st {
-			return *a, true
+	backlog := &c.state.backlog
+	waiting := c.backlog.First(backlog.end)
+	for next := backlog.next; int(next) < len(waiting); next++ {
+		if e, st := c.queuedAs(waiting[next]); e.load() == st {
+			backlog.next = next
+			return waiting[next], true
 		}
 	}
+	backlog.next, backlog.end = 0, 0
 	c.backlog.Discard()
 	return 0, false
 }

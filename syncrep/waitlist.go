@@ -83,7 +83,7 @@ func (w *waitlist) insert(l link) {
 func (w *waitlist) first() (link, *entry) {
 	q, l := w.queues, w.head
 	if w.heapLen != 0 {
-		if top := *w.heapAt(0); l == 0 || q.entry(top).before(q.entry(l)) {
+		if top := w.heap.First(1)[0]; l == 0 || q.entry(top).before(q.entry(l)) {
 			l = top
 		}
 	} else if l == 0 {
@@ -107,49 +107,48 @@ func (w *waitlist) remove(e *entry) {
 		} else {
 			q.entry(e.next).prev = e.prev
 		}
-	case place == unlinked || place-inHeap >= w.heapLen:
-		q.damaged = true
 	default:
-		if w.heapLen--; place-inHeap != w.heapLen {
-			w.sift(place-inHeap, *w.heapAt(w.heapLen))
-		} else if w.heapLen == 0 {
+		heap := w.heap.First(w.heapLen)
+		if place == unlinked || int(place-inHeap) >= len(heap) {
+			q.damaged = true
+			return
+		}
+		last := uint32(len(heap) - 1)
+		if w.heapLen = last; place-inHeap != last {
+			w.sift(place-inHeap, heap[last])
+		} else if last == 0 {
 			w.heap.Discard()
 		}
 	}
 }
 
-// sift puts l in the heap, starting from the hole at i.
-func (w *waitlist) sift(i uint32, l link) {
-	q := w.queues
+// sift puts l in the heap, starting from a hole.
+func (w *waitlist) sift(hole uint32, l link) {
+	q, heap, i := w.queues, w.heap.First(w.heapLen), int(hole)
+	if i >= len(heap) {
+		q.damaged = true
+		return
+	}
 	e := q.entry(l)
 	fill := func(with link) {
-		*w.heapAt(i) = with
-		q.entry(with).place = inHeap + i
+		heap[i] = with
+		q.entry(with).place = inHeap + uint32(i)
 	}
-	for i > 0 && e.before(q.entry(*w.heapAt((i - 1) / 2))) {
-		fill(*w.heapAt((i - 1) / 2))
+	for i > 0 && e.before(q.entry(heap[(i-1)/2])) {
+		fill(heap[(i-1)/2])
 		i = (i - 1) / 2
 	}
-	for child := 2*i + 1; child < w.heapLen && !q.damaged; child = 2*i + 1 {
-		if child+1 < w.heapLen && q.entry(*w.heapAt(child + 1)).before(q.entry(*w.heapAt(child))) {
+	for child := 2*i + 1; child < len(heap) && !q.damaged; child = 2*i + 1 {
+		if child+1 < len(heap) && q.entry(heap[child+1]).before(q.entry(heap[child])) {
 			child++
 		}
-		if !q.entry(*w.heapAt(child)).before(e) {
+		if !q.entry(heap[child]).before(e) {
 			break
 		}
-		fill(*w.heapAt(child))
+		fill(heap[child])
 		i = child
 	}
 	fill(l)
-}
-
-func (w *waitlist) heapAt(i uint32) *link {
-	l := w.heap.Find(i)
-	if l == nil {
-		w.queues.damaged = true
-		return new(link)
-	}
-	return l
 }
 
 func (q *queues) entry(l link) *entry {

@@ -66,20 +66,20 @@ func (l *List[T]) Place(layout *Layout) {
 	}
 }
 
-// Find returns element i, or nil if there are not that many slots. The pointer
-// is good until the next call.
-func (l *List[T]) Find(i uint32) *T {
-	if int(i) < len(l.fixed) {
-		return &l.fixed[i]
+// First returns the first n elements, or none if there are not that many slots.
+// The slice is good until the next call.
+func (l *List[T]) First(n uint32) []T {
+	if int(n) <= len(l.fixed) {
+		return l.fixed[:n]
 	}
 	if l.grown == nil {
 		return nil
 	}
-	for len(l.grown.Items) <= int(i) {
-		var zero T
-		l.grown.Append(zero)
+	if missing := int(n) - len(l.grown.Items); missing > 0 {
+		l.grown.Grow(missing)
+		l.grown.Items = l.grown.Items[:n]
 	}
-	return &l.grown.Items[i]
+	return l.grown.Items[:n]
 }
 
 // Discard says that no element is needed any more.
