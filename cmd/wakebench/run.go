@@ -121,7 +121,7 @@ func (c *runCommand) run(cmd *cobra.Command, _ []string) error {
 
 	err = plan.Run(cmd.Context(), out)
 	if len(out.Results.Results) > 0 {
-		err = errors.Join(err, writeResults(out.Results, format, c.out))
+		err = errors.Join(err, out.Results.Save(c.out, format))
 	}
 	if err == nil {
 		linger, cancel := context.WithTimeout(cmd.Context(), c.metricsLinger)

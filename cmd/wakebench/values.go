@@ -3,7 +3,6 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,7 +16,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/wakeup/wakeup/internal/wakebench"
-	"github.com/wakeup/wakeup/internal/wakebench/result"
 )
 
 // secondsValue is a duration flag for which a bare number means seconds.
@@ -115,15 +113,4 @@ func checkCanCreateIn(dir string) error {
 		return err
 	}
 	return file.Close()
-}
-
-func writeResults(results *result.File, format result.Format, path string) error {
-	if path == "" {
-		return results.Write(os.Stdout, format)
-	}
-	var text bytes.Buffer
-	if err := results.Write(&text, format); err != nil {
-		return err
-	}
-	return os.WriteFile(path, text.Bytes(), 0o666)
 }
