@@ -6,6 +6,7 @@ import (
 	"context"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/wakeup/wakeup/sema"
 )
@@ -58,6 +59,17 @@ func slotScenarios(place placing) []scenario {
 		{"cancel", slotPoints, func(w *world) {
 			s, _, _ := place(w)
 			ctx := w.cancelled()
+			w.party("waiter", func() { w.require(!w.ok(s.Wait(ctx), context.Canceled), "the wait fails") })
+		}},
+		{"cancel a familiar context", slotPoints, func(w *world) {
+			s, _, set := place(w)
+			ctx, cancel := context.WithCancel(forever)
+			for range 8 { // until the slot has registered with it
+				w.partyUnderWay("earlier", func() { w.ok(s.Wait(ctx)) })
+				w.ok(set.Post(s.ID()))
+				synctest.Wait()
+			}
+			w.party("canceller", cancel)
 			w.party("waiter", func() { w.require(!w.ok(s.Wait(ctx), context.Canceled), "the wait fails") })
 		}},
 		{"cancel and post", slotPoints, func(w *world) {
