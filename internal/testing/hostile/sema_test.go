@@ -211,6 +211,12 @@ func semaphoreScenarios(pair func(*world) (a, b *sema.Semaphore)) []scenario {
 			w.party("cancelled", func() { w.ok(a.Wait(ctx), context.Canceled); w.ok(a.PostN(2)) })
 			w.party("patient", func() { w.ok(b.Wait(forever)) })
 		}},
+		{"cancel while another process settles and rearms", "futex.", func(w *world) {
+			a, b := pair(w)
+			ctx := w.cancelled()
+			w.party("cancelled", func() { w.ok(a.Wait(ctx), context.Canceled); w.ok(a.Post()) })
+			w.party("patient", func() { w.ok(b.Post()); b.TryWait(); w.ok(b.Wait(forever)) })
+		}},
 		{"a poster stops after publishing", points, func(w *world) {
 			a, b := pair(w)
 			woken := make(chan struct{})
