@@ -12,6 +12,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"slices"
 
@@ -62,31 +63,46 @@ func upgradeFile(file *os.File, room int) error {
 	return err
 }
 
-// planUpgrade leaves at least the old free room once the primitives are made anew.
+// planUpgrade leaves room for all that would have fitted in the old segment.
 func planUpgrade(mem []byte, room int) upgrade {
-	head := overlay.Value[header](mem)
+	head, free := overlay.Value[header](mem), mem[headerSize:]
+	var last []byte
 	var entries, abandoned, growth int
-	for rest := mem[headerSize:]; entries < maxRegions && head.regions[entries].key.Load() != 0; entries++ {
-		size := head.regions[entries].size.Load()
-		if size > uint64(len(rest)) {
-			continue // voided
-		}
-		if region := rest[:size]; mayBePrimitive(region) {
-			abandoned += len(region)
-			growth += len(region)/32 + 1024 // at most a bitmap and a few cache lines
-		}
-		rest = rest[min(roundUp(int(size)), len(rest)):]
+	abandon := func(region []byte) {
+		abandoned += len(region)
+		growth += len(region)/32 + 1024 // at most a bitmap and a few cache lines
 	}
+	for ; entries < maxRegions && head.regions[entries].key.Load() != 0; entries++ {
+		size := head.regions[entries].size.Load()
+		if size == 0 || size > uint64(len(free)) {
+			continue // unfinished or voided
+		}
+		last, free = free[:size], free[min(roundUp(int(size)), len(free)):]
+		if mayBePrimitive(last, head.departures()) {
+			abandon(last)
+		}
+	}
+	if hasPrimitivesSize(last) && slices.Max(last) == 0 {
+		abandon(last) // its opener may have died before writing the head
+	}
+	growth += len(free) / 7 // for primitives not yet opened; the smallest grows by 2/15
 	room = max(room, len(mem)-headerSize+growth) + abandoned
 	return upgrade{Size: uint64(headerSize + roundUp(room)), Regions: uint64(entries)}
 }
 
+func hasPrimitivesSize(region []byte) bool {
+	return len(region) > cacheLine && len(region)%cacheLine == 0
+}
+
 // mayBePrimitive looks for the head that layout 1 gave a set or a primitive: an odd
-// hash, a count, and zeroes to the end of a cache line. The directory has no names,
-// so an embedder's region can pass too, which only costs room.
-func mayBePrimitive(region []byte) bool {
-	return len(region) > cacheLine && len(region)%cacheLine == 0 &&
-		binary.NativeEndian.Uint64(region)%2 == 1 && slices.Max(region[16:cacheLine]) == 0
+// hash, a count of departures, and zeroes to the end of a cache line. The directory
+// has no names, so an embedder's region can pass too, which only costs room.
+func mayBePrimitive(region []byte, departures uint64) bool {
+	if !hasPrimitivesSize(region) {
+		return false
+	}
+	hash, repaired := binary.NativeEndian.Uint64(region), binary.NativeEndian.Uint64(region[8:])
+	return hash%2 == 1 && hash > math.MaxUint32 && repaired <= departures && slices.Max(region[16:cacheLine]) == 0
 }
 
 // keepOutOldProcesses fails if a process of layout 1 is attached. Otherwise none

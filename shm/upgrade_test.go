@@ -15,9 +15,13 @@ import (
 // oldSegment returns a segment that says it has layout 1, whose header is the same.
 // TestRebuiltProgramStartsWhereItsReleaseLeftASegment uses the release's real code.
 func oldSegment(t *testing.T) (path string, file *os.File) {
+	return oldSegmentOf(t, small, func(seg *shm.Segment) { copy(must(seg.Region("own", 5)), "hello") })
+}
+
+func oldSegmentOf(t *testing.T, cfg shm.Config, fill func(*shm.Segment)) (path string, file *os.File) {
 	path = freshPath(t)
-	seg := create(t, path, small)
-	copy(must(seg.Region("own", 5)), "hello")
+	seg := create(t, path, cfg)
+	fill(seg)
 	check(t, seg.Close())
 	file = must(os.OpenFile(path, os.O_RDWR, 0))
 	t.Cleanup(func() { file.Close() })
@@ -56,4 +60,31 @@ func TestUpgradeGivesTheRoomThatIsAskedFor(t *testing.T) {
 	defer seg.Close()
 	_, err := seg.Region("more", 1<<20)
 	check(t, err)
+}
+
+func TestUpgradeAddsRoomForPrimitivesAlone(t *testing.T) {
+	const size = 1 << 20
+	for name, c := range map[string]struct {
+		firstWord       uint64
+		made            bool
+		atLeast, atMost int64
+	}{
+		"a primitive":                {0x9e3779b97f4a7c15, true, size + size/64, size + size/16},
+		"one whose opener died":      {0, true, size + size/64, size + size/16},
+		"one not yet opened":         {0, false, size * 2 / 15, size / 4},
+		"a region with an odd count": {7, true, 0, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			path, file := oldSegmentOf(t, shm.Config{Size: size}, func(seg *shm.Segment) {
+				if c.made {
+					binary.NativeEndian.PutUint64(must(seg.Region("r", size)), c.firstWord)
+				}
+			})
+			before := must(file.Stat()).Size()
+			check(t, must(shm.Open(path)).Close())
+			if grown := must(file.Stat()).Size() - before; grown < c.atLeast || grown > c.atMost {
+				t.Errorf("it grew by %d bytes, want %d to %d", grown, c.atLeast, c.atMost)
+			}
+		})
+	}
 }
