@@ -77,19 +77,20 @@ func (l *List) Add(name string, t Tenant) Tenant {
 		l.mu.Unlock()
 		return earlier.Tenant
 	}
-	l.byName[name] = e
+	// Both at once: another opener may be given t, and sleep on it.
+	l.byName[name], e.unhook = e, []func(){l.OnDeparture(t.Repair)}
 	l.mu.Unlock()
 
-	unhook := []func(){l.OnDeparture(t.Repair), l.OnClose(func() {
+	unhook := l.OnClose(func() {
 		// A call on t may be waiting on any other tenant.
 		for _, other := range l.all() {
 			other.Interrupt()
 		}
 		t.Close()
-	})}
+	})
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	e.unhook = unhook
+	e.unhook = append(e.unhook, unhook)
 	return t
 }
 
