@@ -119,10 +119,17 @@ func TestSlotOfAKilledWaiterIsReusedBeforeItsQueueIsRepaired(t *testing.T) {
 		}
 	}
 	heir := make(chan waiter, 1)
-	settest.Meanwhile(t, "repair.region.done", func() { heir <- commit(p, 3) })
+	settest.Meanwhile(t, "repair.region.done", func() {
+		w := commit(p, 3)
+		// Now, or the queue's repair would mend the links first.
+		if err := standby.Report(background, at(3)); err != nil {
+			t.Error(err)
+		}
+		heir <- w
+	})
 	child.Kill()
 	seg.Recover()
-	report(t, standby, 3)
-	patient.wantReleased(t)
 	receive(t, heir).wantReleased(t)
+	patient.wantReleased(t)
+	report(t, standby, 4) // fails if the queue is broken
 }
