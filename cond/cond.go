@@ -185,33 +185,31 @@ func (c *core) signal() {
 }
 
 // Wait sleeps until done reports true or ctx ends. It calls done first, and
-// again after each registration and each wake. done must not close the set.
+// again after each registration and each wake. Once the segment is closed it
+// fails whatever done says, since done may have read a region that is gone.
 func (r *Registry) Wait(ctx context.Context, done func() bool) error {
-	if done() {
-		return nil
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	// One call round it all, so that Close waits for done, which may read the segment.
-	return r.view.Call(func(call park.Call) error { return r.With(primitive.Slot(call)).await(ctx, done) })
-}
-
-func (r *Registry) await(ctx context.Context, done func() bool) error {
-	for {
-		ticket, err := r.Prepare()
-		// A waker that came before the registration has woken nobody.
-		if err != nil || ticket.cancelIf(done) {
-			return err
-		}
-		if err := ticket.Wait(ctx); err != nil || done() {
-			return err
-		}
+	for !done() {
 		// Under steady broadcasts every ticket may be woken before it sees ctx.
 		if err := ctx.Err(); err != nil {
 			return err
 		}
+		ticket, err := r.Prepare()
+		if err != nil {
+			return err
+		}
+		// A waker that came before the registration has woken nobody.
+		if ticket.cancelIf(done) {
+			break
+		}
+		if err := ticket.Wait(ctx); err != nil {
+			return err
+		}
 	}
+	// Close does not wait for done, which may want a lock that the closer holds.
+	if r.view.Core.host.Detached() {
+		return ErrClosed
+	}
+	return nil
 }
 
 func (t Ticket) cancelIf(done func() bool) (cancel bool) {

@@ -59,6 +59,10 @@ func (h Host) Closed() bool { return h.set.closed.Load() }
 // work undone, and the next round of a peer's watcher will repair again.
 func (h Host) Closing() bool { return h.Closed() || h.set.home.closing() }
 
+// Detached reports whether the set's segment was closed, and not only the set, so
+// that a user's regions may read as zeroes too.
+func (h Host) Detached() bool { return h.Closed() && h.set.home.closing() }
+
 // SyncRace shows the race detector that the caller may have published or
 // observed something through the segment, and keeps the mapping alive until here.
 // A Call does that as it begins and ends. A protocol does it outside calls, and

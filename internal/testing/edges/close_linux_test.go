@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"sync"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/group"
@@ -65,30 +65,40 @@ func TestLastCloseHookCanStillUseThePrimitives(t *testing.T) {
 	settest.Expect(t, results)
 }
 
-func TestCloseWaitsForARegistrysCondition(t *testing.T) {
-	seg, set := settest.Segment(t)
-	r, busy := must(cond.Open(set, "registry")), must(seg.Region("busy", 1))
-	busy[0] = 1
-	var closed <-chan error
-	checks := 0
-	wantError(t, r.Wait(background, func() bool {
-		if checks++; checks == 2 {
-			closed = settest.Go(seg.Close)
-			// Until the set is closed; and then, if Close does not wait, until it has blanked the region.
-			for observe.Read(set).Waits != nil {
-				runtime.Gosched()
+func TestConditionReadFromAClosedSegmentIsNoSuccess(t *testing.T) {
+	for _, closeAt := range []int{1, 2} { // before registering, and after
+		seg, set := settest.Segment(t)
+		r, busy := must(cond.Open(set, "registry")), must(seg.Region("busy", 1))
+		busy[0] = 1
+		checks := 0
+		wantError(t, r.Wait(background, func() bool {
+			if checks++; checks == closeAt {
+				settest.Expect(t, settest.Go(seg.Close))
 			}
-			select {
-			case err := <-closed:
-				t.Errorf("Close returned %v", err)
-			case <-time.After(20 * time.Millisecond):
-			}
-		}
-		return busy[0] == 0
-	}), sema.ErrClosed)
-	if !t.Failed() {
-		settest.Expect(t, closed)
+			return busy[0] == 0
+		}), sema.ErrClosed)
 	}
+}
+
+func TestCloseUnderTheLockThatAConditionTakes(t *testing.T) {
+	set := newSet(t, 1)
+	r := must(cond.Open(set, "registry"))
+	var mu sync.Mutex
+	stop := false
+	waited := settest.Go(func() error {
+		return r.Wait(background, func() bool {
+			mu.Lock()
+			defer mu.Unlock()
+			return stop
+		})
+	})
+	settest.AwaitAsleep(t, set, 1)
+	mu.Lock()
+	stop = true
+	r.Broadcast()
+	settest.Expect(t, settest.Go(set.Close))
+	mu.Unlock()
+	settest.Expect(t, waited)
 }
 
 func TestSegmentClosesAfterAWaitInABubble(t *testing.T) {

@@ -126,7 +126,7 @@ var mutants = []mutant{
 		edit("l.validAt.Load() != now ||", "l.validAt.Load() == 0 ||")},
 
 	{"registry: recheck the condition after registering", "cond/cond.go", explore("Registry"),
-		edit(" || ticket.cancelIf(done) {", " {")},
+		edit("if ticket.cancelIf(done) {", "if false {")},
 	{"registry: publish the status before the mark", "cond/cond.go", explore("Registry"),
 		edit("\tstatus.Store(waiting)\n", "", "\tpause.At(\"registry.prepare.marked\")\n", "\tpause.At(\"registry.prepare.marked\")\n\tstatus.Store(waiting)\n")},
 	{"registry: search again if another Signal ran meanwhile", "cond/cond.go", "./cond BehindItsSearch",
