@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -166,7 +167,8 @@ func TestCloseThatCutsRepairShortBreaksNobody(t *testing.T) {
 			settest.Check(t, err)
 			registry.Store(r)
 			f.child.Kill()
-			recovered := settest.Go(func() error { seg.Recover(); return nil })
+			var recovering sync.WaitGroup
+			recovering.Go(seg.Recover)
 			settest.Receive(t, repairing)
 
 			// The peer finds a live leader, and so takes the death for repaired.
@@ -181,7 +183,7 @@ func TestCloseThatCutsRepairShortBreaksNobody(t *testing.T) {
 			case "set":
 				settest.Check(t, f.set.Close())
 			case "log, in a hook":
-				seg.OnClose(func() { closeLog(); <-recovered })
+				seg.OnClose(func() { closeLog(); recovering.Wait() })
 				fallthrough
 			default:
 				settest.Check(t, seg.Close())

@@ -95,8 +95,8 @@ func (w *waitlist) first() (link, *entry) {
 func (w *waitlist) remove(e *entry) {
 	q, place := w.queues, e.place
 	e.place = unlinked
-	switch {
-	case place == inList:
+	switch place {
+	case inList:
 		if e.prev == 0 {
 			w.head = e.next
 		} else {

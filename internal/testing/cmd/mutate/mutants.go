@@ -163,7 +163,7 @@ var mutants = []mutant{
 		edit("\t\t\tl.rows[i].CompareAndSwap(row, 0)\n", "")},
 	{"repair: replace a dead leader", "group/repair.go", kill("group.lead.running"),
 		edit("\t\tc.succeedTheDead(leader)\n", "")},
-	{"repair: rebuild a half-changed queue", "syncrep/queues.go", kill("queue.release.unlinked"),
+	{"repair: rebuild a half-changed queue", "syncrep/queues.go", hostile("KillTheOnlyWaker/queue.release.unlinked"),
 		edit("\t\t\tq.rebuild()\n", "")},
 	{"repair: a second pass over the registry", "cond/cond.go", "./cond DuringARepair",
 		edit("for range 2 {", "for range 1 {")},
