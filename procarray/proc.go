@@ -104,31 +104,29 @@ func (p *Proc) assign(ctx context.Context, call park.Call) error {
 // If ctx ends while it waits, the transaction may or may not have ended. Call
 // Commit again, or Leave.
 func (p *Proc) Commit(ctx context.Context) error {
-	return p.slot.Call(func(call park.Call) error { return p.end(ctx, call) })
+	return p.slot.Call(func(call park.Call) error {
+		c, request := p.core, ending{p.id, call.Index()}
+		switch {
+		case p.id == 0:
+			p.member.xmin.Store(0)
+		case c.lock.TryLock(exclusiveClass):
+			c.end(request)
+			c.lock.UnlockAndWake()
+		default:
+			p.ending = true
+			err := p.clears.Submit(ctx, request)
+			for err != nil && errors.Is(err, group.ErrLeaderDied) {
+				err = p.clears.Submit(ctx, request)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		p.id, p.ending = 0, false
+		return nil
+	})
 }
 
 // Abort is [Proc.Commit] for a transaction that the engine has rolled back. To
 // the array the two are the same.
 func (p *Proc) Abort(ctx context.Context) error { return p.Commit(ctx) }
-
-func (p *Proc) end(ctx context.Context, call park.Call) error {
-	c, request := p.core, ending{p.id, call.Index()}
-	switch {
-	case p.id == 0:
-		p.member.xmin.Store(0)
-	case c.lock.TryLock(exclusiveClass):
-		c.end(request)
-		c.lock.UnlockAndWake()
-	default:
-		p.ending = true
-		err := p.clears.Submit(ctx, request)
-		for err != nil && errors.Is(err, group.ErrLeaderDied) {
-			err = p.clears.Submit(ctx, request)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	p.id, p.ending = 0, false
-	return nil
-}

@@ -91,11 +91,13 @@ type core struct {
 	lock   lwlock.Lock // shared to read the running set, exclusive to shrink it
 	idLock lwlock.Lock
 	clears *group.Group[ending]
-	latest sharedScan
 
 	ids     table.Table[atomic.Uint64] // dense, by slot
 	running table.Table[atomic.Uint64] // a bit per slot, set whenever it has a confirmed ID
 	members table.Table[member]
+
+	_      [table.CacheLine]byte // the fields above are only read
+	latest sharedScan
 }
 
 func (c *core) Place(l *table.Layout) {
@@ -181,7 +183,7 @@ func (a *Array) With(slot *sema.Slot) *Array {
 
 // InProgress reports whether the transaction has been assigned and has not ended.
 func (a *Array) InProgress(ctx context.Context, id ID) (found bool, err error) {
-	err = readOn(ctx, a.view, func() {
+	err = read(ctx, a.view, func() {
 		for _, running := range a.view.Core.runningIDs() {
 			found = found || running == id
 		}
@@ -193,7 +195,7 @@ func (a *Array) InProgress(ctx context.Context, id ID) (found bool, err error) {
 // snapshot of a transaction that is still open and every later one.
 func (a *Array) OldestXmin(ctx context.Context) (oldest ID, err error) {
 	c := a.view.Core
-	err = readOn(ctx, a.view, func() {
+	err = read(ctx, a.view, func() {
 		oldest = ID(c.state.xmax.Load())
 		for _, id := range c.runningIDs() {
 			oldest = min(oldest, id)
@@ -209,21 +211,19 @@ func (a *Array) OldestXmin(ctx context.Context) (oldest ID, err error) {
 
 // HoldShared implements the benchmark's variant.Array.
 func (c *core) HoldShared(ctx context.Context, slot *sema.Slot, during func()) error {
-	return readOn(ctx, c.view.With(slot), during)
-}
-
-func readOn(ctx context.Context, view primitive.View[*core], f func()) error {
-	return view.Call(func(call park.Call) error { return view.Core.read(ctx, call, f) })
+	return read(ctx, c.view.With(slot), during)
 }
 
 // read runs f under the shared lock.
-func (c *core) read(ctx context.Context, call park.Call, f func()) error {
-	if err := c.lock.RLock(ctx, call, sharedClass); err != nil {
-		return err
-	}
-	defer c.lock.RUnlock()
-	f()
-	return nil
+func read(ctx context.Context, view primitive.View[*core], f func()) error {
+	return view.Call(func(call park.Call) error {
+		if err := view.Core.lock.RLock(ctx, call, sharedClass); err != nil {
+			return err
+		}
+		defer view.Core.lock.RUnlock()
+		f()
+		return nil
+	})
 }
 
 // runningIDs yields each running transaction's slot and ID. Under the lock

@@ -33,7 +33,12 @@ func (p *Proc) Snapshot(ctx context.Context, snap *Snapshot) error {
 		return ErrEnding
 	}
 	return p.slot.Call(func(call park.Call) error {
-		return p.core.read(ctx, call, func() { p.snapshot(snap) })
+		if err := p.core.lock.RLock(ctx, call, sharedClass); err != nil {
+			return err
+		}
+		defer p.core.lock.RUnlock()
+		p.snapshot(snap)
+		return nil
 	})
 }
 

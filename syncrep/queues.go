@@ -156,11 +156,16 @@ func (q *queues) isOver(ctx context.Context, level Level, pos Position) (bool, e
 
 // join links the slot's entry, unless the wait is already over.
 func (q *queues) join(ctx context.Context, call park.Call, level Level, pos Position) (park.Pending, error) {
-	w, e := &q.levels[level], q.entries.At(call.Index())
 	if err := q.lock.Lock(ctx, call, waiterClass); err != nil {
 		return park.Pending{}, err
 	}
-	defer q.unlock()
+	pending, err := q.link(call, level, pos)
+	q.unlock()
+	return pending, err
+}
+
+func (q *queues) link(call park.Call, level Level, pos Position) (park.Pending, error) {
+	w, e := &q.levels[level], q.entries.At(call.Index())
 	// A release, a waiver or a close since the first look has not seen this waiter.
 	if w.reached(pos) || q.state.waived.Load() {
 		return park.Pending{}, nil

@@ -48,12 +48,18 @@ func (t Ticket) Cancel() {
 // verdict returns the entry's verdict or, if there is none yet, withdraws it
 // and returns cause.
 func (q *queues) verdict(call park.Call, cause error) error {
-	e := q.entries.At(call.Index())
+	if e := q.entries.At(call.Index()); e.status.Load() != satisfied {
+		return q.unsatisfied(call.Index(), e, cause)
+	}
+	return nil
+}
+
+func (q *queues) unsatisfied(index uint32, e *entry, cause error) error {
 	status := e.status.Load()
 	if isWaiting(status) {
 		pause.At("queue.cancel.entered")
 		if e.status.CompareAndSwap(status, withdrawn) {
-			q.unlinkSoon(call.Index())
+			q.unlinkSoon(index)
 			return cmp.Or(cause, errDamaged)
 		}
 		status = e.status.Load()

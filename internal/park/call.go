@@ -3,6 +3,9 @@ package park
 // A protocol never takes or returns a slot itself. It passes in a function, and
 // the slot is its own, and the set's memory shared, for as long as that runs.
 // Calls nest, and a borrowed slot goes back when its last use ends.
+//
+// Frames on the way to a sleep are kept few and small. With thousands of waiters,
+// each cache line of stack is a miss on every wait.
 
 import (
 	"context"
@@ -70,7 +73,12 @@ func (h *Hold) Call(f func(Call) error) error {
 	if h.Released() {
 		return errs.ErrClosed
 	}
-	return h.handle.Call(f)
+	s, err := h.handle.begin()
+	if err != nil {
+		return err
+	}
+	defer s.end()
+	return f(Call{s})
 }
 
 // Release runs last and lets the slot go. If the set is closed it runs nothing,

@@ -25,20 +25,18 @@ func (h Handle) Wait(ctx context.Context, enter func(Call) (Pending, error), lea
 		return err
 	}
 	defer s.end()
-	pending, err := s.enterWait(enter)
+	if s.prepared {
+		return errHasTicket
+	}
+	pending, err := enter(Call{s})
 	if pending.Word == nil {
 		return err
 	}
 	return leave(Call{s}, s.await(ctx, pending.over))
 }
 
-// enterWait refuses a slot with a ticket, whose entry enter could overwrite.
-func (s *Slot) enterWait(enter func(Call) (Pending, error)) (Pending, error) {
-	if s.prepared {
-		return Pending{}, fmt.Errorf("%w: the slot has a ticket that is not finished", ErrBusy)
-	}
-	return enter(Call{s})
-}
+// errHasTicket refuses a second wait, whose enter could overwrite the first's entry.
+var errHasTicket = fmt.Errorf("%w: the slot has a ticket that is not finished", ErrBusy)
 
 // A Ticket is a wait in parts. It keeps its slot until it is finished, and then
 // all its copies go stale. The zero Ticket is finished.
@@ -59,7 +57,10 @@ func (h Handle) Prepare(enter func(Call) (Pending, error)) (Ticket, error) {
 		return Failed(err), err
 	}
 	defer s.end()
-	pending, err := s.enterWait(enter)
+	if s.prepared {
+		return Failed(errHasTicket), errHasTicket
+	}
+	pending, err := enter(Call{s})
 	if pending.Word == nil {
 		return Failed(err), err
 	}

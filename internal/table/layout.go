@@ -53,7 +53,7 @@ func PlacePerProcess[T any](l *Layout) []T {
 
 func placeSlice[T any](l *Layout, n uint32) []T {
 	if !l.Shared() {
-		return make([]T, n)
+		return onOwnLines[T](int(n))
 	}
 	if t := reflect.TypeFor[T](); !overlay.Plain(t) {
 		l.err = fmt.Errorf("values of type %v hold pointers, which cannot cross processes", t)
@@ -64,6 +64,18 @@ func placeSlice[T any](l *Layout, n uint32) []T {
 		return nil
 	}
 	return overlay.Slice[T](l.mem[start:], int(n))
+}
+
+// onOwnLines rounds a small part up to whole cache lines, which the allocator then
+// aligns. Packed together, a word that is only read would share a line with one
+// that is always written.
+func onOwnLines[T any](n int) []T {
+	const small = 8 * CacheLine
+	room := n
+	for size := overlay.Size[T](); room*size < small && room*size%CacheLine != 0; {
+		room++
+	}
+	return make([]T, n, room)
 }
 
 func divideUp(n, by uint32) uint32 { return (n + by - 1) / by }
