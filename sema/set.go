@@ -81,8 +81,9 @@ func (set *Set) Post(id ID) error { return set.core().Post(park.ID(id), nil) }
 
 // Close ends this process's waits on the set and on its primitives with
 // [ErrClosed], waits for calls and repairs under way to return, and releases its
-// slots. No primitive runs a function of its config afterwards, and Close must not
-// be called from one. Other processes carry on. Closing again does nothing.
+// slots. No primitive runs a function of its config afterwards. Other processes
+// carry on. Closing again does nothing. Close must not be called from a function
+// that one of the primitives is running.
 func (set *Set) Close() error {
 	set.core().Close()
 	return nil
