@@ -73,10 +73,15 @@ func TestKillTheOnlyWaker(t *testing.T) {
 				}
 			}()
 			<-asleep
-			peertest.Start(t, seg, waker, c.action, c.point)
+			child := peertest.Start(t, seg, waker, c.action, c.point)
 			if err := <-done; !errors.Is(err, c.want) || ctx.Err() != nil {
 				t.Fatalf("the wait returned %v with its context at %v; want %v", err, ctx.Err(), c.want)
 			}
+			// A signal can end the futex wait, and so the wait, before the death is noticed.
+			if state := child.Reap(); state.Exited() {
+				t.Fatalf("the waker was not killed: %v", state)
+			}
+			seg.Recover()
 			if _, deaths := seg.Departures(); deaths != 1 {
 				t.Fatalf("%d deaths, want 1", deaths)
 			}
