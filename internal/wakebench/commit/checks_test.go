@@ -80,19 +80,25 @@ func (e *echoAtEnd) Take(ctx context.Context, group []uint32) ([]uint32, error) 
 	return group, err
 }
 
-// stutter has each group's first commit flushed twice, but acknowledged once.
-type stutter struct{ Acknowledger }
+// stutter has the very first commit flushed twice, but acknowledged once.
+type stutter struct {
+	Acknowledger
+	done bool
+}
 
 func (s *stutter) Take(ctx context.Context, group []uint32) ([]uint32, error) {
 	group, err := s.Acknowledger.Take(ctx, group)
-	if err != nil {
-		return nil, err
+	if err != nil || s.done {
+		return group, err
 	}
 	return append(group, group[0]), nil
 }
 
 func (s *stutter) Acknowledge(group []uint32) error {
-	return s.Acknowledger.Acknowledge(group[:len(group)-1])
+	if !s.done {
+		s.done, group = true, group[:len(group)-1]
+	}
+	return s.Acknowledger.Acknowledge(group)
 }
 
 // forgetful loses one wake, the first, while the other clients carry on.
