@@ -77,10 +77,6 @@ func reopen(file *os.File) (own *os.File, err error) {
 
 func procPath(fd uintptr) string { return fmt.Sprintf("/proc/self/fd/%d", fd) }
 
-func reserve(file *os.File, size int64) error {
-	return control(file, func(fd uintptr) error { return unix.Fallocate(int(fd), 0, 0, size) })
-}
-
 // lockName makes those who remove or upgrade a segment take turns.
 func lockName(file *os.File) (unlock func(), err error) {
 	locker, err := reopen(file)

@@ -24,7 +24,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -248,7 +247,7 @@ func (s *Segment) Close() (err error) {
 		// the collector shows that none is left. Announce the departure only
 		// then, so that peers repair whatever such a call left half done.
 		err = errors.Join(blank(s.mem), s.withdraw(), s.file.Close())
-		runtime.AddCleanup(s, unmap, s.mem)
+		retire(s)
 	})
 	return fail("close", s.file.Name(), err)
 }

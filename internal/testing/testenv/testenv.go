@@ -28,3 +28,12 @@ func Program(t testing.TB, name string) string {
 	}
 	return path
 }
+
+// Guest skips a test unless it runs under scripts/qemu-test, as root of a machine
+// that it may reconfigure or run out of memory.
+func Guest(t testing.TB) {
+	t.Helper()
+	if os.Getenv("WAKEUP_TEST_GUEST") == "" {
+		t.Skip("runs only in the guest of scripts/qemu-test")
+	}
+}
