@@ -47,10 +47,14 @@ var (
 	ErrEnding = errors.New("procarray: the last Commit or Abort has not finished")
 )
 
-// Config describes an array. The first process to open it decides.
+// Config describes an array.
 type Config struct {
 	// FirstID is the first ID to assign, at most 2^63; all lower ones count as
 	// ended. After a restart, give one more than the log's last. Zero means 1.
+	//
+	// An array that has passed it stays as it is. So does one that is in use: one
+	// that has a member, or whose FirstID came from a process that is still attached.
+	// Otherwise the array skips to it, which takes a slot for a moment.
 	FirstID ID
 }
 
@@ -65,7 +69,8 @@ type state struct {
 	completions uint64
 	_           [48]byte
 
-	nextID atomic.Uint64 // guarded by the ID lock, but for its first value
+	nextID  atomic.Uint64 // guarded by the ID lock, but for its first value
+	decider atomic.Uint32 // the shm.Process whose FirstID holds, while it is attached
 }
 
 // A member is the part of a slot's state that snapshots do not scan.
@@ -111,7 +116,9 @@ func (c *core) Place(l *table.Layout) {
 
 func (c *core) Start(host park.Host) {
 	c.host = host
-	c.state.xmax.CompareAndSwap(0, uint64(max(c.cfg.FirstID, 1)))
+	if c.state.xmax.CompareAndSwap(0, uint64(max(c.cfg.FirstID, 1))) && c.cfg.FirstID != 0 {
+		c.state.decider.Store(uint32(host.Self()))
+	}
 	c.state.nextID.CompareAndSwap(0, c.state.xmax.Load())
 	c.lock.Start(host, c.abortAbandoned)
 	c.lock.AdmitReaders()
@@ -165,6 +172,9 @@ func (a *Array) open(set *sema.Set, name string, cfg Config) (err error) {
 		Exit:   c.lock.UnlockAndWake,
 		Repair: func() error { return nil }, // see end; the members ask again
 	})
+	if err == nil && c.shouldSkip() {
+		err = a.view.Call(c.skipToFirstID)
+	}
 	return err
 }
 
