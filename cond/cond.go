@@ -8,7 +8,9 @@
 //
 // Unlike sync.Cond, a wait takes a context, can be part of a select, and works
 // across processes. As with any condition variable, check the condition after
-// waking: when a process leaves a segment, every waiter there is woken.
+// waking: when a process of a segment dies, every waiter there is woken, since it
+// may have changed a condition and not lived to say so. To have them woken when one
+// closes the segment too, give Broadcast to shm.Segment.OnDeparture.
 package cond
 
 import (
@@ -131,10 +133,14 @@ func (r *Registry) Broadcast() {
 func (r *Registry) broadcast() {
 	c := r.view.Core
 	c.host.SyncRace()
-	var wakes park.Wakes
-	c.waiters.Drain(func(index uint32) { c.wake(index, broadcasted, &wakes) })
-	wakes.Flush()
+	c.host.Step(func() {
+		var wakes park.Wakes
+		c.waiters.Drain(func(index uint32) { c.wake(index, broadcasted, &wakes) })
+		wakes.Flush()
+	})
 }
+
+func (c *core) RepairsAfterEveryDeath() {}
 
 // Repair wakes everyone: the dead may have swallowed a signal, or cut a
 // broadcast short. They can go on swallowing signals until the first pass
@@ -154,7 +160,11 @@ func (c *core) Repair() {
 
 // Signal wakes one waiter, if any is registered. Waiters are chosen in
 // rotation, so none is passed over for ever.
-func (r *Registry) Signal() { r.view.Core.signal() }
+func (r *Registry) Signal() {
+	if c := r.view.Core; c.waiters.Any() {
+		c.host.Step(c.signal)
+	}
+}
 
 func (c *core) signal() {
 	c.host.SyncRace()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
 	"testing"
 
 	"github.com/wakeup/wakeup/cond"
@@ -18,7 +19,7 @@ var sleeperRole = peertest.Register("sleeper", func(seg *shm.Segment, _ []string
 	ticket := must(open(seg).Prepare())
 	fmt.Println("registered")
 	fmt.Println(ticket.Wait(background))
-	select {} // leaving would wake the others
+	select {} // dying would wake the others
 })
 
 func startSleeper(t *testing.T, seg *shm.Segment) *peertest.Child {
@@ -63,6 +64,23 @@ func TestKilledWaiterTakesNoLaterSignal(t *testing.T) {
 		r.Signal()
 		w.wantWoken(t)
 	}
+}
+
+var changerRole = peertest.Register("changer", func(seg *shm.Segment, _ []string) error {
+	must(shm.Value[atomic.Bool](seg, "condition")).Store(true)
+	fmt.Println("changed")
+	select {}
+})
+
+func TestWaiterWakesIfAPeerDiesBeforeItsBroadcast(t *testing.T) {
+	seg, set := settest.Segment(t)
+	r, condition := must(cond.Open(set, regionName)), must(shm.Value[atomic.Bool](seg, "condition"))
+	waiting := settest.Go(func() error { return r.Wait(background, condition.Load) })
+	settest.AwaitAsleep(t, set, 1)
+	child := peertest.Start(t, seg, changerRole)
+	child.Expect("changed")
+	child.Kill()
+	settest.Expect(t, waiting)
 }
 
 func TestDamagedRegistryNeitherFaultsNorLoops(t *testing.T) {

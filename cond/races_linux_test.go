@@ -108,7 +108,7 @@ func TestSignalIsNotSwallowedByTheDeadDuringARepair(t *testing.T) {
 	register(r.With(slots[1]))
 	r.Signal() // the next one looks beyond these two slots first
 	child := startSleeper(t, seg)
-	late := make(chan waiter, 1) // the watcher may be the one to recover
+	late := make(chan waiter, 1) // the segment may recover by itself
 	settest.Meanwhile(t, "registry.repair.next", func() {
 		w := register(r.With(slots[0]))
 		r.Signal()

@@ -119,7 +119,9 @@ func TestStoppedProcessKeepsItsSlot(t *testing.T) {
 			child, id := startSleeper(t, seg, 1, i)
 			awaitSleepers(t, set, 1)
 			child.Stop()
-			check(t, peertest.Attach(t, seg).Close()) // so that a repair is due
+			peer := peertest.Attach(t, seg)
+			check(t, new(sema.Batch).PostSlot(openSet(peer, 1), id)) // never flushed, so that a repair is due
+			check(t, peer.Close())
 			seg.Recover()
 			_, err := set.Acquire(sema.Auto)
 			wantErr(t, err, sema.ErrNoSlots)

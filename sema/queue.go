@@ -22,6 +22,8 @@ type queue struct {
 	host    park.Host
 	waiters table.Table[waiter]
 
+	repaired atomic.Uint64 // the segment's departures at the last Repair
+
 	mu                 sync.Mutex // guards the links, and changes of a waiter's state
 	first, last, scout *waiter
 }
@@ -50,7 +52,6 @@ func (q *queue) Place(l *table.Layout)    { q.waiters.Place(l) }
 func (q *queue) Start(host park.Host)     { q.host = host }
 func (q *queue) Idle(uint32) bool         { return true }
 func (q *queue) Figures() observe.Figures { return observe.Figures{} }
-func (q *queue) Retry()                   {}
 func (q *queue) Close()                   { q.set.Close() }
 
 func (q *queue) Interrupt() {
@@ -58,11 +59,11 @@ func (q *queue) Interrupt() {
 	q.set.Interrupt()
 }
 
-// Repair wakes the scouts, since the dead may have posted and not woken.
+// Repair pays for a poster that has died or closed before its wake.
 func (q *queue) Repair() {
-	q.sem.shared.Interrupt()
-	pause.At("semaphore.repair.woken")
-	q.sem.shared.settle()
+	if departures, _ := q.sem.seg.Departures(); q.repaired.Swap(departures) != departures {
+		q.sem.shared.settle()
+	}
 }
 
 func (q *queue) wait(ctx context.Context, call park.Call) error {

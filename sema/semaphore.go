@@ -48,7 +48,7 @@ func OpenSemaphore(seg *shm.Segment, name string) (*Semaphore, error) {
 	if seg == nil {
 		return nil, errors.New("sema: open semaphore: nil segment")
 	}
-	mem, err := seg.Region(name, SemaphoreSize)
+	mem, err := tenant.Of(seg).Region(name, SemaphoreSize, "semaphore")
 	if err != nil {
 		return nil, fmt.Errorf("sema: open semaphore: %w", err)
 	}

@@ -21,7 +21,7 @@ type SetConfig struct {
 }
 
 // A Set is a table of semaphores with one owner each. It is safe for
-// concurrent use. The slots of a process that dies are freed within a second,
+// concurrent use. The slots of a process that dies are freed once the death is noticed,
 // and the wakes that it owed are paid.
 type Set park.Set
 

@@ -33,3 +33,31 @@ func Patrol(s *Segment, began time.Time, finished, seenBefore bool) (swept, agai
 
 // Tables returns the header's bytes after the identity.
 func Tables(s *Segment) []byte { return s.mem[cacheLine:headerSize] }
+
+// StopPolling leaves s to events and prompts alone.
+func StopPolling(s *Segment) { s.stopPoll() }
+
+// Lookouts returns the attachments that have seats.
+func Lookouts(s *Segment) (seated []Process) {
+	for i := range s.annex.seats {
+		if p := holderOf(s.annex.seats[i].Load()); s.Alive(p) {
+			seated = append(seated, p)
+		}
+	}
+	return seated
+}
+
+// Prompts returns how often p has been prompted.
+func Prompts(s *Segment, p Process) uint32 { return s.listenerOf(p).prompts.Load() }
+
+// DropLock makes s look dead, with no event.
+func DropLock(s *Segment) error { return unlockBytes(s.file, livenessByte(s.self.Index()), 1) }
+
+// AnnexSize is what an upgrade adds to any segment.
+var AnnexSize = int64(annexSize)
+
+// ElectAStoppedPrompter makes it seem that another has set out to prompt for the next death.
+func ElectAStoppedPrompter(s *Segment) { s.annex.prompted.Store(s.head.news() + 2) }
+
+// LateLock is how long a lookout goes on sweeping after an event.
+const LateLock = lateLock

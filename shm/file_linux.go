@@ -7,35 +7,43 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/wakeup/wakeup/internal/pause"
 )
 
-// createNamed builds the segment in a file without a name, then links it into
-// place: nobody sees it unfinished, and a crash or an error leaves nothing.
+// createNamed builds an unfinished segment in a file without a name, then links it
+// into place with the gate held. A crash or an error before that leaves nothing.
 func createNamed(path string, cfg Config) (*os.File, error) {
-	if _, err := os.Lstat(path); err == nil {
-		return nil, fs.ErrExist // before reserving what may be a lot of memory
-	}
-	fd, err := unix.Open(filepath.Dir(path), unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
-	if errors.Is(err, unix.EOPNOTSUPP) {
+	dir := filepath.Dir(path)
+	fd, err := unix.Open(dir, unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
+	switch {
+	case errors.Is(err, unix.EOPNOTSUPP):
 		return nil, fmt.Errorf("its file system lacks O_TMPFILE; use a tmpfs such as /dev/shm: %w", err)
-	}
-	if err != nil {
+	case errors.Is(err, fs.ErrPermission):
+		return nil, fmt.Errorf("%w: that needs write access to the directory; %s", err, ownership(os.Stat(dir)))
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("%w: make the directory first", err)
+	case err != nil:
 		return nil, err
 	}
 	file := os.NewFile(uintptr(fd), path)
-	err = file.Chmod(cmp.Or(cfg.Mode, 0o600))
-	if err == nil {
-		err = format(file, cfg.Size)
+	if err = lockByte(file, exclusive, gateByte); err == nil {
+		err = remake(file, cfg)
 	}
 	if err == nil {
-		err = unix.Linkat(unix.AT_FDCWD, procPath(uintptr(fd)), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW)
+		err = blameProc(unix.Linkat(unix.AT_FDCWD, procPath(uintptr(fd)), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW))
 	}
 	if err != nil {
 		file.Close()
+		if exists(path) {
+			return nil, fs.ErrExist // the winner of a race may have taken the space too
+		}
 		return nil, err
 	}
+	pause.At("segment.start.named")
 	return file, nil
 }
 
@@ -45,107 +53,112 @@ func createAnonymous(size int) (*os.File, error) {
 		return nil, err
 	}
 	file := os.NewFile(uintptr(fd), "memfd:wakeup")
-	if err = format(file, size); err == nil {
+	if err = format(file, size, false); err == nil {
 		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK)
 	}
 	if err != nil {
 		file.Close()
 		return nil, err
 	}
-	return file, nil
+	// The kernel sends no event when a memfd's first description is closed.
+	own, err := reopen(file)
+	if err != nil {
+		return file, nil // then no peer can attach either
+	}
+	return own, file.Close()
 }
 
 // openNamed refuses a symbolic link, since anyone can plant one in /dev/shm,
 // and does not wait for the other end of a pipe.
 func openNamed(path string) (*os.File, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, pathErr.Err
+	if err = bare(err); errors.Is(err, fs.ErrPermission) {
+		return nil, fmt.Errorf("%w: %s; %s", err, ownership(os.Lstat(path)), actAsOwner)
 	}
 	return file, err
 }
+
+const actAsOwner = "run as its owner, or have it created with a Config.Mode that lets this user read and write"
 
 // reopen gives a new open file description. A duplicate or inherited
 // descriptor would share its locks, and keep a dead process looking alive.
 func reopen(file *os.File) (own *os.File, err error) {
 	err = control(file, func(fd uintptr) error {
-		own, err = os.OpenFile(procPath(fd), os.O_RDWR|unix.O_NONBLOCK, 0)
-		return err
+		again, err := unix.Open(procPath(fd), unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+		if err == nil {
+			own = os.NewFile(uintptr(again), file.Name())
+		}
+		return blameProc(err)
 	})
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, fmt.Errorf("%w: a descriptor is not enough, since each attachment opens the file anew; %s; %s, or use CreateAnonymous",
+			err, ownership(file.Stat()), actAsOwner)
+	}
 	return own, err
 }
 
-func procPath(fd uintptr) string { return fmt.Sprintf("/proc/self/fd/%d", fd) }
+const procDescriptors = "/proc/self/fd/"
 
-// lockName makes those who remove or upgrade a segment take turns.
-func lockName(file *os.File) (unlock func(), err error) {
-	locker, err := reopen(file)
-	if err != nil {
-		return nil, err
+func procPath(fd uintptr) string { return fmt.Sprint(procDescriptors, fd) }
+
+// blameProc keeps a missing /proc from passing for a missing segment.
+func blameProc(err error) error {
+	if errors.Is(err, fs.ErrNotExist) && !exists(procDescriptors) {
+		return errors.New("segments need " + procDescriptors + "; mount /proc")
 	}
-	if _, err := lockByte(locker, unix.F_OFD_SETLKW, nameByte); err != nil {
-		locker.Close()
-		return nil, err
-	}
-	return func() { locker.Close() }, nil
+	return err
 }
 
-// unlinkIfSame holds the name's lock, so that of two removers the second cannot
-// delete a successor made after the first.
-func unlinkIfSame(file *os.File, path string) error {
-	unlock, err := lockName(file)
+// ownership says who may use a file, for a message.
+func ownership(info fs.FileInfo, err error) string {
 	if err != nil {
+		return fmt.Sprintf("user %d may not search a directory on its path", os.Geteuid())
+	}
+	return fmt.Sprintf("it belongs to user %d with mode %04o, and this process runs as user %d", ownerOf(info), info.Mode().Perm(), os.Geteuid())
+}
+
+func ownerOf(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }
+
+// checkNotPlanted applies the rule of the sysctl fs.protected_regular, which the
+// kernel applies only to opens with O_CREAT.
+func checkNotPlanted(file *os.File, path string, wanted fs.FileMode) error {
+	const othersWrite = 0o022
+	info, err := file.Stat()
+	if err != nil || wanted&othersWrite != 0 || ownerOf(info) == os.Geteuid() {
 		return err
 	}
-	defer unlock()
+	dir, err := os.Stat(filepath.Dir(path))
+	if err != nil || dir.Mode()&fs.ModeSticky == 0 || dir.Mode()&othersWrite == 0 || ownerOf(info) == ownerOf(dir) {
+		return err
+	}
+	return fmt.Errorf("%w: anyone could have planted it; %s; have it removed or, to share it, use Open or a Config.Mode that lets others write",
+		fs.ErrPermission, ownership(info, nil))
+}
+
+// hasName reports whether path names file or, if path is empty, whether file has
+// any name that it ever had.
+func hasName(file *os.File, path string) (bool, error) {
 	ours, err := file.Stat()
 	if err != nil {
-		return err
+		return false, err
+	}
+	if path == "" {
+		return ours.Sys().(*syscall.Stat_t).Nlink != 0 || isAnonymous(file), nil
 	}
 	named, err := os.Lstat(path)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(ours, named) {
-		return nil
-	}
-	return os.Remove(path)
-}
-
-func tryLockByte(file *os.File, offset int64) (bool, error) {
-	_, err := lockByte(file, unix.F_OFD_SETLK, offset)
-	if isConflict(err) {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) {
 		return false, nil
 	}
-	return err == nil, err
+	return err == nil && os.SameFile(ours, named), bare(err)
 }
 
-func isConflict(err error) bool { return errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES) }
-
-// tryShareBytes takes a shared lock on n bytes and returns -1, or returns where a
-// lock that prevents it starts.
-func tryShareBytes(file *os.File, offset, n int64) (taken int64, err error) {
-	shared := unix.Flock_t{Type: unix.F_RDLCK, Start: offset, Len: n}
-	for {
-		if _, err := lockFile(file, unix.F_OFD_SETLK, shared); !isConflict(err) {
-			return -1, err
-		}
-		if found, err := lockFile(file, unix.F_OFD_GETLK, shared); err != nil || found.Type != unix.F_UNLCK {
-			return found.Start, err
-		}
-	}
-}
-
-// byteIsUnlocked says no when it cannot tell: only a confirmed death counts.
-func byteIsUnlocked(file *os.File, offset int64) bool {
-	found, err := lockByte(file, unix.F_OFD_GETLK, offset)
-	return err == nil && found.Type == unix.F_UNLCK
-}
-
-func lockByte(file *os.File, command int, offset int64) (unix.Flock_t, error) {
-	return lockFile(file, command, unix.Flock_t{Type: unix.F_WRLCK, Start: offset, Len: 1})
-}
-
-func lockFile(file *os.File, command int, lock unix.Flock_t) (unix.Flock_t, error) {
-	err := control(file, func(fd uintptr) error { return unix.FcntlFlock(fd, command, &lock) })
-	return lock, err
+func isAnonymous(file *os.File) bool {
+	var seals int
+	err := control(file, func(fd uintptr) (err error) {
+		seals, err = unix.FcntlInt(fd, unix.F_GET_SEALS, 0)
+		return err
+	})
+	return err == nil && seals&unix.F_SEAL_SHRINK != 0
 }
 
 // control runs a system call on file's descriptor, again if a signal ends it.

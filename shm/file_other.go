@@ -4,19 +4,32 @@ package shm
 
 import (
 	"errors"
+	"io/fs"
 	"os"
+	"time"
 )
+
+type closeEvents struct{}
+
+func watchCloses(*os.File) (*closeEvents, error) { return nil, errors.ErrUnsupported }
+func (*closeEvents) wait(time.Time) error        { return errors.ErrUnsupported }
+func (*closeEvents) close()                      {}
 
 func createNamed(string, Config) (*os.File, error)        { return nil, errors.ErrUnsupported }
 func createAnonymous(int) (*os.File, error)               { return nil, errors.ErrUnsupported }
 func openNamed(string) (*os.File, error)                  { return nil, errors.ErrUnsupported }
 func reopen(*os.File) (*os.File, error)                   { return nil, errors.ErrUnsupported }
-func reserve(*os.File, int64) error                       { return errors.ErrUnsupported }
-func unlinkIfSame(*os.File, string) error                 { return errors.ErrUnsupported }
-func tryLockByte(*os.File, int64) (bool, error)           { return false, errors.ErrUnsupported }
-func tryShareBytes(*os.File, int64, int64) (int64, error) { return 0, errors.ErrUnsupported }
-func lockName(*os.File) (func(), error)                   { return nil, errors.ErrUnsupported }
-func byteIsUnlocked(*os.File, int64) bool                 { return false }
-func mapFile(*os.File, int) ([]byte, error)               { return nil, errors.ErrUnsupported }
-func blank([]byte) error                                  { return errors.ErrUnsupported }
-func unmap([]byte)                                        {}
+func ownership(fs.FileInfo, error) string                 { return "" }
+func checkNotPlanted(*os.File, string, fs.FileMode) error { return errors.ErrUnsupported }
+func hasName(*os.File, string) (bool, error)              { return false, errors.ErrUnsupported }
+
+func tryLockBytes(*os.File, lockKind, int64, int64) (bool, error) {
+	return false, errors.ErrUnsupported
+}
+func lockByte(*os.File, lockKind, int64) error                 { return errors.ErrUnsupported }
+func findLock(*os.File, lockKind, int64, int64) (int64, error) { return 0, errors.ErrUnsupported }
+
+func reserve(*os.File, int64) error         { return errors.ErrUnsupported }
+func mapFile(*os.File, int) ([]byte, error) { return nil, errors.ErrUnsupported }
+func blank([]byte) error                    { return errors.ErrUnsupported }
+func unmap([]byte)                          {}

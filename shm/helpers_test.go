@@ -11,13 +11,28 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/shm"
 )
 
 func TestMain(m *testing.M) {
+	if os.Getenv(noEvents) != "" {
+		shm.RefuseEvents()
+	}
 	peertest.Main()
 	os.Exit(m.Run())
+}
+
+const noEvents = "WAKEUP_TEST_NO_EVENTS"
+
+// withoutEvents runs body in a child where, as in its own children, inotify fails.
+func withoutEvents(t *testing.T, body func()) {
+	child.Isolate(t, func() {
+		shm.RefuseEvents()
+		check(t, os.Setenv(noEvents, "1"))
+		body()
+	})
 }
 
 var small = shm.Config{Size: 4096}

@@ -1,22 +1,25 @@
 package shm
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 )
 
-// OnDeparture arranges for f to run, in this process, within a second of any
-// attachment's end, until stop is called. One run may stand for several
-// departures; f finds out who is gone with [Segment.Alive]. It must not block,
-// or call Recover or Close.
+// OnDeparture arranges for f to run, in this process, after any attachment's end,
+// until stop is called: within milliseconds as a rule, and always within a second. One
+// run may stand for several departures; f finds out who is gone with [Segment.Alive].
+// It must not block, or call Recover or Close.
 func (s *Segment) OnDeparture(f func()) (stop func()) {
-	return s.onDeparture.add(func() {
+	remove := s.onDeparture.add(func() {
 		s.departureMu.Lock()
 		defer s.departureMu.Unlock()
 		if !s.closed.Load() {
 			f()
 		}
 	})
+	drop := attachment{s}.AddDuty(fmt.Sprint("the hook of ", s.self)) // nobody can stand in
+	return sync.OnceFunc(func() { remove(); drop() })
 }
 
 // awaitDepartureHooks comes after the segment is marked closed, so no more begin.
@@ -43,8 +46,7 @@ func (s *Segment) OnClose(f func()) (stop func()) {
 // An attachment is a Segment as its tenants see it.
 type attachment struct{ *Segment }
 
-func (s attachment) OnDeparture(f func()) (stop func()) { return s.onDeparture.add(f) }
-func (s attachment) Closing() bool                      { return s.closed.Load() }
+func (s attachment) Closing() bool { return s.closed.Load() }
 
 type hooks struct {
 	mu    sync.Mutex

@@ -4,6 +4,7 @@ package shm_test
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"syscall"
@@ -15,14 +16,23 @@ import (
 	"github.com/wakeup/wakeup/shm"
 )
 
-var idler = peertest.Register("idler", func(seg *shm.Segment, _ []string) error {
+const noPoll = "no poll"
+
+var idler = peertest.Register("idler", func(seg *shm.Segment, args []string) error {
+	if slices.Contains(args, noPoll) {
+		shm.StopPolling(seg)
+	}
 	fmt.Println(seg.Self())
 	select {}
 })
 
-func startIdler(t *testing.T, seg *shm.Segment) (*peertest.Child, shm.Process) {
-	child := peertest.Start(t, seg, idler)
-	return child, shm.Process(must(strconv.ParseUint(child.Line(), 10, 32)))
+func startIdler(t *testing.T, seg *shm.Segment, args ...string) (*peertest.Child, shm.Process) {
+	child := peertest.Start(t, seg, idler, args...)
+	return child, processOf(child)
+}
+
+func processOf(child *peertest.Child) shm.Process {
+	return shm.Process(must(strconv.ParseUint(child.Line(), 10, 32)))
 }
 
 // startWatcher returns a child that does the watching, and stalls seg's own
@@ -55,23 +65,25 @@ func toldOfEnd(p shm.Process, segs ...*shm.Segment) func() bool {
 	return told.Load
 }
 
-func TestDeathIsAnnouncedUnprompted(t *testing.T) {
+func TestPollFindsADeathWhereNoEventCanBeHad(t *testing.T) {
 	t.Parallel()
-	seg := peertest.Segment(t, 1)
-	held := must(seg.File()) // a descriptor proves nobody alive
-	defer held.Close()
-	child, p := startIdler(t, seg)
-	told := toldOfEnd(p, seg)
-	child.Kill()
-	until(t, "the death is announced", told)
-	check(t, peertest.Attach(t, seg).Close())
-	seg.Recover()
-	if all, deaths := seg.Departures(); all != 2 || deaths != 1 {
-		t.Errorf("%d departures and %d deaths, want 2 and 1", all, deaths)
-	}
-	if _, next := startIdler(t, seg); next.Index() != p.Index() || seg.Alive(p) {
-		t.Errorf("process %d was followed by %d", p, next)
-	}
+	withoutEvents(t, func() {
+		seg := peertest.Segment(t, 1)
+		held := must(seg.File()) // a descriptor proves nobody alive
+		defer held.Close()
+		child, p := startIdler(t, seg)
+		told := toldOfEnd(p, seg)
+		child.Kill()
+		until(t, "the death is announced", told)
+		check(t, peertest.Attach(t, seg).Close())
+		seg.Recover()
+		if all, deaths := seg.Departures(); all != 2 || deaths != 1 {
+			t.Errorf("%d departures and %d deaths, want 2 and 1", all, deaths)
+		}
+		if _, next := startIdler(t, seg); next.Index() != p.Index() || seg.Alive(p) {
+			t.Errorf("process %d was followed by %d", p, next)
+		}
+	})
 }
 
 func TestOnlyAFreshSweepExcusesAWatcher(t *testing.T) {
@@ -95,30 +107,34 @@ func TestOnlyAFreshSweepExcusesAWatcher(t *testing.T) {
 	})
 }
 
-func TestKilledWatcherIsReplaced(t *testing.T) {
+func TestKilledPollerIsReplaced(t *testing.T) {
 	t.Parallel()
-	seg := peertest.Segment(t, 1)
-	watcher, p, resume := startWatcher(t, seg)
-	told := toldOfEnd(p, seg)
-	watcher.Kill()
-	resume()
-	until(t, "the watcher's death is announced", told)
+	withoutEvents(t, func() {
+		seg := peertest.Segment(t, 1)
+		watcher, p, resume := startWatcher(t, seg)
+		told := toldOfEnd(p, seg)
+		watcher.Kill()
+		resume()
+		until(t, "the watcher's death is announced", told)
+	})
 }
 
-func TestStoppedWatcherIsReplacedAndNotTakenForDead(t *testing.T) {
+func TestStoppedPollerIsReplacedAndNotTakenForDead(t *testing.T) {
 	t.Parallel()
-	seg := peertest.Segment(t, 1)
-	watcher, stopped, resume := startWatcher(t, seg)
-	watcher.Stop()
-	victim, p := startIdler(t, seg)
-	told := toldOfEnd(p, seg)
-	victim.Kill()
-	resume()
-	until(t, "the death is announced", told)
-	awaitSweeps(t, seg, 3)
-	if !seg.Alive(stopped) {
-		t.Error("a stopped process was taken for dead")
-	}
+	withoutEvents(t, func() {
+		seg := peertest.Segment(t, 1)
+		watcher, stopped, resume := startWatcher(t, seg)
+		watcher.Stop()
+		victim, p := startIdler(t, seg)
+		told := toldOfEnd(p, seg)
+		victim.Kill()
+		resume()
+		until(t, "the death is announced", told)
+		awaitSweeps(t, seg, 3)
+		if !seg.Alive(stopped) {
+			t.Error("a stopped process was taken for dead")
+		}
+	})
 }
 
 func TestAttachmentsPastTheLimitAreRefused(t *testing.T) {

@@ -5,6 +5,7 @@ package shm_test
 import (
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
@@ -49,4 +50,37 @@ func TestCreatorStoppedWhileAddingARegionHoldsNobodyUp(t *testing.T) {
 	}
 	_, err := seg.Region("third", 1)
 	wantErr(t, err, shm.ErrFull)
+}
+
+// The kernel sends its event just before it drops the lock.
+func TestLockThatOutlastsItsEventIsLookedAtAgain(t *testing.T) {
+	seg := unpolled(t)
+	dying := peertest.Attach(t, seg)
+	shm.StopPolling(dying)
+	other, _ := startIdler(t, seg, noPoll)
+	until(t, "both processes look out", func() bool { return len(shm.Lookouts(seg)) == 2 })
+	other.Stop()
+	// Whichever of this process's attachments has the seat must find the other dead.
+	if shm.Lookouts(seg)[0] == dying.Self() || shm.Lookouts(seg)[1] == dying.Self() {
+		seg, dying = dying, seg
+	}
+	time.Sleep(4 * shm.LateLock) // for the sweeps that earlier events began
+	var looks atomic.Int32
+	t.Cleanup(pause.Hook(func(at string) {
+		if at == "watch.recover.looking" && looks.Add(1) == 2 {
+			check(t, shm.DropLock(dying))
+		}
+	}))
+	check(t, must(seg.File()).Close())
+	until(t, "the death is found", func() bool { return !seg.Alive(dying.Self()) })
+}
+
+func TestLookoutStandsInForAPrompterThatIsStopped(t *testing.T) {
+	seg := unpolled(t)
+	victim, p := startIdler(t, seg, noPoll)
+	until(t, "both processes look out", func() bool { return len(shm.Lookouts(seg)) == 2 })
+	told := toldOfEnd(p, seg)
+	shm.ElectAStoppedPrompter(seg)
+	victim.Kill()
+	until(t, "the death is announced", told)
 }

@@ -7,6 +7,7 @@ package shm
 
 import (
 	"fmt"
+	"iter"
 	"os"
 	"runtime"
 
@@ -41,8 +42,8 @@ type Peer struct {
 func (s *Segment) Self() Process { return s.self }
 
 // Alive reports whether p is attached and not known to have died. It is one
-// atomic load. A death becomes known within a second, or at the next
-// [Segment.Recover].
+// atomic load. A death becomes known within milliseconds as a rule, and at the
+// latest within a second, at the next attaching or at the next [Segment.Recover].
 func (s *Segment) Alive(p Process) bool {
 	alive := p.attached() && Process(s.head.processes[p.Index()].Load()) == p
 	runtime.KeepAlive(s)
@@ -52,10 +53,8 @@ func (s *Segment) Alive(p Process) bool {
 // Peers lists the live attachments, this one included.
 func (s *Segment) Peers() []Peer {
 	var peers []Peer
-	for i := range MaxProcesses {
-		if p := Process(s.head.processes[i].Load()); p.attached() {
-			peers = append(peers, Peer{p, int(s.head.pids[i].Load())})
-		}
+	for p := range s.head.attachedFrom(0) {
+		peers = append(peers, Peer{p, int(s.head.pids[p.Index()].Load())})
 	}
 	runtime.KeepAlive(s)
 	return peers
@@ -69,15 +68,6 @@ func (s *Segment) Departures() (all, deaths uint64) {
 	return all, deaths
 }
 
-// The bytes of the file that are locked.
-const (
-	nameByte         = 0                               // while its name is removed, or it is upgraded
-	oldLivenessBytes = 1                               // one for each process of layout 1
-	livenessBytes    = oldLivenessBytes + MaxProcesses // one for each process
-)
-
-func livenessByte(index int) int64 { return livenessBytes + int64(index) }
-
 // enrol takes the lowest vacant index or, failing that, a dead process's.
 func (s *Segment) enrol() error {
 	for _, occupied := range []bool{false, true} {
@@ -86,13 +76,14 @@ func (s *Segment) enrol() error {
 			if Process(entry.Load()).attached() && !occupied {
 				continue
 			}
-			locked, err := tryLockByte(s.file, livenessByte(i))
+			locked, err := tryLockBytes(s.file, exclusive, livenessByte(i), 1)
 			if err != nil {
 				return fmt.Errorf("take the liveness lock: %w", err)
 			}
 			if !locked {
 				continue
 			}
+			pause.At("segment.start.locked")
 			last := entry.Load()
 			if Process(last).attached() {
 				s.head.bury(Process(last))
@@ -101,6 +92,8 @@ func (s *Segment) enrol() error {
 			next := last&^(MaxProcesses-1) + attachedBit + uint64(i)
 			s.self = Process(next)
 			s.head.pids[i].Store(int32(os.Getpid()))
+			s.listener().duties.Store(0)
+			s.listener().origin.Store(origin)
 			entry.Store(next)
 			return nil
 		}
@@ -120,17 +113,36 @@ func (s *Segment) withdraw() error {
 	return nil
 }
 
-// sweep buries every process whose lock is gone.
-func (s *Segment) sweep() {
-	for i := range MaxProcesses {
-		// Read the entry first. If its process then closes and another takes
-		// the index, bury finds a different value and does nothing.
-		p := Process(s.head.processes[i].Load())
-		if p.attached() && i != s.self.Index() && byteIsUnlocked(s.file, livenessByte(i)) {
-			s.head.bury(p)
+// attachedFrom yields every attachment, starting at an index and going round.
+func (h *header) attachedFrom(first int) iter.Seq[Process] {
+	return func(yield func(Process) bool) {
+		for n := range MaxProcesses {
+			i := (first + n) % MaxProcesses
+			if p := Process(h.processes[i].Load()); p.attached() && p.Index() == i && !yield(p) {
+				return
+			}
 		}
 	}
 }
+
+// sweepFrom buries every process whose lock is gone, and prompts those who repair.
+func (s *Segment) sweepFrom(first int) {
+	// The entry is read before the lock. If its process then closes and another
+	// takes the index, bury finds a different value and does nothing.
+	prompted := false
+	for p := range s.head.attachedFrom(first) {
+		if p.Index() != s.self.Index() && bytesAreUnlocked(s.file, livenessByte(p.Index()), 1) {
+			if s.head.bury(p); !prompted { // among a thousand, the rest takes milliseconds
+				prompted = true
+				s.promptIfNew()
+			}
+		}
+	}
+	s.promptIfNew()
+}
+
+// Sweep looks for deaths, and does not wait for their repair.
+func (s attachment) Sweep() { s.sweepFrom(0) }
 
 func (h *header) bury(p Process) {
 	if h.vacate(p) {

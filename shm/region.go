@@ -32,12 +32,21 @@ type regionEntry struct {
 // bytes. Everyone must ask for the same size, or gets [ErrMismatch]. A segment
 // has at most 1,024 regions, and they are never freed.
 //
-// Keep no Go pointers in a region, and do not touch it after Close.
-func (s *Segment) Region(name string, size int) ([]byte, error) {
+// Keep no Go pointers in a region, and do not touch it after Close. [Value] and
+// [Slice] give the same bytes a type.
+func (s *Segment) Region(name string, size int) ([]byte, error) { return s.region(name, size, "") }
+
+// region also holds everyone to one shape, unless that is empty.
+func (s *Segment) region(name string, size int, shape string) ([]byte, error) {
 	if name == "" || size <= 0 || size > MaxSize {
 		return nil, fmt.Errorf("shm: region %q of %d bytes: needs a name and a size from 1 to %d", name, size, MaxSize)
 	}
-	offset, err := s.findRegion(regionKey(name), size)
+	index, offset, err := s.findRegion(hash(name), size)
+	if err == nil && shape != "" {
+		if have := &s.annex.shapes[index]; !have.CompareAndSwap(0, hash(shape)) && have.Load() != hash(shape) {
+			err = fmt.Errorf("%w: it is not a %s", ErrMismatch, shape)
+		}
+	}
 	if s.closed.Load() {
 		return nil, ErrClosed
 	}
@@ -47,14 +56,29 @@ func (s *Segment) Region(name string, size int) ([]byte, error) {
 	return s.mem[offset : offset+size : offset+size], nil
 }
 
-func (s *Segment) findRegion(key uint64, size int) (int, error) {
-	defer runtime.KeepAlive(s)
-	offset := headerSize
+func (s attachment) Region(name string, size int, shape string) ([]byte, error) {
+	return s.region(name, size, shape)
+}
+
+// ExistingRegion returns nil if the region has not been made.
+func (s attachment) ExistingRegion(name string) []byte {
 	for i := range s.head.regions {
-		entry, free := &s.head.regions[i], len(s.mem)-offset
+		if entry := &s.head.regions[i]; entry.key.Load() == hash(name) && entry.size.Load() != voided {
+			region, _ := s.region(name, int(entry.size.Load()), "")
+			return region
+		}
+	}
+	return nil
+}
+
+func (s *Segment) findRegion(key uint64, size int) (index, offset int, err error) {
+	defer runtime.KeepAlive(s)
+	offset, end := headerSize, len(s.mem)-annexSize
+	for i := range s.head.regions {
+		entry, free := &s.head.regions[i], end-offset
 		fits := roundUp(size) <= free
 		if !fits && entry.key.Load() == 0 {
-			return 0, fmt.Errorf("%w: %d bytes wanted, %d free", ErrFull, size, free)
+			return 0, 0, fmt.Errorf("%w: %d bytes wanted, %d free", ErrFull, size, free)
 		}
 		entry.key.CompareAndSwap(0, key)
 		pause.At("region.add.named")
@@ -67,19 +91,20 @@ func (s *Segment) findRegion(key uint64, size int) (int, error) {
 		switch have := entry.size.Load(); {
 		case have == voided:
 		case have > uint64(free):
-			return 0, errs.Broken("a region reaches past the end of the segment")
+			return 0, 0, errs.Broken("a region reaches past the end of the segment")
 		case !mine:
-			offset = min(offset+roundUp(int(have)), len(s.mem))
+			offset = min(offset+roundUp(int(have)), end)
 		case have != uint64(size):
-			return 0, fmt.Errorf("%w: it has %d bytes, not %d", ErrMismatch, have, size)
+			return 0, 0, fmt.Errorf("%w: it has %d bytes, not %d", ErrMismatch, have, size)
 		default:
-			return offset, nil
+			return i, offset, nil
 		}
 	}
-	return 0, fmt.Errorf("%w: all %d directory entries are taken", ErrFull, maxRegions)
+	return 0, 0, fmt.Errorf("%w: all %d directory entries are taken", ErrFull, maxRegions)
 }
 
-func regionKey(name string) uint64 {
+// hash is never 0.
+func hash(name string) uint64 {
 	h := fnv.New64a()
 	h.Write([]byte(name))
 	return max(h.Sum64(), 1)

@@ -11,7 +11,6 @@ package shm
 import (
 	"encoding/binary"
 	"fmt"
-	"io"
 	"math"
 	"os"
 	"slices"
@@ -28,25 +27,18 @@ type upgrade struct {
 	Regions uint64 // how many directory entries the old layout had made
 }
 
-var upgradeOffset = int64(overlay.Size[identity]())
-
-// upgradeFile does nothing if another process gets there first. room is what the
-// caller would give a new segment, or 0.
+// upgradeFile needs the gate to itself. room is what the caller would give a new
+// segment, or 0.
 func upgradeFile(file *os.File, room int) error {
-	unlock, err := lockName(file)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	id, err := readIdentity(file)
-	if err != nil || id.Version != oldVersion {
-		return err
-	}
 	if err := keepOutOldProcesses(file); err != nil {
 		return err
 	}
 	pause.At("segment.upgrade.locked")
-	mem, err := mapFile(file, int(id.Size))
+	old, err := readPreamble(file)
+	if err != nil {
+		return err
+	}
+	mem, err := mapFile(file, int(old.Size))
 	if err != nil {
 		return err
 	}
@@ -56,7 +48,7 @@ func upgradeFile(file *os.File, room int) error {
 		return fmt.Errorf("reserve %d bytes to move it from layout version %d: %w", plan.Size, oldVersion, err)
 	}
 	pause.At("segment.upgrade.reserved")
-	overlay.Value[header](mem).upgrade = plan
+	overlay.Value[header](mem).Upgrade = plan
 	pause.At("segment.upgrade.planned")
 	_, err = file.WriteAt(binary.NativeEndian.AppendUint64(nil, layoutVersion), int64(len(magic)))
 	pause.At("segment.upgrade.done")
@@ -87,7 +79,7 @@ func planUpgrade(mem []byte, room int) upgrade {
 	}
 	growth += len(free) / 7 // for primitives not yet opened; the smallest grows by 2/15
 	room = max(room, len(mem)-headerSize+growth) + abandoned
-	return upgrade{Size: uint64(headerSize + roundUp(room)), Regions: uint64(entries)}
+	return upgrade{Size: fileSize(room), Regions: uint64(entries)}
 }
 
 func hasPrimitivesSize(region []byte) bool {
@@ -108,9 +100,15 @@ func mayBePrimitive(region []byte, departures uint64) bool {
 // keepOutOldProcesses fails if a process of layout 1 is attached. Otherwise none
 // can attach while file is open, even one that read the version before it changed.
 func keepOutOldProcesses(file *os.File) error {
-	taken, err := tryShareBytes(file, oldLivenessBytes, MaxProcesses)
-	if err != nil || taken < 0 {
-		return err
+	taken := int64(-1)
+	for taken < 0 { // the lock in the way may go before it is found
+		locked, err := tryLockBytes(file, shared, oldLivenessBytes, MaxProcesses)
+		if err != nil || locked {
+			return err
+		}
+		if taken, err = findLock(file, shared, oldLivenessBytes, MaxProcesses); err != nil {
+			return err
+		}
 	}
 	mem, err := mapFile(file, headerSize)
 	if err != nil {
@@ -122,16 +120,10 @@ func keepOutOldProcesses(file *os.File) error {
 		ErrVersion, pid, oldVersion, layoutVersion)
 }
 
-// readUpgrade comes after reading the version, which is written last.
-func readUpgrade(file *os.File) (u upgrade, err error) {
-	err = binary.Read(io.NewSectionReader(file, upgradeOffset, cacheLine), binary.NativeEndian, &u)
-	return u, err
-}
-
 // RegionFor gives a set or a primitive its own name, unless layout 1 had used it.
 func (s attachment) RegionFor(name string) string {
-	for i := range min(s.head.upgrade.Regions, maxRegions) {
-		if s.head.regions[i].key.Load() == regionKey(name) {
+	for i := range min(s.head.Upgrade.Regions, maxRegions) {
+		if s.head.regions[i].key.Load() == hash(name) {
 			return fmt.Sprintf("%s (layout %d)", name, layoutVersion)
 		}
 	}

@@ -4,6 +4,7 @@ package shm_test
 
 import (
 	"encoding/binary"
+	"io"
 	"os"
 	"testing"
 
@@ -25,7 +26,9 @@ func oldSegmentOf(t *testing.T, cfg shm.Config, fill func(*shm.Segment)) (path s
 	check(t, seg.Close())
 	file = must(os.OpenFile(path, os.O_RDWR, 0))
 	t.Cleanup(func() { file.Close() })
-	must(file.WriteAt(binary.NativeEndian.AppendUint64(nil, 1), 8))
+	size := must(file.Stat()).Size() - shm.AnnexSize
+	check(t, file.Truncate(size))
+	check(t, binary.Write(io.NewOffsetWriter(file, 8), binary.NativeEndian, [...]int64{1, size}))
 	return path, file
 }
 
@@ -82,9 +85,25 @@ func TestUpgradeAddsRoomForPrimitivesAlone(t *testing.T) {
 			})
 			before := must(file.Stat()).Size()
 			check(t, must(shm.Open(path)).Close())
-			if grown := must(file.Stat()).Size() - before; grown < c.atLeast || grown > c.atMost {
+			if grown := must(file.Stat()).Size() - before - shm.AnnexSize; grown < c.atLeast || grown > c.atMost {
 				t.Errorf("it grew by %d bytes, want %d to %d", grown, c.atLeast, c.atMost)
 			}
 		})
 	}
+}
+
+func TestFreshBesideAnOldProcessIsRefusedAndThenKeepsItOut(t *testing.T) {
+	path, old := oldSegment(t)
+	lock := func(kind int16) error {
+		return unix.FcntlFlock(old.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: kind, Start: 7, Len: 1})
+	}
+	check(t, lock(unix.F_WRLCK))
+	_, err := shm.OpenOrCreate(path, freshly)
+	wantErr(t, err, shm.ErrVersion)
+	check(t, lock(unix.F_UNLCK))
+	first := create(t, path, freshly)
+	later := must(shm.Open(path))
+	defer later.Close()
+	check(t, first.Close())
+	wantErr(t, lock(unix.F_WRLCK), unix.EAGAIN)
 }

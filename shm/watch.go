@@ -1,16 +1,17 @@
 package shm
 
-// Nothing announces a released file lock, so someone must poll. Every
-// attachment wakes once a period. If no sweep of the locks is fresh, it elects
-// itself the watcher and makes one; either way it then looks for departures. No
+// The poll finds the deaths that no lookout does: where inotify cannot be had, or
+// all lookouts are dead or stopped. Every attachment wakes once a period. If no sweep
+// of the locks is fresh, it makes one; either way it then looks for departures. No
 // process is relied on, so any number may be dead or stopped.
 //
 // A death is thus acted on everywhere within period + fresh, and one fresh more
-// if a watcher fails mid-sweep. The period is as long as that allows, because
-// waking an idle Go process is dear. This is the library's only timer, and it
-// wakes no waiter unless an attachment has ended.
+// if a sweeper fails part-way. The period is as long as that allows, because
+// waking an idle Go process is dear. The poll wakes no waiter unless an attachment
+// has ended.
 
 import (
+	"context"
 	"time"
 
 	"github.com/wakeup/wakeup/internal/tenant"
@@ -23,13 +24,44 @@ const (
 	unfinished = 1 // in header.patrol
 )
 
-func (s *Segment) watch() {
+// startWatching sweeps first, since this process may not live to see a poll.
+func (s *Segment) startWatching() {
+	// In a testing/synctest bubble, whose times have no monotonic part, a blocked
+	// thread would stop the clock.
+	now := time.Now()
+	s.hearsEvents = now != now.Round(0) //nolint:staticcheck // Equal ignores that part
+	s.sweepFrom(0)
+	s.hooksHeard = s.head.departures()
+	s.announced.Store(s.head.news())
+	ctx, cancel := context.WithCancel(context.Background())
+	s.stopPoll = cancel
+	s.watchers.Go(func() { s.poll(ctx) })
+	if s.hearsEvents {
+		seen := s.listener().prompts.Load()
+		s.watchers.Go(func() { s.listen(seen) })
+		s.takeVacantSeat()
+		s.recruit()
+		s.listener().duties.Store(noDuty)
+	}
+}
+
+// stopWatching comes after the segment is marked closed.
+func (s *Segment) stopWatching() {
+	s.stopPoll()
+	if s.hearsEvents {
+		s.listener().prompt()
+	}
+	s.watchers.Wait()
+	s.lookout.stop()
+}
+
+func (s *Segment) poll(ctx context.Context) {
 	timer := time.NewTimer(period)
 	defer timer.Stop()
 	var seen int64
 	for {
 		select {
-		case <-s.stopWatch:
+		case <-ctx.Done():
 			return
 		case <-timer.C:
 		}
@@ -39,9 +71,8 @@ func (s *Segment) watch() {
 			timer.Reset(fresh)
 		}
 		seen = s.head.patrol.Load()
-		s.recoverMu.Lock()
+		s.keepSeats()
 		s.announce()
-		s.recoverMu.Unlock()
 	}
 }
 
@@ -57,28 +88,35 @@ func (s *Segment) patrol(seen int64) bool {
 	if !s.head.patrol.CompareAndSwap(last, now|unfinished) {
 		return false
 	}
-	s.sweep()
+	s.sweepFrom(0)
 	s.head.patrol.CompareAndSwap(now|unfinished, now&^unfinished)
 	return true
 }
 
 // Recover looks for dead processes now, and returns once this attachment has
-// repaired what they left. It happens by itself within a second; a supervisor
-// that has just reaped a child can call it to save the wait.
+// repaired what they left in all that it has open. It prompts its peers to repair the
+// rest, and does not wait for them. All that happens by itself too: within
+// milliseconds where inotify can be had, and otherwise within a second.
 func (s *Segment) Recover() {
-	s.recoverMu.Lock()
-	defer s.recoverMu.Unlock()
 	if !s.closed.Load() {
-		s.sweep()
+		s.sweepFrom(0)
 		s.announce()
 	}
 }
 
+// announce has tenants repair whatever is due, and tells the hooks of departures.
 func (s *Segment) announce() {
-	if now := s.head.departures(); now != s.announced {
-		s.announced = now
-		s.onDeparture.run()
-	} else {
-		tenant.Of(s).RetryAll()
+	s.recoverMu.Lock()
+	defer s.recoverMu.Unlock()
+	if s.closed.Load() {
+		return
 	}
+	departures := s.head.departures()
+	news := departures + s.head.deaths.Load()
+	if departures != s.hooksHeard {
+		s.hooksHeard = departures
+		s.onDeparture.run()
+	}
+	tenant.Of(s).RepairAll()
+	s.announced.Store(news)
 }

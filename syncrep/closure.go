@@ -16,8 +16,10 @@ const (
 	broken
 )
 
-// close keeps the first cause.
-func (q *queues) close(cause error) {
+func (q *queues) close(cause error) { q.host.Step(func() { q.closeOnce(cause) }) }
+
+// closeOnce keeps the first cause.
+func (q *queues) closeOnce(cause error) {
 	if q.host.Closed() || !q.state.closure.CompareAndSwap(open, uint32(q.host.Self())) {
 		return
 	}

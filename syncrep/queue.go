@@ -76,16 +76,8 @@ func (q *Queue) Advance(pos Position) error {
 	}
 	queues.host.SyncRace()
 	// Not only if this call raises the position: whoever did may be stopped.
-	if w := &queues.levels[0]; Position(w.caughtUp.Load()) < pos {
-		w.raise(pos)
-		pause.At("queue.advance.raised")
-		if queues.lock.TryLockSoon(senderClass) {
-			var wakes park.Wakes
-			queues.catchUp(&wakes)
-			queues.unlockWith(&wakes)
-		} else {
-			queues.lock.Defer(lwlock.Routine)
-		}
+	if Position(queues.levels[0].caughtUp.Load()) < pos {
+		queues.host.Step(func() { queues.advance(pos) })
 	}
 	if queues.host.Closed() {
 		return ErrClosed
@@ -95,6 +87,18 @@ func (q *Queue) Advance(pos Position) error {
 		return errDamaged
 	}
 	return nil
+}
+
+func (q *queues) advance(pos Position) {
+	q.levels[0].raise(pos)
+	pause.At("queue.advance.raised")
+	if q.lock.TryLockSoon(senderClass) {
+		var wakes park.Wakes
+		q.catchUp(&wakes)
+		q.unlockWith(&wakes)
+	} else {
+		q.lock.Defer(lwlock.Routine)
+	}
 }
 
 // Position returns the highest position that the queue was advanced to. Once

@@ -1,6 +1,7 @@
 package park
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +22,7 @@ type Batch struct {
 	set      *Set // the first to owe a wake; its backend pays and its counters count
 	sleepers uint32
 	flushes  uint32
+	stakedIn []*Set // those that count this batch as a step
 
 	local     table.Buffer[*Slot] // goroutines of this process, oldest first
 	doorbells []doorbellWake
@@ -35,6 +37,14 @@ type futexWake struct {
 	word  *atomic.Uint32
 	n     int32
 	scope futex.Scope
+}
+
+// beginStep gives this process a stake in set until the flush.
+func (b *Batch) beginStep(set *Set) {
+	if set.steps != nil && !slices.Contains(b.stakedIn, set) {
+		set.beginStep()
+		b.stakedIn = append(b.stakedIn, set)
+	}
 }
 
 // owe records the wake of a cell that held w before the caller marked it owed.
@@ -99,11 +109,19 @@ func (b *Batch) addFutex(f futexWake) {
 
 // Flush pays every wake, and leaves b empty.
 func (b *Batch) Flush() {
-	set := b.set
-	if set == nil {
+	if b.set == nil {
 		b.flushKernel(b.Backend)
-		return
+	} else {
+		b.flushSlots(b.set)
 	}
+	for i, set := range b.stakedIn {
+		set.endStep()
+		b.stakedIn[i] = nil
+	}
+	b.stakedIn = b.stakedIn[:0]
+}
+
+func (b *Batch) flushSlots(set *Set) {
 	pause.At("batch.flush.entered")
 	var start time.Duration
 	if b.flushes++; set.timing() && (b.sleepers >= sampleEvery || b.flushes%sampleEvery == 0) {

@@ -23,7 +23,10 @@ type counters struct {
 
 	using     atomic.Uint32 // a wake.Kind
 	fallbacks [maxReasons]atomic.Uint32
-	_         [100]byte // up to a multiple of the cache line
+	_         [36]byte
+
+	stake stake // on a cache line of its own, and not carried on
+	_     [56]byte
 }
 
 var processStart = time.Now()

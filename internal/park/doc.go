@@ -4,7 +4,7 @@
 // A protocol needs only what is in protocol.go, call.go, ticket.go and wakes.go:
 //
 //	Protocol   what it implements
-//	Host       who is alive, and whether the set is closed
+//	Host       who is alive, whether the set is closed, and Step for work without a slot
 //	Handle     runs a function as a Call, with a slot; Hold and Ticket outlive one
 //	Call       Await sleeps until a condition holds
 //	Wakes      Add owes a sleeper a wake, and Flush pays

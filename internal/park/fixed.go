@@ -33,7 +33,7 @@ type fixed struct {
 	free  table.Marks
 
 	local *table.Space  // of Set.slots, which has pages only where this process has been
-	held  atomic.Int32  // how many slots this process has
+	held  *atomic.Int32 // how many slots this process has, or is taking or freeing
 	next  atomic.Uint32 // where it looks for a free one
 }
 
@@ -77,6 +77,7 @@ func (f *fixed) place(l *table.Layout) {
 }
 
 func (f *fixed) start(backend *wake.Backend) (err error) {
+	f.held = &f.set.ownCounters().stake.slots
 	if !f.state.stocked.Load() {
 		f.free.Fill()
 		f.state.stocked.Store(true)
@@ -155,9 +156,11 @@ func (f *fixed) nextIndex() uint32 {
 // claim makes s the owner of a cell. If it fails, it gives back the thread that s
 // had reserved.
 func (f *fixed) claim(s *Slot) (err error) {
+	f.held.Add(1)
 	index := s.index()
 	if returning := s.cell != nil; !returning || !f.seize(index) {
 		if index, err = f.seizeNext(); err != nil {
+			f.held.Add(-1)
 			s.releaseThread()
 			return err
 		}
@@ -167,7 +170,6 @@ func (f *fixed) claim(s *Slot) (err error) {
 		f.local.Cover(index)
 	}
 	s.occupy(index, f.set.slots.At(index))
-	f.held.Add(1)
 	// Either Close finds s among the local slots, or s finds the set closed.
 	if f.set.closed.Load() {
 		f.release(s)

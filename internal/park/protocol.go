@@ -16,6 +16,7 @@ type Protocol interface {
 	// Repair makes good what processes that are gone, or this one as it closes the
 	// set, have left. Any number of processes may run it at once, or die in it,
 	// while the rest carry on, so it must be idempotent and never wait for them.
+	// It is not run for a process that had no slot and was in no Step.
 	Repair()
 	// Idle reports whether a slot that nobody is using has left nothing behind that
 	// matters. If so, its elements of every table may be zeroed.
@@ -23,6 +24,13 @@ type Protocol interface {
 	// Figures reads the counters, and takes no lock.
 	Figures() observe.Figures
 }
+
+// A Partial protocol has handles whose Repair leaves some of the work to others.
+type Partial interface{ RepairsInPart() bool }
+
+// A Wary protocol is repaired after every death, since a process can owe it
+// something before any call.
+type Wary interface{ RepairsAfterEveryDeath() }
 
 // Open gives p the state called name, which it creates if need be. Openers must
 // agree on kind and on the set. In ordinary memory every call makes new state.
@@ -51,12 +59,20 @@ func (h Host) Owned(index, generation uint32) bool {
 	return h.Alive(c.process()) && c.load().generation() == generation
 }
 
+// Step runs f, which changes shared state outside a Call. If this process dies or
+// closes the segment meanwhile, a repair follows.
+func (h Host) Step(f func()) {
+	h.set.beginStep()
+	f()
+	h.set.endStep()
+}
+
 // Closed reports whether the set was closed. After that the protocol's state may
 // read as zeroes, so code outside a Call checks Closed after reading.
 func (h Host) Closed() bool { return h.set.closed.Load() }
 
 // Closing reports whether the set is closed or about to be. A Repair may then leave
-// work undone, and the next round of a peer's watcher will repair again.
+// work undone, and a peer is prompted to repair again.
 func (h Host) Closing() bool { return h.Closed() || h.set.home.closing() }
 
 // Detached reports whether the set's segment was closed, and not only the set, so

@@ -1,56 +1,88 @@
 package park
 
-// Every process repairs the regions that it has open, and a region is also
-// repaired when it is opened; so a death is made good even if no survivor knew
-// of the region.
+// A process repairs the regions that it has open, when it is prompted or polls, and
+// when it opens one; so a death is made good even if no survivor knew of the region.
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 
 	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/shm"
+	"github.com/wakeup/wakeup/internal/tenant"
+)
+
+// How much of a region's repair a handle can do.
+const (
+	inPart = iota
+	inFull
 )
 
 type repair struct {
-	name string
-	head *regionHead
-	run  func()
+	name     string
+	head     *regionHead
+	run      func()
+	reach    int
+	wary     bool
+	dropDuty func()
+}
+
+func repairOf(name string, head *regionHead, p Protocol) repair {
+	r := repair{name: name, head: head, run: p.Repair, reach: inFull}
+	if partial, ok := p.(Partial); ok && partial.RepairsInPart() {
+		r.reach = inPart
+	}
+	_, r.wary = p.(Wary)
+	return r
 }
 
 type repairs struct {
 	mu      sync.Mutex
-	all     []repair
+	all     []repair       // replaced, never changed
 	running sync.WaitGroup // added to under mu, while the set is open
 }
 
-// keepRepaired has r run now, if that is due; after each departure; and when
-// this process closes the set. Only a name's first opener is kept, so the
-// collector can have a primitive that is opened again and dropped.
+// keepRepaired has r run now, if that is due; after each departure that needs it;
+// and when this process closes the set. Only the first of a name's best handles is
+// kept, so the collector can have a primitive that is opened again and dropped.
 func (h *shared) keepRepaired(r repair) {
 	h.repairs.mu.Lock()
-	if at := slices.IndexFunc(h.repairs.all, func(kept repair) bool { return kept.name == r.name }); at >= 0 {
-		r = h.repairs.all[at]
-	} else {
-		h.repairs.all = append(h.repairs.all, r)
+	all := h.repairs.all
+	switch at := slices.IndexFunc(all, func(kept repair) bool { return kept.name == r.name }); {
+	case h.set.closed.Load():
+	case at >= 0 && all[at].reach >= r.reach:
+		r = all[at]
+	default:
+		r.dropDuty = tenant.Of(h.seg).AddDuty(fmt.Sprintf("%q %d", r.name, r.reach))
+		h.repairs.all = append(slices.Clone(all), r)
+		if at >= 0 {
+			all[at].dropDuty()
+			h.repairs.all = slices.Delete(h.repairs.all, at, at+1)
+		}
 	}
 	h.repairs.mu.Unlock()
+	// After taking the duty: either a departure's prompt finds that, or this finds the departure.
 	h.repairThoseDue(r)
 }
 
 func (h *shared) allRepairs() []repair {
 	h.repairs.mu.Lock()
 	defer h.repairs.mu.Unlock()
-	return slices.Clip(h.repairs.all)
+	return h.repairs.all
 }
 
 func (h *shared) Repair() { h.repairThoseDue(h.allRepairs()...) }
-func (h *shared) Retry()  { h.Repair() }
 
 func (h *shared) repairThoseDue(repairs ...repair) {
-	departures, _ := h.seg.Departures()
+	departures, deaths := h.seg.Departures()
+	h.settleAll(departures)
+	upsets := h.stakeholders.upsets.Load()
 	for _, r := range repairs {
-		if due := departures + r.head.retries.Load(); r.head.repaired.Load() != due {
+		due := upsets + r.head.retries.Load()
+		if r.wary {
+			due += deaths
+		}
+		if r.head.repaired[r.reach].Load() != due {
 			h.runRepair(r, due)
 		}
 	}
@@ -61,13 +93,17 @@ func (h *shared) runRepair(r repair, due uint64) {
 		return
 	}
 	defer h.repairs.running.Done()
-	r.run()
+	host := Host{h.set}
+	host.Step(r.run)
 	pause.At("repair.region.done")
 	// Only now: had this process died or stopped above, another would repair.
-	if (Host{h.set}).Closing() {
+	if host.Closing() {
 		r.head.retries.Add(1) // peers may have looked, and left the rest to this one
+		tenant.Of(h.seg).Prompt()
 	} else {
-		r.head.repaired.Store(due)
+		for reach := range r.reach + 1 {
+			r.head.repaired[reach].Store(due)
+		}
 	}
 	h.set.syncRace()
 }
@@ -86,6 +122,9 @@ func (h *shared) beginRepair() bool {
 // way, which may be in a user's function, and returns every region's.
 func (h *shared) stopRepairs() []repair {
 	all := h.allRepairs() // once it has had the lock, no more begin
+	for _, r := range all {
+		r.dropDuty()
+	}
 	h.repairs.running.Wait()
 	return all
 }
@@ -106,8 +145,5 @@ func (h *shared) repairSlots() {
 			h.free.Add(index)
 		}
 		wakes.Add(Host{set}, index)
-	}
-	if timer := set.timer.Load(); !set.alive(shm.Process(timer)) {
-		set.timer.CompareAndSwap(timer, 0)
 	}
 }

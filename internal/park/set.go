@@ -65,6 +65,7 @@ type Set struct {
 	timer     *atomic.Uint32 // the process that wants times sampled, or 0
 	cells     table.Table[cell]
 	counters  []counters
+	steps     *atomic.Int32 // of this process's stake; nil in ordinary memory
 	doorbells doorbells     // none in ordinary memory
 	backend   *wake.Backend // nil if no slot can sleep as a thread
 	fellBack  atomic.Bool

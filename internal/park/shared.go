@@ -3,13 +3,15 @@ package park
 import (
 	"errors"
 	"fmt"
-	"hash/fnv"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/futex"
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/overlay"
+	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/internal/tenant"
 	"github.com/wakeup/wakeup/shm"
@@ -23,6 +25,8 @@ type shared struct {
 	name    string
 	head    *regionHead
 	repairs repairs
+
+	stakeholders stakeholders
 
 	pumpOnce sync.Once
 	pump     sync.WaitGroup
@@ -40,6 +44,7 @@ func newShared(slots int) *shared {
 func (h *shared) place(l *table.Layout) {
 	h.fixed.place(l)
 	h.set.doorbells.place(l, h.capacity)
+	h.stakeholders.place(l)
 }
 
 // SetSize returns the segment space that OpenShared needs.
@@ -55,8 +60,10 @@ func OpenShared(seg *shm.Segment, name string, slots int, backend *wake.Backend)
 	h.set.self, h.set.scope = seg.Self(), futex.Shared
 	var err error
 	if h.head, err = h.carve(name, "set", h.place); err != nil {
-		return nil, err
+		return nil, h.explain(err)
 	}
+	h.head.slots.Store(h.capacity)
+	h.takeRow()
 	if err := h.start(backend); err != nil {
 		return nil, err
 	}
@@ -70,6 +77,27 @@ func OpenShared(seg *shm.Segment, name string, slots int, backend *wake.Backend)
 		return nil, errs.ErrClosed
 	}
 	return h.set, nil
+}
+
+// explain turns a mismatch of bytes into one of slots.
+func (h *shared) explain(err error) error {
+	tenants := tenant.Of(h.seg)
+	region := tenants.ExistingRegion(tenants.RegionFor(h.name))
+	if !errors.Is(err, errs.ErrMismatch) || !overlay.Fits[regionHead](region, 1) {
+		return err
+	}
+	slots := overlay.Value[regionHead](region).slots.Load()
+	if slots == h.capacity || SetSize(int(slots)) != len(region) {
+		return err
+	}
+	remedy := "give the same number, or stop every attached process and start with shm.Config.Fresh"
+	for _, peer := range h.seg.Peers() {
+		if peer.Process != h.set.self {
+			remedy = fmt.Sprintf("process %d is attached; %s", peer.PID, remedy)
+			break
+		}
+	}
+	return fmt.Errorf("%w: the set has %d slots, not %d; %s", errs.ErrMismatch, slots, h.capacity, remedy)
 }
 
 func (h *shared) attach() error {
@@ -90,10 +118,16 @@ func (h *shared) Close()     { h.set.Close() }
 func (h *shared) close(mine []*Slot) {
 	running := h.stopRepairs()
 	// Only now may tickets and members be taken for abandoned.
-	h.releaseAll(mine)
-	for _, r := range running {
-		r.run()
-	}
+	abandoned := slices.ContainsFunc(mine, func(s *Slot) bool { return s.uses != 0 })
+	Host{h.set}.Step(func() {
+		h.releaseAll(mine)
+		pause.At("set.close.released")
+		for _, r := range running {
+			if abandoned && r.head != h.head { // the slots themselves are in good order
+				r.run()
+			}
+		}
+	})
 	h.stopPump()
 	h.set.setTiming(false)
 	h.doorbell().owner.Store(0)
@@ -104,9 +138,9 @@ func (h *shared) close(mine []*Slot) {
 
 // A regionHead comes before the state of a set or a protocol.
 type regionHead struct {
-	shape    atomic.Uint64 // what its first opener took it for
-	repaired atomic.Uint64 // the departures and retries that have been repaired
-	retries  atomic.Uint64 // repairs that a Close may have cut short
+	repaired [inFull + 1]atomic.Uint64 // the upsets and retries that have been, to each reach
+	retries  atomic.Uint64             // repairs that a Close may have cut short
+	slots    atomic.Uint32             // a set's, for messages
 }
 
 // Size returns the segment space that place needs on a set with that many slots.
@@ -121,7 +155,9 @@ func (h *shared) carve(name, kind string, place func(*table.Layout)) (*regionHea
 	if err != nil {
 		return nil, err
 	}
-	region, err := h.seg.Region(tenant.Of(h.seg).RegionFor(name), table.CacheLine+size)
+	tenants := tenant.Of(h.seg)
+	shape := fmt.Sprintf("%s on the %d slots of set %q", kind, h.capacity, h.name)
+	region, err := tenants.Region(tenants.RegionFor(name), table.CacheLine+size, shape)
 	if err != nil {
 		return nil, err
 	}
@@ -130,12 +166,6 @@ func (h *shared) carve(name, kind string, place func(*table.Layout)) (*regionHea
 		head = table.Place[regionHead](l)
 		place(l)
 	})
-	hash := fnv.New64a()
-	fmt.Fprintf(hash, "%q %q %d", kind, h.name, h.capacity)
-	shape := hash.Sum64() | 1
-	if !head.shape.CompareAndSwap(0, shape) && head.shape.Load() != shape {
-		return nil, fmt.Errorf("%w: %q is not a %s on the %d slots of set %q", errs.ErrMismatch, name, kind, h.capacity, h.name)
-	}
 	return head, nil
 }
 
@@ -145,16 +175,20 @@ func (h *shared) open(name, kind string, p Protocol) error {
 		return err
 	}
 	p.Start(Host{h.set})
-	h.keepRepaired(repair{name, head, p.Repair})
+	h.keepRepaired(repairOf(name, head, p))
 	return nil
 }
 
-func (h *shared) ownRepair() repair { return repair{h.name, h.head, h.repairSlots} }
+func (h *shared) ownRepair() repair {
+	return repair{name: h.name, head: h.head, run: h.repairSlots, reach: inFull}
+}
 
 func (h *shared) lend() (*Slot, error) {
 	s, err := h.fixed.lend()
 	if err != nil && errors.Is(err, ErrNoSlots) {
-		h.repairThoseDue(h.ownRepair()) // a departure may be known, and its slots not yet marked
+		// Not Recover, since this may be a call from a user's Repair.
+		tenant.Of(h.seg).Sweep()
+		h.repairThoseDue(h.ownRepair())
 		return h.fixed.lend()
 	}
 	return s, err

@@ -140,8 +140,8 @@ func TestFreeSlotThatTheDeadLeftUnmarkedIsFound(t *testing.T) {
 	set, peer := twoSets(t, 2)
 	must(set.Acquire(Auto))
 	dying := peer.home.(*shared)
+	dying.held.Add(1) // as claim begins
 	dying.unmark(1)
-	dying.repairs.all = nil // as though it had died
 	if err := dying.seg.Close(); err != nil {
 		t.Fatal(err)
 	}
@@ -156,6 +156,7 @@ func TestBorrowerGetsTheSlotOfAProcessKnownToBeGone(t *testing.T) {
 	must(set.Acquire(Auto))
 	h := set.home.(*shared)
 	peer := peertest.Attach(t, h.seg)
+	must(OpenShared(peer, "set", 2, nil)).home.(*shared).held.Add(1)
 	h.unmark(1)
 	set.cells.At(1).takeOver(0, peer.Self())
 	h.next.Store(2)

@@ -32,14 +32,7 @@ func (set *Set) Post(id ID, b *Batch) error {
 				set.syncRace()
 				return nil
 			}
-		} else if c.swap(w, (w+oneToken)|owed) {
-			pause.At("slot.post.published")
-			var now Wakes
-			if b == nil {
-				b = now.get()
-			}
-			b.owe(set, id.Index(), c, w)
-			now.Flush()
+		} else if set.postToSleeper(id.Index(), c, w, b) {
 			return nil
 		}
 	}
@@ -47,6 +40,22 @@ func (set *Set) Post(id ID, b *Batch) error {
 		return errs.ErrClosed
 	}
 	return ErrStale
+}
+
+// postToSleeper reports false if it has posted nothing, because the word is no longer w.
+func (set *Set) postToSleeper(index uint32, c *cell, w word, b *Batch) bool {
+	var now Wakes
+	if b == nil {
+		b = now.get()
+	}
+	b.beginStep(set)
+	posted := c.swap(w, (w+oneToken)|owed)
+	if posted {
+		pause.At("slot.post.published")
+		b.owe(set, index, c, w)
+	}
+	now.Flush()
+	return posted
 }
 
 // TryWait takes a token if there is one.

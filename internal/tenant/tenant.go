@@ -8,13 +8,11 @@ import (
 	"sync"
 )
 
-// A Tenant is a set or a semaphore that is open in a segment. Repair and Retry
-// may be called during and after Close.
+// A Tenant is a set or a semaphore that is open in a segment.
 type Tenant interface {
-	// Repair follows a departure.
+	// Repair runs at each prompt and each poll, and must cost little if nothing is
+	// due. It may be called during and after Close.
 	Repair()
-	// Retry runs at each round of the watcher, for repairs that a peer has given up.
-	Retry()
 	// Interrupt ends its waits and refuses later ones. It does not block.
 	Interrupt()
 	// Close comes after Interrupt, and waits for the calls under way.
@@ -23,14 +21,24 @@ type Tenant interface {
 
 // An Attachment is what a segment offers its tenants.
 type Attachment interface {
-	// OnDeparture is the public one, but Close does not wait for f before its own hooks.
-	OnDeparture(f func()) (stop func())
 	OnClose(f func()) (stop func())
 	// Closing reports whether Close has begun.
 	Closing() bool
 	// RegionFor returns the name of the region for a set or a primitive. After an
 	// upgrade, the one with its own name may hold an earlier layout.
 	RegionFor(name string) string
+	// Region is the public one, and fails unless all who gave a shape gave the same.
+	Region(name string, size int, shape string) ([]byte, error)
+	// ExistingRegion returns a region whatever its size, or nil.
+	ExistingRegion(name string) []byte
+
+	// AddDuty says that this attachment repairs something, until drop is called. Of
+	// attachments with the same duties, a departure prompts only one.
+	AddDuty(name string) (drop func())
+	// Prompt has the tenants of enough attachments repaired to cover every duty.
+	Prompt()
+	// Sweep looks for deaths. Neither it nor Prompt waits, so a repair may call them.
+	Sweep()
 }
 
 // A List holds an attachment's tenants, by name.
@@ -78,7 +86,7 @@ func (l *List) Add(name string, t Tenant) Tenant {
 		return earlier.Tenant
 	}
 	// Both at once: another opener may be given t, and sleep on it.
-	l.byName[name], e.unhook = e, []func(){l.OnDeparture(t.Repair)}
+	l.byName[name], e.unhook = e, []func(){l.AddDuty(name)}
 	l.mu.Unlock()
 
 	unhook := l.OnClose(func() {
@@ -104,9 +112,9 @@ func (l *List) Remove(name string) {
 	delete(l.byName, name)
 }
 
-// RetryAll calls every tenant's Retry.
-func (l *List) RetryAll() {
+// RepairAll calls every tenant's Repair.
+func (l *List) RepairAll() {
 	for _, e := range l.all() {
-		e.Retry()
+		e.Repair()
 	}
 }

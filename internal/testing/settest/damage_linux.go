@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/sema"
 )
 
@@ -42,7 +41,7 @@ func Damage(t *testing.T, region string, size int, open func(*sema.Set) (use fun
 				return nil
 			}
 			Together(t, 3, try)
-			Check(t, peertest.Attach(t, seg).Close())
+			Upset(t, seg)
 			Expect(t, Go(func() error { seg.Recover(); return nil }))
 			Together(t, 3, try)
 		}) {

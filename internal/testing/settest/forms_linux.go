@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/primitive"
+	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
@@ -80,6 +82,26 @@ func Attach(t testing.TB, seg *shm.Segment) *sema.Set {
 	Check(t, err)
 	return set
 }
+
+// Upset makes every repair on seg's set due, by the departure of an attachment that
+// is in the middle of a step.
+func Upset(t testing.TB, seg *shm.Segment) {
+	t.Helper()
+	peer := peertest.Attach(t, seg)
+	set, err := Open(peer)
+	Check(t, err)
+	view, _, err := primitive.Open(set, "upset", "upset", new(stepper))
+	Check(t, err)
+	view.Core.host.Step(func() { Check(t, peer.Close()) })
+}
+
+type stepper struct{ host park.Host }
+
+func (s *stepper) Place(*table.Layout)      {}
+func (s *stepper) Start(host park.Host)     { s.host = host }
+func (s *stepper) Repair()                  {}
+func (s *stepper) Idle(uint32) bool         { return true }
+func (s *stepper) Figures() observe.Figures { return observe.Figures{} }
 
 // Open opens seg's set. A child process starts with it.
 func Open(seg *shm.Segment) (*sema.Set, error) {

@@ -1,0 +1,82 @@
+package park
+
+// A process's stake in a set counts what it would leave undone if it died now: the
+// slots that it has, and the steps that it is taking without one. Each is counted
+// before it changes anything shared, and uncounted once its wakes are paid. So the
+// departure of a process with no stake needs no repair, however many others wait.
+
+import (
+	"sync/atomic"
+
+	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/table"
+	"github.com/wakeup/wakeup/shm"
+)
+
+type stake struct{ slots, steps atomic.Int32 }
+
+func (s *stake) isNone() bool { return s.slots.Load() == 0 && s.steps.Load() == 0 }
+
+// beginStep costs nothing in ordinary memory, where nobody outlives this process.
+func (set *Set) beginStep() {
+	if set.steps != nil {
+		set.steps.Add(1)
+	}
+}
+
+func (set *Set) endStep() {
+	if set.steps != nil {
+		set.steps.Add(-1)
+	}
+}
+
+// stakeholders says whose stake is in each process's row of counters.
+type stakeholders struct {
+	upsets *atomic.Uint64  // departures that left a stake; each makes every repair due
+	rows   []atomic.Uint32 // a shm.Process, from its opening of the set until it is settled
+
+	settled atomic.Uint64 // the departures that this process has been through the rows for
+}
+
+func (s *stakeholders) place(l *table.Layout) {
+	s.upsets, s.rows = table.Place[atomic.Uint64](l), table.PlacePerProcess[atomic.Uint32](l)
+}
+
+// takeRow leaves the row alone if this attachment had the set open before, since a
+// step of that handle's may still be under way.
+func (h *shared) takeRow() {
+	set := h.set
+	own, row := &set.ownCounters().stake, &h.stakeholders.rows[set.self.Index()]
+	if h.settle(set.self.Index()); shm.Process(row.Load()) != set.self {
+		own.slots.Store(0)
+		own.steps.Store(0)
+		row.Store(uint32(set.self))
+	}
+	set.steps = &own.steps
+}
+
+// settleAll turns the stakes of those who are gone into upsets.
+func (h *shared) settleAll(departures uint64) {
+	if h.stakeholders.settled.Load() != departures {
+		for index := range h.stakeholders.rows {
+			h.settle(index)
+		}
+		h.stakeholders.settled.Store(departures)
+	}
+}
+
+// settle counts the upset before it forgets the process, so a death in between only
+// counts it twice. A successor resets the stake only after both.
+func (h *shared) settle(index int) {
+	row := &h.stakeholders.rows[index]
+	last := row.Load()
+	if last == 0 || h.set.alive(shm.Process(last)) {
+		return
+	}
+	if !h.set.counters[index].stake.isNone() {
+		h.stakeholders.upsets.Add(1)
+	}
+	pause.At("repair.stake.counted")
+	h.set.timer.CompareAndSwap(last, 0)
+	row.CompareAndSwap(last, 0)
+}

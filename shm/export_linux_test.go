@@ -1,0 +1,6 @@
+package shm
+
+import "golang.org/x/sys/unix"
+
+// RefuseEvents makes this process one that has no inotify instance to spare.
+func RefuseEvents() { inotifyInit = func(int) (int, error) { return -1, unix.EMFILE } }

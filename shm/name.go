@@ -1,0 +1,86 @@
+package shm
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+)
+
+// ErrNameLost means that a segment's file was deleted, moved or replaced.
+var ErrNameLost = errors.New("segment has lost its name")
+
+// CheckName returns [ErrNameLost] if a process that starts now would not find this
+// segment, but make another and run beside it. It asks the file system, in about two
+// microseconds, so a leader can check before every flush. An inherited attachment
+// knows no path, and notices only deletion. An anonymous segment has no name to lose.
+func (s *Segment) CheckName() error {
+	named, err := hasName(s.file, s.path)
+	switch {
+	case s.closed.Load():
+		return ErrClosed
+	case err == nil && !named:
+		err = ErrNameLost
+	}
+	return fail("check", s.file.Name(), err)
+}
+
+// Remove deletes a segment's name, whatever its layout version. Attached
+// processes carry on. A file that holds something else is left alone, with
+// [ErrNotSegment].
+func Remove(name string) error {
+	path, err := resolve(name)
+	if err != nil {
+		return fail("remove", name, err)
+	}
+	file, err := openNamed(path)
+	if err != nil {
+		return fail("remove", path, err)
+	}
+	defer file.Close()
+	if err := checkRemovable(file); err != nil {
+		return fail("remove", path, err)
+	}
+	return fail("remove", path, unlinkIfSame(file, path))
+}
+
+// Remove deletes the name that s was opened by, unless the name is gone or has
+// passed to another segment. Every survivor of a broken segment may therefore
+// call Remove and then [OpenOrCreate], and all meet in one new segment.
+// Removers take turns, so one that is stopped inside Remove holds up the others.
+func (s *Segment) Remove() error {
+	s.nameMu.Lock()
+	defer s.nameMu.Unlock()
+	if s.closed.Load() {
+		return ErrClosed
+	}
+	if s.path == "" {
+		return nil
+	}
+	return fail("remove", s.path, unlinkIfSame(s.file, s.path))
+}
+
+// unlinkIfSame holds the name's lock, so that of two removers the second cannot
+// delete a successor made after the first.
+func unlinkIfSame(file *os.File, path string) (err error) {
+	if err := lockByte(file, exclusive, nameByte); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, unlockBytes(file, nameByte, 1)) }()
+	if named, err := hasName(file, path); err != nil || !named {
+		return err
+	}
+	if err = bare(os.Remove(path)); errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%w: that needs write access to the directory and, in a sticky one such as /dev/shm, "+
+			"the file's owner; %s", err, ownership(file.Stat()))
+	}
+	return err
+}
+
+// bare drops the path from an error, since fail adds it.
+func bare(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}

@@ -1,0 +1,89 @@
+package shm
+
+// Whoever learns of a departure may not have open what it has damaged, so it prompts
+// others. Each attachment has a thread that listens on a futex of its own, and
+// publishes a hash of its duties: the things that it would repair. A prompt wakes one
+// attachment for each hash, so a thousand workers that run the same code cost one wake.
+//
+// A prompt only saves time. If its sender or its receiver is stopped, the lookouts
+// and then the poll find the same work undone.
+
+import (
+	"errors"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/wakeup/wakeup/futex"
+	"github.com/wakeup/wakeup/internal/pause"
+)
+
+type listener struct {
+	prompts atomic.Uint32 // its futex
+	duties  atomic.Uint64 // a sum of hashes, and 0 unless it listens
+	origin  atomic.Uint64 // the same for all attachments of one process
+}
+
+// origin stands for this process. Its PID may be another's too, in another namespace.
+var origin = rand.Uint64()
+
+// noDuty is what a listener starts with.
+const noDuty = 1
+
+func (s *Segment) listenerOf(p Process) *listener { return &s.annex.listeners[p.Index()] }
+func (s *Segment) listener() *listener            { return s.listenerOf(s.self) }
+
+// AddDuty has s prompted, unless another with the same duties is, until drop is called.
+func (s attachment) AddDuty(name string) (drop func()) {
+	if !s.hearsEvents {
+		return func() {}
+	}
+	s.listener().duties.Add(hash(name))
+	return func() { s.listener().duties.Add(-hash(name)) }
+}
+
+// listen is given the futex's value from before s could be prompted.
+func (s *Segment) listen(seen uint32) {
+	word := &s.listener().prompts
+	// Close marks the segment, and then changes the word.
+	for !s.closed.Load() {
+		err := futex.Wait(word, seen, futex.Shared, time.Time{})
+		if err != nil && !errors.Is(err, futex.ErrValueChanged) && !errors.Is(err, futex.ErrInterrupted) {
+			return
+		}
+		seen = word.Load()
+		pause.At("watch.recover.prompted")
+		s.announce()
+		s.takeVacantSeat()
+	}
+}
+
+// prompt reports whether it found the listener asleep. One that is stopped or busy
+// will look later.
+func (l *listener) prompt() bool {
+	l.prompts.Add(1)
+	woken, _ := futex.Wake(&l.prompts, futex.All, futex.Shared) // cannot fail on a mapped word
+	return woken != 0
+}
+
+// news changes with each step of each departure.
+func (h *header) news() uint64 { return h.departures() + h.deaths.Load() }
+
+// promptIfNew spares the receivers a prompt from each who sees the same news.
+func (s *Segment) promptIfNew() {
+	if last, news := s.annex.prompted.Load(), s.head.news(); last != news && s.annex.prompted.CompareAndSwap(last, news) {
+		pause.At("watch.recover.elected")
+		attachment{s}.Prompt()
+	}
+}
+
+// Prompt has every duty seen to, and every vacant seat taken. It does not wait.
+func (s attachment) Prompt() {
+	served := map[uint64]bool{0: true, noDuty: true}
+	for p := range s.head.attachedFrom(s.self.Index()) { // this one first, since it is running
+		if l := s.listenerOf(p); !served[l.duties.Load()] && l.prompt() {
+			served[l.duties.Load()] = true
+		}
+	}
+	s.recruit()
+}
