@@ -14,6 +14,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/observe"
@@ -57,15 +58,16 @@ type Config[T any] struct {
 	Exit func()
 
 	// Repair, if set, runs in one surviving process after a leader has died
-	// inside Run, before the next batch. If it is nil, fails, panics or calls
+	// inside Run, before the next batch. If it fails, panics or calls
 	// runtime.Goexit, the group is broken for good; but if its process has begun
-	// to close the set or the segment, another runs it again.
+	// to close the set or the segment, another runs it again. If any opener ever gave
+	// one, the group waits for a process that has one. If none did, it is broken.
 	//
 	// It runs on a goroutine of the library's, as soon as the death is noticed: by
-	// the segment's watcher, by Segment.Recover or Set.Acquire, or by an Open that
+	// the segment itself, by Segment.Recover or Set.Acquire, or by an Open that
 	// has not yet returned. Whichever it was waits for it, as do this process's
 	// other repairs and Close, so it should be quick. It must not call Recover,
-	// Acquire or Close. If a process opens a name twice, the first Repair is used.
+	// Acquire or Close. If a process gives two for one name, the first is used.
 	Repair func() error
 }
 
@@ -98,14 +100,15 @@ func New[T any](cfg Config[T]) *Group[T] {
 }
 
 // Open returns the Group called name on set, creating it if need be. In a
-// segment, T must be made of numbers, booleans, arrays and structs alone, and
+// segment, T must be made of numbers, booleans, arrays and structs alone; an opener
+// whose T differs in any field's name, place or kind gets [shm.ErrMismatch]; and
 // the batch function's error arrives as a [shm.PeerError]. On a set in
 // ordinary memory, every call makes a new Group.
 func Open[T any](set *sema.Set, name string, cfg Config[T]) (*Group[T], error) {
 	g := new(Group[T])
 	err := cfg.validate()
 	if err == nil {
-		kind := fmt.Sprintf("group of %d-byte items", overlay.Size[T]())
+		kind := "group of " + overlay.Shape(reflect.TypeFor[T]())
 		g.view, g.probe, err = primitive.Open(set, name, kind, &core[T]{cfg: cfg})
 	}
 	if err != nil {

@@ -61,10 +61,11 @@ func (e *entry) move(from, phase status) bool {
 }
 
 type state struct {
-	serials atomic.Uint64
-	leader  atomic.Uint32 // a shm.Process, or 0
-	broken  atomic.Bool
-	_       [48]byte
+	serials  atomic.Uint64
+	leader   atomic.Uint32 // a shm.Process, or 0
+	broken   atomic.Bool
+	mendable atomic.Bool // some opener has given a Config.Repair
+	_        [44]byte
 
 	// The leader's alone.
 	stage   atomic.Uint32
@@ -100,7 +101,12 @@ func (c *core[T]) Place(l *table.Layout) {
 	c.damage.PlaceOne(l)
 }
 
-func (c *core[T]) Start(host park.Host) { c.host = host }
+func (c *core[T]) Start(host park.Host) {
+	c.host = host
+	if c.cfg.Repair != nil {
+		c.state.mendable.Store(true)
+	}
+}
 
 // Idle is false while a leader may yet read the item.
 func (c *core[T]) Idle(index uint32) bool { return c.entries.At(index).load().settled() }

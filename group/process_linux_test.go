@@ -105,7 +105,7 @@ func TestKilledLeaderIsRepaired(t *testing.T) {
 	var repairs atomic.Int32
 	f := follow(t.Context(), t, seg, "hang", func() error { repairs.Add(1); return nil })
 	queued := f.queue(t.Context(), t)
-	f.child.Kill() // the watcher finds out by itself
+	f.child.Kill() // the segment finds out by itself
 	settest.Expect(t, f.taken, group.ErrOutcomeUnknown, group.ErrLeaderDied)
 	settest.Expect(t, queued)
 	if repairs.Load() != 1 || !slices.Equal(f.ran, []int{2}) {
@@ -205,7 +205,7 @@ func TestSegmentCloseEndsAWaitInRepair(t *testing.T) {
 		close(repairing)
 		return never.Wait(context.Background())
 	})
-	f.child.Kill() // the watcher finds out, and Close must not wait for it first
+	f.child.Kill() // the segment finds out, and Close must not wait for it first
 	settest.Receive(t, repairing)
 	settest.Expect(t, settest.Go(seg.Close))
 }
@@ -267,12 +267,12 @@ func TestLeaderKilledBeforeItsBatchBreaksNothing(t *testing.T) {
 }
 
 func TestContextEndsAWaitBehindAStoppedLeader(t *testing.T) {
-	seg := peertest.Segment(t, segmentSize)
+	seg := peertest.Segment(t, segmentSize+settest.Room)
 	ctx, cancel := context.WithCancel(t.Context())
 	f := follow(ctx, t, seg, "hang", nil)
 	f.child.Stop()
 	queued := f.queue(ctx, t)
-	settest.Check(t, peertest.Attach(t, seg).Close())
+	settest.Upset(t, seg)
 	seg.Recover() // must not take the leader for dead
 	cancel()
 	settest.Expect(t, f.taken, group.ErrOutcomeUnknown, context.Canceled)

@@ -23,14 +23,21 @@ func (c *core[T]) Repair() {
 			}
 		}
 	}
-	// A process that is closing leaves the dead to one whose Config.Repair can still work.
 	leader := c.state.leader.Load()
-	if leader != 0 && !c.host.Alive(shm.Process(leader)) && !c.host.Closing() &&
+	if leader != 0 && !c.host.Alive(shm.Process(leader)) && c.maySucceed() &&
 		c.state.leader.CompareAndSwap(leader, uint32(c.host.Self())) {
 		c.succeedTheDead(leader)
 	} else {
 		c.passLead()
 	}
+}
+
+func (c *core[T]) RepairsInPart() bool { return c.cfg.Repair == nil }
+
+// maySucceed leaves a dead leader to a process whose Config.Repair can work.
+func (c *core[T]) maySucceed() bool {
+	waitsForAnother := c.RepairsInPart() && c.state.mendable.Load() && c.state.stage.Load() == running
+	return !waitsForAnother && !c.host.Closing()
 }
 
 func (c *core[T]) succeedTheDead(dead uint32) {
@@ -69,7 +76,7 @@ func (c *core[T]) succeedTheDead(dead uint32) {
 }
 
 // runRepair gives Config.Repair a goroutine, so that however it ends, the lead is
-// given up and the caller, which may be the segment's watcher, lives on.
+// given up and the caller, which may be the segment's own, lives on.
 func (c *core[T]) runRepair() error {
 	if c.cfg.Repair == nil {
 		return errors.New("the config has none")
