@@ -32,14 +32,14 @@ type tally struct {
 	_         [40]byte
 }
 
-func boardSize(spec Spec) int { return SizeOf[tally](max(spec.Clients, 1)) }
+func boardSize(spec Spec) int { return shm.SizeOf[tally](max(spec.Clients, 1)) }
 
 func openBoard(seg *shm.Segment, spec Spec) (board, error) {
-	phase, err := View[atomic.Uint32](seg, "bench.phase", 16)
+	phase, err := shm.Slice[atomic.Uint32](seg, "bench.phase", 16)
 	if err != nil {
 		return board{}, err
 	}
-	tallies, err := View[tally](seg, "bench.tallies", max(spec.Clients, 1))
+	tallies, err := shm.Slice[tally](seg, "bench.tallies", max(spec.Clients, 1))
 	return board{&phase[0], tallies}, err
 }
 

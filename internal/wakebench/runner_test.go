@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/internal/wakebench/result"
+	"github.com/wakeup/wakeup/shm"
 )
 
 func TestMain(m *testing.M) {
@@ -35,7 +36,7 @@ func (solo) Traits() Traits         { return Traits{Name: "solo", Clientless: tr
 func (solo) Size(Spec) (int, error) { return 64, nil }
 
 func (solo) Open(env *Env) (Instance, error) {
-	words, err := View[atomic.Uint32](env.Segment, "word", 1)
+	words, err := shm.Slice[atomic.Uint32](env.Segment, "word", 1)
 	if err != nil {
 		return nil, err
 	}

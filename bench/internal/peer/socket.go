@@ -15,6 +15,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/wakebench"
 	"github.com/wakeup/wakeup/internal/wakebench/commit"
+	"github.com/wakeup/wakeup/shm"
 )
 
 // Socket gives each worker process one Unix socket to the leader. A message is
@@ -29,11 +30,11 @@ const (
 )
 
 // Size implements [commit.Transport].
-func (Socket) Size(wakebench.Spec) (int, error) { return wakebench.SizeOf[uint64](1), nil }
+func (Socket) Size(wakebench.Spec) (int, error) { return shm.SizeOf[uint64](1), nil }
 
 // Open implements [commit.Transport].
 func (Socket) Open(env *wakebench.Env) (commit.Link, error) {
-	name, err := wakebench.View[uint64](env.Segment, "socket.name", 1)
+	name, err := shm.Slice[uint64](env.Segment, "socket.name", 1)
 	if err != nil {
 		return nil, err
 	}

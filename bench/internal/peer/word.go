@@ -12,6 +12,7 @@ import (
 	"github.com/wakeup/wakeup/futex"
 	"github.com/wakeup/wakeup/internal/wakebench"
 	"github.com/wakeup/wakeup/internal/wakebench/commit"
+	"github.com/wakeup/wakeup/shm"
 )
 
 // SharedWord has everyone sleep on one futex word. The leader raises a counter
@@ -55,7 +56,7 @@ func (b *bell) ring() (bool, error) {
 // Size implements [commit.Transport].
 func (SharedWord) Size(spec wakebench.Spec) (int, error) {
 	size, err := commit.Slots{}.Size(spec)
-	return size + wakebench.SizeOf[bell](1) + wakebench.SizeOf[atomic.Uint32](spec.Clients), err
+	return size + shm.SizeOf[bell](1) + shm.SizeOf[atomic.Uint32](spec.Clients), err
 }
 
 // Open implements [commit.Transport].
@@ -64,11 +65,11 @@ func (s SharedWord) Open(env *wakebench.Env) (commit.Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	bells, err := wakebench.View[bell](env.Segment, "word.bell", 1)
+	bells, err := shm.Slice[bell](env.Segment, "word.bell", 1)
 	if err != nil {
 		return nil, err
 	}
-	acks, err := wakebench.View[atomic.Uint32](env.Segment, "word.acks", env.Spec.Clients)
+	acks, err := shm.Slice[atomic.Uint32](env.Segment, "word.acks", env.Spec.Clients)
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/wakebench"
 	"github.com/wakeup/wakeup/sema"
+	"github.com/wakeup/wakeup/shm"
 )
 
 // Slots is this library's transport, used by all its modes: commits are queued
@@ -29,8 +30,8 @@ func laneWords(spec wakebench.Spec) int {
 
 // Size implements [Transport].
 func (Slots) Size(spec wakebench.Spec) (int, error) {
-	return sema.SetSize(spec.Clients+1) + wakebench.SizeOf[sema.ID](spec.Clients+1) +
-		wakebench.SizeOf[atomic.Uint64](laneCount(spec)*laneWords(spec)), nil
+	return sema.SetSize(spec.Clients+1) + shm.SizeOf[sema.ID](spec.Clients+1) +
+		shm.SizeOf[atomic.Uint64](laneCount(spec)*laneWords(spec)), nil
 }
 
 // Open implements [Transport].
@@ -51,16 +52,16 @@ func (Slots) OpenQueue(env *wakebench.Env) (QueueLink, error) {
 	if err != nil {
 		return nil, err
 	}
-	ids, err := wakebench.View[sema.ID](env.Segment, "commit.ids", spec.Clients+1)
+	ids, err := shm.Slice[sema.ID](env.Segment, "commit.ids", spec.Clients+1)
 	if err != nil {
 		return nil, err
 	}
-	idle, err := wakebench.View[atomic.Uint32](env.Segment, "commit.idle", 16)
+	idle, err := shm.Slice[atomic.Uint32](env.Segment, "commit.idle", 16)
 	if err != nil {
 		return nil, err
 	}
 	size := laneWords(spec)
-	words, err := wakebench.View[atomic.Uint64](env.Segment, "commit.lanes", laneCount(spec)*size)
+	words, err := shm.Slice[atomic.Uint64](env.Segment, "commit.lanes", laneCount(spec)*size)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/wakebench"
 	"github.com/wakeup/wakeup/internal/wakebench/result"
+	"github.com/wakeup/wakeup/shm"
 )
 
 // Workload is the commit workload. The zero value offers this library's modes.
@@ -33,12 +34,12 @@ func (w Workload) transport(mode string) Transport {
 // Size implements [wakebench.Workload].
 func (w Workload) Size(spec wakebench.Spec) (int, error) {
 	size, err := w.transport(spec.Mode).Size(spec)
-	return size + wakebench.SizeOf[receipt](spec.Clients), err
+	return size + shm.SizeOf[receipt](spec.Clients), err
 }
 
 // Open implements [wakebench.Workload].
 func (w Workload) Open(env *wakebench.Env) (wakebench.Instance, error) {
-	receipts, err := wakebench.View[receipt](env.Segment, "commit.receipts", env.Spec.Clients)
+	receipts, err := shm.Slice[receipt](env.Segment, "commit.receipts", env.Spec.Clients)
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/wakeup/wakeup/internal/wakebench/result"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
+	"github.com/wakeup/wakeup/shm"
 )
 
 // Workload is the groupclear workload.
@@ -30,7 +31,7 @@ func (Workload) Size(spec wakebench.Spec) (int, error) {
 		return 0, fmt.Errorf("--clients %d is out of range for groupclear, where each client's snapshot may list all the others: use 1 to %d",
 			spec.Clients, maxClients)
 	}
-	return sema.SetSize(slots(spec)) + procarray.Size(slots(spec)) + wakebench.SizeOf[stage](spec.Clients), nil
+	return sema.SetSize(slots(spec)) + procarray.Size(slots(spec)) + shm.SizeOf[stage](spec.Clients), nil
 }
 
 // maxClients keeps the snapshots, at 8 bytes for each pair of clients, within
@@ -47,7 +48,7 @@ func (Workload) Open(env *wakebench.Env) (wakebench.Instance, error) {
 	if err != nil {
 		return nil, err
 	}
-	stages, err := wakebench.View[stage](env.Segment, "groupclear.stages", env.Spec.Clients)
+	stages, err := shm.Slice[stage](env.Segment, "groupclear.stages", env.Spec.Clients)
 	if err != nil {
 		return nil, err
 	}

@@ -46,11 +46,11 @@ type replyStamp struct {
 func accountCount(spec wakebench.Spec) int { return spec.Standbys + pgrepl.MaxConnections }
 
 func openLedger(seg *shm.Segment, spec wakebench.Spec) (ledger, error) {
-	opened, err := wakebench.View[atomic.Uint32](seg, "syncrep.opened", 1)
+	opened, err := shm.Slice[atomic.Uint32](seg, "syncrep.opened", 1)
 	if err != nil {
 		return ledger{}, err
 	}
-	accounts, err := wakebench.View[account](seg, "syncrep.accounts", accountCount(spec))
+	accounts, err := shm.Slice[account](seg, "syncrep.accounts", accountCount(spec))
 	return ledger{&opened[0], accounts}, err
 }
 

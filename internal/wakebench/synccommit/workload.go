@@ -101,7 +101,7 @@ func (Workload) Size(spec wakebench.Spec) (int, error) {
 	}
 	n := slots(spec)
 	return sema.SetSize(n) + procarray.Size(n) + group.Size[wal.Record](n) + cond.Size(n) + syncrep.PrimarySize(n) +
-		wal.Size(spec.Clients) + wakebench.SizeOf[account](accountCount(spec)) + wakebench.SizeOf[receipt](spec.Clients), nil
+		wal.Size(spec.Clients) + shm.SizeOf[account](accountCount(spec)) + shm.SizeOf[receipt](spec.Clients), nil
 }
 
 // shared is the state that needs no slots, and all that a built-in standby opens.
@@ -157,10 +157,10 @@ func (in *instance) open() (err error) {
 	if in.shared, err = openShared(env.Segment, env.Spec); err != nil {
 		return err
 	}
-	if in.receipts, err = wakebench.View[receipt](env.Segment, "syncrep.receipts", env.Spec.Clients); err != nil {
+	if in.receipts, err = shm.Slice[receipt](env.Segment, "syncrep.receipts", env.Spec.Clients); err != nil {
 		return err
 	}
-	flushing, err := wakebench.View[flushState](env.Segment, "syncrep.flushing", 1)
+	flushing, err := shm.Slice[flushState](env.Segment, "syncrep.flushing", 1)
 	if err != nil {
 		return err
 	}
