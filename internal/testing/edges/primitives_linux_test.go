@@ -3,12 +3,14 @@ package edges
 import (
 	"context"
 	"errors"
+	"os"
 	"testing"
 
 	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/group"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/primitive"
+	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/syncrep"
@@ -112,4 +114,9 @@ func newSet(t *testing.T, slots int) *sema.Set {
 	set := must(sema.NewSet(sema.SetConfig{Slots: slots}))
 	t.Cleanup(func() { set.Close() })
 	return set
+}
+
+func TestMain(m *testing.M) {
+	peertest.Main()
+	os.Exit(m.Run())
 }

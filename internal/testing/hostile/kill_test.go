@@ -27,17 +27,30 @@ const pointVariable = "WAKEUP_DIE_AT"
 func TestMain(m *testing.M) {
 	soak.Register(func(seg *shm.Segment) {
 		point := os.Getenv(pointVariable)
+		if point == "" {
+			lagBehind()
+		}
 		dieAt(point)
 		if followsDeath(point) {
 			go func() {
 				for range time.Tick(time.Millisecond) {
-					seg.Recover() // ahead of the watcher, so that this process does the repairs
+					seg.Recover() // ahead of the others, so that this process does the repairs
 				}
 			}()
 		}
 	})
 	child.Main()
 	os.Exit(m.Run())
+}
+
+// lagBehind makes this process slow to answer a prompt, so that a victim can be the
+// one to repair.
+func lagBehind() (undo func()) {
+	return pause.Hook(func(at string) {
+		if at == "watch.recover.prompted" {
+			time.Sleep(50 * time.Millisecond)
+		}
+	})
 }
 
 // dieAt has this process killed when it reaches point. Elsewhere in the same
@@ -86,14 +99,13 @@ func allPoints(t *testing.T) (points []string) {
 // must finish what they were doing, with every check of the soak in force.
 func TestKillAtEveryPoint(t *testing.T) {
 	points := allPoints(t)
+	defer lagBehind()()
 	s := must(soak.Start())
 	defer s.Abandon()
 	s.Hurry = true
 	check(t, s.Kill(victim))
 	for i, point := range points {
-		// The soak never closes its queue, and has no old segment. See
-		// TestKillTheOnlyWaker and TestUpgradeSurvivesAKillAtEveryStep.
-		if strings.HasPrefix(point, "queue.close.") || strings.HasPrefix(point, "segment.upgrade.") || testing.Short() && i%16 != 1 {
+		if killedElsewhere.MatchString(point) || isOfAStart(point) || testing.Short() && i%16 != 1 {
 			continue
 		}
 		if !t.Run(point, func(t *testing.T) { killAt(t, s, point) }) {
@@ -102,6 +114,10 @@ func TestKillAtEveryPoint(t *testing.T) {
 	}
 	check(t, s.Finish())
 }
+
+// The soak's workers close nothing under load, and have no old segment. See
+// TestKillTheOnlyWaker, TestKillWhileClosingASet and TestUpgradeSurvivesAKillAtEveryStep.
+var killedElsewhere = regexp.MustCompile(`^(queue\.close|set\.close|segment\.upgrade)\.`)
 
 const victim, bystander = 1, 2
 

@@ -6,9 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"strconv"
 	"sync"
 	"testing"
 
+	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/sema"
@@ -18,27 +21,51 @@ import (
 
 const fewSlots = 4
 
-func openQueue(seg *shm.Segment) *syncrep.Queue {
-	return must(syncrep.OpenQueue(must(sema.OpenSet(seg, "set", sema.SetConfig{Slots: fewSlots})), "queue"))
+// A scene has one of each primitive that can be woken without a slot.
+type scene struct {
+	set       *sema.Set
+	queue     *syncrep.Queue
+	registry  *cond.Registry
+	semaphore *sema.Semaphore
+}
+
+func openScene(seg *shm.Segment) scene {
+	set := must(sema.OpenSet(seg, "set", sema.SetConfig{Slots: fewSlots}))
+	return scene{set, must(syncrep.OpenQueue(set, "queue")), must(cond.Open(set, "registry")), must(sema.OpenSemaphore(seg, "semaphore"))}
 }
 
 var waker = peertest.Register("waker", func(seg *shm.Segment, args []string) error {
-	q, s := openQueue(seg), must(sema.OpenSemaphore(seg, "semaphore"))
-	dieAt(args[1])
+	s := openScene(seg)
+	if args[0] == "signal" || args[0] == "broadcast" {
+		// Any death wakes a registry. A Close that overtakes the call must too.
+		pause.Hook(func(point string) {
+			if point == args[1] && seg.Close() == nil {
+				os.Exit(0)
+			}
+		})
+	} else {
+		dieAt(args[1])
+	}
 	var err error
 	switch args[0] {
 	case "advance":
-		err = q.Advance(1)
+		err = s.queue.Advance(1)
 	case "close":
-		q.CloseWithError(errors.New("the log is full"))
+		s.queue.CloseWithError(errors.New("the log is full"))
 	case "post":
-		err = s.Post()
+		err = s.semaphore.Post()
+	case "token":
+		err = s.set.Post(sema.ID(must(strconv.ParseUint(args[2], 10, 64))))
+	case "signal":
+		s.registry.Signal()
+	case "broadcast":
+		s.registry.Broadcast()
 	}
 	return errors.Join(err, fmt.Errorf("never reached %s", args[1]))
 })
 
-// Under load another wake can cover for a dead waker's. Here none can, and only
-// the watcher notices the death.
+// Under load another wake can cover for a dead waker's. Here none can, and the waker
+// has no slot.
 func TestKillTheOnlyWaker(t *testing.T) {
 	for _, c := range []struct {
 		action, point string
@@ -52,12 +79,17 @@ func TestKillTheOnlyWaker(t *testing.T) {
 		{"close", "queue.close.claimed", syncrep.ErrClosed},
 		{"close", "queue.close.published", syncrep.ErrClosed},
 		{"post", "semaphore.post.published", nil},
+		{"token", "slot.post.published", nil},
+		{"token", "batch.flush.gathered", nil},
+		{"signal", "slot.wake.entered", nil},
+		{"broadcast", "slot.wake.entered", nil},
 	} {
-		t.Run(c.point, func(t *testing.T) {
+		t.Run(c.point+"/"+c.action, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), peertest.Patience)
 			defer cancel()
-			seg := peertest.Segment(t, sema.SetSize(fewSlots)+syncrep.QueueSize(fewSlots)+sema.SemaphoreSize)
-			q, s := openQueue(seg), must(sema.OpenSemaphore(seg, "semaphore"))
+			seg := peertest.Segment(t, sema.SetSize(fewSlots)+syncrep.QueueSize(fewSlots)+cond.Size(fewSlots)+sema.SemaphoreSize)
+			s := openScene(seg)
+			slot := must(s.set.Acquire(sema.Auto))
 			asleep, done := make(chan struct{}), make(chan error)
 			sleeping := sync.OnceFunc(func() { close(asleep) })
 			defer pause.Hook(func(point string) {
@@ -66,24 +98,25 @@ func TestKillTheOnlyWaker(t *testing.T) {
 				}
 			})()
 			go func() {
-				if c.action == "post" {
-					done <- s.Wait(ctx)
-				} else {
-					done <- q.Wait(ctx, 1)
+				switch c.action {
+				case "post":
+					done <- s.semaphore.Wait(ctx)
+				case "token":
+					done <- slot.Wait(ctx)
+				case "signal", "broadcast":
+					done <- must(s.registry.With(slot).Prepare()).Wait(ctx)
+				default:
+					done <- s.queue.With(slot).Wait(ctx, 1)
 				}
 			}()
 			<-asleep
-			child := peertest.Start(t, seg, waker, c.action, c.point)
+			child := peertest.Start(t, seg, waker, c.action, c.point, fmt.Sprint(slot.ID()))
 			if err := <-done; !errors.Is(err, c.want) || ctx.Err() != nil {
 				t.Fatalf("the wait returned %v with its context at %v; want %v", err, ctx.Err(), c.want)
 			}
-			// A signal can end the futex wait, and so the wait, before the death is noticed.
-			if state := child.Reap(); state.Exited() {
-				t.Fatalf("the waker was not killed: %v", state)
-			}
-			seg.Recover()
-			if _, deaths := seg.Departures(); deaths != 1 {
-				t.Fatalf("%d deaths, want 1", deaths)
+			// A signal can end the futex wait, and so the wait, before the departure is noticed.
+			if state := child.Reap(); state.ExitCode() > 0 {
+				t.Fatalf("the waker did not end at its point: %v", state)
 			}
 		})
 	}

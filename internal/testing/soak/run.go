@@ -3,6 +3,8 @@
 package soak
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -24,13 +26,18 @@ type Plan struct {
 }
 
 // Run carries out a plan, and prints its progress and its figures.
-func Run(plan Plan, out io.Writer) error {
+func Run(plan Plan, out io.Writer) (err error) {
 	s, err := Start()
 	if err != nil {
 		return err
 	}
 	defer s.Abandon()
-	r := &run{Supervisor: s, rand: rand.New(rand.NewPCG(plan.Seed, 0))}
+	service, err := NewService()
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, service.End()) }()
+	r := &run{Supervisor: s, service: service, rand: rand.New(rand.NewPCG(plan.Seed, 0))}
 	start := time.Now()
 	var firstMemory int
 	for reported := start; s.kills < plan.Kills || s.Wakes() < plan.Wakes || time.Since(start) < plan.Duration; {
@@ -53,8 +60,8 @@ func Run(plan Plan, out io.Writer) error {
 		}
 	}
 	wakes, memory := s.Wakes(), r.memory()
-	fmt.Fprintf(out, "%v: %d wakes, %d kills, %d stops, %d signals; slowest settling %v; memory %d KiB after %d kills and %d KiB at the end\n",
-		time.Since(start).Round(time.Second), wakes, s.kills, r.stops, r.signals, r.slowest.Round(time.Millisecond), firstMemory, warmKills, memory)
+	fmt.Fprintf(out, "%v: %d wakes, %d kills, %d stops, %d signals, %d visits, %d restarts; slowest settling %v; memory %d KiB after %d kills and %d KiB at the end\n",
+		time.Since(start).Round(time.Second), wakes, s.kills, r.stops, r.signals, s.visits, r.restarts, r.slowest.Round(time.Millisecond), firstMemory, warmKills, memory)
 	if firstMemory != 0 && memory > firstMemory*3/2 {
 		return fmt.Errorf("memory grew from %d to %d KiB", firstMemory, memory)
 	}
@@ -66,9 +73,10 @@ const warmKills = 20
 
 type run struct {
 	*Supervisor
-	rand           *rand.Rand
-	stops, signals int
-	slowest        time.Duration
+	rand                     *rand.Rand
+	service                  *Service
+	stops, signals, restarts int
+	slowest                  time.Duration
 }
 
 // bulkRound is a round of large batches.
@@ -80,7 +88,8 @@ func (r *run) bulkRound() error {
 	return r.Rest()
 }
 
-// cycle is a bulk round, one with signals and a stop, and one with a kill.
+// cycle is a bulk round, one with signals and a stop, one with visitors and one with
+// a kill, and some restarts of the service.
 // Worker 0 is never killed, so that its memory shows any leak.
 func (r *run) cycle() error {
 	if err := r.bulkRound(); err != nil {
@@ -90,6 +99,11 @@ func (r *run) cycle() error {
 	r.Resume()
 	r.pester()
 	if err := r.Rest(); err != nil {
+		return err
+	}
+
+	r.Resume()
+	if err := cmp.Or(r.Visit(), r.Visit(), r.Visit(), r.Rest(), r.restart()); err != nil {
 		return err
 	}
 
@@ -107,10 +121,30 @@ func (r *run) cycle() error {
 		return err
 	}
 	r.slowest = max(r.slowest, time.Since(killed))
-	if _, deaths := r.seg.Departures(); deaths > r.kills {
+	if _, deaths := r.seg.Departures(); deaths > r.kills+r.visits {
 		return fmt.Errorf("%d deaths were recorded", deaths)
 	}
 	return r.Restart(victim)
+}
+
+// restart cuts one start of the service short, at any moment, and lets the next serve.
+func (r *run) restart() error {
+	r.restarts += 2
+	outage := func() error { return r.service.Suffer(Outage(r.rand.IntN(int(Outages)))) }
+	if err := outage(); err != nil {
+		return err
+	}
+	for range servers {
+		if _, err := r.service.Launch(); err != nil {
+			return err
+		}
+	}
+	time.Sleep(r.upTo(10 * time.Millisecond))
+	if err := cmp.Or(outage(), r.service.Start()); err != nil {
+		return err
+	}
+	time.Sleep(r.upTo(10 * time.Millisecond))
+	return r.service.Stop()
 }
 
 func (r *run) upTo(d time.Duration) time.Duration { return time.Duration(r.rand.Int64N(int64(d))) }

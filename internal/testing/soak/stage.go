@@ -11,7 +11,6 @@ import (
 
 	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/group"
-	"github.com/wakeup/wakeup/internal/overlay"
 	"github.com/wakeup/wakeup/internal/testing/locktest"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
@@ -107,7 +106,7 @@ const segmentSize = 8 << 20
 var anyTwo = syncrep.Config{Method: syncrep.Any, Count: quorum, Names: []string{"*"}}
 
 func openLedger(seg *shm.Segment) *ledger {
-	return overlay.Value[ledger](must(seg.Region("ledger", overlay.Size[ledger]())))
+	return must(shm.Value[ledger](seg, "ledger"))
 }
 
 // openStage ends the process if it fails, as does every check here.

@@ -27,10 +27,11 @@ type Supervisor struct {
 	workers [Workers]*process
 	started int
 	kills   uint64
+	visits  uint64
 	spare   int // tokens that dead holders may have taken with them
 
 	// Hurry makes the supervisor recover from each death at once, without
-	// waiting for the library's watcher.
+	// waiting for the library to notice.
 	Hurry bool
 }
 

@@ -18,9 +18,17 @@ import (
 
 const workerRole = "soak worker"
 
-// Register lets this binary play a Supervisor's workers. Call it before
-// [child.Main]. prepare, if not nil, runs before a worker opens any primitive.
-func Register(prepare func(*shm.Segment)) { child.Register(workerRole, func() { play(prepare) }) }
+// Register lets this binary play the soak's children. Call it before [child.Main].
+// prepare, if not nil, runs before a worker opens any primitive, and with no segment
+// before a server starts.
+func Register(prepare func(*shm.Segment)) {
+	if prepare == nil {
+		prepare = func(*shm.Segment) {}
+	}
+	child.Register(workerRole, func() { play(prepare) })
+	child.Register(serverRole, func() { prepare(nil); serve() })
+	child.Register(visitorRole, visit)
+}
 
 func play(prepare func(*shm.Segment)) {
 	worker, incarnation := must(strconv.Atoi(os.Args[1])), must(strconv.Atoi(os.Args[2]))
@@ -28,9 +36,7 @@ func play(prepare func(*shm.Segment)) {
 	ringfault.Set(ringfault.ShortCounts(uint64(incarnation), 0.2))
 	seg := must(shm.Inherit(child.File(0)))
 	openLedger(seg).workers[worker].process.Store(uint32(seg.Self()))
-	if prepare != nil {
-		prepare(seg)
-	}
+	prepare(seg)
 	work(openStage(seg, []wake.Kind{wake.Default, wake.Futex}[incarnation%2]), worker)
 	ok(seg.Close())
 }
