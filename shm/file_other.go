@@ -33,3 +33,4 @@ func reserve(*os.File, int64) error         { return errors.ErrUnsupported }
 func mapFile(*os.File, int) ([]byte, error) { return nil, errors.ErrUnsupported }
 func blank([]byte) error                    { return errors.ErrUnsupported }
 func unmap([]byte)                          {}
+func spareAddressSpace() (int, bool)        { return 0, false }
