@@ -1,0 +1,106 @@
+//go:build linux
+
+package shm_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/wakeup/wakeup/internal/testing/child"
+	"github.com/wakeup/wakeup/internal/testing/testenv"
+	"github.com/wakeup/wakeup/shm"
+)
+
+// underSignals runs f on a thread that gets a signal every millisecond. It fails
+// the test if f ends only because the signals did.
+func underSignals(t *testing.T, f func()) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	thread, deadline := unix.Gettid(), time.Now().Add(child.Patience)
+	var done atomic.Bool
+	var sender sync.WaitGroup
+	defer sender.Wait()
+	defer done.Store(true)
+	sender.Go(func() {
+		for ; !done.Load(); time.Sleep(time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Error("no end while the signals last")
+				return
+			}
+			_ = unix.Tgkill(os.Getpid(), thread, unix.SIGURG) // the thread outlives this loop
+		}
+	})
+	f()
+}
+
+func statOf(t *testing.T, file *os.File) (stat unix.Stat_t) {
+	check(t, unix.Fstat(int(file.Fd()), &stat))
+	return stat
+}
+
+func TestSignalsDoNotUndoAReservation(t *testing.T) {
+	testenv.Guest(t)
+	underSignals(t, func() {
+		seg := must(shm.CreateAnonymous(64*mib + 64))
+		defer seg.Close()
+		file := must(seg.File())
+		defer file.Close()
+		if stat := statOf(t, file); stat.Size < 64*mib || stat.Blocks*512 < stat.Size {
+			t.Errorf("%d of %d bytes are reserved", stat.Blocks*512, stat.Size)
+		}
+	})
+}
+
+func TestFailedGrowthGivesItsSpaceBack(t *testing.T) {
+	for name, create := range map[string]func(*testing.T) *os.File{
+		"named": func(t *testing.T) *os.File { return must(os.Create(freshPath(t))) },
+		"sealed": func(t *testing.T) *os.File {
+			file := os.NewFile(uintptr(must(unix.MemfdCreate("test", unix.MFD_ALLOW_SEALING))), "memfd")
+			must(unix.FcntlInt(file.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK))
+			return file
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			isolateInGuest(t, func() {
+				file := create(t)
+				defer file.Close()
+				check(t, shm.Reserve(file, mib))
+				leaveCommit(t, 64*mib) // a limit that shows only once it is reached
+				underSignals(t, func() {
+					if shm.Reserve(file, 256*mib) == nil {
+						t.Error("reserved more than the kernel may promise")
+					}
+				})
+				if held := statOf(t, file).Blocks * 512; held != mib {
+					t.Errorf("the file holds %d bytes, want %d", held, mib)
+				}
+			})
+		})
+	}
+}
+
+func wantRefusal(t *testing.T, err, cause error, naming string) {
+	t.Helper()
+	if wantErr(t, err, cause); !strings.Contains(err.Error(), naming) {
+		t.Errorf("%q does not name %q", err, naming)
+	}
+}
+
+func TestFileSystemIsNotFilledToLearnThatItIsTooSmall(t *testing.T) {
+	dir := mountInGuest(t, "tmpfs", "size=8m")
+	file := must(os.Create(filepath.Join(dir, "growing")))
+	defer file.Close()
+	check(t, shm.Reserve(file, 6*mib))
+	_, err := shm.Create(filepath.Join(dir, "segment"), shm.Config{Size: 4 * mib})
+	wantRefusal(t, err, unix.ENOSPC, fmt.Sprint(2*mib))
+	check(t, shm.Reserve(file, 8*mib)) // what it has already is not needed again
+}
