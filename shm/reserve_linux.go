@@ -38,7 +38,7 @@ func reserve(file *os.File, size int64) error {
 }
 
 // checkSpace refuses what cannot fit. The kernel would find out by filling the
-// file system.
+// file system, or by killing processes for their memory.
 func checkSpace(system *unix.Statfs_t, wanted int64) error {
 	if wanted <= 0 {
 		return nil
@@ -46,6 +46,9 @@ func checkSpace(system *unix.Statfs_t, wanted int64) error {
 	// Bfree includes the blocks kept for root. A tmpfs without a limit counts none.
 	if free := system.Bfree * uint64(system.Frsize); system.Blocks != 0 && uint64(wanted) > free {
 		return fmt.Errorf("its file system has %d bytes free: %w", free, unix.ENOSPC)
+	}
+	if system.Type == unix.TMPFS_MAGIC { // as a memfd's is
+		return checkMemory(wanted)
 	}
 	return nil
 }

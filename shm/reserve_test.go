@@ -104,3 +104,48 @@ func TestFileSystemIsNotFilledToLearnThatItIsTooSmall(t *testing.T) {
 	wantRefusal(t, err, unix.ENOSPC, fmt.Sprint(2*mib))
 	check(t, shm.Reserve(file, 8*mib)) // what it has already is not needed again
 }
+
+func TestSegmentLargerThanMemoryIsRefused(t *testing.T) {
+	isolateInGuest(t, func() {
+		for _, size := range []int{shm.MaxSize, machineBytes("MemTotal") - mib} {
+			_, err := shm.CreateAnonymous(size)
+			wantRefusal(t, err, unix.ENOMEM, "machine")
+			for _, options := range []string{"size=2048g", "size=0"} {
+				_, err = shm.Create(filepath.Join(mountInGuest(t, "tmpfs", options), "segment"), shm.Config{Size: size})
+				wantRefusal(t, err, unix.ENOMEM, "machine")
+			}
+		}
+	})
+}
+
+func TestSegmentThatFitsInMemoryIsNotRefused(t *testing.T) {
+	isolateInGuest(t, func() {
+		leaveCommit(t, 64*mib) // so that the kernel ends the attempt early
+		_, err := shm.CreateAnonymous(machineBytes("MemAvailable"))
+		if err == nil || strings.Contains(err.Error(), "machine") {
+			t.Errorf("got error %v, want the kernel's", err)
+		}
+	})
+}
+
+func TestSegmentLargerThanItsCgroupIsRefused(t *testing.T) {
+	testenv.Guest(t)
+	const root, limit = "/sys/fs/cgroup", 128 * mib
+	write := func(path, text string) { check(t, os.WriteFile(root+path, []byte(text), 0)) }
+	if !child.Isolated(t) {
+		check(t, unix.Mount("cgroup2", root, "cgroup2", 0, ""))
+		t.Cleanup(func() { check(t, unix.Unmount(root, 0)) })
+		write("/cgroup.subtree_control", "+memory")
+		for _, group := range []string{"/limited", "/limited/inner"} {
+			check(t, os.Mkdir(root+group, 0o755))
+			t.Cleanup(func() { check(t, os.Remove(root+group)) })
+		}
+		write("/limited/memory.max", fmt.Sprint(limit))
+	}
+	child.Isolate(t, func() {
+		write("/limited/inner/cgroup.procs", "0")
+		_, err := shm.CreateAnonymous(2 * limit)
+		wantRefusal(t, err, unix.ENOMEM, fmt.Sprint(limit))
+		check(t, must(shm.CreateAnonymous(limit/8)).Close())
+	})
+}
