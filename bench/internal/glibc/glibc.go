@@ -4,7 +4,7 @@ package glibc
 
 import (
 	"context"
-	_ "embed" // for source
+	_ "embed" // for the sources
 	"encoding/json"
 	"fmt"
 	"os/exec"
@@ -20,7 +20,10 @@ import (
 )
 
 //go:embed src/commit.c
-var source string
+var commitSource string
+
+//go:embed src/robust.c
+var robustSource string
 
 // patience is how long past its window a run may last before it is a hang.
 const patience = 2 * time.Minute
@@ -30,13 +33,22 @@ type Program string
 
 // Build compiles the workload into dir.
 func Build(ctx context.Context, dir string) (Program, error) {
-	path := filepath.Join(dir, "glibc-commit")
+	path, err := compile(ctx, commitSource, filepath.Join(dir, "glibc-commit"))
+	return Program(path), err
+}
+
+// BuildRobust compiles the user of a robust mutex into dir, and returns its path.
+func BuildRobust(ctx context.Context, dir string) (string, error) {
+	return compile(ctx, robustSource, filepath.Join(dir, "glibc-robust"))
+}
+
+func compile(ctx context.Context, source, path string) (string, error) {
 	cmd := exec.CommandContext(ctx, "cc", "-O2", "-Wall", "-Wextra", "-pthread", "-o", path, "-x", "c", "-", "-lm")
 	cmd.Stdin = strings.NewReader(source)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("compile the glibc peer: %w\n%s", err, out)
 	}
-	return Program(path), nil
+	return path, nil
 }
 
 // Run does one run. It counts neither syscalls, threads nor memory.
