@@ -39,6 +39,7 @@ var sections = []section{
 	{"allocations", measureAllocations},
 	{"backend", measureBackend},
 	{"idle", measureIdle},
+	{"deaths", measureDeaths},
 	{"groupclear", measureGroupClear},
 	{"syncrep", measureSyncRep},
 	{"replay", measureReplay},

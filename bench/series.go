@@ -16,6 +16,7 @@ type sample struct {
 	result.Figures
 	allocsPerOp, bytesPerOp float64
 	coreShare               float64
+	firstUS, lastUS         float64 // from a kill until the first and the last survivor were through
 }
 
 // A series is all the runs of one contender.
