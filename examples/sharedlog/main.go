@@ -10,8 +10,8 @@
 // Kill any of them, even while it leads: the others carry on, and every line
 // that was printed is in the log.
 //
-// The segment holds only who is waiting, and for what. Nothing in it has to
-// survive a reboot, and it can be deleted whenever no process is running.
+// The segment holds only who is waiting, and for what. Whoever starts when no other
+// is running begins it afresh.
 package main
 
 import (
@@ -67,25 +67,39 @@ func write(path, metricsAddr string) error {
 		return err
 	}
 	name := "sharedlog-" + id
-	segment, err := shm.OpenOrCreate(name, shm.Config{Size: sema.SetSize(slots) + group.Size[journal.Record](slots)})
+	var set *sema.Set
+	var commits *group.Group[journal.Record]
+	cfg := shm.Config{Size: sema.SetSize(slots) + group.Size[journal.Record](slots), Fresh: true}
+	segment, err := shm.Start(context.Background(), name, cfg, func(segment *shm.Segment) (err error) {
+		if segment.Created() {
+			// The last run may have died in Append since Open looked, and the
+			// segment that knew of it is gone. Nobody else gets in meanwhile.
+			if err := file.Repair(); err != nil {
+				return err
+			}
+		}
+		if set, err = sema.OpenSet(segment, "clients", sema.SetConfig{Slots: slots}); err != nil {
+			return err
+		}
+		commits, err = group.Open(set, "commits", group.Config[journal.Record]{
+			Run: func(records []journal.Record) error {
+				// If it was deleted, newcomers lead a segment of their own.
+				if err := segment.CheckName(); err != nil {
+					return err
+				}
+				return file.Append(records)
+			},
+			MaxItems: journal.MaxBatch,
+			Repair:   file.Repair, // a survivor runs this if a leader dies in Append
+		})
+		return err
+	})
 	if err != nil {
 		return err
 	}
 	defer segment.Close()
 	log.Print("segment: /dev/shm/", name)
 
-	set, err := sema.OpenSet(segment, "clients", sema.SetConfig{Slots: slots})
-	if err != nil {
-		return err
-	}
-	commits, err := group.Open(set, "commits", group.Config[journal.Record]{
-		Run:      file.Append,
-		MaxItems: journal.MaxBatch,
-		Repair:   file.Repair, // a survivor runs this if a leader dies in Append
-	})
-	if err != nil {
-		return err
-	}
 	if metricsAddr != "" {
 		if err := serveMetrics(metricsAddr, map[string]metrics.Source{"clients": set, "commits": commits}); err != nil {
 			return err

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -116,6 +117,17 @@ func TestRestartAfterTheOnlyProcessIsKilledLeading(t *testing.T) {
 			join(t, path).Send("after").Exits(0)
 			programtest.CheckLog(t, path, []string{"before", "after"})
 		})
+	}
+}
+
+func TestDeletedSegmentEndsTheProcessBeforeItWritesAgain(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "log")
+	w := join(t, path)
+	w.Send("before").AwaitLines(1)
+	programtest.Must(t, os.Remove(w.segment))
+	w.Send("after").Exits(1).Said("lost its name")
+	if log, err := os.ReadFile(path); err != nil || bytes.Contains(log, []byte("after")) {
+		t.Errorf("the log holds %q: %v", log, err)
 	}
 }
 
