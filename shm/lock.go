@@ -34,8 +34,8 @@ func unlockBytes(file *os.File, offset, n int64) error {
 
 // closeLocked drops file's locks before it closes it. A child that is between fork
 // and exec would keep them otherwise. The name's is for its taker to drop.
-func closeLocked(file *os.File) error {
+func closeLocked(file *os.File) {
 	const toTheEnd = 0
 	_ = unlockBytes(file, nameByte+1, toTheEnd) // closing drops them too
-	return file.Close()
+	file.Close() // nothing is buffered
 }

@@ -118,10 +118,11 @@ func (s *Segment) Close() (err error) {
 
 		s.recoverMu.Lock()
 		defer s.recoverMu.Unlock()
-		// Lock-free calls may still be running. Give them private zeroes until
+		// Lock-free calls may still be running. Give them zeroes until
 		// the collector shows that none is left. Announce the departure only
 		// then, so that peers repair whatever such a call left half done.
-		err = errors.Join(blank(s.mem), s.withdraw(), closeLocked(s.file))
+		err = errors.Join(blank(s.mem), s.withdraw())
+		closeLocked(s.file)
 		retire(s)
 	})
 	return fail("close", s.file.Name(), err)

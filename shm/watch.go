@@ -29,7 +29,7 @@ func (s *Segment) startWatching() {
 	// In a testing/synctest bubble, whose times have no monotonic part, a blocked
 	// thread would stop the clock.
 	now := time.Now()
-	s.hearsEvents = now != now.Round(0) //nolint:staticcheck // Equal ignores that part
+	s.hearsEvents = now != now.Round(0)
 	s.sweepFrom(0)
 	s.hooksHeard = s.head.departures()
 	s.announced.Store(s.head.news())

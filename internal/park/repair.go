@@ -77,7 +77,8 @@ func (h *shared) repairThoseDue(repairs ...repair) {
 	departures, deaths := h.seg.Departures()
 	h.settleAll(departures)
 	upsets := h.stakeholders.upsets.Load()
-	for _, r := range repairs {
+	// The set's own comes last. It wakes everyone, and those who were held up go first.
+	for _, r := range slices.Backward(repairs) {
 		due := upsets + r.head.retries.Load()
 		if r.wary {
 			due += deaths
