@@ -61,3 +61,6 @@ func ElectAStoppedPrompter(s *Segment) { s.annex.prompted.Store(s.head.news() + 
 
 // LateLock is how long a lookout goes on sweeping after an event.
 const LateLock = lateLock
+
+// SweepAge returns the age of the poll's stamp.
+func SweepAge(s *Segment) time.Duration { return time.Since(time.Unix(0, s.head.patrol.Load())) }

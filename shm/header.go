@@ -43,7 +43,7 @@ type header struct {
 	_ [cacheLine - 48]byte
 
 	deaths atomic.Uint64 // attachments that ended without Close
-	patrol atomic.Int64  // when the latest sweep began, in Unix nanoseconds; odd until it ends
+	patrol atomic.Int64  // when the poll's last sweep began, in Unix nanoseconds; during one, odd and its latest step
 	_      [cacheLine - 16]byte
 
 	processes [MaxProcesses]atomic.Uint64 // the low half is the latest Process at each index

@@ -172,7 +172,7 @@ func (s *Segment) lookOut(events *closeEvents, seat int) {
 		age := time.Since(lastEvent)
 		if !event || s.head.departures() == seen {
 			pause.At("watch.recover.looking")
-			s.sweepFrom(seat * MaxProcesses / lookouts) // each starts elsewhere, to find it sooner
+			s.sweepFrom(seat*MaxProcesses/lookouts, nil) // each starts elsewhere, to find it sooner
 			due = time.Time{}
 		}
 		s.promptIfNew()

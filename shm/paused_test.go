@@ -5,6 +5,7 @@ package shm_test
 import (
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/wakeup/wakeup/internal/pause"
@@ -83,4 +84,31 @@ func TestLookoutStandsInForAPrompterThatIsStopped(t *testing.T) {
 	shm.ElectAStoppedPrompter(seg)
 	victim.Kill()
 	until(t, "the death is announced", told)
+}
+
+func TestSlowSweepRecruitsNoOtherPoller(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		seg := peertest.Segment(t, 1)
+		shm.StopPolling(seg)
+		var dead []*shm.Segment
+		for range 5 {
+			dead = append(dead, peertest.Attach(t, seg))
+		}
+		for _, peer := range dead {
+			shm.StopPolling(peer)
+			check(t, shm.DropLock(peer))
+		}
+		steps := 0
+		defer pause.Hook(func(point string) {
+			if point == "process.vacate.ended" {
+				steps++
+				if time.Sleep(60 * time.Millisecond); shm.SweepAge(seg) >= 100*time.Millisecond {
+					t.Errorf("after %d steps the sweep looks abandoned", steps)
+				}
+			}
+		})()
+		if shm.Patrol(seg, time.Unix(0, 0), true, false); steps != len(dead) {
+			t.Errorf("%d steps", steps)
+		}
+	})
 }

@@ -126,7 +126,8 @@ func (h *header) attachedFrom(first int) iter.Seq[Process] {
 }
 
 // sweepFrom buries every process whose lock is gone, and prompts those who repair.
-func (s *Segment) sweepFrom(first int) {
+// It calls progress, unless that is nil, after each lock.
+func (s *Segment) sweepFrom(first int, progress func()) {
 	// The entry is read before the lock. If its process then closes and another
 	// takes the index, bury finds a different value and does nothing.
 	prompted := false
@@ -137,12 +138,17 @@ func (s *Segment) sweepFrom(first int) {
 				s.promptIfNew()
 			}
 		}
+		if progress != nil {
+			progress()
+		}
 	}
 	s.promptIfNew()
 }
 
+func (s *Segment) sweep() { s.sweepFrom(0, nil) }
+
 // Sweep looks for deaths, and does not wait for their repair.
-func (s attachment) Sweep() { s.sweepFrom(0) }
+func (s attachment) Sweep() { s.sweep() }
 
 func (h *header) bury(p Process) {
 	if h.vacate(p) {

@@ -30,7 +30,7 @@ func (s *Segment) startWatching() {
 	// thread would stop the clock.
 	now := time.Now()
 	s.hearsEvents = now != now.Round(0)
-	s.sweepFrom(0)
+	s.sweep()
 	s.hooksHeard = s.head.departures()
 	s.announced.Store(s.head.news())
 	ctx, cancel := context.WithCancel(context.Background())
@@ -84,12 +84,16 @@ func (s *Segment) patrol(seen int64) bool {
 	if age := time.Duration(now - last); last != seen && age > -time.Millisecond && age < fresh {
 		return last&unfinished == 0
 	}
-	// Stamp before sweeping, or one slow sweep would set everyone sweeping.
-	if !s.head.patrol.CompareAndSwap(last, now|unfinished) {
+	// Stamp before sweeping and as it goes on, or one slow sweep would set everyone sweeping.
+	stamp := now | unfinished
+	if !s.head.patrol.CompareAndSwap(last, stamp) {
 		return false
 	}
-	s.sweepFrom(0)
-	s.head.patrol.CompareAndSwap(now|unfinished, now&^unfinished)
+	s.sweepFrom(0, func() {
+		stamp = time.Now().UnixNano() | unfinished
+		s.head.patrol.Store(stamp)
+	})
+	s.head.patrol.CompareAndSwap(stamp, now&^unfinished)
 	return true
 }
 
@@ -99,7 +103,7 @@ func (s *Segment) patrol(seen int64) bool {
 // milliseconds where inotify can be had, and otherwise within a second.
 func (s *Segment) Recover() {
 	if !s.closed.Load() {
-		s.sweepFrom(0)
+		s.sweep()
 		s.announce()
 	}
 }

@@ -217,7 +217,7 @@ var mutants = []mutant{
 	{"gate: check the name after waiting", "shm/gate.go", "./shm RemovedName",
 		edit("err != nil || !named {", "err != nil || !named && false {")},
 	{"start: sweep on attaching", "shm/watch.go", edges("RestartAfterAKill"),
-		edit("\ts.sweepFrom(0)\n\ts.hooksHeard", "\ts.hooksHeard")},
+		edit("\ts.sweep()\n\ts.hooksHeard", "\ts.hooksHeard")},
 
 	{"close: wait for a repair", "internal/park/repair.go", "./group CloseWaitsForRepair",
 		edit("\th.repairs.running.Wait()\n", "")},
