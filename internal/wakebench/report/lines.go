@@ -38,6 +38,9 @@ const (
 	// logSpan is the ratio of largest to smallest value beyond which a linear
 	// axis would flatten the lower lines.
 	logSpan = 20
+	// logFloor is the least value on a logarithmic axis. The power of ten under
+	// a much smaller one rounds to zero.
+	logFloor = 1e-300
 	// legendPitch is the height of a legend's entry.
 	legendPitch vg.Length = 17
 )
@@ -84,7 +87,7 @@ func (c lineChart) svg() ([]byte, error) {
 
 	title := c.title
 	values := linearTicks(high)
-	if low > 0 && high/low > logSpan {
+	if low >= logFloor && high/low > logSpan {
 		values, p.Y.Scale = logTicks(low, high), plot.LogScale{}
 		title += " (log scale)"
 	}
