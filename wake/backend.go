@@ -48,8 +48,9 @@ type Backend struct {
 // It keeps no ring until the first large batch, so a process that never leads
 // spends no descriptor or locked memory. Under [Ring] a failure is an error.
 //
-// A seccomp filter that kills the process, rather than returning an error,
-// would be tripped by the probe. Choose [Futex] there.
+// A seccomp filter that kills, rather than returning an error, is tripped by the
+// probe: the process dies, or hangs if the filter kills only the thread. Choose
+// [Futex] there.
 //
 // On systems other than Linux, New returns [errors.ErrUnsupported].
 func New(cfg Config) (*Backend, error) {

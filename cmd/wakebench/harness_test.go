@@ -19,6 +19,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/wakebench"
+	"github.com/wakeup/wakeup/internal/wakebench/doctor"
 	"github.com/wakeup/wakeup/internal/wakebench/result"
 )
 
@@ -28,6 +29,7 @@ const patience = 3 * time.Minute
 
 func TestMain(m *testing.M) {
 	wakebench.RunIfChild(workloads...) // what wakebench itself starts has no role
+	doctor.RunIfTrial()
 	child.Main()
 	os.Exit(m.Run())
 }

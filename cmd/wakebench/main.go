@@ -13,6 +13,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/wakebench"
 	"github.com/wakeup/wakeup/internal/wakebench/commit"
+	"github.com/wakeup/wakeup/internal/wakebench/doctor"
 	"github.com/wakeup/wakeup/internal/wakebench/groupclear"
 	"github.com/wakeup/wakeup/internal/wakebench/replay"
 	"github.com/wakeup/wakeup/internal/wakebench/synccommit"
@@ -38,6 +39,7 @@ var workloads = []wakebench.Workload{
 
 func main() {
 	wakebench.RunIfChild(workloads...)
+	doctor.RunIfTrial()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal kills
