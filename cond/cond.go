@@ -198,7 +198,8 @@ func (c *core) signal() {
 // again after each registration and each wake. Once the segment is closed it
 // fails whatever done says, since done may have read a region that is gone.
 func (r *Registry) Wait(ctx context.Context, done func() bool) error {
-	for !done() {
+	c := r.view.Core
+	for over := done(); !over; {
 		// Under steady broadcasts every ticket may be woken before it sees ctx.
 		if err := ctx.Err(); err != nil {
 			return err
@@ -211,15 +212,37 @@ func (r *Registry) Wait(ctx context.Context, done func() bool) error {
 		if ticket.cancelIf(done) {
 			break
 		}
-		if err := ticket.Wait(ctx); err != nil {
+		hasSignal := false
+		if err := ticket.wait(ctx, &hasSignal); err != nil {
+			return err
+		}
+		if !hasSignal {
+			over = done()
+		} else if over, err = c.useSignal(done); over || err != nil {
 			return err
 		}
 	}
-	// Close does not wait for done, which may want a lock that the closer holds.
-	if r.view.Core.host.Detached() {
+	return c.errIfDetached()
+}
+
+// errIfDetached follows done. Close does not wait for that, which may want a lock
+// that the closer holds.
+func (c *core) errIfDetached() error {
+	if c.host.Detached() {
 		return ErrClosed
 	}
 	return nil
+}
+
+// useSignal ends the step that wait began. A wait that fails passes its signal on
+// or, if the segment is gone by then, leaves its step for a peer to repair.
+func (c *core) useSignal(done func() bool) (over bool, err error) {
+	defer c.host.EndStep()
+	over = done()
+	if err = c.errIfDetached(); err != nil {
+		c.signal()
+	}
+	return over, err
 }
 
 func (t Ticket) cancelIf(done func() bool) (cancel bool) {
@@ -266,11 +289,18 @@ func (t Ticket) Ready() <-chan struct{} { return t.ticket.Ready() }
 // Wait sleeps until the ticket is signalled or ctx ends, and finishes it. If it
 // returns an error, it has used up no signal. On a finished ticket it fails
 // with [sema.ErrFinished].
-func (t Ticket) Wait(ctx context.Context) error {
+func (t Ticket) Wait(ctx context.Context) error { return t.wait(ctx, nil) }
+
+// wait sets hasSignal, unless that is nil, if a Signal ended it, and then begins a step.
+func (t Ticket) wait(ctx context.Context, hasSignal *bool) error {
 	return t.ticket.Wait(ctx, func(call park.Call, cause error) error {
 		pause.At("registry.wait.woken")
-		if t.core.leave(call.Index()) == waiting {
+		switch status := t.core.leave(call.Index()); {
+		case status == waiting:
 			return cause
+		case status == signalled && hasSignal != nil:
+			t.core.host.BeginStep()
+			*hasSignal = true
 		}
 		return nil
 	})
