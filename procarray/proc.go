@@ -89,10 +89,17 @@ func (p *Proc) assign(ctx context.Context, call park.Call) error {
 	// The ID must be in the array before a later one is issued. Otherwise the
 	// later one could end, and a snapshot would take this one for ended too.
 	// A death before that only skips an ID that nobody was given.
-	p.id = ID(c.state.nextID.Add(1) - 1)
-	pause.At("procarray.assign.issued")
-	c.ids.At(index).Store(uint64(p.id))
-	c.running.At(index / 64).Or(1 << (index % 64))
+	for {
+		p.id = ID(c.state.nextID.Add(1) - 1)
+		pause.At("procarray.assign.issued")
+		c.ids.At(index).Store(uint64(p.id))
+		c.running.At(index / 64).Or(1 << (index % 64))
+		floor := ID(c.state.floor.Load())
+		if p.id >= floor { // see endBelowFloor
+			break
+		}
+		raise(&c.state.nextID, floor) // it has been, unless the floor is damaged
+	}
 	c.idLock.UnlockAndWake()
 	return nil
 }

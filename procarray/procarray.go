@@ -53,8 +53,8 @@ type Config struct {
 	// ended. After a restart, give one more than the log's last. Zero means 1.
 	//
 	// An array that has passed it stays as it is. So does one that is in use: one
-	// that has a member, or whose FirstID came from a process that is still attached.
-	// Otherwise the array skips to it, which takes a slot for a moment.
+	// that has a member, or whose FirstID came from a process that still has the
+	// set open. Otherwise the array skips to it.
 	FirstID ID
 }
 
@@ -69,8 +69,9 @@ type state struct {
 	completions uint64
 	_           [48]byte
 
-	nextID  atomic.Uint64 // guarded by the ID lock, but for its first value
-	decider atomic.Uint32 // the shm.Process whose FirstID holds, while it is attached
+	nextID  atomic.Uint64 // rises under the ID lock, or to a FirstID
+	floor   atomic.Uint64 // the last FirstID that it was raised to
+	decider atomic.Uint64 // the opening of the set whose FirstID holds
 }
 
 // A member is the part of a slot's state that snapshots do not scan.
@@ -117,10 +118,13 @@ func (c *core) Place(l *table.Layout) {
 func (c *core) Start(host park.Host) {
 	c.host = host
 	if c.state.xmax.CompareAndSwap(0, uint64(max(c.cfg.FirstID, 1))) && c.cfg.FirstID != 0 {
-		c.state.decider.Store(uint32(host.Self()))
+		c.state.decider.Store(host.Opening())
 	}
 	c.state.nextID.CompareAndSwap(0, c.state.xmax.Load())
-	c.lock.Start(host, c.abortAbandoned)
+	c.lock.Start(host, func(lwlock.Work, *park.Wakes) {
+		c.endBelowFloor()
+		c.abortAbandoned()
+	})
 	c.lock.AdmitReaders()
 	c.idLock.Start(host, nil)
 }
@@ -172,8 +176,8 @@ func (a *Array) open(set *sema.Set, name string, cfg Config) (err error) {
 		Exit:   c.lock.UnlockAndWake,
 		Repair: func() error { return nil }, // see end; the members ask again
 	})
-	if err == nil && c.shouldSkip() {
-		err = a.view.Call(c.skipToFirstID)
+	if err == nil {
+		c.honourFirstID()
 	}
 	return err
 }
@@ -277,7 +281,7 @@ func (c *core) end(e ending) {
 }
 
 // abortAbandoned ends what members that died or left had open.
-func (c *core) abortAbandoned(lwlock.Work, *park.Wakes) {
+func (c *core) abortAbandoned() {
 	for index, m := range c.members.All() {
 		generation := m.generation.Load()
 		if generation == 0 {

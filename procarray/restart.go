@@ -1,44 +1,54 @@
 package procarray
 
 // A segment may outlive its service, whose log may since have gone past the array.
+// Open takes no context, so the skip waits for no lock. It raises the next ID and a
+// floor at once, and leaves xmax to the lock's next holder, which no later reader
+// gets past.
 
 import (
-	"context"
+	"sync/atomic"
 
-	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/shm"
 )
 
-// shouldSkip reads xmax, which is the last that skipToFirstID writes.
-func (c *core) shouldSkip() bool {
-	if ID(c.state.xmax.Load()) >= c.cfg.FirstID || c.host.Alive(shm.Process(c.state.decider.Load())) {
-		return false
+func (c *core) honourFirstID() {
+	if ID(c.state.xmax.Load()) >= c.cfg.FirstID {
+		return
 	}
-	for index, m := range c.members.All() {
-		if generation := m.generation.Load(); generation%2 == 1 && c.host.Owned(index, generation) {
-			return false
-		}
+	if c.host.Sweep(); c.inUse() { // its last users may have only just died
+		return
 	}
-	return true
+	pause.At("procarray.start.unused")
+	c.host.Step(func() {
+		raise(&c.state.nextID, c.cfg.FirstID)
+		raise(&c.state.floor, c.cfg.FirstID)
+		pause.At("procarray.start.skipping")
+		c.lock.Defer(lwlock.Routine)
+		c.state.decider.Store(c.host.Opening())
+	})
 }
 
-// skipToFirstID takes no context, since nobody keeps the locks of an array that is
-// not in use. It holds both, so that no ID is on its way into the array.
-func (c *core) skipToFirstID(call park.Call) error {
-	if err := c.idLock.Lock(context.Background(), call, exclusiveClass); err != nil {
-		return err
+func (c *core) inUse() bool {
+	for index, m := range c.members.All() {
+		if generation := m.generation.Load(); generation%2 == 1 && c.host.Owned(index, generation) {
+			return true
+		}
 	}
-	defer c.idLock.UnlockAndWake()
-	if err := c.lock.Lock(context.Background(), call, exclusiveClass); err != nil {
-		return err
+	return c.host.IsOpen(c.state.decider.Load())
+}
+
+// endBelowFloor needs the exclusive lock. A lower ID is in the array by now, or its
+// taker will see the floor and take another.
+func (c *core) endBelowFloor() {
+	if floor := c.state.floor.Load(); floor > c.state.xmax.Load() {
+		c.state.completions++
+		c.state.xmax.Store(floor)
 	}
-	defer c.lock.UnlockAndWake()
-	first := uint64(c.cfg.FirstID)
-	c.state.nextID.Store(max(c.state.nextID.Load(), first))
-	pause.At("procarray.start.skipping")
-	c.state.completions++
-	c.state.xmax.Store(max(c.state.xmax.Load(), first))
-	c.state.decider.Store(uint32(c.host.Self()))
-	return nil
+}
+
+func raise(word *atomic.Uint64, to ID) {
+	for old := word.Load(); old < uint64(to); old = word.Load() {
+		word.CompareAndSwap(old, uint64(to))
+	}
 }
