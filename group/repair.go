@@ -36,7 +36,7 @@ func (c *core[T]) RepairsInPart() bool { return c.cfg.Repair == nil }
 
 // maySucceed leaves a dead leader to a process whose Config.Repair can work.
 func (c *core[T]) maySucceed() bool {
-	waitsForAnother := c.RepairsInPart() && c.state.mendable.Load() && c.state.stage.Load() == running
+	waitsForAnother := c.RepairsInPart() && c.state.mendable.Load() && !c.state.broken.Load() && c.state.stage.Load() == running
 	return !waitsForAnother && !c.host.Closing()
 }
 

@@ -9,7 +9,7 @@ import (
 // The annex is the rest of the header, and ends the file. The header itself cannot
 // grow, since an upgrade leaves every region where it is. Zero is its initial state.
 type annex struct {
-	prompted atomic.Uint64 // the news that attachments were last prompted for
+	prompted atomic.Uint64 // the departures that attachments were last prompted for
 	seats    [lookouts]atomic.Uint64
 	_        [cacheLine - 8 - 8*lookouts]byte
 

@@ -42,9 +42,10 @@ type header struct {
 	preamble
 	_ [cacheLine - 48]byte
 
-	deaths atomic.Uint64 // attachments that ended without Close
-	patrol atomic.Int64  // when the poll's last sweep began, in Unix nanoseconds; during one, odd and its latest step
-	_      [cacheLine - 16]byte
+	deaths  atomic.Uint64 // attachments that ended without Close
+	patrol  atomic.Int64  // when the poll's last sweep began, in Unix nanoseconds; during one, odd and its latest step
+	burials atomic.Uint64 // attempts to record a death, counted first
+	_       [cacheLine - 24]byte
 
 	processes [MaxProcesses]atomic.Uint64 // the low half is the latest Process at each index
 	pids      [MaxProcesses]atomic.Int32

@@ -197,7 +197,7 @@ func (s *Segment) lookOut(events *closeEvents, seat int) {
 
 // catchUp has this attachment stand in for one that was prompted, and may be stopped.
 func (s *Segment) catchUp() {
-	if s.announced.Load() != s.head.news() {
+	if s.announced.Load() != s.head.departures() {
 		s.listener().prompt()
 	}
 }

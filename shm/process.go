@@ -150,7 +150,13 @@ func (s *Segment) sweep() { s.sweepFrom(0, nil) }
 // Sweep looks for deaths, and does not wait for their repair.
 func (s attachment) Sweep() { s.sweep() }
 
+func (s attachment) Burials() uint64 { return s.head.burials.Load() }
+
 func (h *header) bury(p Process) {
+	if Process(h.processes[p.Index()].Load()) != p {
+		return
+	}
+	h.burials.Add(1)
 	if h.vacate(p) {
 		h.deaths.Add(1)
 	}

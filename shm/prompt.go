@@ -66,12 +66,9 @@ func (l *listener) prompt() bool {
 	return woken != 0
 }
 
-// news changes with each step of each departure.
-func (h *header) news() uint64 { return h.departures() + h.deaths.Load() }
-
-// promptIfNew spares the receivers a prompt from each who sees the same news.
+// promptIfNew spares the receivers a prompt from each who sees the same departure.
 func (s *Segment) promptIfNew() {
-	if last, news := s.annex.prompted.Load(), s.head.news(); last != news && s.annex.prompted.CompareAndSwap(last, news) {
+	if last, now := s.annex.prompted.Load(), s.head.departures(); last != now && s.annex.prompted.CompareAndSwap(last, now) {
 		pause.At("watch.recover.elected")
 		attachment{s}.Prompt()
 	}

@@ -75,8 +75,7 @@ type Segment struct {
 	watchers    sync.WaitGroup // the poll and the listener
 
 	recoverMu   sync.Mutex    // held while announcing
-	announced   atomic.Uint64 // the news that tenants have heard; stored under recoverMu
-	hooksHeard  uint64        // the departures that hooks have; guarded by recoverMu
+	announced   atomic.Uint64 // the departures that hooks and tenants have heard of
 	departureMu sync.Mutex    // held while a user's departure hook runs
 	onDeparture hooks
 	onClose     hooks

@@ -31,8 +31,7 @@ func (s *Segment) startWatching() {
 	now := time.Now()
 	s.hearsEvents = now != now.Round(0)
 	s.sweep()
-	s.hooksHeard = s.head.departures()
-	s.announced.Store(s.head.news())
+	s.announced.Store(s.head.departures())
 	ctx, cancel := context.WithCancel(context.Background())
 	s.stopPoll = cancel
 	s.watchers.Go(func() { s.poll(ctx) })
@@ -115,12 +114,8 @@ func (s *Segment) announce() {
 	if s.closed.Load() {
 		return
 	}
-	departures := s.head.departures()
-	news := departures + s.head.deaths.Load()
-	if departures != s.hooksHeard {
-		s.hooksHeard = departures
+	if now := s.head.departures(); s.announced.Swap(now) != now {
 		s.onDeparture.run()
 	}
 	tenant.Of(s).RepairAll()
-	s.announced.Store(news)
 }

@@ -38,10 +38,10 @@ const (
 func inState(word, state uint32) uint32 { return word&^pumpStateMask | state }
 
 type doorbell struct {
-	word  atomic.Uint32
-	owner atomic.Uint32 // the shm.Process that has the set open here, or 0
-	_     [table.CacheLine - 8]byte
-	ready [readyWords]atomic.Uint64
+	word    atomic.Uint32
+	opening atomic.Uint64 // a serial number above the shm.Process that has the set open here, or 0
+	_       [table.CacheLine - 16]byte
+	ready   [readyWords]atomic.Uint64
 }
 
 type doorbells struct {

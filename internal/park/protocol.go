@@ -62,9 +62,32 @@ func (h Host) Owned(index, generation uint32) bool {
 // Step runs f, which changes shared state outside a Call. If this process dies or
 // closes the segment meanwhile, a repair follows.
 func (h Host) Step(f func()) {
-	h.set.beginStep()
+	h.BeginStep()
 	f()
-	h.set.endStep()
+	h.EndStep()
+}
+
+// BeginStep is for a step that begins inside a Call, and outlasts it.
+func (h Host) BeginStep() { h.set.beginStep() }
+
+// EndStep follows BeginStep.
+func (h Host) EndStep() { h.set.endStep() }
+
+// Sweep has Alive, Owned and IsOpen know of every death so far.
+func (h Host) Sweep() { h.set.home.sweep() }
+
+// Opening names this opening of the set. It is 0 in ordinary memory.
+func (h Host) Opening() uint64 {
+	if bell := h.set.doorbells.of(h.set.self); bell != nil {
+		return bell.opening.Load()
+	}
+	return 0
+}
+
+// IsOpen reports whether an Opening has been neither closed nor found dead.
+func (h Host) IsOpen(opening uint64) bool {
+	bell := h.set.doorbells.of(shm.Process(opening))
+	return bell != nil && bell.opening.Load() == opening && h.Alive(shm.Process(opening))
 }
 
 // Closed reports whether the set was closed. After that the protocol's state may

@@ -74,14 +74,14 @@ func (h *shared) allRepairs() []repair {
 func (h *shared) Repair() { h.repairThoseDue(h.allRepairs()...) }
 
 func (h *shared) repairThoseDue(repairs ...repair) {
-	departures, deaths := h.seg.Departures()
+	departures, _ := h.seg.Departures()
 	h.settleAll(departures)
 	upsets := h.stakeholders.upsets.Load()
 	// The set's own comes last. It wakes everyone, and those who were held up go first.
 	for _, r := range slices.Backward(repairs) {
 		due := upsets + r.head.retries.Load()
 		if r.wary {
-			due += deaths
+			due += tenant.Of(h.seg).Burials()
 		}
 		if r.head.repaired[r.reach].Load() != due {
 			h.runRepair(r, due)
@@ -95,17 +95,19 @@ func (h *shared) runRepair(r repair, due uint64) {
 	}
 	defer h.repairs.running.Done()
 	host := Host{h.set}
-	host.Step(r.run)
-	pause.At("repair.region.done")
-	// Only now: had this process died or stopped above, another would repair.
-	if host.Closing() {
-		r.head.retries.Add(1) // peers may have looked, and left the rest to this one
-		tenant.Of(h.seg).Prompt()
-	} else {
+	host.Step(func() {
+		r.run()
+		pause.At("repair.region.done")
+		// Only now: had this process died or stopped above, another would repair.
+		if host.Closing() {
+			r.head.retries.Add(1) // peers may have looked, and left the rest to this one
+			tenant.Of(h.seg).Prompt()
+			return
+		}
 		for reach := range r.reach + 1 {
 			r.head.repaired[reach].Store(due)
 		}
-	}
+	})
 	h.set.syncRace()
 }
 

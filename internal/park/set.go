@@ -28,6 +28,8 @@ type home interface {
 
 	// alive reports whether another process is not known to be gone.
 	alive(shm.Process) bool
+	// sweep looks for deaths now.
+	sweep()
 	// closing reports whether what holds the set has begun to close it.
 	closing() bool
 	// prepareSleep says how a slot that need not be a thread is to sleep, and sees
@@ -45,6 +47,7 @@ type home interface {
 type alone struct{}
 
 func (alone) alive(shm.Process) bool  { return false }
+func (alone) sweep()                  {}
 func (alone) closing() bool           { return false }
 func (alone) prepareSleep(Style) word { return asGoroutine }
 

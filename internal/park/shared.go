@@ -63,7 +63,7 @@ func OpenShared(seg *shm.Segment, name string, slots int, backend *wake.Backend)
 		return nil, h.explain(err)
 	}
 	h.head.slots.Store(h.capacity)
-	h.takeRow()
+	h.set.steps = &h.set.ownCounters().stake.steps
 	if err := h.start(backend); err != nil {
 		return nil, err
 	}
@@ -100,6 +100,8 @@ func (h *shared) explain(err error) error {
 	return fmt.Errorf("%w: the set has %d slots, not %d; %s", errs.ErrMismatch, slots, h.capacity, remedy)
 }
 
+var openings atomic.Uint32
+
 func (h *shared) attach() error {
 	if err := reserveThreads(threadsPerSet); err != nil {
 		return err
@@ -108,7 +110,8 @@ func (h *shared) attach() error {
 		releaseThreads(threadsPerSet)
 		return fmt.Errorf("%w: this attachment has the set open", ErrBusy)
 	}
-	h.doorbell().owner.Store(uint32(h.set.self))
+	h.takeRow() // only now: of two that race to open the set, one could reset the other's stake
+	h.doorbell().opening.Store(uint64(openings.Add(1))<<32 | uint64(h.set.self))
 	return nil
 }
 
@@ -130,7 +133,7 @@ func (h *shared) close(mine []*Slot) {
 	})
 	h.stopPump()
 	h.set.setTiming(false)
-	h.doorbell().owner.Store(0)
+	h.doorbell().opening.Store(0)
 	releaseThreads(threadsPerSet)
 	h.closeBackend()
 	tenant.Of(h.seg).Remove(h.name)
@@ -187,7 +190,7 @@ func (h *shared) lend() (*Slot, error) {
 	s, err := h.fixed.lend()
 	if err != nil && errors.Is(err, ErrNoSlots) {
 		// Not Recover, since this may be a call from a user's Repair.
-		tenant.Of(h.seg).Sweep()
+		h.sweep()
 		h.repairThoseDue(h.ownRepair())
 		return h.fixed.lend()
 	}
@@ -205,6 +208,8 @@ func (h *shared) acquire(style Style) (*Slot, error) {
 
 func (h *shared) alive(p shm.Process) bool { return h.seg.Alive(p) }
 
+func (h *shared) sweep() { tenant.Of(h.seg).Sweep() }
+
 func (h *shared) closing() bool { return tenant.Of(h.seg).Closing() }
 
 func (h *shared) prepareSleep(style Style) word {
@@ -221,7 +226,7 @@ func (h *shared) figures() observe.Figures {
 	_, deaths := h.seg.Departures()
 	return observe.Figures{
 		Waits:  h.set.waitFigures(),
-		Kernel: h.set.kernelFigures(func(i int) shm.Process { return shm.Process(h.set.doorbells.all[i].owner.Load()) }),
+		Kernel: h.set.kernelFigures(func(i int) shm.Process { return shm.Process(h.set.doorbells.all[i].opening.Load()) }),
 		Peers:  &observe.Peers{Attached: len(h.seg.Peers()), Deaths: deaths},
 	}
 }

@@ -52,7 +52,6 @@ func (h *shared) takeRow() {
 		own.steps.Store(0)
 		row.Store(uint32(set.self))
 	}
-	set.steps = &own.steps
 }
 
 // settleAll turns the stakes of those who are gone into upsets.

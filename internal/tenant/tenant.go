@@ -39,6 +39,8 @@ type Attachment interface {
 	Prompt()
 	// Sweep looks for deaths. Neither it nor Prompt waits, so a repair may call them.
 	Sweep()
+	// Burials rises at least once for each death, before that is seen as a departure.
+	Burials() uint64
 }
 
 // A List holds an attachment's tenants, by name.
