@@ -14,7 +14,8 @@ type annex struct {
 	_        [cacheLine - 8 - 8*lookouts]byte
 
 	listeners [MaxProcesses]listener
-	shapes    [maxRegions]atomic.Uint64 // what each region was first taken for, or 0
+	regions   [maxRegions]regionEntry       // the directory's second half, for an upgraded segment
+	shapes    [2 * maxRegions]atomic.Uint64 // what each region was first taken for, or 0
 }
 
 var annexSize = overlay.Size[annex]()

@@ -64,3 +64,6 @@ const LateLock = lateLock
 
 // SweepAge returns the age of the poll's stamp.
 func SweepAge(s *Segment) time.Duration { return time.Since(time.Unix(0, s.head.patrol.Load())) }
+
+// Duties returns what tells s from attachments that repair other things.
+func Duties(s *Segment) uint64 { return s.listener().duties.Load() }

@@ -10,13 +10,11 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/wakeup/wakeup/internal/pause"
 )
 
-// createNamed builds an unfinished segment in a file without a name, then links it
-// into place with the gate held. A crash or an error before that leaves nothing.
-func createNamed(path string, cfg Config) (*os.File, error) {
+// createNameless builds an unfinished segment in a file without a name, with the gate
+// held. Until giveName, a crash or an error leaves nothing.
+func createNameless(path string, cfg Config) (*os.File, error) {
 	dir := filepath.Dir(path)
 	fd, err := unix.Open(dir, unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
 	switch {
@@ -33,18 +31,17 @@ func createNamed(path string, cfg Config) (*os.File, error) {
 	if err = lockByte(file, exclusive, gateByte); err == nil {
 		err = remake(file, cfg)
 	}
-	if err == nil {
-		err = blameProc(unix.Linkat(unix.AT_FDCWD, procPath(uintptr(fd)), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW))
-	}
 	if err != nil {
 		file.Close()
-		if exists(path) {
-			return nil, fs.ErrExist // the winner of a race may have taken the space too
-		}
 		return nil, err
 	}
-	pause.At("segment.start.named")
 	return file, nil
+}
+
+func giveName(file *os.File, path string) error {
+	return control(file, func(fd uintptr) error {
+		return blameProc(unix.Linkat(unix.AT_FDCWD, procPath(fd), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW))
+	})
 }
 
 func createAnonymous(size int) (*os.File, error) {

@@ -15,7 +15,8 @@ func watchCloses(*os.File) (*closeEvents, error) { return nil, errors.ErrUnsuppo
 func (*closeEvents) wait(time.Time) error        { return errors.ErrUnsupported }
 func (*closeEvents) close()                      {}
 
-func createNamed(string, Config) (*os.File, error)        { return nil, errors.ErrUnsupported }
+func giveName(*os.File, string) error                     { return errors.ErrUnsupported }
+func createNameless(string, Config) (*os.File, error)     { return nil, errors.ErrUnsupported }
 func createAnonymous(int) (*os.File, error)               { return nil, errors.ErrUnsupported }
 func openNamed(string) (*os.File, error)                  { return nil, errors.ErrUnsupported }
 func reopen(*os.File) (*os.File, error)                   { return nil, errors.ErrUnsupported }

@@ -16,7 +16,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"time"
 
+	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/pause"
 )
 
@@ -51,22 +53,35 @@ func (o opener) openName(ctx context.Context, name string) (seg *Segment, err er
 		file, err := openNamed(o.path)
 		switch {
 		case err == nil:
-			if seg, err = o.enter(ctx, file); err != errAgain { //nolint:errorlint // never wrapped
-				return seg, fail(op, o.path, err)
-			}
+			seg, err = o.enter(ctx, file)
+			err = fail(op, o.path, err)
 		case o.cfg != nil && errors.Is(err, fs.ErrNotExist):
-			if file, err = createNamed(o.path, *o.cfg); err == nil {
-				seg, err = o.attach(file, true)
-			} else if errors.Is(err, fs.ErrExist) {
-				continue
-			}
-			return seg, fail("create", o.path, err)
+			seg, err = o.create()
+			err = fail("create", o.path, err)
 		case o.onlyNew && exists(o.path):
 			return nil, fail(op, o.path, fs.ErrExist)
 		default:
 			return nil, fail(op, o.path, err)
 		}
+		if !errors.Is(err, errAgain) {
+			return seg, err
+		}
 	}
+}
+
+// create makes the file. With no set-up to keep others from, it is whole before it has
+// a name, so that a creator who is stopped holds nobody up.
+func (o opener) create() (*Segment, error) {
+	file, err := createNameless(o.path, *o.cfg)
+	switch {
+	case err != nil && exists(o.path): // the winner of a race may have taken the space too
+		return nil, errAgain
+	case err != nil:
+		return nil, err
+	case o.setUp == nil:
+		return o.attach(file, true, (*Segment).finish, (*Segment).openGate, (*Segment).takeName)
+	}
+	return o.attach(file, true, (*Segment).takeName, o.setUp, (*Segment).finish, (*Segment).openGate)
 }
 
 func exists(path string) bool {
@@ -74,11 +89,11 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// A step is what a file needs before a process can attach to it.
-type step int
+// A need is what must be done to a file before a process can attach to it.
+type need int
 
 const (
-	nothing step = iota
+	nothing need = iota
 	upgrading
 	remaking
 )
@@ -89,11 +104,11 @@ func (o opener) enter(ctx context.Context, file *os.File) (*Segment, error) {
 		file.Close()
 		return nil, err
 	}
-	var next step
+	var next need
 	var err error
 	for _, hold := range []lockKind{shared, exclusive} {
-		if err := awaitGate(ctx, file, hold); err != nil {
-			return nil, err
+		if err = awaitGate(ctx, file, hold); err != nil {
+			break
 		}
 		if next, err = o.examine(file); err != nil || next == nothing {
 			break
@@ -111,81 +126,85 @@ func (o opener) enter(ctx context.Context, file *os.File) (*Segment, error) {
 		closeLocked(file)
 		return nil, err
 	}
-	return o.attach(file, next == remaking)
+	if next == remaking {
+		return o.attach(file, true, o.setUp, (*Segment).finish, (*Segment).openGate)
+	}
+	return o.attach(file, false, (*Segment).openGate, o.setUp)
 }
 
-// vet refuses, without waiting at its gate, a file that no step could mend.
+// vet refuses, without waiting at its gate, a file that cannot become a segment.
 func (o opener) vet(file *os.File) (err error) {
 	if o.cfg != nil {
 		err = checkNotPlanted(file, o.path, o.cfg.Mode)
 	}
-	if err = cmp.Or(err, checkRemovable(file)); err != nil && o.onlyNew {
+	if err = cmp.Or(err, checkRemovable(file)); err == nil {
+		// No segment is locked just past its gate, as another program's empty lock file may be.
+		if taken, _ := findLock(file, exclusive, gateByte+1, 1); taken >= 0 {
+			err = fmt.Errorf("%w: another program has it locked", ErrNotSegment)
+		}
+	}
+	if err != nil && o.onlyNew {
 		return fs.ErrExist
 	}
 	return err
 }
 
 // examine needs the gate.
-func (o opener) examine(file *os.File) (step, error) {
+func (o opener) examine(file *os.File) (need, error) {
 	if o.path != "" {
 		if named, err := hasName(file, o.path); err != nil || !named {
 			return nothing, cmp.Or(err, errAgain)
 		}
 	}
 	p, err := readPreamble(file)
-	switch abandoned := errors.Is(err, errUnfinished); {
-	case o.cfg != nil && (abandoned || o.cfg.Fresh && bytesAreUnlocked(file, oldLivenessBytes, 2*MaxProcesses)):
+	unfinished, fresh := errors.Is(err, errUnfinished), o.cfg != nil && o.cfg.Fresh
+	vacant := (unfinished || fresh) && bytesAreUnlocked(file, oldLivenessBytes, 2*MaxProcesses)
+	switch {
+	case vacant && o.cfg != nil:
 		return remaking, nil
 	case o.onlyNew:
 		return nothing, fs.ErrExist
-	case err == nil && p.Version == oldVersion:
-		return upgrading, nil
+	case unfinished && !vacant:
+		return nothing, errs.Broken("a segment that is in use says that it is unfinished")
+	case err != nil || p.Version != oldVersion:
+		return nothing, err
+	case fresh:
+		return remaking, nil // which names the old process, unless that has just gone
 	}
-	return nothing, err
+	return upgrading, nil
 }
 
-// awaitGate trades whatever hold file has on the gate for another. If it fails, it
-// closes file.
+// gateRetry is the longest pause between two tries at the gate.
+const gateRetry = 20 * time.Millisecond
+
+// awaitGate trades whatever hold file has on the gate for another.
 func awaitGate(ctx context.Context, file *os.File, hold lockKind) error {
-	err := unlockBytes(file, gateByte, 1) // two that kept their shares would wait for each other
-	locked := false
-	if err == nil {
-		locked, err = tryLockBytes(file, hold, gateByte, 1)
+	if err := unlockBytes(file, gateByte, 1); err != nil { // two that kept their shares would wait for each other
+		return err
 	}
-	if err == nil && !locked {
-		// The system call cannot be cancelled, only abandoned.
-		result := make(chan error)
-		go func() {
-			select {
-			case result <- lockByte(file, hold, gateByte):
-			case <-ctx.Done():
-				closeLocked(file)
-			}
-		}()
+	if ctx.Done() == nil {
+		return lockByte(file, hold, gateByte)
+	}
+	// The kernel's wait cannot be cancelled, and each one abandoned would keep a thread.
+	for delay := time.Millisecond; ; delay = min(2*delay, gateRetry) {
+		if locked, err := tryLockBytes(file, hold, gateByte, 1); locked || err != nil {
+			return err
+		}
 		select {
-		case err = <-result:
+		case <-time.After(delay):
 		case <-ctx.Done():
 			return fmt.Errorf("another process is setting it up: %w", ctx.Err())
 		}
 	}
-	if err != nil {
-		file.Close()
-		return fmt.Errorf("lock it: %w", err)
-	}
-	return nil
 }
 
-// attach enters this process in a file, opens the gate and runs setUp; for one that
-// was just created, setUp comes before the gate. It owns file.
-func (o opener) attach(file *os.File, created bool) (_ *Segment, err error) {
+// attach enters this process in a file, and takes those of steps that are not nil. It
+// owns file.
+func (o opener) attach(file *os.File, created bool, steps ...func(*Segment) error) (*Segment, error) {
 	s, err := newSegment(file, o.path, created)
 	if err != nil {
 		closeLocked(file)
 		return nil, err
-	}
-	steps := []func(*Segment) error{(*Segment).openGate, o.setUp}
-	if created {
-		steps = []func(*Segment) error{o.setUp, (*Segment).finish, (*Segment).openGate}
 	}
 	done := false
 	defer func() {
@@ -210,6 +229,15 @@ func (o opener) attach(file *os.File, created bool) (_ *Segment, err error) {
 	}
 	done = true
 	return s, nil
+}
+
+func (s *Segment) takeName() error {
+	err := giveName(s.file, s.path)
+	if errors.Is(err, fs.ErrExist) {
+		return errAgain
+	}
+	pause.At("segment.start.named")
+	return err
 }
 
 func (s *Segment) finish() error {

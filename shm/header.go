@@ -58,6 +58,12 @@ func roundUp(size int) int { return (size + cacheLine - 1) &^ (cacheLine - 1) }
 
 // remake gives a named file empty contents, which are unfinished.
 func remake(file *os.File, cfg Config) error {
+	last, _ := readPreamble(file) // whatever it is, it goes
+	if last.Version == oldVersion {
+		if err := keepOutOldProcesses(file); err != nil {
+			return err
+		}
+	}
 	info, err := file.Stat()
 	if err != nil {
 		return err
@@ -65,12 +71,6 @@ func remake(file *os.File, cfg Config) error {
 	if mode := cmp.Or(cfg.Mode, 0o600); info.Mode().Perm() != mode {
 		if err := file.Chmod(mode); err != nil {
 			return fmt.Errorf("give it mode %04o: %w; %s", mode, bare(err), ownership(info, nil))
-		}
-	}
-	last, _ := readPreamble(file) // whatever it is, it goes
-	if last.Version == oldVersion {
-		if err := keepOutOldProcesses(file); err != nil {
-			return err
 		}
 	}
 	return format(file, cfg.Size, last.Version == oldVersion)

@@ -24,7 +24,7 @@ func lockByte(file *os.File, kind lockKind, offset int64) error {
 // findLock returns where a lock starts that is in the way of the one described, or -1.
 func findLock(file *os.File, kind lockKind, offset, n int64) (int64, error) {
 	found, err := lockCall(file, unix.F_OFD_GETLK, kind, offset, n)
-	if found.Type == unix.F_UNLCK {
+	if err != nil || found.Type == unix.F_UNLCK {
 		return -1, err
 	}
 	return found.Start, err

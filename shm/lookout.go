@@ -3,7 +3,8 @@ package shm
 // The kernel sends an inotify event when an attachment's file is closed, however
 // its process ends. A user has few inotify instances, so only the attachments that
 // hold one of a segment's seats, its lookouts, ask for events. Each alone is enough.
-// One that leaves is replaced at once, and one that is stopped after two polls.
+// One that leaves is replaced at once. One that is stopped, or stuck in a repair, is
+// replaced after two polls, and gives its instance up when it continues.
 //
 // An event is only a hint. It names nobody, several may arrive as one, any closed
 // descriptor sends one, and it comes just before the lock goes. So a lookout sweeps
@@ -143,15 +144,15 @@ func (l *lookout) stop() {
 	l.standDown()
 }
 
-// recruit prompts an attachment for each vacant seat.
-func (s *Segment) recruit() {
+// recruit prompts an attachment for each vacant seat, but not the one that has just looked.
+func (s *Segment) recruit(except Process) {
 	seated := s.seated()
 	for p := range s.head.attachedFrom(0) {
 		if len(seated) == lookouts {
 			return
 		}
 		l := s.listenerOf(p)
-		if from := l.origin.Load(); l.duties.Load() != 0 && !slices.Contains(seated, from) && l.prompt() {
+		if from := l.origin.Load(); p != except && l.duties.Load() != 0 && !slices.Contains(seated, from) && l.prompt() {
 			seated = append(seated, from)
 		}
 	}

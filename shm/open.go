@@ -90,7 +90,7 @@ func CreateAnonymous(size int) (*Segment, error) {
 	if err != nil {
 		return nil, fail("create", name, err)
 	}
-	seg, err := opener{}.attach(file, true)
+	seg, err := opener{}.attach(file, true, (*Segment).finish)
 	return seg, fail("create", name, err)
 }
 

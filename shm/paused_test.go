@@ -8,8 +8,11 @@ import (
 	"testing/synctest"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/shm"
 )
 
@@ -111,4 +114,30 @@ func TestSlowSweepRecruitsNoOtherPoller(t *testing.T) {
 			t.Errorf("%d steps", steps)
 		}
 	})
+}
+
+func TestStoppedCreatorWithNoSetUpHoldsNobodyUp(t *testing.T) {
+	path := freshPath(t)
+	reached, resume := settest.StopAt(t, "segment.start.named", 1)
+	creator := settest.Go(func() error { return must(shm.Create(path, small)).Close() })
+	settest.Receive(t, reached)
+	settest.Expect(t, settest.Go(func() error { return must(shm.OpenOrCreate(path, freshly)).Close() }))
+	resume()
+	settest.Expect(t, creator)
+}
+
+func TestFreshKeepsNothingOfAnOldProcessThatLeavesAsItLooks(t *testing.T) {
+	path, old := oldSegment(t)
+	check(t, unix.FcntlFlock(old.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK, Start: 1, Len: 1}))
+	looks := 0
+	defer pause.Hook(func(point string) {
+		if point == "segment.start.examined" {
+			if looks++; looks == 2 {
+				check(t, unix.FcntlFlock(old.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK}))
+			}
+		}
+	})()
+	seg := must(shm.OpenOrCreate(path, freshly))
+	defer seg.Close()
+	wantState(t, seg, true, 0)
 }

@@ -38,8 +38,10 @@ func (s attachment) AddDuty(name string) (drop func()) {
 	if !s.hearsEvents {
 		return func() {}
 	}
-	s.listener().duties.Add(hash(name))
-	return func() { s.listener().duties.Add(-hash(name)) }
+	// Mixed, since sums of plain hashes collide for names that differ in a digit.
+	duty := rand.NewPCG(hash(name), 0).Uint64()
+	s.listener().duties.Add(duty)
+	return func() { s.listener().duties.Add(-duty) }
 }
 
 // listen is given the futex's value from before s could be prompted.
@@ -55,6 +57,9 @@ func (s *Segment) listen(seen uint32) {
 		pause.At("watch.recover.prompted")
 		s.announce()
 		s.takeVacantSeat()
+	}
+	if s.announced.Load() != s.head.departures() { // it may have taken a prompt that another can use
+		attachment{s}.Prompt()
 	}
 }
 
@@ -82,5 +87,5 @@ func (s attachment) Prompt() {
 			served[l.duties.Load()] = true
 		}
 	}
-	s.recruit()
+	s.recruit(0)
 }

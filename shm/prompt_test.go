@@ -15,7 +15,7 @@ import (
 )
 
 // member opens a group with the poll stopped. A leader hangs in its batch, a follower
-// submits, and an exporter has no Repair.
+// submits, a closer hangs in Close, and an exporter has no Repair.
 var member = peertest.Register("member", func(seg *shm.Segment, args []string) error {
 	shm.StopPolling(seg)
 	cfg := group.Config[int]{Run: func([]int) error {
@@ -29,6 +29,10 @@ var member = peertest.Register("member", func(seg *shm.Segment, args []string) e
 		cfg.Repair = func() error { return nil }
 	}
 	g := must(group.Open(must(settest.Open(seg)), "group", cfg))
+	if args[0] == "closer" {
+		seg.OnClose(func() { fmt.Println("open"); select {} })
+		return nil
+	}
 	if fmt.Println("open"); args[0] == "leader" || args[0] == "follower" {
 		fmt.Println(g.Submit(context.Background(), 0))
 	}
@@ -67,8 +71,25 @@ func TestLookoutsThatCannotRepairPromptOneThatCan(t *testing.T) {
 	t.Setenv(noEvents, "1")
 	leader := startMember(t, seg, "leader")
 	leader.Expect("running")
+	startMember(t, seg, "closer")
 	stopped, follower := startMember(t, seg, "idler"), startMember(t, seg, "follower")
 	stopped.Stop()
 	leader.Kill()
 	follower.Expect("<nil>")
+}
+
+func TestDifferentDutiesAreNotTakenForTheSame(t *testing.T) {
+	const shards = 10
+	seg, seen := supervise(t), map[uint64]bool{}
+	for i := range shards {
+		for j := range i {
+			peer := peertest.Attach(t, seg)
+			must(sema.OpenSemaphore(peer, fmt.Sprint("shard", i)))
+			must(sema.OpenSemaphore(peer, fmt.Sprint("shard", j)))
+			if seen[shm.Duties(peer)] {
+				t.Errorf("shards %d and %d pass for another pair", j, i)
+			}
+			seen[shm.Duties(peer)] = true
+		}
+	}
 }

@@ -9,6 +9,7 @@ package shm
 import (
 	"fmt"
 	"hash/fnv"
+	"iter"
 	"math"
 	"runtime"
 	"sync/atomic"
@@ -62,8 +63,8 @@ func (s attachment) Region(name string, size int, shape string) ([]byte, error) 
 
 // ExistingRegion returns nil if the region has not been made.
 func (s attachment) ExistingRegion(name string) []byte {
-	for i := range s.head.regions {
-		if entry := &s.head.regions[i]; entry.key.Load() == hash(name) && entry.size.Load() != voided {
+	for _, entry := range s.directory() {
+		if entry.key.Load() == hash(name) && entry.size.Load() != voided {
 			region, _ := s.region(name, int(entry.size.Load()), "")
 			return region
 		}
@@ -71,11 +72,24 @@ func (s attachment) ExistingRegion(name string) []byte {
 	return nil
 }
 
+// directory yields every entry. Those that an upgrade inherited do not count against
+// the limit, since each old primitive now takes a second.
+func (s *Segment) directory() iter.Seq2[int, *regionEntry] {
+	return func(yield func(int, *regionEntry) bool) {
+		halves := [...]*[maxRegions]regionEntry{&s.head.regions, &s.annex.regions}
+		for i := range maxRegions + int(min(s.head.Upgrade.Regions, maxRegions)) {
+			if !yield(i, &halves[i/maxRegions][i%maxRegions]) {
+				return
+			}
+		}
+	}
+}
+
 func (s *Segment) findRegion(key uint64, size int) (index, offset int, err error) {
 	defer runtime.KeepAlive(s)
 	offset, end := headerSize, len(s.mem)-annexSize
-	for i := range s.head.regions {
-		entry, free := &s.head.regions[i], end-offset
+	for i, entry := range s.directory() {
+		free := end - offset
 		fits := roundUp(size) <= free
 		if !fits && entry.key.Load() == 0 {
 			return 0, 0, fmt.Errorf("%w: %d bytes wanted, %d free", ErrFull, size, free)

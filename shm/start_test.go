@@ -16,7 +16,11 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/wakeup/wakeup/internal/testing/child"
+	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/shm"
 )
 
@@ -216,7 +220,7 @@ func TestContextEndsAWaitForAnothersSetUp(t *testing.T) {
 		return shm.Start(ctx, path, freshly, func(*shm.Segment) error { return errors.New("it ran") })
 	}, func(c *child.Child) { creator = c; cancel() })
 	wantErr(t, err, context.Canceled)
-	creator.Kill() // the abandoned wait now gets the gate, and must let it go
+	creator.Kill()
 	wantState(t, create(t, path, freshly), true, 0)
 }
 
@@ -259,4 +263,45 @@ func TestLaterStarterThatFailsLeavesTheSegmentAlone(t *testing.T) {
 	if check(t, seg.CheckName()); len(seg.Peers()) != 1 {
 		t.Errorf("attached are %v", seg.Peers())
 	}
+}
+
+func TestAnotherProgramsLockFileIsRefusedAtOnce(t *testing.T) {
+	path := freshPath(t)
+	file := must(os.Create(path))
+	defer file.Close()
+	check(t, unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}))
+	settest.Expect(t, settest.Go(func() error { _, err := shm.Open(path); return err }), shm.ErrNotSegment)
+	settest.Expect(t, settest.Go(func() error { _, err := shm.OpenOrCreate(path, freshly); return err }), shm.ErrNotSegment)
+	settest.Expect(t, settest.Go(func() error { _, err := shm.Create(path, small); return err }), fs.ErrExist)
+}
+
+func TestDamagedHeaderDoesNotGetALiveSegmentDiscarded(t *testing.T) {
+	const unfinishedAt = 40
+	path := freshPath(t)
+	live := create(t, path, small)
+	mark(live).Store(7)
+	file := must(live.File())
+	defer file.Close()
+	must(file.WriteAt([]byte{1}, unfinishedAt))
+	_, err := shm.OpenOrCreate(path, freshly)
+	wantErr(t, err, shm.ErrBroken)
+	wantState(t, live, true, 7)
+}
+
+func TestCancelledStartsLeaveNothingBehind(t *testing.T) {
+	path := freshPath(t)
+	seg := must(shm.Start(t.Context(), path, freshly, func(*shm.Segment) error {
+		before := peertest.Descriptors(t)
+		for range 20 {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+			_, err := shm.Start(ctx, path, freshly, func(*shm.Segment) error { return nil })
+			cancel()
+			wantErr(t, err, context.DeadlineExceeded)
+		}
+		if after := peertest.Descriptors(t); after > before {
+			t.Errorf("%d descriptors became %d", before, after)
+		}
+		return nil
+	}))
+	check(t, seg.Close())
 }

@@ -4,6 +4,7 @@ package shm_test
 
 import (
 	"encoding/binary"
+	"fmt"
 	"io"
 	"os"
 	"testing"
@@ -106,4 +107,20 @@ func TestFreshBesideAnOldProcessIsRefusedAndThenKeepsItOut(t *testing.T) {
 	defer later.Close()
 	check(t, first.Close())
 	wantErr(t, lock(unix.F_WRLCK), unix.EAGAIN)
+}
+
+func TestUpgradeLeavesADirectoryEntryForEachOldPrimitive(t *testing.T) {
+	const regions = 1024
+	path, _ := oldSegmentOf(t, shm.Config{Size: 3 * regions * 64}, func(seg *shm.Segment) {
+		for i := range regions {
+			must(seg.Region(fmt.Sprint("old ", i), 1))
+		}
+	})
+	seg := must(shm.Open(path))
+	defer seg.Close()
+	for i := range regions {
+		must(shm.Value[byte](seg, fmt.Sprint("new ", i)))
+	}
+	_, err := seg.Region("one more", 1)
+	wantErr(t, err, shm.ErrFull)
 }

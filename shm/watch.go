@@ -38,18 +38,22 @@ func (s *Segment) startWatching() {
 	if s.hearsEvents {
 		seen := s.listener().prompts.Load()
 		s.watchers.Go(func() { s.listen(seen) })
-		s.takeVacantSeat()
-		s.recruit()
+		// Either a newcomer finds that this one listens, or this one finds the newcomer.
 		s.listener().duties.Store(noDuty)
+		s.takeVacantSeat()
+		s.recruit(s.self)
 	}
 }
 
-// stopWatching comes after the segment is marked closed.
-func (s *Segment) stopWatching() {
-	s.stopPoll()
+// stopListening comes after the segment is marked closed, so that prompts go to others.
+func (s *Segment) stopListening() {
 	if s.hearsEvents {
 		s.listener().prompt()
 	}
+}
+
+func (s *Segment) stopWatching() {
+	s.stopPoll()
 	s.watchers.Wait()
 	s.lookout.stop()
 }
