@@ -3,6 +3,7 @@
 package wakebench
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -45,23 +46,31 @@ func spawn(name string, seg *shm.Segment, open order) (*process, error) {
 	ours, theirs := os.NewFile(uintptr(pair[0]), "control"), os.NewFile(uintptr(pair[1]), "control")
 	defer theirs.Close()
 
-	cmd := &exec.Cmd{
-		Path:        "/proc/self/exe",
-		Args:        []string{os.Args[0], name}, // the name is only for ps
-		Env:         append(os.Environ(), childEnv+"=1"),
-		Stderr:      os.Stderr,
-		ExtraFiles:  []*os.File{theirs, segment},
-		SysProcAttr: &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL},
-	}
-	started := make(chan error)
-	lastingThread() <- func() { started <- cmd.Start() }
-	if err := <-started; err != nil {
+	cmd := Self(context.Background(), name, childEnv+"=1") // the name is only for ps
+	cmd.Stderr, cmd.ExtraFiles = os.Stderr, []*os.File{theirs, segment}
+	if err := StartSelf(cmd); err != nil {
 		ours.Close()
 		return nil, fmt.Errorf("start %s: %w", name, err)
 	}
 	p := &process{name: name, cmd: cmd, control: ours, reaped: sync.OnceValue(cmd.Wait)}
 	p.send(open)
 	return p, nil
+}
+
+// Self returns a command for [StartSelf] that runs this binary with one argument and
+// more variables.
+func Self(ctx context.Context, arg string, env ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, "/proc/self/exe", arg)
+	cmd.Args[0], cmd.Env = os.Args[0], append(os.Environ(), env...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return cmd
+}
+
+// StartSelf starts a child that dies with this process.
+func StartSelf(cmd *exec.Cmd) error {
+	started := make(chan error)
+	lastingThread() <- func() { started <- cmd.Start() }
+	return <-started
 }
 
 // lastingThread runs functions on a thread that never exits. The kernel sends

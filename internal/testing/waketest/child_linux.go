@@ -19,10 +19,16 @@ import (
 // on every thread. Call it only under child.Isolate.
 func Refuse(t testing.TB, call uint32, errno unix.Errno) {
 	t.Helper()
+	Filter(t, call, unix.SECCOMP_RET_ERRNO|uint32(errno))
+}
+
+// Filter is Refuse with any of seccomp's actions.
+func Filter(t testing.TB, call, action uint32) {
+	t.Helper()
 	filter := []unix.SockFilter{
 		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: 0}, // the call's number
 		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: call, Jf: 1},
-		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(errno)},
+		{Code: unix.BPF_RET | unix.BPF_K, K: action},
 		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
 	}
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}

@@ -41,7 +41,7 @@ func TestCgroupsTaskLimit(t *testing.T) {
 
 func TestNoRoomForATrialsProcess(t *testing.T) {
 	child.Isolate(t, func() {
-		punish(t, unix.SYS_IO_URING_SETUP, unix.SECCOMP_RET_KILL_PROCESS)
+		waketest.Filter(t, unix.SYS_IO_URING_SETUP, unix.SECCOMP_RET_KILL_PROCESS)
 		waketest.Refuse(t, unix.SYS_EXECVE, unix.EAGAIN)
 		errs(t).says(`shared segments +unknown`, `io_uring wakes +unknown: .*\nto get them .*task limit`, `auto picks +unknown`).omits("yes")
 	})

@@ -8,11 +8,9 @@ package doctor
 import (
 	"os"
 	"regexp"
-	"runtime"
 	"strings"
 	"syscall"
 	"testing"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -59,26 +57,6 @@ func (e examination) omits(words string) {
 	e.t.Helper()
 	if strings.Contains(e.text, words) {
 		e.t.Errorf("it says %q", words)
-	}
-}
-
-// punish installs a seccomp filter that answers one system call with action, on
-// every thread. Call it only in a child.
-func punish(t *testing.T, call, action uint32) {
-	t.Helper()
-	filter := []unix.SockFilter{
-		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: 0}, // the call's number
-		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: call, Jf: 1},
-		{Code: unix.BPF_RET | unix.BPF_K, K: action},
-		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
-	}
-	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	runtime.LockOSThread() // no_new_privs belongs to a thread
-	defer runtime.UnlockOSThread()
-	must(t, unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
-	thread, _, e := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&program)))
-	if e != 0 || thread != 0 {
-		t.Fatalf("seccomp: %v (thread %d)", e, thread)
 	}
 }
 

@@ -78,7 +78,7 @@ func TestKilledTrialLeavesNoSegmentAndNoCore(t *testing.T) {
 		var core unix.Rlimit
 		must(t, unix.Getrlimit(unix.RLIMIT_CORE, &core))
 		must(t, unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{Cur: core.Max, Max: core.Max}))
-		punish(t, unix.SYS_IO_URING_SETUP, unix.SECCOMP_RET_KILL_PROCESS)
+		waketest.Filter(t, unix.SYS_IO_URING_SETUP, unix.SECCOMP_RET_KILL_PROCESS)
 		if f := dyingTrial.run(); f.Verdict != fatal {
 			t.Error(f)
 		}

@@ -24,6 +24,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/wakeup/wakeup/internal/wakebench"
 )
 
 const (
@@ -79,13 +81,11 @@ func (t trial) inChild(scratch string) (f finding, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	var stderr strings.Builder
-	cmd := exec.CommandContext(ctx, "/proc/self/exe", scratch)
-	cmd.Env = append(os.Environ(), trialEnv+"="+t.name, "GOTRACEBACK=none")
+	cmd := wakebench.Self(ctx, scratch, trialEnv+"="+t.name, "GOTRACEBACK=none")
 	cmd.Stderr = &stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	pipe, err := cmd.StdoutPipe()
 	if err == nil {
-		err = cmd.Start()
+		err = wakebench.StartSelf(cmd)
 	}
 	if err != nil {
 		return f, err

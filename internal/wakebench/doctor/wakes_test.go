@@ -34,7 +34,7 @@ func TestFilterThatKills(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			child.Isolate(t, func() {
-				punish(t, unix.SYS_IO_URING_SETUP, c.action)
+				waketest.Filter(t, unix.SYS_IO_URING_SETUP, c.action)
 				killed := `io_uring wakes +no: a seccomp filter kills the ` + c.victim + `.*\nto get them .*WAKEUP_BACKEND=futex`
 				t.Setenv("WAKEUP_BACKEND", "")
 				errs(t).says(killed, `auto picks +nothing: .*kills`, `modes .*--mode`, `shared segments +yes`)
@@ -48,7 +48,7 @@ func TestFilterThatKills(t *testing.T) {
 func TestFilterThatAllowsTheRing(t *testing.T) {
 	testenv.Ring(t)
 	child.Isolate(t, func() {
-		punish(t, unix.SYS_REBOOT, unix.SECCOMP_RET_KILL_PROCESS)
+		waketest.Filter(t, unix.SYS_REBOOT, unix.SECCOMP_RET_KILL_PROCESS)
 		passes(t).says(`io_uring wakes +yes`, `death notices +yes`, `seccomp +a filter`)
 	})
 }
