@@ -37,5 +37,5 @@ func unlockBytes(file *os.File, offset, n int64) error {
 func closeLocked(file *os.File) {
 	const toTheEnd = 0
 	_ = unlockBytes(file, nameByte+1, toTheEnd) // closing drops them too
-	file.Close() // nothing is buffered
+	file.Close()                                // nothing is buffered
 }
