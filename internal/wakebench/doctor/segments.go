@@ -35,7 +35,7 @@ func tryNamed(path string) finding {
 		return fails(err, "free or enlarge /dev/shm (--shm-size in Docker and Podman)"+elsewhere)
 	case errors.Is(err, unix.EOPNOTSUPP):
 		return fails(err, "mount a tmpfs on /dev/shm; where even that lacks O_TMPFILE, as under gVisor, use anonymous segments")
-	case errors.Is(err, unix.EROFS), errors.Is(err, unix.EACCES), errors.Is(err, fs.ErrNotExist) && haveProc():
+	case errors.Is(err, unix.EROFS), errors.Is(err, unix.EACCES), errors.Is(err, fs.ErrNotExist):
 		return fails(err, "mount a tmpfs on /dev/shm that this user may write"+elsewhere)
 	}
 	return fails(err, segmentRemedy(err))
@@ -92,7 +92,7 @@ func inherit(seg *shm.Segment) error {
 
 func segmentRemedy(err error) string {
 	switch {
-	case errors.Is(err, fs.ErrNotExist) && !haveProc():
+	case !haveProc():
 		return "mount /proc"
 	case errors.Is(err, unix.EMFILE):
 		return moreFiles
