@@ -109,13 +109,15 @@ func (c *core[T]) publish(outcome status, failure error, wakes *park.Wakes) {
 	}
 	c.state.sizes.Record(uint64(len(c.members.Items)))
 	c.host.SyncRace()
-	for _, index := range c.members.Items {
-		pause.At("group.publish.next")
-		if failure != nil {
-			c.failures.Put(index, sealed)
+	c.host.Step(func() {
+		for _, index := range c.members.Items {
+			pause.At("group.publish.next")
+			if failure != nil {
+				c.failures.Put(index, sealed)
+			}
+			c.settle(index, outcome, wakes)
 		}
-		c.settle(index, outcome, wakes)
-	}
+	})
 	c.state.stage.Store(collecting)
 	c.batch.Reset()
 	c.members.Reset()

@@ -215,6 +215,8 @@ func (q *queues) unlockWith(wakes *park.Wakes) {
 
 // catchUp gives a verdict to every waiter that is due one.
 func (q *queues) catchUp(wakes *park.Wakes) {
+	q.host.BeginStep()
+	defer q.host.EndStep()
 	waived, refusing := q.state.waived.Load(), q.refusal() != nil
 	for i := range q.levels {
 		w := &q.levels[i]

@@ -281,6 +281,12 @@ func (l *Lock) release(wakes *park.Wakes) {
 	pause.At("lock.release.freed")
 	l.wakeAll(&l.readers, wakes)
 	l.wakeAll(&l.starving, wakes) // any that came too late for a reservation
+	if l.writers.Any() {
+		l.host.Step(func() { l.wakeWriter(wakes) })
+	}
+}
+
+func (l *Lock) wakeWriter(wakes *park.Wakes) {
 	for l.writers.Any() {
 		index, found := l.writers.Next(l.state.nextWriter.Load())
 		if !found {
@@ -315,7 +321,7 @@ func (l *Lock) reserve(wakes *park.Wakes) bool {
 
 func (l *Lock) wakeAll(queue *table.Marks, wakes *park.Wakes) {
 	if queue.Any() {
-		queue.Drain(func(index uint32) { wakes.Add(l.host, index) })
+		l.host.Step(func() { queue.Drain(func(index uint32) { wakes.Add(l.host, index) }) })
 	}
 }
 

@@ -59,15 +59,17 @@ func (h Host) Owned(index, generation uint32) bool {
 	return h.Alive(c.process()) && c.load().generation() == generation
 }
 
-// Step runs f, which changes shared state outside a Call. If this process dies or
-// closes the segment meanwhile, a repair follows.
+// Step runs f. If this process dies or closes the segment meanwhile, every protocol is
+// repaired and every sleeper woken. Two things need that: any change to shared state
+// outside a Call, and the way from a change that Repair would not notice, such as
+// giving a waiter its verdict, to the Wakes.Add for it.
 func (h Host) Step(f func()) {
 	h.BeginStep()
 	f()
 	h.EndStep()
 }
 
-// BeginStep is for a step that begins inside a Call, and outlasts it.
+// BeginStep is for a step that no one function holds.
 func (h Host) BeginStep() { h.set.beginStep() }
 
 // EndStep follows BeginStep.

@@ -76,8 +76,8 @@ func (h *shared) Repair() { h.repairThoseDue(h.allRepairs()...) }
 func (h *shared) repairThoseDue(repairs ...repair) {
 	departures, _ := h.seg.Departures()
 	h.settleAll(departures)
-	upsets := h.stakeholders.upsets.Load()
-	// The set's own comes last. It wakes everyone, and those who were held up go first.
+	upsets := h.stakeholders.all.Load()
+	// The set's own comes last. It may wake everyone, and those who were held up go first.
 	for _, r := range slices.Backward(repairs) {
 		due := upsets + r.head.retries.Load()
 		if r.wary {
@@ -132,12 +132,11 @@ func (h *shared) stopRepairs() []repair {
 	return all
 }
 
-// repairSlots frees the slots of the dead and wakes everyone else. A dead waker
-// may have changed any protocol's state and not paid the wake.
+// repairSlots frees the slots of the dead, and pays their wakes.
 func (h *shared) repairSlots() {
-	set := h.set
+	set, inStep := h.set, h.stakeholders.inStep.Load()
+	wakeAll := h.stakeholders.woken.Load() != inStep
 	var wakes Wakes
-	defer wakes.Flush()
 	for index, c := range set.cells.All() {
 		owner := c.process()
 		if owner != 0 && !set.alive(owner) {
@@ -147,6 +146,10 @@ func (h *shared) repairSlots() {
 		if c.process() == 0 {
 			h.free.Add(index)
 		}
-		wakes.Add(Host{set}, index)
+		if wakeAll || c.load()&owed != 0 {
+			wakes.Add(Host{set}, index)
+		}
 	}
+	wakes.Flush()
+	h.stakeholders.woken.Store(inStep)
 }

@@ -1,9 +1,12 @@
 package park
 
 // A process's stake in a set counts what it would leave undone if it died now: the
-// slots that it has, and the steps that it is taking without one. Each is counted
-// before it changes anything shared, and uncounted once its wakes are paid. So the
-// departure of a process with no stake needs no repair, however many others wait.
+// slots that it has, and the steps that it is in. Each is counted before it changes
+// anything shared, and uncounted after. A departure then costs what it has to:
+//
+//	no stake    nothing
+//	slots       every region is repaired, and the wakes that show as owed are paid
+//	a step      that, and every sleeper is woken, since a wake may be due that shows nowhere
 
 import (
 	"sync/atomic"
@@ -14,8 +17,6 @@ import (
 )
 
 type stake struct{ slots, steps atomic.Int32 }
-
-func (s *stake) isNone() bool { return s.slots.Load() == 0 && s.steps.Load() == 0 }
 
 // beginStep costs nothing in ordinary memory, where nobody outlives this process.
 func (set *Set) beginStep() {
@@ -30,16 +31,22 @@ func (set *Set) endStep() {
 	}
 }
 
+type upsets struct {
+	all    atomic.Uint64 // departures that left a stake; each makes every repair due
+	inStep atomic.Uint64 // those that left a step; counted first
+	woken  atomic.Uint64 // how many of those every sleeper has been woken for
+}
+
 // stakeholders says whose stake is in each process's row of counters.
 type stakeholders struct {
-	upsets *atomic.Uint64  // departures that left a stake; each makes every repair due
-	rows   []atomic.Uint32 // a shm.Process, from its opening of the set until it is settled
+	*upsets
+	rows []atomic.Uint32 // a shm.Process, from its opening of the set until it is settled
 
 	settled atomic.Uint64 // the departures that this process has been through the rows for
 }
 
 func (s *stakeholders) place(l *table.Layout) {
-	s.upsets, s.rows = table.Place[atomic.Uint64](l), table.PlacePerProcess[atomic.Uint32](l)
+	s.upsets, s.rows = table.Place[upsets](l), table.PlacePerProcess[atomic.Uint32](l)
 }
 
 // takeRow leaves the row alone if this attachment had the set open before, since a
@@ -72,8 +79,13 @@ func (h *shared) settle(index int) {
 	if last == 0 || h.set.alive(shm.Process(last)) {
 		return
 	}
-	if !h.set.counters[index].stake.isNone() {
-		h.stakeholders.upsets.Add(1)
+	left := &h.set.counters[index].stake
+	inStep := left.steps.Load() != 0
+	if inStep {
+		h.stakeholders.inStep.Add(1)
+	}
+	if inStep || left.slots.Load() != 0 {
+		h.stakeholders.all.Add(1)
 	}
 	pause.At("repair.stake.counted")
 	h.set.timer.CompareAndSwap(last, 0)

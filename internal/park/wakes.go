@@ -13,7 +13,8 @@ type Wakes struct{ batch *Batch }
 
 var batches = sync.Pool{New: func() any { return new(Batch) }}
 
-// Add has the owner of a slot check its condition again, if it sleeps.
+// Add has the owner of a slot check its condition again, if it sleeps. Unless Repair
+// would wake it too, the change that it waits for and this call belong in one Host.Step.
 func (wakes *Wakes) Add(host Host, index uint32) {
 	pause.At("slot.wake.entered")
 	c := host.set.cells.At(index)

@@ -4,6 +4,7 @@ package edges
 
 import (
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -31,7 +32,7 @@ var passer = peertest.Register("passer", func(seg *shm.Segment, args []string) e
 	select {}
 })
 
-func TestDepartureThatLeavesNothingVisitsNoWaiter(t *testing.T) {
+func TestDepartureLeavesOthersWaitersAsleep(t *testing.T) {
 	const waiters = 50
 	eachTicketed(t, func(t *testing.T, open func(*sema.Set) subject) {
 		seg, set := settest.Segment(t)
@@ -62,16 +63,24 @@ func TestDepartureThatLeavesNothingVisitsNoWaiter(t *testing.T) {
 			wantError(t, peer.Close(), nil)
 			untouched(name + ", and closed")
 		}
-		if t.Name() == "TestDepartureThatLeavesNothingVisitsNoWaiter/registry" {
+		if strings.HasSuffix(t.Name(), "registry") {
 			return // any death wakes its waiters
 		}
 		for name := range deeds {
 			if name != "kept a slot" {
-				child := peertest.Start(t, seg, passer, name)
-				child.Expect("done")
-				child.Kill()
+				kill(t, peertest.Start(t, seg, passer, name), "done")
 				untouched(name + ", and was killed")
 			}
 		}
+		kill(t, peertest.Start(t, seg, passer, "kept a slot"), "done")
+		kill(t, peertest.Start(t, seg, hungLeader), "running")
+		if seg.Recover(); woken() != before || repairs.Load() == 0 {
+			t.Errorf("%d wakes and %d repairs after deaths with slots", woken()-before, repairs.Load())
+		}
 	})
+}
+
+func kill(t *testing.T, child *peertest.Child, once string) {
+	child.Expect(once)
+	child.Kill()
 }

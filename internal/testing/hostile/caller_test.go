@@ -1,0 +1,155 @@
+//go:build linux && pausepoints
+
+package hostile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/wakeup/wakeup/group"
+	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/testing/locktest"
+	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/internal/testing/settest"
+	"github.com/wakeup/wakeup/sema"
+	"github.com/wakeup/wakeup/shm"
+	"github.com/wakeup/wakeup/syncrep"
+)
+
+// A duet is one caller that holds another up, and then lets it go. Each has a slot.
+type duet struct {
+	hold   func(slot *sema.Slot, meanwhile func()) error
+	wait   func(slot *sema.Slot) error
+	finish func() error // does what the holder may have died before; it wakes nobody twice
+}
+
+func lockDuet(hold, wait func(*locktest.Lock, context.Context, *sema.Slot) error, release func(*locktest.Lock)) func(*sema.Set) duet {
+	return func(set *sema.Set) duet {
+		l := must(locktest.Open(set, "lock", func() {}))
+		return duet{
+			hold: func(slot *sema.Slot, meanwhile func()) error {
+				defer release(l)
+				defer meanwhile()
+				return hold(l, context.Background(), slot)
+			},
+			wait: func(slot *sema.Slot) error { return wait(l, context.Background(), slot) },
+		}
+	}
+}
+
+func groupDuet(batch int) func(*sema.Set) duet {
+	return func(set *sema.Set) duet {
+		enter := func() {}
+		g := must(group.Open(set, "group", group.Config[int]{
+			MaxItems: batch,
+			Enter:    func(context.Context, *sema.Slot) error { enter(); return nil },
+			Run:      func([]int) error { return nil },
+			Repair:   func() error { return nil },
+		}))
+		return duet{
+			hold: func(slot *sema.Slot, meanwhile func()) error {
+				enter = meanwhile
+				return g.With(slot).Submit(context.Background(), 0)
+			},
+			wait: func(slot *sema.Slot) error {
+				if err := g.With(slot).Submit(context.Background(), 1); !errors.Is(err, group.ErrLeaderDied) {
+					return err
+				}
+				return nil
+			},
+		}
+	}
+}
+
+func primaryDuet(set *sema.Set) duet {
+	ctx := context.Background()
+	p := must(syncrep.OpenPrimary(ctx, set, "primary", syncrep.Config{Method: syncrep.Any, Count: 1, Names: []string{"*"}}))
+	confirm := func(slot *sema.Slot, meanwhile func()) error {
+		standby := must(p.With(slot).Connect(ctx, "standby"))
+		standby.CaughtUp()
+		meanwhile()
+		return standby.Report(ctx, syncrep.Reply{Flush: 1})
+	}
+	return duet{
+		hold:   confirm,
+		wait:   func(slot *sema.Slot) error { return p.With(slot).Wait(ctx, syncrep.Flush, 1) },
+		finish: func() error { return confirm(nil, func() {}) },
+	}
+}
+
+var duets = map[string]func(*sema.Set) duet{
+	"writer after writer": lockDuet((*locktest.Lock).Write, (*locktest.Lock).Write, (*locktest.Lock).UnlockAndWake),
+	"reader after writer": lockDuet((*locktest.Lock).Write, (*locktest.Lock).Read, (*locktest.Lock).UnlockAndWake),
+	"writer after reader": lockDuet((*locktest.Lock).Read, (*locktest.Lock).Write, (*locktest.Lock).RUnlock),
+	"follower":            groupDuet(2),
+	"heir":                groupDuet(1),
+	"committer":           primaryDuet,
+}
+
+// holder dies at the nth point that it reaches after it has read a line.
+var holder = peertest.Register("holder", func(seg *shm.Segment, args []string) error {
+	set := must(settest.Open(seg))
+	var left atomic.Int32
+	left.Store(int32(must(strconv.Atoi(args[1]))))
+	err := duets[args[0]](set).hold(must(set.Acquire(sema.Auto)), func() {
+		fmt.Println("holding")
+		must(fmt.Scanln())
+		pause.Hook(func(string) {
+			if left.Add(-1) == 0 {
+				_ = syscall.Kill(syscall.Getpid(), syscall.SIGKILL)
+				select {}
+			}
+		})
+	})
+	left.Store(-1)
+	return err
+})
+
+// A death outside a step wakes only those whom a repair knows of. So with nobody
+// else to wake the waiter, the holder dies at each point of its way out in turn.
+func TestKillTheOnlyHolder(t *testing.T) {
+	for name, open := range duets {
+		t.Run(name, func(t *testing.T) {
+			nth := 1
+			for killHolder(t, name, open, nth) {
+				nth++
+			}
+			if nth < 5 {
+				t.Errorf("only %d points were reached", nth-1)
+			}
+		})
+	}
+}
+
+func killHolder(t *testing.T, name string, open func(*sema.Set) duet, nth int) (killed bool) {
+	seg, set := settest.Segment(t)
+	defer seg.Close()
+	d := open(set)
+	child := peertest.Start(t, seg, holder, name, fmt.Sprint(nth))
+	child.Expect("holding")
+	asleep := make(chan struct{})
+	sleeping := sync.OnceFunc(func() { close(asleep) })
+	defer pause.Hook(func(point string) {
+		if point == "futex.wait.entered" {
+			sleeping()
+		}
+	})()
+	waiter := settest.Go(func() error { return d.wait(must(set.Acquire(sema.Thread))) })
+	<-asleep
+	state := child.Send("").Reap()
+	if state.ExitCode() > 0 {
+		t.Fatalf("the holder: %v", state)
+	}
+	if seg.Recover(); d.finish != nil {
+		check(t, d.finish())
+	}
+	t.Log("point", nth)
+	settest.Expect(t, waiter)
+	return !state.Exited()
+}
