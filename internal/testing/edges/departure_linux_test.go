@@ -38,7 +38,8 @@ func TestDepartureLeavesOthersWaitersAsleep(t *testing.T) {
 		seg, set := settest.Segment(t)
 		s := open(set)
 		for range waiters {
-			settest.Go(func() error { return s.use(t.Context(), nil) })
+			ticket := must(s.prepare(nil))
+			settest.Go(func() error { return ticket.Wait(t.Context()) })
 		}
 		settest.AwaitAsleep(t, set, waiters)
 		woken := func() uint64 { return observe.Read(set).Waits.BatchSizes.Sum }
