@@ -237,11 +237,15 @@ func (c *core) errIfDetached() error {
 // useSignal ends the step that wait began. A wait that fails passes its signal on
 // or, if the segment is gone by then, leaves its step for a peer to repair.
 func (c *core) useSignal(done func() bool) (over bool, err error) {
-	defer c.host.EndStep()
-	over = done()
-	if err = c.errIfDetached(); err != nil {
-		c.signal()
-	}
+	used := false // if done panics
+	defer func() {
+		if !used {
+			c.signal()
+		}
+		c.host.EndStep()
+	}()
+	over, err = done(), c.errIfDetached()
+	used = err == nil
 	return over, err
 }
 
@@ -312,7 +316,7 @@ func (t Ticket) Cancel() {
 	_ = t.ticket.Finish(func(call park.Call) error { // fails only if there is nothing to cancel
 		pause.At("registry.cancel.entered")
 		if t.core.leave(call.Index()) == signalled {
-			t.core.signal()
+			t.core.host.Step(t.core.signal)
 		}
 		return nil
 	})

@@ -83,6 +83,28 @@ func TestWaiterWakesIfAPeerDiesBeforeItsBroadcast(t *testing.T) {
 	settest.Expect(t, waiting)
 }
 
+func TestPanicInAConditionPassesItsSignalOn(t *testing.T) {
+	_, set := settest.Segment(t)
+	r := must(cond.Open(set, regionName))
+	var ready atomic.Bool
+	first := settest.Go(func() (err error) {
+		defer func() { _ = recover() }()
+		return r.Wait(background, func() bool {
+			if ready.Load() {
+				panic("in the condition")
+			}
+			return false
+		})
+	})
+	settest.AwaitAsleep(t, set, 1)
+	second := settest.Go(func() error { return r.Wait(background, ready.Load) })
+	settest.AwaitAsleep(t, set, 2)
+	ready.Store(true)
+	r.Signal()
+	settest.Expect(t, first)
+	settest.Expect(t, second)
+}
+
 func TestDamagedRegistryNeitherFaultsNorLoops(t *testing.T) {
 	for seed := range uint64(100) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/group"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/testing/locktest"
@@ -83,12 +84,28 @@ func primaryDuet(set *sema.Set) duet {
 	}
 }
 
+// The holder has a signal, and passes it on.
+func registryDuet(set *sema.Set) duet {
+	r := must(cond.Open(set, "registry"))
+	return duet{
+		hold: func(slot *sema.Slot, meanwhile func()) error {
+			ticket, err := r.With(slot).Prepare()
+			r.Signal()
+			meanwhile()
+			ticket.Cancel()
+			return err
+		},
+		wait: func(slot *sema.Slot) error { return must(r.With(slot).Prepare()).Wait(context.Background()) },
+	}
+}
+
 var duets = map[string]func(*sema.Set) duet{
 	"writer after writer": lockDuet((*locktest.Lock).Write, (*locktest.Lock).Write, (*locktest.Lock).UnlockAndWake),
 	"reader after writer": lockDuet((*locktest.Lock).Write, (*locktest.Lock).Read, (*locktest.Lock).UnlockAndWake),
 	"writer after reader": lockDuet((*locktest.Lock).Read, (*locktest.Lock).Write, (*locktest.Lock).RUnlock),
 	"follower":            groupDuet(2),
 	"heir":                groupDuet(1),
+	"signal":              registryDuet,
 	"committer":           primaryDuet,
 }
 
