@@ -66,7 +66,7 @@ type Config[T any] struct {
 	// It runs on a goroutine of the library's, as soon as the death is noticed: by
 	// the segment itself, by Segment.Recover or Set.Acquire, or by an Open that
 	// has not yet returned. Whichever it was waits for it, as do this process's
-	// other repairs and Close, so it should be quick. It must not call Recover,
+	// other groups' and Close, so it should be quick. It must not call Recover,
 	// Acquire or Close. If a process gives two for one name, the first is used.
 	Repair func() error
 }

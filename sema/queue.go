@@ -9,6 +9,7 @@ import (
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/table"
+	"github.com/wakeup/wakeup/internal/tenant"
 )
 
 // A queue is the protocol by which one process waits on a Semaphore. The word has
@@ -50,6 +51,7 @@ func newQueue(sem *Semaphore) (*queue, observe.Probe) {
 
 func (q *queue) Place(l *table.Layout)    { q.waiters.Place(l) }
 func (q *queue) Start(host park.Host)     { q.host = host }
+func (q *queue) Repair()                  {} // its set has no other process
 func (q *queue) Idle(uint32) bool         { return true }
 func (q *queue) Figures() observe.Figures { return observe.Figures{} }
 func (q *queue) Close()                   { q.set.Close() }
@@ -59,8 +61,11 @@ func (q *queue) Interrupt() {
 	q.set.Interrupt()
 }
 
+// An asTenant is a queue as its segment sees it.
+type asTenant struct{ *queue }
+
 // Repair pays for a poster that has died or closed before its wake.
-func (q *queue) Repair() {
+func (q asTenant) Repair(tenant.Phase) {
 	if departures, _ := q.sem.seg.Departures(); q.repaired.Swap(departures) != departures {
 		q.sem.shared.settle()
 	}

@@ -53,7 +53,7 @@ func OpenSemaphore(seg *shm.Segment, name string) (*Semaphore, error) {
 		return nil, fmt.Errorf("sema: open semaphore: %w", err)
 	}
 	s := &Semaphore{shared: sharedWord{overlay.Value[atomic.Uint64](mem)}, seg: seg}
-	q, ok := tenant.Of(seg).Add(name, s.waiters()).(*queue)
+	q, ok := tenant.Of(seg).Add(name, asTenant{s.waiters()}).(asTenant)
 	if !ok {
 		return nil, fmt.Errorf("sema: open semaphore: %w: %q is a set", shm.ErrMismatch, name)
 	}

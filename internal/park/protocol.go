@@ -25,7 +25,8 @@ type Protocol interface {
 	Figures() observe.Figures
 }
 
-// A Partial protocol has handles whose Repair leaves some of the work to others.
+// A Partial protocol's repair runs a user's function. A handle that lacks one leaves
+// that part to others.
 type Partial interface{ RepairsInPart() bool }
 
 // A Wary protocol is repaired after every death, since a process can owe it

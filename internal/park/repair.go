@@ -23,6 +23,7 @@ type repair struct {
 	head     *regionHead
 	run      func()
 	reach    int
+	phase    tenant.Phase
 	wary     bool
 	dropDuty func()
 }
@@ -31,6 +32,8 @@ func repairOf(name string, head *regionHead, p Protocol) repair {
 	r := repair{name: name, head: head, run: p.Repair, reach: inFull}
 	if partial, ok := p.(Partial); ok && partial.RepairsInPart() {
 		r.reach = inPart
+	} else if ok {
+		r.phase = tenant.Users
 	}
 	_, r.wary = p.(Wary)
 	return r
@@ -71,14 +74,15 @@ func (h *shared) allRepairs() []repair {
 	return h.repairs.all
 }
 
-func (h *shared) Repair() { h.repairThoseDue(h.allRepairs()...) }
+func (h *shared) Repair(phase tenant.Phase) {
+	h.repairThoseDue(slices.DeleteFunc(slices.Clone(h.allRepairs()), func(r repair) bool { return r.phase != phase })...)
+}
 
 func (h *shared) repairThoseDue(repairs ...repair) {
 	departures, _ := h.seg.Departures()
 	h.settleAll(departures)
 	upsets := h.stakeholders.all.Load()
-	// The set's own comes last. It may wake everyone, and those who were held up go first.
-	for _, r := range slices.Backward(repairs) {
+	for _, r := range repairs {
 		due := upsets + r.head.retries.Load()
 		if r.wary {
 			due += tenant.Of(h.seg).Burials()

@@ -8,11 +8,21 @@ import (
 	"sync"
 )
 
+// A Phase is a part of the repairs.
+type Phase int
+
+// The library's own repairs never wait. A user's function may wait for anything that
+// they put right, so it comes after them all.
+const (
+	Library Phase = iota
+	Users
+)
+
 // A Tenant is a set or a semaphore that is open in a segment.
 type Tenant interface {
 	// Repair runs at each prompt and each poll, and must cost little if nothing is
 	// due. It may be called during and after Close.
-	Repair()
+	Repair(Phase)
 	// Interrupt ends its waits and refuses later ones. It does not block.
 	Interrupt()
 	// Close comes after Interrupt, and waits for the calls under way.
@@ -116,7 +126,10 @@ func (l *List) Remove(name string) {
 
 // RepairAll calls every tenant's Repair.
 func (l *List) RepairAll() {
-	for _, e := range l.all() {
-		e.Repair()
+	all := l.all()
+	for phase := range Users + 1 {
+		for _, e := range all {
+			e.Repair(phase)
+		}
 	}
 }

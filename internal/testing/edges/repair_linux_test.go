@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/cond"
+	"github.com/wakeup/wakeup/group"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
@@ -172,5 +173,45 @@ func TestSkipToFirstIDEndsNoIDThatIsBeingIssued(t *testing.T) {
 	close(skipped)
 	if running := settest.Receive(t, id); snap.Visible(running) {
 		t.Errorf("ID %d is running, and a snapshot saw it as ended", running)
+	}
+}
+
+// openBoth opens the group first, and its array on the same set or another.
+func openBoth(seg *shm.Segment, arraySet string, use func(*procarray.Array) error) *group.Group[int] {
+	set := must(settest.Open(seg))
+	var array atomic.Pointer[procarray.Array]
+	g := groupOf(set, func([]int) error { return use(array.Load()) }, func() error { return use(array.Load()) })
+	if arraySet != "set" {
+		set = must(sema.OpenSet(seg, arraySet, sema.SetConfig{Slots: settest.Slots}))
+	}
+	array.Store(arrayOf(set, 0))
+	return g
+}
+
+var issuer = peertest.Register("issuer", func(seg *shm.Segment, args []string) error {
+	pause.Hook(func(point string) {
+		if point == "procarray.assign.issued" {
+			fmt.Println("locked")
+			select {}
+		}
+	})
+	return openBoth(seg, args[0], takeID).Submit(background, 0)
+})
+
+func takeID(array *procarray.Array) error {
+	proc := must(array.Join(background))
+	defer proc.Leave()
+	_, err := proc.ID(background)
+	return err
+}
+
+func TestUsersRepairMayUseWhatTheDeadHadLocked(t *testing.T) {
+	for _, arraySet := range []string{"set", "another"} {
+		t.Run(arraySet, func(t *testing.T) {
+			seg := peertest.Segment(t, 8<<20)
+			g := openBoth(seg, arraySet, takeID)
+			kill(t, peertest.Start(t, seg, issuer, arraySet), "locked")
+			settest.Expect(t, settest.Go(func() error { return g.Submit(background, 1) }))
+		})
 	}
 }
