@@ -35,7 +35,7 @@ func Patrol(s *Segment, began time.Time, finished, seenBefore bool) (swept, agai
 func Tables(s *Segment) []byte { return s.mem[cacheLine:headerSize] }
 
 // StopPolling leaves s to events and prompts alone.
-func StopPolling(s *Segment) { s.stopPoll() }
+func StopPolling(s *Segment) { s.alarm.stop() }
 
 // Lookouts returns the attachments that have seats.
 func Lookouts(s *Segment) (seated []Process) {

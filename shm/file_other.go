@@ -11,6 +11,7 @@ import (
 
 type closeEvents struct{}
 
+func newKernelAlarm() (alarm, error)             { return alarm{}, errors.ErrUnsupported }
 func watchCloses(*os.File) (*closeEvents, error) { return nil, errors.ErrUnsupported }
 func (*closeEvents) wait(time.Time) error        { return errors.ErrUnsupported }
 func (*closeEvents) close()                      {}

@@ -12,7 +12,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/internal/testing/waketest"
 	"github.com/wakeup/wakeup/shm"
 )
 
@@ -107,6 +110,16 @@ func TestOnlyAFreshSweepExcusesAWatcher(t *testing.T) {
 	})
 }
 
+func TestPollRunsWithoutATimerfd(t *testing.T) {
+	t.Parallel()
+	withoutEvents(t, func() {
+		waketest.Refuse(t, unix.SYS_TIMERFD_CREATE, unix.EMFILE)
+		seg := peertest.Segment(t, 1)
+		child, p := startIdler(t, seg)
+		crowd{p: child}.kill(t, seg, p)
+	})
+}
+
 func TestKilledPollerIsReplaced(t *testing.T) {
 	t.Parallel()
 	withoutEvents(t, func() {
@@ -140,8 +153,8 @@ func TestStoppedPollerIsReplacedAndNotTakenForDead(t *testing.T) {
 func TestAttachmentsPastTheLimitAreRefused(t *testing.T) {
 	var limit syscall.Rlimit
 	check(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
-	if limit.Cur < 2*shm.MaxProcesses {
-		t.Skipf("needs a descriptor for each attachment, and the limit is %d", limit.Cur)
+	if limit.Cur < 3*shm.MaxProcesses {
+		t.Skipf("needs two descriptors for each attachment, and the limit is %d", limit.Cur)
 	}
 	seg := peertest.Segment(t, 1)
 	child, _ := startIdler(t, seg)

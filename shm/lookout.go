@@ -25,6 +25,8 @@ const (
 	lookouts = 4
 	// lateLock is how long after an event a lookout makes its last sweep.
 	lateLock = 50 * time.Millisecond
+	// fewLocks can be tested in no time.
+	fewLocks = 32
 	// absence is how long a seat may go without a heartbeat.
 	absence = 2 * period
 )
@@ -173,8 +175,15 @@ func (s *Segment) lookOut(events *closeEvents, seat int) {
 		age := time.Since(lastEvent)
 		if !event || s.head.departures() == seen {
 			pause.At("watch.recover.looking")
-			s.sweepFrom(seat*MaxProcesses/lookouts, nil) // each starts elsewhere, to find it sooner
-			due = time.Time{}
+			// A thousand locks take milliseconds. So each lookout starts elsewhere, and
+			// once any has found what the event was for, all leave the rest for later.
+			locks := 0
+			if s.sweepFrom(seat*MaxProcesses/lookouts, func() bool {
+				locks++
+				return !event || locks%fewLocks != 0 || s.head.departures() == seen
+			}) {
+				due = time.Time{}
+			}
 		}
 		s.promptIfNew()
 		if now := s.head.departures(); now != seen {

@@ -126,26 +126,23 @@ func (h *header) attachedFrom(first int) iter.Seq[Process] {
 }
 
 // sweepFrom buries every process whose lock is gone, and prompts those who repair.
-// It calls progress, unless that is nil, after each lock.
-func (s *Segment) sweepFrom(first int, progress func()) {
+// After each lock it asks whether to go on, and it reports whether it got to the end.
+func (s *Segment) sweepFrom(first int, goOn func() bool) bool {
+	defer s.promptIfNew()
 	// The entry is read before the lock. If its process then closes and another
 	// takes the index, bury finds a different value and does nothing.
-	prompted := false
 	for p := range s.head.attachedFrom(first) {
 		if p.Index() != s.self.Index() && bytesAreUnlocked(s.file, livenessByte(p.Index()), 1) {
-			if s.head.bury(p); !prompted { // among a thousand, the rest takes milliseconds
-				prompted = true
-				s.promptIfNew()
-			}
+			s.head.bury(p)
 		}
-		if progress != nil {
-			progress()
+		if !goOn() {
+			return false
 		}
 	}
-	s.promptIfNew()
+	return true
 }
 
-func (s *Segment) sweep() { s.sweepFrom(0, nil) }
+func (s *Segment) sweep() { s.sweepFrom(0, func() bool { return true }) }
 
 // Sweep looks for deaths, and does not wait for their repair.
 func (s attachment) Sweep() { s.sweep() }

@@ -21,7 +21,6 @@
 package shm
 
 import (
-	"context"
 	"errors"
 	"os"
 	"sync"
@@ -71,7 +70,7 @@ type Segment struct {
 	closeOnce   sync.Once
 	hearsEvents bool
 	lookout     lookout
-	stopPoll    context.CancelFunc
+	alarm       alarm
 	watchers    sync.WaitGroup // the poll and the listener
 
 	recoverMu   sync.Mutex    // held while announcing

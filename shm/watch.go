@@ -11,7 +11,6 @@ package shm
 // has ended.
 
 import (
-	"context"
 	"time"
 
 	"github.com/wakeup/wakeup/internal/tenant"
@@ -32,9 +31,8 @@ func (s *Segment) startWatching() {
 	s.hearsEvents = now != now.Round(0)
 	s.sweep()
 	s.announced.Store(s.head.departures())
-	ctx, cancel := context.WithCancel(context.Background())
-	s.stopPoll = cancel
-	s.watchers.Go(func() { s.poll(ctx) })
+	s.alarm = newAlarm(s.hearsEvents)
+	s.watchers.Go(s.poll)
 	if s.hearsEvents {
 		seen := s.listener().prompts.Load()
 		s.watchers.Go(func() { s.listen(seen) })
@@ -53,25 +51,16 @@ func (s *Segment) stopListening() {
 }
 
 func (s *Segment) stopWatching() {
-	s.stopPoll()
+	s.alarm.stop()
 	s.watchers.Wait()
 	s.lookout.stop()
 }
 
-func (s *Segment) poll(ctx context.Context) {
-	timer := time.NewTimer(period)
-	defer timer.Stop()
+func (s *Segment) poll() {
 	var seen int64
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-timer.C:
-		}
-		if s.patrol(seen) {
-			timer.Reset(period)
-		} else {
-			timer.Reset(fresh)
+	for next := period; s.alarm.sleep(next); {
+		if next = period; !s.patrol(seen) {
+			next = fresh
 		}
 		seen = s.head.patrol.Load()
 		s.keepSeats()
@@ -92,9 +81,10 @@ func (s *Segment) patrol(seen int64) bool {
 	if !s.head.patrol.CompareAndSwap(last, stamp) {
 		return false
 	}
-	s.sweepFrom(0, func() {
+	s.sweepFrom(0, func() bool {
 		stamp = time.Now().UnixNano() | unfinished
 		s.head.patrol.Store(stamp)
+		return true
 	})
 	s.head.patrol.CompareAndSwap(stamp, now&^unfinished)
 	return true

@@ -14,7 +14,7 @@ import (
 const (
 	segmentSize = 4096
 
-	allowSegments = "let the seccomp filter allow memfd_create, fallocate, linkat, fcntl, inotify_init1 and inotify_add_watch"
+	allowSegments = "let the seccomp filter allow memfd_create, fallocate, linkat, fcntl, mremap, timerfd_create, timerfd_settime, inotify_init1 and inotify_add_watch"
 	moreFiles     = "raise ulimit -n"
 	noRemedy      = "no remedy is known for this error"
 )
