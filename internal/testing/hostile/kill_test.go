@@ -43,12 +43,12 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// lagBehind makes this process slow to answer a prompt, so that a victim can be the
-// one to repair.
+// lagBehind makes this process slow to hear of a death, so that a victim can be the
+// one to bury and to repair.
 func lagBehind() (undo func()) {
 	return pause.Hook(func(at string) {
-		if at == "watch.recover.prompted" {
-			time.Sleep(50 * time.Millisecond)
+		if at == "watch.recover.looking" || at == "watch.recover.prompted" {
+			time.Sleep(300 * time.Millisecond)
 		}
 	})
 }
@@ -123,29 +123,33 @@ const victim, bystander = 1, 2
 
 func killAt(t *testing.T, s *soak.Supervisor, point string) {
 	check(t, s.Restart(victim, pointVariable+"="+point))
-	for deadline := time.Now().Add(peertest.Patience); ; {
+	for deadline := time.Now().Add(peertest.Patience); !s.Buried(victim); {
+		if time.Now().After(deadline) {
+			t.Fatal("the point was never reached")
+		}
+		if s.Buried(bystander) {
+			check(t, s.Restart(bystander, pointVariable+"="+mustFollow[point]))
+		}
 		s.Resume()
-		if followsDeath(point) && !s.Buried(victim) {
-			check(t, s.Watch(victim, 10*time.Millisecond))
+		if followsDeath(point) {
 			s.Hurry = false // leave this one to the victim
-			check(t, s.Kill(bystander))
+			if check(t, s.Watch(bystander, 20*time.Millisecond)); !s.Buried(bystander) {
+				check(t, s.Kill(bystander))
+			}
 			s.Hurry = true
 		}
 		check(t, s.Watch(victim, 100*time.Millisecond))
 		check(t, s.Rest())
-		if s.Buried(bystander) {
-			check(t, s.Restart(bystander))
-		}
-		if s.Buried(victim) {
-			break
-		}
-		if time.Now().After(deadline) {
-			t.Fatal("the point was never reached")
-		}
+	}
+	if s.Buried(bystander) {
+		check(t, s.Restart(bystander))
 	}
 	s.Resume()
 	check(t, s.Rest())
 }
+
+// mustFollow says where the bystander is to die, for points that few deaths lead to.
+var mustFollow = map[string]string{"group.repair.next": "group.lead.running"}
 
 // followsDeath reports whether only a process that is repairing reaches point.
 func followsDeath(point string) bool {
