@@ -133,9 +133,12 @@ var holder = peertest.Register("holder", func(seg *shm.Segment, args []string) e
 func TestKillTheOnlyHolder(t *testing.T) {
 	for name, open := range duets {
 		t.Run(name, func(t *testing.T) {
-			nth := 1
+			nth, stride := 1, 1
+			if testing.Short() {
+				stride = 4
+			}
 			for killHolder(t, name, open, nth) {
-				nth++
+				nth += stride
 			}
 			if nth < 5 {
 				t.Errorf("only %d points were reached", nth-1)
