@@ -56,9 +56,6 @@ func DropLock(s *Segment) error { return unlockBytes(s.file, livenessByte(s.self
 // AnnexSize is what an upgrade adds to any segment.
 var AnnexSize = int64(annexSize)
 
-// ElectAStoppedPrompter makes it seem that another has set out to prompt for the next death.
-func ElectAStoppedPrompter(s *Segment) { s.annex.prompted.Store(s.head.departures() + 1) }
-
 // LateLock is how long a lookout goes on sweeping after an event.
 const LateLock = lateLock
 

@@ -3,6 +3,7 @@
 package shm_test
 
 import (
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -84,8 +85,23 @@ func TestLookoutStandsInForAPrompterThatIsStopped(t *testing.T) {
 	victim, p := startIdler(t, seg, noPoll)
 	until(t, "both processes look out", func() bool { return len(shm.Lookouts(seg)) == 2 })
 	told := toldOfEnd(p, seg)
-	shm.ElectAStoppedPrompter(seg)
+	supervisor := peertest.Attach(t, seg)
+	shm.StopPolling(supervisor)
+	looking, elected := make(chan struct{}), make(chan struct{})
+	look := sync.OnceFunc(func() { close(looking) })
+	t.Cleanup(pause.Hook(func(at string) {
+		switch at {
+		case "watch.recover.looking":
+			look()
+			<-elected
+		case "watch.recover.elected":
+			close(elected)
+			<-t.Context().Done()
+		}
+	}))
 	victim.Kill()
+	<-looking
+	go supervisor.Recover()
 	until(t, "the death is announced", told)
 }
 

@@ -102,7 +102,7 @@ func TestFileSystemIsNotFilledToLearnThatItIsTooSmall(t *testing.T) {
 	check(t, shm.Reserve(file, 6*mib))
 	_, err := shm.Create(filepath.Join(dir, "segment"), shm.Config{Size: 4 * mib})
 	wantRefusal(t, err, unix.ENOSPC, fmt.Sprint(2*mib-os.Getpagesize())) // its header has taken a page
-	check(t, shm.Reserve(file, 8*mib)) // what it has already is not needed again
+	check(t, shm.Reserve(file, 8*mib))                                   // what it has already is not needed again
 }
 
 func TestSegmentLargerThanMemoryIsRefused(t *testing.T) {

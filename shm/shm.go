@@ -110,7 +110,6 @@ func newSegment(file *os.File, path string, created bool) (*Segment, error) {
 func (s *Segment) Close() (err error) {
 	s.closeOnce.Do(func() {
 		s.closed.Store(true)
-		s.stopListening()
 		s.awaitDepartureHooks()
 		s.onClose.run()
 		s.stopWatching() // only now: a repair may have been waiting on a tenant

@@ -43,14 +43,11 @@ func (s *Segment) startWatching() {
 	}
 }
 
-// stopListening comes after the segment is marked closed, so that prompts go to others.
-func (s *Segment) stopListening() {
+// stopWatching comes after the segment is marked closed.
+func (s *Segment) stopWatching() {
 	if s.hearsEvents {
 		s.listener().prompt()
 	}
-}
-
-func (s *Segment) stopWatching() {
 	s.alarm.stop()
 	s.watchers.Wait()
 	s.lookout.stop()

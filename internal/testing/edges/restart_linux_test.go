@@ -140,6 +140,17 @@ func TestRestartAfterAKillNeedsNoPoll(t *testing.T) {
 	}
 }
 
+func TestSuccessorAtTheSameIndexRepairsForItsPredecessor(t *testing.T) {
+	path := segmentPath(t)
+	supervisor := attach(t, path, false) // has no set open, and so only frees the index
+	for range 3 {
+		c := child.Start(t, server, child.Options{Args: []string{path}})
+		c.Line() // it has had every standby's place
+		c.Kill()
+		supervisor.Recover()
+	}
+}
+
 func groupOf(set *sema.Set, run func([]int) error, repair func() error) *group.Group[int] {
 	return must(group.Open(set, "group", group.Config[int]{Run: run, Repair: repair}))
 }
