@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/wakeup/wakeup/group"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
@@ -31,6 +32,7 @@ var member = peertest.Register("member", func(seg *shm.Segment, args []string) e
 	g := must(group.Open(must(settest.Open(seg)), "group", cfg))
 	if args[0] == "closer" {
 		seg.OnClose(func() { fmt.Println("open"); select {} })
+		time.Sleep(100 * time.Millisecond) // a listener that has not begun cannot take a prompt
 		return nil
 	}
 	if fmt.Println("open"); args[0] == "leader" || args[0] == "follower" {
