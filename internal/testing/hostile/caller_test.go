@@ -173,3 +173,37 @@ func killHolder(t *testing.T, name string, open func(*sema.Set) duet, nth int) (
 	settest.Expect(t, waiter)
 	return !state.Exited()
 }
+
+// starved is beaten to the lock until it is reserved for it, and hangs at a point on the way.
+var starved = peertest.Register("starved", func(seg *shm.Segment, args []string) error {
+	set := must(settest.Open(seg))
+	l := must(locktest.Open(set, "lock", func() {}))
+	beaten := false
+	pause.Hook(func(point string) {
+		switch {
+		case point == "lock.read.admitted":
+			beaten = l.TryLock(0)
+		case point == "lock.read.queued" && beaten:
+			l.UnlockAndWake()
+		case point == args[0]:
+			fmt.Println(point)
+			select {}
+		}
+	})
+	return l.Read(context.Background(), must(set.Acquire(sema.Auto)))
+})
+
+func TestKillAStarvedReader(t *testing.T) {
+	for _, point := range []string{"lock.reserve.chosen", "lock.reserve.stored", "lock.read.fed"} {
+		t.Run(point, func(t *testing.T) {
+			seg, set := settest.Segment(t)
+			l := must(locktest.Open(set, "lock", func() {}))
+			child := peertest.Start(t, seg, starved, point)
+			child.Expect(point)
+			writer := settest.Go(func() error { return l.Write(t.Context(), must(set.Acquire(sema.Auto))) })
+			settest.AwaitAsleep(t, set, 1)
+			child.Kill()
+			settest.Expect(t, writer)
+		})
+	}
+}

@@ -115,9 +115,10 @@ func TestKillAtEveryPoint(t *testing.T) {
 	check(t, s.Finish())
 }
 
-// The soak's workers close nothing under load, and have no old segment. See
-// TestKillTheOnlyWaker, TestKillWhileClosingASet and TestUpgradeSurvivesAKillAtEveryStep.
-var killedElsewhere = regexp.MustCompile(`^(queue\.close|set\.close|segment\.upgrade)\.`)
+// The soak's workers close nothing under load, have no old segment, and too seldom starve
+// a caller. See TestKillTheOnlyWaker, TestKillWhileClosingASet,
+// TestUpgradeSurvivesAKillAtEveryStep and TestKillAStarvedReader.
+var killedElsewhere = regexp.MustCompile(`^(queue\.close\.|set\.close\.|segment\.upgrade\.|lock\.read\.fed|lock\.reserve\.)`)
 
 const victim, bystander = 1, 2
 

@@ -33,7 +33,7 @@ func (st *stage) drive(ctx context.Context, worker int) {
 		pos := syncrep.Position(end)
 		ok(standby.Report(ctx, syncrep.Reply{Write: pos, Flush: pos, Apply: pos}))
 
-		switch rand.N(500) {
+		switch rand.N(100) {
 		case 0:
 			standby.Close()
 			standby = st.connect(slot, worker)
