@@ -151,6 +151,9 @@ func TestStoppedPollerIsReplacedAndNotTakenForDead(t *testing.T) {
 }
 
 func TestAttachmentsPastTheLimitAreRefused(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: each attaching tests every lock so far, which takes minutes under emulation")
+	}
 	var limit syscall.Rlimit
 	check(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
 	if limit.Cur < 3*shm.MaxProcesses {
