@@ -204,7 +204,7 @@ func (r *Registry) Wait(ctx context.Context, done func() bool) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		ticket, err := r.Prepare()
+		ticket, err := r.prepare(ctx)
 		if err != nil {
 			return err
 		}
@@ -261,9 +261,11 @@ func (t Ticket) cancelIf(done func() bool) (cancel bool) {
 
 // Prepare registers the caller. It should then check its condition, and
 // either cancel the ticket or wait on it.
-func (r *Registry) Prepare() (Ticket, error) {
+func (r *Registry) Prepare() (Ticket, error) { return r.prepare(park.NoWait) }
+
+func (r *Registry) prepare(ctx context.Context) (Ticket, error) {
 	c := r.view.Core
-	ticket, err := r.view.Prepare(c.register)
+	ticket, err := r.view.Prepare(ctx, c.register)
 	return Ticket{c, ticket}, err
 }
 

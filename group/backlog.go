@@ -67,6 +67,9 @@ func (c *core[T]) take(a arrival) {
 	if e, st := c.queuedAs(a); e.move(st, taken) {
 		pause.At("group.collect.taken")
 		c.host.SyncRace()
+		if e.wantsItem.Load() {
+			c.wanted.Append(uint32(len(c.members.Items)))
+		}
 		c.members.Append(a.index())
 		c.batch.Append(*c.items.At(a.index()))
 		c.items.Forget(a.index()) // in a segment it stays, since a repair may queue it again

@@ -131,6 +131,7 @@ func TestOpenNamesWhatIsWrong(t *testing.T) {
 	for want, err := range map[string]error{
 		"nil set":       failure(group.Open(nil, "g", group.Config[int]{Run: run})),
 		"no Run":        failure(group.Open(set, "g", group.Config[int]{})),
+		"both":          failure(group.Open(set, "g", group.Config[int]{Run: run, RunEach: negate})),
 		"MaxItems":      failure(group.Open(set, "g", group.Config[int]{Run: run, MaxItems: -1})),
 		"pointers":      failure(group.Open(set, "g", group.Config[string]{Run: func([]string) error { return nil }})),
 		"another shape": failure(group.Open(set, "taken", group.Config[byte]{Run: func([]byte) error { return nil }})),

@@ -89,3 +89,10 @@ func TestDamagedGroupNeverFaultsOrSpins(t *testing.T) {
 		return func(ctx context.Context) { _ = g.Submit(ctx, 1) }, err
 	})
 }
+
+func TestDamagedGroupWithResultsNeverFaultsOrSpins(t *testing.T) {
+	settest.Damage(t, "group", group.Size[int](settest.Slots), func(set *sema.Set) (func(context.Context), error) {
+		g, err := opener(group.Config[int]{MaxItems: 2, RunEach: func(items []int, errs []error) error { runtime.Gosched(); return negate(items, errs) }})(set)
+		return func(ctx context.Context) { _, _ = g.Call(ctx, 1) }, err
+	})
+}

@@ -8,9 +8,24 @@
 //
 // A group has no goroutine of its own, and a lone caller never sleeps. If one
 // dedicated writer goroutine suits the design, a channel is simpler.
+//
+// # Who owns an item
+//
+// The batch function gets a copy of each item, so the question is who may use
+// what an item refers to, such as the bytes of a slice. From the start of Submit
+// or Call that is the batch function, on any caller's goroutine, until it and
+// Config.Exit have returned. It is the caller again when the call returns, unless
+// the error is [ErrOutcomeUnknown]. Then the batch may still be reading and writing
+// there, and nothing will say when it has finished: leave that memory to the collector.
+//
+// To reuse buffers under a deadline, set Config.WaitOut. In one process the item is
+// then the caller's however the call returns. In a segment there is one exception,
+// which matters only if the item names shared memory: a call that Close ends does
+// not wait for a batch in another process, or in another attachment of this one.
 package group
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +36,7 @@ import (
 	"github.com/wakeup/wakeup/internal/overlay"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/primitive"
+	"github.com/wakeup/wakeup/internal/relay"
 	"github.com/wakeup/wakeup/sema"
 )
 
@@ -44,7 +60,20 @@ var (
 // Config describes a group. Every process gives an equivalent one.
 type Config[T any] struct {
 	// Run is the batch function. It must not keep items, or submit to its own group.
+	// What it leaves in items[i] is what [Group.Call] returns to the caller that gave
+	// items[i], so it must not reorder them if anyone uses Call.
 	Run func(items []T) error
+	// RunEach is a batch function that can fail single items. Give it or Run, not both;
+	// all that is said of Run holds for it. errs is as long as items and arrives all
+	// nil, and the caller that gave items[i] gets errs[i]. If RunEach returns an error
+	// or panics, every caller gets that instead. It must not keep errs.
+	RunEach func(items []T, errs []error) error
+
+	// WaitOut makes a call whose item a leader has taken wait for that batch's result,
+	// whatever its context does, and even if the leader's process is stopped. If the
+	// leader dies, the call waits for the repair. Closing the set ends the wait
+	// only if the batch is in another attachment, or on a handle without WaitOut.
+	WaitOut bool
 
 	// MaxItems caps the size of a batch. Zero means no cap.
 	MaxItems int
@@ -69,12 +98,19 @@ type Config[T any] struct {
 	// other groups' and Close, so it should be quick. It must not call Recover,
 	// Acquire or Close. If a process gives two for one name, the first is used.
 	Repair func() error
+
+	// Errors lists the errors that errors.Is can still find in a batch's or an item's,
+	// after it has passed through a segment. They are told apart by their messages.
+	// One error can match up to four, each at the cost of 4 bytes of its text.
+	Errors []error
 }
 
 func (cfg Config[T]) validate() error {
 	switch {
-	case cfg.Run == nil:
-		return errors.New("the config has no Run")
+	case cfg.Run == nil && cfg.RunEach == nil:
+		return errors.New("the config has no Run or RunEach")
+	case cfg.Run != nil && cfg.RunEach != nil:
+		return errors.New("the config has both Run and RunEach")
 	case cfg.MaxItems < 0:
 		return fmt.Errorf("MaxItems is %d, below zero", cfg.MaxItems)
 	}
@@ -89,8 +125,8 @@ type Group[T any] struct {
 	view primitive.View[*core[T]]
 }
 
-// New returns a Group for one process. It panics if cfg has no Run or a
-// negative MaxItems.
+// New returns a Group for one process. It panics if cfg has no batch function,
+// or is otherwise one that Open refuses.
 func New[T any](cfg Config[T]) *Group[T] {
 	g, err := Open(primitive.Private(), "", cfg)
 	if err != nil {
@@ -102,14 +138,14 @@ func New[T any](cfg Config[T]) *Group[T] {
 // Open returns the Group called name on set, creating it if need be. In a
 // segment, T must be made of numbers, booleans, arrays and structs alone; an opener
 // whose T differs in any field's name, place or kind gets [shm.ErrMismatch]; and
-// the batch function's error arrives as a [shm.PeerError]. On a set in
-// ordinary memory, every call makes a new Group.
+// a batch's or an item's error arrives as a [shm.PeerError], which is wrapped if it
+// matched any of Config.Errors. On a set in ordinary memory, every call makes a new Group.
 func Open[T any](set *sema.Set, name string, cfg Config[T]) (*Group[T], error) {
 	g := new(Group[T])
-	err := cfg.validate()
-	if err == nil {
+	known, err := relay.Know(cfg.Errors)
+	if err = cmp.Or(cfg.validate(), err); err == nil {
 		kind := "group of " + overlay.Shape(reflect.TypeFor[T]())
-		g.view, g.probe, err = primitive.Open(set, name, kind, &core[T]{cfg: cfg})
+		g.view, g.probe, err = primitive.Open(set, name, kind, &core[T]{cfg: cfg, failures: relay.Errors{Known: known}})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("group: open %q: %w", name, err)
@@ -130,15 +166,27 @@ func (g *Group[T]) With(slot *sema.Slot) *Group[T] {
 	return &Group[T]{g.probe, g.view.With(slot)}
 }
 
-// Submit adds item to the next batch, and returns that batch's result.
+// Submit adds item to the next batch, and returns that batch's error or, if it
+// has none, the one that Config.RunEach gave the item.
 //
 // If ctx ends before a leader has taken the item, it is withdrawn and never
 // runs, and Submit returns ctx.Err(). If ctx ends later, the batch goes on and
-// Submit returns [ErrOutcomeUnknown]. A caller that is running the batch
-// function finishes it, and returns its result.
+// Submit returns [ErrOutcomeUnknown], unless Config.WaitOut is set. A caller that
+// is running the batch function finishes it, and returns its result.
 func (g *Group[T]) Submit(ctx context.Context, item T) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return g.view.Call(func(call park.Call) error { return g.view.Core.submit(ctx, call, item) })
+	return g.view.Call(ctx, func(call park.Call) error { return g.view.Core.submit(ctx, call, item, nil) })
+}
+
+// Call is Submit, but also returns the item as the batch function left it, so a
+// field of the item can carry a result. It does so even if the item or its batch
+// failed. If the item never ran, or its outcome is unknown, Call returns it as given.
+func (g *Group[T]) Call(ctx context.Context, item T) (T, error) {
+	err := ctx.Err()
+	if err == nil {
+		err = g.view.Call(ctx, func(call park.Call) error { return g.view.Core.submit(ctx, call, item, &item) })
+	}
+	return item, err
 }

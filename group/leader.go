@@ -2,15 +2,13 @@ package group
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"runtime/debug"
+	"slices"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/mend"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/primitive"
-	"github.com/wakeup/wakeup/internal/relay"
 )
 
 // How far the leader has got, for whoever finds it dead.
@@ -40,8 +38,9 @@ func (c *core[T]) tryLead(ctx context.Context, call park.Call, own *entry) error
 	defer func() {
 		// A caller that failed or is unwinding will not lead again. It withdraws
 		// before resigning, or the next leader could run its item.
-		if !staying && c.withdraw(own) == queued {
-			c.items.Forget(call.Index())
+		if !staying {
+			c.withdraw(own)
+			c.forget(call.Index())
 		}
 		c.resign(&wakes)
 		wakes.Flush()
@@ -62,7 +61,11 @@ func (c *core[T]) lead(ctx context.Context, call park.Call, own *entry, wakes *p
 			return err
 		}
 	}
-	outcome, failure := panicked, errGoexit
+	if c.turn != nil {
+		c.turn.take()
+		defer c.turn.give()
+	}
+	outcome, failure := panicked, mend.ErrGoexit
 	defer func() { c.publish(outcome, failure, wakes) }()
 	if c.cfg.Exit != nil {
 		defer c.cfg.Exit()
@@ -77,50 +80,76 @@ func (c *core[T]) lead(ctx context.Context, call park.Call, own *entry, wakes *p
 	return nil
 }
 
-var errGoexit = errors.New("it called runtime.Goexit")
-
 func (c *core[T]) run() (outcome status, err error) {
 	defer func() {
 		if value := recover(); value != nil {
-			outcome, err = panicked, panicError(value)
+			outcome, err = panicked, mend.PanicError(value)
 		}
 	}()
 	c.host.SyncRace()
-	if err := c.cfg.Run(c.batch.Items); err != nil {
+	if c.cfg.Run != nil {
+		err = c.cfg.Run(c.batch.Items)
+	} else {
+		for range c.batch.Items {
+			c.errs.Extend()
+		}
+		err = c.cfg.RunEach(c.batch.Items, slices.Clip(c.errs.Items))
+	}
+	if err != nil {
 		return failed, err
 	}
 	return succeeded, nil
 }
 
-// panicError is called while the panicking stack is still there.
-func panicError(value any) error {
-	if err, ok := value.(error); ok {
-		return fmt.Errorf("panic: %w\n\n%s", err, debug.Stack())
-	}
-	return fmt.Errorf("panic: %v\n\n%s", value, debug.Stack())
-}
-
 // publish gives the batch's result to its members. It works from the leader's
 // own list, because a member that has its result may reuse its entry at once.
 func (c *core[T]) publish(outcome status, failure error, wakes *park.Wakes) {
-	var sealed relay.Sealed
-	if failure != nil {
-		sealed = c.failures.Seal(failure)
+	if failure != nil || len(c.wanted.Items) != 0 || len(c.errs.Items) != 0 {
+		c.storeResults(failure)
 	}
 	c.state.sizes.Record(uint64(len(c.members.Items)))
 	c.host.SyncRace()
 	c.host.Step(func() {
-		for _, index := range c.members.Items {
+		for i, index := range c.members.Items {
 			pause.At("group.publish.next")
-			if failure != nil {
-				c.failures.Put(index, sealed)
+			phase := outcome
+			if phase == succeeded && i < len(c.errs.Items) && c.errs.Items[i] != nil {
+				phase = failed
 			}
-			c.settle(index, outcome, wakes)
+			c.settle(index, phase, wakes)
 		}
 	})
 	c.state.stage.Store(collecting)
 	c.batch.Reset()
 	c.members.Reset()
+	if c.cfg.RunEach != nil {
+		c.errs.Reset()
+	}
+}
+
+// storeResults puts items and errors where their members will look. No member does
+// until it is settled, so a death here shows nobody half a result. The stage is past
+// collecting, so a repair never queues an item that was overwritten.
+func (c *core[T]) storeResults(failure error) {
+	members := c.members.Items
+	for _, i := range c.wanted.Items {
+		*c.items.At(members[i]) = c.batch.Items[i]
+		pause.At("group.store.item")
+	}
+	c.wanted.Reset()
+	if failure != nil {
+		sealed := c.failures.Seal(failure)
+		for _, index := range members {
+			c.failures.Put(index, sealed)
+		}
+		return
+	}
+	for i, err := range c.errs.Items {
+		if err != nil {
+			c.failures.Put(members[i], c.failures.Seal(err))
+			pause.At("group.store.error")
+		}
+	}
 }
 
 // settle moves a taken entry to phase, or frees an abandoned one, and wakes
@@ -129,6 +158,7 @@ func (c *core[T]) settle(index uint32, phase status, wakes *park.Wakes) {
 	e := c.entries.At(index)
 	for st := e.load(); st.phase() == taken || st.phase() == abandoned; st = e.load() {
 		if st.phase() == abandoned {
+			c.forget(index) // first: once idle, the entry may be reused or trimmed
 			phase = idle
 		}
 		if e.move(st, phase) {

@@ -48,11 +48,13 @@ const (
 func (s status) phase() status            { return s & (1<<phaseShift - 1) }
 func (s status) serial() uint64           { return uint64(s >> phaseShift) }
 func (s status) settled() bool            { return s.phase() == idle || s.phase() >= succeeded }
+func (s status) answered() bool           { return s.phase() >= succeeded && s.phase() != orphaned }
 func (s status) into(phase status) status { return s - s.phase() + phase }
 
 type entry struct {
 	status     atomic.Uint64
 	generation atomic.Uint32 // of the member's slot; written before status
+	wantsItem  atomic.Bool   // the member is in Call; written before status
 }
 
 func (e *entry) load() status { return status(e.status.Load()) }
@@ -80,15 +82,19 @@ type core[T any] struct {
 	state    *state
 	arrivals table.Marks
 	entries  table.Table[entry]
-	items    table.Table[T] // the member's until queued; the leader's while taken or abandoned
+	items    table.Table[T] // the leader's while queued, taken or abandoned; else the member's
 	backlog  table.List[arrival]
-	failures relay.Errors // why a member's batch failed
+	failures relay.Errors // why a member's item or batch failed; owned as its item is
 	damage   relay.Errors // why the group is broken; written before state.broken
+
+	turn *turn // nil without Config.WaitOut
 
 	// The leader's scratch space.
 	arrived table.Buffer[arrival]
 	members table.Buffer[uint32]
 	batch   table.Buffer[T]
+	errs    table.Buffer[error]  // beside batch, for Config.RunEach
+	wanted  table.Buffer[uint32] // the places in batch whose members want their items back
 }
 
 func (c *core[T]) Place(l *table.Layout) {
@@ -106,12 +112,16 @@ func (c *core[T]) Start(host park.Host) {
 	if c.cfg.Repair != nil {
 		c.state.mendable.Store(true)
 	}
+	if c.cfg.WaitOut {
+		c.turn = turnOf(c.state)
+	}
 }
 
-// Idle is false while a leader may yet read the item.
+// Idle is false while a leader may yet read the item, or write its result.
 func (c *core[T]) Idle(index uint32) bool { return c.entries.At(index).load().settled() }
 
-func (c *core[T]) submit(ctx context.Context, call park.Call, item T) error {
+// submit stores the item in result, unless that is nil, if a batch has answered it.
+func (c *core[T]) submit(ctx context.Context, call park.Call, item T, result *T) error {
 	index := call.Index()
 	e := c.entries.At(index)
 	if err := c.awaitEntry(ctx, call, e); err != nil {
@@ -120,6 +130,9 @@ func (c *core[T]) submit(ctx context.Context, call park.Call, item T) error {
 	*c.items.At(index) = item
 	if generation := call.ID().Generation(); e.generation.Load() != generation {
 		e.generation.Store(generation)
+	}
+	if wants := result != nil; e.wantsItem.Load() != wants {
+		e.wantsItem.Store(wants)
 	}
 	c.host.SyncRace()
 	e.status.Store(c.state.serials.Add(1)<<phaseShift | uint64(queued))
@@ -142,8 +155,12 @@ func (c *core[T]) submit(ctx context.Context, call park.Call, item T) error {
 				}
 			}
 		}
-		if phase := e.load().phase(); err != nil || phase != queued && phase != taken {
-			return c.leave(index, e, err)
+		switch phase := e.load().phase(); {
+		case phase == succeeded && result == nil: // the usual case, with nothing to fetch
+			c.host.SyncRace()
+			return nil
+		case err != nil || phase != queued && phase != taken:
+			return c.leave(call, e, err, result)
 		}
 	}
 }
@@ -182,9 +199,19 @@ func (c *core[T]) tryWithdraw(e *entry, st status) (found status, ok bool) {
 }
 
 // leave ends a submission. A result that has arrived outranks cause.
-func (c *core[T]) leave(index uint32, e *entry, cause error) error {
-	found := c.withdraw(e)
+func (c *core[T]) leave(call park.Call, e *entry, cause error, result *T) error {
+	var found status
+	if c.cfg.WaitOut {
+		found, cause = c.waitOut(call, e, cause)
+	} else {
+		found = c.withdraw(e)
+	}
 	c.host.SyncRace()
+	index := call.Index()
+	if result != nil && found.answered() {
+		*result = *c.items.At(index)
+		c.items.Forget(index)
+	}
 	switch found {
 	case succeeded:
 		return nil
@@ -204,6 +231,12 @@ func (c *core[T]) leave(index uint32, e *entry, cause error) error {
 		return cause
 	}
 	return errs.Broken("a group's entry changed under its member")
+}
+
+// forget drops an item and an error that no member will come for.
+func (c *core[T]) forget(index uint32) {
+	c.items.Forget(index)
+	c.failures.Forget(index)
 }
 
 func (c *core[T]) Figures() observe.Figures {

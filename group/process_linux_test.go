@@ -58,14 +58,20 @@ type following struct {
 
 func follow(ctx context.Context, t *testing.T, seg *shm.Segment, how string, repair func() error) *following {
 	t.Helper()
+	return followWith(ctx, t, seg, how, group.Config[int]{Repair: repair})
+}
+
+func followWith(ctx context.Context, t *testing.T, seg *shm.Segment, how string, cfg group.Config[int]) *following {
+	t.Helper()
 	f := new(following)
 	var err error
 	f.set, err = settest.Open(seg)
 	settest.Check(t, err)
-	f.Group, err = opener(group.Config[int]{Repair: repair, Run: func(items []int) error {
+	cfg.Run = func(items []int) error {
 		f.ran = append(f.ran, items...)
 		return nil
-	}})(f.set)
+	}
+	f.Group, err = opener(cfg)(f.set)
 	settest.Check(t, err)
 
 	f.child = peertest.Start(t, seg, leader, how)
@@ -98,6 +104,16 @@ func TestErrorCrossesProcesses(t *testing.T) {
 	}
 	f.child.Expect(want.Text)
 	f.child.Wait()
+}
+
+func TestListedErrorsKeepTheirIdentityInASegment(t *testing.T) {
+	errFull, errReadOnly := errors.New("full"), errors.New("read-only")
+	cfg := group.Config[int]{Errors: []error{errReadOnly, errFull}, Run: func([]int) error { return fmt.Errorf("flush: %w", errFull) }}
+	settest.Each(t, opener(cfg), func(t *testing.T, w world) {
+		if err := w.At(1).Submit(t.Context(), 0); !errors.Is(err, errFull) || errors.Is(err, errReadOnly) || err.Error() != "flush: full" {
+			t.Errorf("got %#v", err)
+		}
+	})
 }
 
 func TestKilledLeaderIsRepaired(t *testing.T) {

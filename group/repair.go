@@ -1,10 +1,10 @@
 package group
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/mend"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/shm"
@@ -45,7 +45,7 @@ func (c *core[T]) succeedTheDead(dead uint32) {
 	var wakes park.Wakes
 	stage := c.state.stage.Load()
 	if stage == running && !c.state.broken.Load() {
-		switch err := c.runRepair(); {
+		switch err := mend.Run(c.cfg.Repair); {
 		case err == nil:
 		case c.host.Closing():
 			c.state.leader.Store(dead) // Close may be why it failed, so another is to try
@@ -73,26 +73,6 @@ func (c *core[T]) succeedTheDead(dead uint32) {
 	c.state.stage.Store(collecting)
 	c.resign(&wakes)
 	wakes.Flush()
-}
-
-// runRepair gives Config.Repair a goroutine, so that however it ends, the lead is
-// given up and the caller, which may be the segment's own, lives on.
-func (c *core[T]) runRepair() error {
-	if c.cfg.Repair == nil {
-		return errors.New("the config has none")
-	}
-	result := make(chan error)
-	go func() {
-		err := errGoexit
-		defer func() {
-			if value := recover(); value != nil {
-				err = panicError(value)
-			}
-			result <- err
-		}()
-		err = c.cfg.Repair()
-	}()
-	return <-result
 }
 
 // whyBroken gives only the text of Repair's error, which is not the caller's own.

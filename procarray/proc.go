@@ -26,7 +26,7 @@ type Proc struct {
 // Join adds a member to the array. A slot can be a member only once.
 func (a *Array) Join(ctx context.Context) (*Proc, error) {
 	p := &Proc{core: a.view.Core}
-	slot, err := a.view.Hold(func(call park.Call) error { return p.join(ctx, call) })
+	slot, err := a.view.Hold(ctx, func(call park.Call) error { return p.join(ctx, call) })
 	if err != nil {
 		return nil, err
 	}

@@ -71,7 +71,7 @@ type state struct {
 
 	nextID  atomic.Uint64 // rises under the ID lock, or to a FirstID
 	floor   atomic.Uint64 // the last FirstID that it was raised to
-	decider atomic.Uint64 // the opening of the set whose FirstID holds
+	decider atomic.Uint32 // the opening of the set whose FirstID holds
 }
 
 // A member is the part of a slot's state that snapshots do not scan.
@@ -118,7 +118,7 @@ func (c *core) Place(l *table.Layout) {
 func (c *core) Start(host park.Host) {
 	c.host = host
 	if c.state.xmax.CompareAndSwap(0, uint64(max(c.cfg.FirstID, 1))) && c.cfg.FirstID != 0 {
-		c.state.decider.Store(host.Opening())
+		c.state.decider.Store(uint32(host.Opening()))
 	}
 	c.state.nextID.CompareAndSwap(0, c.state.xmax.Load())
 	c.lock.Start(host, func(lwlock.Work, *park.Wakes) {
@@ -170,7 +170,7 @@ func (a *Array) open(set *sema.Set, name string, cfg Config) (err error) {
 	c.view = a.view
 	c.clears, err = group.Open(set, name+".clear", group.Config[ending]{
 		Enter: func(ctx context.Context, leader *sema.Slot) error {
-			return c.view.With(leader).Call(func(call park.Call) error { return c.lock.Lock(ctx, call, exclusiveClass) })
+			return c.view.With(leader).Call(ctx, func(call park.Call) error { return c.lock.Lock(ctx, call, exclusiveClass) })
 		},
 		Run:    c.endAll,
 		Exit:   c.lock.UnlockAndWake,
@@ -230,7 +230,7 @@ func (c *core) HoldShared(ctx context.Context, slot *sema.Slot, during func()) e
 
 // read runs f under the shared lock.
 func read(ctx context.Context, view primitive.View[*core], f func()) error {
-	return view.Call(func(call park.Call) error {
+	return view.Call(ctx, func(call park.Call) error {
 		if err := view.Core.lock.RLock(ctx, call, sharedClass); err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/lwlock"
+	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
 )
 
@@ -25,7 +26,7 @@ func (c *core) honourFirstID() {
 		raise(&c.state.floor, c.cfg.FirstID)
 		pause.At("procarray.start.skipping")
 		c.lock.Defer(lwlock.Routine)
-		c.state.decider.Store(c.host.Opening())
+		c.state.decider.Store(uint32(c.host.Opening()))
 	})
 }
 
@@ -35,7 +36,7 @@ func (c *core) inUse() bool {
 			return true
 		}
 	}
-	return c.host.IsOpen(c.state.decider.Load())
+	return c.host.IsOpen(park.Opening(c.state.decider.Load()))
 }
 
 // endBelowFloor needs the exclusive lock. A lower ID is in the array by now, or its

@@ -83,3 +83,18 @@ func ExampleSlot_Prepare() {
 	}
 	// Output: token: true
 }
+
+// Permits can stand for a share of something, such as memory.
+func ExampleWeighted() {
+	ctx := context.Background()
+	megabytes := sema.NewWeighted(100) // across processes: sema.OpenWeighted
+	if err := megabytes.Acquire(ctx, 70); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(megabytes.TryAcquire(40))
+	megabytes.Release(70)
+	fmt.Println(megabytes.TryAcquire(40))
+	// Output:
+	// false
+	// true
+}

@@ -65,6 +65,8 @@ func (q *queue) Interrupt() {
 type asTenant struct{ *queue }
 
 // Repair pays for a poster that has died or closed before its wake.
+func (asTenant) AwaitRepairs() {}
+
 func (q asTenant) Repair(tenant.Phase) {
 	if departures, _ := q.sem.seg.Departures(); q.repaired.Swap(departures) != departures {
 		q.sem.shared.settle()

@@ -2,7 +2,7 @@
 //
 // A [Semaphore] is a counting semaphore for any number of waiters. A [Set] has
 // one semaphore per [Slot], each with one owner, for a leader that must release
-// particular waiters. Both work in ordinary memory and across processes. The
+// particular waiters. A [Weighted] has permits that return when their holder dies. All work in ordinary memory and across processes. The
 // primitives of packages group, cond, procarray and syncrep sleep on a Set.
 //
 // Posting publishes a token and learns how its waiter sleeps. A [Batch]
@@ -20,7 +20,7 @@
 // A post happens before the wait that takes its token returns. A wait that
 // returns an error has taken no token, and one whose context has already ended
 // takes none even if it could. Tokens that a process had taken when it died are
-// not returned.
+// not returned, as a Weighted's permits are.
 //
 // Within one process, and with no need to batch, a buffered channel is simpler.
 package sema
@@ -36,8 +36,9 @@ const (
 	// MaxTokens is the most tokens that a Semaphore or a Slot can hold.
 	MaxTokens = 1<<28 - 1
 	// MaxThreads is the most threads of one process that this library blocks;
-	// the Go runtime aborts at 10,000. A Thread slot counts as one, a Set in a
-	// segment as two, and a shared Semaphore as one while it has waiters.
+	// the Go runtime aborts at 10,000. A Thread slot counts as one, and a shared
+	// Semaphore as one while it has waiters. A Set in a segment counts as two, and
+	// as three while anyone waits for a slot.
 	MaxThreads = 8192
 )
 
@@ -46,7 +47,8 @@ var (
 	ErrClosed = errs.ErrClosed
 	// ErrBroken means that a slot's shared state was overwritten.
 	ErrBroken = errs.ErrBroken
-	// ErrNoSlots means that every slot of a set has an owner.
+	// ErrNoSlots means that every slot of a set has an owner, or is set aside for
+	// a waiter. [Set.AcquireContext] and SetConfig.WaitForSlots wait instead.
 	ErrNoSlots = park.ErrNoSlots
 	// ErrStale means that an ID's slot has been released, or reclaimed from a
 	// dead process. Its next owner gets nothing.

@@ -194,5 +194,5 @@ func (s *Semaphore) Wait(ctx context.Context) error {
 	}
 	pause.At("semaphore.wait.empty")
 	q := s.waiters()
-	return q.handle.Call(func(call park.Call) error { return q.wait(ctx, call) })
+	return q.handle.Call(ctx, func(call park.Call) error { return q.wait(ctx, call) })
 }

@@ -18,6 +18,16 @@ type SetConfig struct {
 	// Backend pays this process's futex wakes. If nil, the set makes its own
 	// from the zero wake.Config, and closes it.
 	Backend *wake.Backend
+	// WaitForSlots has a primitive's call that finds no slot to borrow wait for one
+	// under its context, as [Set.AcquireContext] does. A call that takes no context
+	// still fails with [ErrNoSlots]. Each process chooses for itself.
+	//
+	// Callers that have every slot, and wait for a caller that needs one, wait until
+	// a context ends. So a call must not borrow a second slot while it has one, as
+	// from a group's Run or Repair, or with a ticket open. Give it a slot of its own
+	// with the primitive's With, and likewise an OnDeparture function and any goroutine
+	// that the others depend on.
+	WaitForSlots bool
 }
 
 // A Set is a table of semaphores with one owner each. It is safe for
@@ -33,7 +43,14 @@ func NewSet(cfg SetConfig) (*Set, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sema: new set: %w", err)
 	}
-	return (*Set)(set), nil
+	return cfg.apply(set), nil
+}
+
+func (cfg SetConfig) apply(set *park.Set) *Set {
+	if cfg.WaitForSlots {
+		set.WaitForSlots()
+	}
+	return (*Set)(set)
 }
 
 // OpenSet returns the Set called name in seg, creating it if need be. An
@@ -46,10 +63,12 @@ func OpenSet(seg *shm.Segment, name string, cfg SetConfig) (*Set, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sema: open set %q: %w", name, err)
 	}
-	return (*Set)(set), nil
+	return cfg.apply(set), nil
 }
 
-// SetSize returns the segment space that OpenSet needs.
+// SetSize returns the segment space that OpenSet needs: about 1.7 MiB however few the
+// slots, for a row for each possible process, and 16 bytes for each slot. So primitives
+// do better to share a set than to have one each.
 func SetSize(slots int) int { return park.SetSize(slots) }
 
 // Sleep is how a slot's owner sleeps.
@@ -76,11 +95,22 @@ func (set *Set) Acquire(sleep Sleep) (*Slot, error) {
 	return (*Slot)(slot), err
 }
 
+// AcquireContext is [Set.Acquire], but waits while no slot is free, until ctx ends
+// or the set is closed. Under a context that has already ended it takes none.
+//
+// One process's waiters are served in order of arrival, and block at most one
+// thread. A newcomer may take a slot ahead of them, but once the first has been
+// woken in vain a few times, a slot is set aside for it.
+func (set *Set) AcquireContext(ctx context.Context, sleep Sleep) (*Slot, error) {
+	slot, err := set.core().AcquireContext(ctx, park.Style(sleep))
+	return (*Slot)(slot), err
+}
+
 // Post gives a token to the slot's owner, and wakes it if it sleeps.
 func (set *Set) Post(id ID) error { return set.core().Post(park.ID(id), nil) }
 
-// Close ends this process's waits on the set and on its primitives with
-// [ErrClosed], waits for calls and repairs under way to return, and releases its
+// Close ends this process's waits for a slot, on one and on the set's primitives
+// with [ErrClosed], waits for calls and repairs under way to return, and releases its
 // slots. No primitive runs a function of its config afterwards. Other processes
 // carry on. Closing again does nothing. Close must not be called from a function
 // that one of the primitives is running.
@@ -95,6 +125,12 @@ type ID uint64
 
 // Index returns the slot's place in its set, below SetConfig.Slots, for use
 // with tables of the caller's own.
+//
+// The index goes to a new owner as soon as the slot is released or its process is
+// found dead, while others may still be using its row: a leader can write the dead
+// owner's reply after its successor has begun. So keep the whole ID with each request
+// and reply, and ignore one that bears another's. Where a late write would do harm,
+// guard the row with a lock, and compare the ID under it.
 func (id ID) Index() int { return int(park.ID(id).Index()) }
 
 // A Slot is the owner's end of one semaphore. One goroutine uses it at a time.

@@ -6,7 +6,8 @@ import "syscall"
 // code and bounded text. Every process gets this form, the sender's too, so
 // that nothing depends on who happened to lead.
 //
-// To choose the code, return or wrap a *PeerError of your own.
+// To choose the code, return or wrap a *PeerError of your own; errors.Is then finds
+// it by that code. A group or a pipeline can also carry the errors in its Config.Errors.
 type PeerError struct {
 	Code  int32         // from the PeerError in the original's chain, or 0
 	Errno syscall.Errno // from the original's chain, or 0
@@ -15,6 +16,12 @@ type PeerError struct {
 
 // Error returns e.Text.
 func (e *PeerError) Error() string { return e.Text }
+
+// Is reports whether target is a *PeerError with the same code, other than 0.
+func (e *PeerError) Is(target error) bool {
+	other, ok := target.(*PeerError)
+	return ok && e != nil && other != nil && e.Code != 0 && e.Code == other.Code
+}
 
 // Unwrap returns e.Errno, if there is one.
 func (e *PeerError) Unwrap() error {

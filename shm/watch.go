@@ -95,6 +95,7 @@ func (s *Segment) Recover() {
 	if !s.closed.Load() {
 		s.sweep()
 		s.announce()
+		tenant.Of(s).AwaitRepairs()
 	}
 }
 

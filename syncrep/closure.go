@@ -13,6 +13,7 @@ const (
 	open = iota
 	closedPlainly
 	closedWithCause
+	abandoned // a process left a Watermark with positions open
 	broken
 )
 
@@ -41,6 +42,8 @@ func (q *queues) refusal() error {
 		return ErrClosed
 	case closedWithCause:
 		return fmt.Errorf("%w: %w", ErrClosed, q.cause.Get(0))
+	case abandoned:
+		return errAbandoned
 	case broken:
 		return errDamaged
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/race"
+	"github.com/wakeup/wakeup/internal/testing/peertest"
 )
 
 // scribble overwrites words that are in use, or near one that is, with values
@@ -45,7 +46,8 @@ func eachDamage(t *testing.T, prepare func(t *testing.T, rng *rand.Rand) (use fu
 				switch {
 				case errors.Is(err, ErrBroken):
 					noticed = true
-				case err == nil, errors.Is(err, ErrClosed), errors.Is(err, ErrTooManyStandbys), errors.Is(err, context.DeadlineExceeded):
+				case err == nil, errors.Is(err, ErrClosed), errors.Is(err, ErrFailed), errors.Is(err, ErrBelowMark),
+					errors.Is(err, ErrTooManyStandbys), errors.Is(err, context.DeadlineExceeded):
 				default:
 					t.Errorf("unexpected error: %v", err)
 				}
@@ -72,6 +74,7 @@ func TestDamagedQueueNeitherFaultsNorLoops(t *testing.T) {
 			errs := []error{q.Advance(30), q.Wait(ctx, 50), q.Advance(70)}
 			observe.Read(q)
 			q.view.Core.lock.Repair()
+			errs = append(errs, q.Reset(ctx, 20, nil), q.Advance(40))
 			for _, w := range queued[1:] {
 				errs = append(errs, w.Wait(ctx))
 			}
@@ -103,6 +106,30 @@ func TestDamagedPrimaryNeitherFaultsNorLoops(t *testing.T) {
 			errs = append(errs, p.Configure(ctx, config("ANY 1 (*)")))
 			for _, w := range queued {
 				errs = append(errs, w.Wait(ctx))
+			}
+			return append(errs, seg.Close())
+		}
+	})
+}
+
+func TestDamagedWatermarkNeitherFaultsNorLoops(t *testing.T) {
+	eachDamage(t, func(t *testing.T, rng *rand.Rand) func() []error {
+		seg := newSegment(t)
+		cfg := WatermarkConfig{DoneIfAbandoned: rng.IntN(2) == 0}
+		w, peer := openWatermark(seg, cfg), openWatermark(peertest.Attach(t, seg), cfg)
+		begin(t, w, 30, 70)
+		var queued []waiter
+		for range 24 {
+			queued = append(queued, watch(w.Enqueue(background, Position(1+rng.IntN(100)))))
+		}
+		scribble(rng, must(seg.Region(regionName, WatermarkSize(testSlots))))
+		return func() []error {
+			ctx := shortly(t)
+			errs := []error{w.Done(30), w.Begin(ctx, 30), peer.Begin(ctx, 90), w.Wait(ctx, 50), w.Done(70)}
+			observe.Read(w)
+			w.view.Core.lock.Repair()
+			for _, ticket := range queued {
+				errs = append(errs, ticket.Wait(ctx))
 			}
 			return append(errs, seg.Close())
 		}

@@ -108,7 +108,7 @@ func (w waiter) wantReleased(t failer, targets ...error) {
 }
 
 func newSegment(t testing.TB) *shm.Segment {
-	return peertest.Segment(t, 1<<17+sema.SetSize(testSlots)+PrimarySize(testSlots))
+	return peertest.Segment(t, 1<<17+sema.SetSize(testSlots)+max(QueueSize(testSlots), WatermarkSize(testSlots), PrimarySize(testSlots)))
 }
 
 func openSet(seg *shm.Segment) *sema.Set {

@@ -127,7 +127,7 @@ func OpenPrimary(ctx context.Context, set *sema.Set, name string, cfg Config) (*
 	}
 	view, probe, err := primitive.Open(set, name, "primary", newPrimary())
 	if err == nil && view.Core.replication.configured.Load() == 0 {
-		err = view.Call(func(call park.Call) error { return view.Core.configure(ctx, call, cfg, false) })
+		err = view.Call(ctx, func(call park.Call) error { return view.Core.configure(ctx, call, cfg, false) })
 	}
 	if err != nil {
 		return nil, fmt.Errorf("syncrep: open primary %q: %w", name, err)
@@ -187,7 +187,7 @@ func (p *Primary) Configure(ctx context.Context, cfg Config) error {
 	if err := checkConfig(cfg); err != nil {
 		return err
 	}
-	return p.view.Call(func(call park.Call) error { return p.view.Core.configure(ctx, call, cfg, true) })
+	return p.view.Call(ctx, func(call park.Call) error { return p.view.Core.configure(ctx, call, cfg, true) })
 }
 
 // CloseWithError is [Queue.CloseWithError] for all three levels. Senders get the

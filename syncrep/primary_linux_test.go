@@ -216,3 +216,20 @@ func TestNoCommitIsConfirmedBeforeItsQuorumUnderLoad(t *testing.T) {
 		}
 	})
 }
+
+func TestTwoConnectionsWithOneNameBothCount(t *testing.T) {
+	for _, setting := range []string{"ANY 2 (s1, s2)", "FIRST 2 (s1, s2)"} {
+		eachHome(t, func(t *testing.T, h home) {
+			commits, senders := h.primary(t, setting)
+			old, fresh, first := join(senders, "s1"), join(senders, "s1"), commit(commits, 5)
+			report(t, old, 9)
+			first.wantWaiting(t)
+			report(t, fresh, 5)
+			first.wantReleased(t)
+
+			old.Close()
+			report(t, fresh, 9)
+			wantFlushed(t, commits, 5)
+		})
+	}
+}

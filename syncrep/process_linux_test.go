@@ -47,7 +47,7 @@ var (
 	})
 	// It leaves the list torn, as a holder may between any two instructions.
 	holderRole = role("holder", func(p *Primary, _ []string) error {
-		return p.view.Call(func(call park.Call) error {
+		return p.view.Call(background, func(call park.Call) error {
 			if err := p.view.Core.lock.Lock(background, call, waiterClass); err != nil {
 				return err
 			}

@@ -14,8 +14,8 @@ import (
 
 type probe = observe.Probe
 
-// A Queue holds waiters until a position, which only rises, reaches theirs. It
-// starts at zero, and is safe for concurrent use.
+// A Queue holds waiters until a position reaches theirs. That starts at zero,
+// and falls only in [Queue.Reset]. A Queue is safe for concurrent use.
 type Queue struct {
 	probe
 	view primitive.View[*queues]
@@ -37,7 +37,9 @@ func OpenQueue(set *sema.Set, name string) (*Queue, error) {
 	return &Queue{probe, view}, nil
 }
 
-func newQueue() *queues { return &queues{names: []string{"position"}, watermark: true} }
+func newQueue() *queues {
+	return &queues{names: []string{"position"}, watermark: true, failures: new(failures)}
+}
 
 // QueueSize returns the segment space that OpenQueue needs on a set with that
 // many slots.
@@ -101,8 +103,35 @@ func (q *queues) advance(pos Position) {
 	}
 }
 
-// Position returns the highest position that the queue was advanced to. Once
-// its segment is closed it returns zero.
+// Fail ends the waits that have begun, tickets too, in every process, and leaves
+// the queue open: for a change of leader, say. Each gets an error that matches
+// [ErrFailed] and this call's cause, and no later Advance can satisfy it. cause
+// may be nil; in a segment it arrives as a [shm.PeerError]. A waiter that looks
+// only after 64 further calls gets ErrFailed without its cause.
+//
+// A wait that overlaps the call may count as before it or after. To be sure which,
+// call Enqueue and Fail under one lock, or from one goroutine.
+// A call that is still waiting for a slot fails once it has one.
+//
+// ctx covers only the short wait for the queue's lock, which needs no free slot
+// unless a stopped process has the lock. If that wait fails, nothing has changed.
+func (q *Queue) Fail(ctx context.Context, cause error) error {
+	return q.view.Core.fail(ctx, q.view.Handle, cause, func() {})
+}
+
+// Reset is [Queue.Fail], and also moves the position to pos, which may be lower:
+// for a log that was truncated. It fails the waits at or below pos too.
+//
+// An Advance that overlaps the call may be undone by it, or count for the new log, so
+// stop advancing along the old one first. If the process dies in Reset, the waits
+// may have failed with the position unmoved, but never the reverse.
+func (q *Queue) Reset(ctx context.Context, pos Position, cause error) error {
+	queues := q.view.Core
+	return queues.fail(ctx, q.view.Handle, cause, func() { queues.levels[0].moveTo(pos) })
+}
+
+// Position returns the highest position that the queue was advanced to, counting
+// from the last Reset. Once its segment is closed it returns zero.
 func (q *Queue) Position() Position { return q.view.Core.position(0) }
 
 // CloseWithError closes the queue for good, in every process. Every wait for a

@@ -1,6 +1,6 @@
 package syncrep
 
-// The part that a Queue and a Primary share: waitlists under one lock.
+// The part that a Queue, a Watermark and a Primary share: waitlists under one lock.
 //
 // An entry's status is the truth about its wait. The lock's holder moves it
 // from waiting to a verdict, after unlinking it. The waiter moves it from
@@ -30,6 +30,7 @@ const (
 	idle = iota
 	satisfied
 	refused   // the queues are closed or broken
+	failed    // by Fail or Reset; the high half has the epoch that it began
 	withdrawn // and still linked
 	waiting
 )
@@ -50,6 +51,8 @@ const (
 type queuesState struct {
 	closure atomic.Uint32
 	waived  atomic.Bool // nobody need wait: a Primary has no synchronous standbys
+	// epoch counts the calls of Fail and Reset. A wait belongs to the one in which it decides to join.
+	epoch atomic.Uint64
 }
 
 type hitCount struct {
@@ -68,6 +71,7 @@ type queues struct {
 	hits        []hitCount  // per process: waits that the watermark kept from the lock
 	watermark   bool
 	cause       relay.Errors
+	failures    *failures // nil but in a Queue
 
 	// Guarded by the lock.
 	damaged bool
@@ -87,6 +91,9 @@ func (q *queues) Place(l *table.Layout) {
 		w.queues, w.waitlistState = q, table.Place[waitlistState](l)
 		w.heap.Place(l)
 	}
+	if q.failures != nil {
+		q.failures.place(l)
+	}
 }
 
 func (q *queues) Start(host park.Host) { q.start(host, func(lwlock.Work) {}) }
@@ -97,6 +104,7 @@ func (q *queues) start(host park.Host, refresh func(lwlock.Work)) {
 	q.lock.Start(host, func(work lwlock.Work, wakes *park.Wakes) {
 		if work&lwlock.Repair != 0 {
 			q.rebuild()
+			q.failWaiters(wakes)
 		}
 		q.withdrawals.Drain(func(index uint32) { q.unlinkIfWithdrawn(q.entries.At(index)) })
 		refresh(work)
@@ -118,7 +126,8 @@ func (q *queues) wait(ctx context.Context, h park.Handle, level Level, pos Posit
 	if over, err := q.isOver(ctx, level, pos); over {
 		return err
 	}
-	return h.Wait(ctx, func(call park.Call) (park.Pending, error) { return q.join(ctx, call, level, pos) }, q.verdict)
+	epoch := q.presentEpoch()
+	return h.Wait(ctx, func(call park.Call) (park.Pending, error) { return q.join(ctx, call, epoch, level, pos) }, q.verdict)
 }
 
 // enqueue starts a wait. It returns the zero Ticket if none is needed.
@@ -126,7 +135,8 @@ func (q *queues) enqueue(ctx context.Context, h park.Handle, level Level, pos Po
 	over, err := q.isOver(ctx, level, pos)
 	ticket := park.Failed(err)
 	if !over {
-		ticket, err = h.Prepare(func(call park.Call) (park.Pending, error) { return q.join(ctx, call, level, pos) })
+		epoch := q.presentEpoch()
+		ticket, err = h.Prepare(ctx, func(call park.Call) (park.Pending, error) { return q.join(ctx, call, epoch, level, pos) })
 	}
 	if ticket == (park.Ticket{}) {
 		return Ticket{}, nil
@@ -137,9 +147,8 @@ func (q *queues) enqueue(ctx context.Context, h park.Handle, level Level, pos Po
 // isOver reports whether a wait can end, well or badly, without a slot or the lock.
 func (q *queues) isOver(ctx context.Context, level Level, pos Position) (bool, error) {
 	w := &q.levels[level]
-	if q.watermark && w.reached(pos) {
+	if q.watermark && q.position(level) >= pos {
 		q.hits[q.host.Self().Index()].Add(1)
-		q.host.SyncRace()
 		return true, nil
 	}
 	if q.state.waived.Load() {
@@ -150,23 +159,31 @@ func (q *queues) isOver(ctx context.Context, level Level, pos Position) (bool, e
 			return true, err
 		}
 	}
-	pause.At("queue.enqueue.unreached")
 	return false, nil
 }
 
+func (q *queues) presentEpoch() uint64 {
+	epoch := q.state.epoch.Load()
+	pause.At("queue.enqueue.unreached")
+	return epoch
+}
+
 // join links the slot's entry, unless the wait is already over.
-func (q *queues) join(ctx context.Context, call park.Call, level Level, pos Position) (park.Pending, error) {
+func (q *queues) join(ctx context.Context, call park.Call, epoch uint64, level Level, pos Position) (park.Pending, error) {
 	if err := q.lock.Lock(ctx, call, waiterClass); err != nil {
 		return park.Pending{}, err
 	}
-	pending, err := q.link(call, level, pos)
+	pending, err := q.link(call, epoch, level, pos)
 	q.unlock()
 	return pending, err
 }
 
-func (q *queues) link(call park.Call, level Level, pos Position) (park.Pending, error) {
+func (q *queues) link(call park.Call, epoch uint64, level Level, pos Position) (park.Pending, error) {
 	w, e := &q.levels[level], q.entries.At(call.Index())
-	// A release, a waiver or a close since the first look has not seen this waiter.
+	// A failure, a release, a waiver or a close since the first look has not seen this waiter.
+	if q.state.epoch.Load() != epoch {
+		return park.Pending{}, q.failure(uint32(epoch + 1))
+	}
 	if w.reached(pos) || q.state.waived.Load() {
 		return park.Pending{}, nil
 	}
@@ -279,6 +296,10 @@ var errDamaged = errs.Broken("a position queue's links are damaged")
 
 func (q *queues) position(level Level) Position {
 	pos := Position(q.levels[level].released.Load())
+	// A call that Close overtook may have written anything in the zeroes that replace a segment.
+	if q.host.Detached() {
+		return 0
+	}
 	q.host.SyncRace()
 	return pos
 }

@@ -41,13 +41,17 @@ type Standby struct {
 }
 
 // Connect registers a standby under its application name. It does not count
-// until [Standby.CaughtUp] is called. Several may share a name, and each counts.
+// until [Standby.CaughtUp] is called.
+//
+// Connections that share a name each count, as in PostgreSQL. So a standby that
+// reconnects before its old connection is closed can meet a count of two alone:
+// close the old [Standby] first.
 func (p *Primary) Connect(ctx context.Context, name string) (*Standby, error) {
 	if err := checkName(name); err != nil {
 		return nil, err
 	}
 	s := &Standby{primary: p.view.Core}
-	slot, err := p.view.Hold(func(call park.Call) error { return s.connect(ctx, call, name) })
+	slot, err := p.view.Hold(ctx, func(call park.Call) error { return s.connect(ctx, call, name) })
 	if err != nil {
 		return nil, err
 	}

@@ -21,7 +21,7 @@ type Ticket struct {
 }
 
 // Ready returns a channel that yields a value once Wait would not block. Call
-// Wait then, to learn whether the position was reached or the queue closed. It
+// Wait then, to learn whether the position was reached or the wait failed. It
 // yields once for each call, as sema.Ticket.Ready describes.
 func (t Ticket) Ready() <-chan struct{} { return t.ticket.Ready() }
 
@@ -64,8 +64,11 @@ func (q *queues) unsatisfied(index uint32, e *entry, cause error) error {
 		}
 		status = e.status.Load()
 	}
-	if status == satisfied {
+	switch {
+	case status == satisfied:
 		return nil
+	case uint32(status) == failed:
+		return q.failure(uint32(status >> 32))
 	}
 	return cmp.Or(q.refusal(), errDamaged)
 }

@@ -12,6 +12,7 @@ package syncrep
 import (
 	"sync/atomic"
 
+	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/table"
 )
 
@@ -40,8 +41,8 @@ func (e *entry) before(other *entry) bool {
 }
 
 type waitlistState struct {
-	released   atomic.Uint64 // only rises; read without the lock, it is the watermark
-	caughtUp   atomic.Uint64 // nobody waits for this or less; written under the lock
+	released   atomic.Uint64 // falls only in a Reset; waiters read it without the lock
+	caughtUp   atomic.Uint64 // nobody waits for this or less; never above released; written under the lock
 	_          [48]byte
 	head, tail link
 	heapLen    uint32
@@ -56,9 +57,15 @@ type waitlist struct {
 
 func (w *waitlist) reached(pos Position) bool { return Position(w.released.Load()) >= pos }
 
-func (w *waitlist) raise(pos Position) {
-	for old := w.released.Load(); old < uint64(pos); old = w.released.Load() {
-		w.released.CompareAndSwap(old, uint64(pos))
+func (w *waitlist) raise(pos Position) { raise(&w.released, pos) }
+
+// raise takes effect once. If it looked again, it could undo a Reset that followed it.
+func raise(word *atomic.Uint64, pos Position) {
+	for old := word.Load(); old < uint64(pos); old = word.Load() {
+		if word.CompareAndSwap(old, uint64(pos)) {
+			pause.At("queue.raise.swapped")
+			return
+		}
 	}
 }
 

@@ -1,4 +1,4 @@
-package lwlock
+package lwlock_test
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"testing"
 
+	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
@@ -148,28 +149,28 @@ func TestReleaseWakesAllReadersInOneBatch(t *testing.T) {
 func TestDeferredWorkIsDoneBeforeTheNextHold(t *testing.T) {
 	settest.Each(t, open, func(t *testing.T, w world) {
 		g := w.At(0)
-		expect := func(when string, want Work) {
+		expect := func(when string, want lwlock.Work) {
 			t.Helper()
-			if got := Work(g.workDone.Swap(0)); got != want {
+			if got := lwlock.Work(g.workDone.Swap(0)); got != want {
 				t.Errorf("%s: did work %b, want %b", when, got, want)
 			}
 		}
-		g.Defer(Routine)
-		expect("lock free", Routine)
+		g.Defer(lwlock.Routine)
+		expect("lock free", lwlock.Routine)
 
 		release := w.At(1).hold(t, exclusive)
-		g.Defer(Routine)
-		g.Defer(Repair)
+		g.Defer(lwlock.Routine)
+		g.Defer(lwlock.Repair)
 		expect("under a writer", 0)
 		release()
-		expect("after the writer", Routine|Repair)
+		expect("after the writer", lwlock.Routine|lwlock.Repair)
 
 		for _, next := range modes {
 			release = w.At(1).hold(t, shared)
-			g.Defer(Repair)
+			g.Defer(lwlock.Repair)
 			expect("under a reader", 0)
 			release()
-			settest.Check(t, w.At(2).with(t.Context(), next, func() { expect("next hold", Repair) }))
+			settest.Check(t, w.At(2).with(t.Context(), next, func() { expect("next hold", lwlock.Repair) }))
 		}
 	})
 }
@@ -180,7 +181,7 @@ func TestDamagedLockNeverFaultsOrSpins(t *testing.T) {
 		return func(ctx context.Context) {
 			_ = g.with(ctx, shared, runtime.Gosched)
 			_ = g.with(ctx, exclusive, runtime.Gosched)
-			g.Defer(Routine)
+			g.Defer(lwlock.Routine)
 		}, err
 	})
 }

@@ -1,4 +1,4 @@
-package lwlock
+package lwlock_test
 
 import (
 	"context"
@@ -6,8 +6,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 )
 
@@ -20,7 +20,7 @@ func TestReadersCannotStarveAWriter(t *testing.T) {
 		synctest.Wait()
 		settest.Expect(t, g.pass(t.Context(), shared)) // within the writer's patience
 
-		time.Sleep(patience)
+		time.Sleep(lwlock.Patience)
 		late := settest.Go(func() error {
 			return g.with(t.Context(), shared, func() {
 				if !wrote {
@@ -38,14 +38,14 @@ func TestReadersCannotStarveAWriter(t *testing.T) {
 // Each reader stays until the next is in or has to wait, so the lock is never free.
 func TestOverlappingReadersLetAWriterIn(t *testing.T) {
 	settest.Each(t, open, func(t *testing.T, w world) {
-		if !w.At(0).tryRead() {
+		if !w.At(0).TryRLock(0) {
 			t.Fatal("the free lock refused a reader")
 		}
 		writer := w.At(1).pass(t.Context(), exclusive)
 		settest.AwaitAsleep(t, w.Set(0), 1)
 		settest.Expect(t, settest.Go(func() error {
 			for party, entered := 0, true; entered; party++ {
-				entered = w.At(party + 1).tryRead()
+				entered = w.At(party + 1).TryRLock(0)
 				w.At(party).RUnlock()
 			}
 			return nil
@@ -76,7 +76,7 @@ func TestWritersCannotStarveAWaiter(t *testing.T) {
 					if !barged {
 						break
 					}
-					if losses > maxLosses {
+					if losses > lwlock.MaxLosses {
 						t.Fatalf("the waiter has lost %d times", losses)
 					}
 				}
@@ -93,7 +93,7 @@ func awaitQueued(t *testing.T, w world) {
 	t.Helper()
 	settest.Expect(t, settest.Go(func() error {
 		for g := w.At(0); t.Context().Err() == nil; time.Sleep(50 * time.Microsecond) {
-			for _, queue := range []*table.Marks{&g.readers, &g.writers, &g.starving} {
+			for _, queue := range g.Queues() {
 				if _, found := queue.Next(0); found {
 					return nil
 				}
@@ -124,10 +124,10 @@ func TestCancelledWriterReopensTheLockToReaders(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := settest.Growing(t, open).At(0)
 		defer g.hold(t, shared)()
-		ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
+		ctx, cancel := context.WithTimeout(t.Context(), 3*lwlock.Patience)
 		defer cancel()
 		writer := g.pass(ctx, exclusive)
-		time.Sleep(2 * patience)
+		time.Sleep(2 * lwlock.Patience)
 		settest.Expect(t, g.pass(t.Context(), shared))
 		settest.Expect(t, writer, context.DeadlineExceeded)
 	})

@@ -1,4 +1,4 @@
-package lwlock
+package lwlock_test
 
 import (
 	"context"
@@ -54,8 +54,8 @@ func TestWakeThatWentToAKilledWaiterIsNotLost(t *testing.T) {
 	release := g.hold(t, exclusive)
 	child := peertest.Start(t, seg, holder, string(exclusive))
 	settest.AwaitAsleep(t, set, 1)
-	first, _ := g.writers.Next(0)
-	g.state.nextWriter.Store(first)
+	first, _ := g.Writers().Next(0)
+	g.WakeNext(first)
 	waiter := g.pass(t.Context(), exclusive)
 	settest.AwaitAsleep(t, set, 2)
 	child.Kill()

@@ -21,57 +21,23 @@ package lwlock
 
 import (
 	"context"
+	"runtime"
 	"sync/atomic"
+	"time"
 
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/race"
 	"github.com/wakeup/wakeup/internal/table"
-	"github.com/wakeup/wakeup/shm"
 )
-
-// A claim is the lock's word. Zero is free.
-//
-//	bits 32-63  the writer's process
-//	bits  2-31  its slot
-//	bits  0-1   the phase
-//
-//	from      to        by
-//	free      closed    a writer
-//	closed    draining  that writer, finding that readers stay
-//	draining  closed    that writer or the last reader, once the readers are out
-//	closed    reserved  a release that finds a caller starving
-//	reserved  closed    that caller, or the release if the caller has left
-//	closed    free      any other release; also from draining, if the writer gives up
-//	any       closed    a repair, if the lock is reserved or its writer is dead
-type claim uint64
-
-const (
-	draining claim = 1 + iota // the writer waits for readers, and more may enter
-	closed                    // no reader may enter; the writer holds the lock once they are out
-	reserved                  // free for readers, and for the one writer named
-
-	phaseMask  = 3
-	indexShift = 2
-)
-
-// noSlot is the index of a holder that never waits.
-const noSlot = table.MaxSlots
-
-func (c claim) phase() claim         { return c & phaseMask }
-func (c claim) index() uint32        { return uint32(c) >> indexShift }
-func (c claim) process() shm.Process { return shm.Process(c >> 32) }
-
-func reservation(index uint32) claim { return claim(index)<<indexShift | reserved }
-
-func (l *Lock) claimBy(index uint32, phase claim) claim {
-	return claim(l.host.Self())<<32 | claim(index)<<indexShift | phase
-}
 
 const (
 	maxLosses = 4
 	// spins is about as long as a running holder keeps the lock.
 	spins = 300
+	// quietHolds is how many holds may pass a woken writer before another is woken.
+	quietHolds = 1024
 )
 
 // A Class separates the counts of two kinds of caller.
@@ -95,8 +61,23 @@ type state struct {
 	drainingFrom atomic.Int64 // Unix nanoseconds
 	nextWriter   atomic.Uint32
 	nextStarving atomic.Uint32
+	quietUntil   atomic.Uint64 // see writerIsComing
 	// Exclusive acquisitions are counted here, on the line that they own anyway.
-	acquired [2]atomic.Uint64
+	acquired [2]tally
+}
+
+// A tally is changed only under the exclusive lock, and read by anyone. An atomic add would
+// make an uncontended hold half as slow again, and an aligned word cannot be read torn.
+type tally uint64
+
+func (t *tally) Load() uint64 { return atomic.LoadUint64((*uint64)(t)) }
+
+func (t *tally) count() {
+	if race.Enabled {
+		atomic.AddUint64((*uint64)(t), 1)
+	} else {
+		*t++
+	}
 }
 
 type counts struct {
@@ -108,11 +89,13 @@ type counts struct {
 type Lock struct {
 	host   park.Host
 	state  *state
-	rows   []atomic.Uint64 // a shm.Process above its number of shared holds
+	rows   []atomic.Uint64 // a holder above its number of shared holds
 	counts []counts
 
 	readers, writers, starving table.Marks
 
+	self      holder
+	lent      bool // holders are openings of the set, not processes
 	row       *atomic.Uint64
 	ownCounts *counts
 	doWork    func(Work, *park.Wakes)
@@ -134,14 +117,8 @@ func (l *Lock) Place(layout *table.Layout) {
 // Start readies a placed lock. doWork, if not nil, does deferred work under the
 // exclusive lock. The protocol's Repair must call the lock's.
 func (l *Lock) Start(host park.Host, doWork func(Work, *park.Wakes)) {
-	l.host, l.doWork = host, doWork
+	l.host, l.self, l.doWork = host, holder(host.Self()), doWork
 	l.ownCounts = &l.counts[l.host.Self().Index()]
-}
-
-func (l *Lock) load() claim   { return claim(l.state.word.Load()) }
-func (l *Lock) store(c claim) { l.state.word.Store(uint64(c)) }
-func (l *Lock) swap(old, new claim) bool {
-	return l.state.word.CompareAndSwap(uint64(old), uint64(new))
 }
 
 // Lock takes the lock exclusively.
@@ -160,14 +137,17 @@ func (l *Lock) Lock(ctx context.Context, call park.Call, class Class) (err error
 			return err
 		}
 	}
-	l.entered(class, slept)
+	l.state.acquired[class].count()
+	l.countBlock(class, slept)
+	l.host.SyncRace()
+	l.catchUp()
 	return nil
 }
 
 // TryLock takes the lock exclusively if that needs no waiting.
 func (l *Lock) TryLock(class Class) bool {
-	if l.tryAcquire() {
-		l.entered(class, false)
+	if l.tryAcquire(closed, &l.state.acquired[class]) {
+		l.catchUp()
 		return true
 	}
 	return false
@@ -176,37 +156,45 @@ func (l *Lock) TryLock(class Class) bool {
 // TryLockSoon is TryLock for a caller that would rather spin for a moment than fail.
 func (l *Lock) TryLockSoon(class Class) bool {
 	for range spins {
-		if l.load() == 0 {
-			return l.TryLock(class)
+		if l.load() == 0 && l.TryLock(class) {
+			return true
 		}
 	}
 	return false
 }
 
-func (l *Lock) tryAcquire() bool {
-	if l.load() != 0 || l.hasReaders() || !l.swap(0, l.claimBy(noSlot, closed)) {
+// LongestHold is how long a lock that users do not hold is waited for by a caller that has
+// no context, or no slot. Only a process that is stopped keeps one for so long.
+const LongestHold = time.Second
+
+// YieldUntil is for a caller that has no slot to sleep on. It reports whether try succeeded
+// before ctx ended, the set was closed or LongestHold had passed.
+func (l *Lock) YieldUntil(ctx context.Context, try func() bool) bool {
+	for start := time.Now(); !try(); runtime.Gosched() {
+		if ctx.Err() != nil || l.host.Closed() || time.Since(start) > LongestHold {
+			return false
+		}
+	}
+	return true
+}
+
+func (l *Lock) tryAcquire(phase claim, holds *tally) bool {
+	if l.load() != 0 || l.hasReaders() {
+		return false
+	}
+	pause.At("lock.try.checked")
+	if !l.swap(0, l.claimBy(noSlot, phase)) {
 		return false
 	}
 	pause.At("lock.try.claimed")
 	// A reader that came before the claim has not seen it.
 	if l.hasReaders() {
-		var wakes park.Wakes
-		l.release(&wakes)
-		wakes.Flush()
+		l.unlockAndWake(false)
 		return false
 	}
-	return true
-}
-
-func (l *Lock) entered(class Class, slept bool) {
-	l.state.acquired[class].Add(1)
-	l.countBlock(class, slept)
+	holds.count()
 	l.host.SyncRace()
-	if l.state.work.Load() != 0 {
-		var wakes park.Wakes
-		l.work(&wakes)
-		wakes.Flush()
-	}
+	return true
 }
 
 func (l *Lock) countBlock(class Class, slept bool) {
@@ -221,12 +209,19 @@ func (l *Lock) take(index uint32) bool {
 	return (c == 0 || c == reservation(index)) && l.swap(c, l.claimBy(index, closed))
 }
 
-func (l *Lock) awaitTurn(ctx context.Context, call park.Call) (slept bool, err error) {
-	index := call.Index()
+func (l *Lock) takeSoon(index uint32) bool {
 	for range spins {
 		if l.take(index) {
-			return false, nil
+			return true
 		}
+	}
+	return false
+}
+
+func (l *Lock) awaitTurn(ctx context.Context, call park.Call) (slept bool, err error) {
+	index := call.Index()
+	if l.takeSoon(index) {
+		return false, nil
 	}
 	for losses := 0; ; losses++ {
 		queue := &l.writers
@@ -234,6 +229,7 @@ func (l *Lock) awaitTurn(ctx context.Context, call park.Call) (slept bool, err e
 			queue = &l.starving
 		}
 		queue.Add(index)
+		l.expectNoWriter() // the one that was woken may be stopped
 		pause.At("lock.write.queued")
 		err := call.Await(ctx, func() bool {
 			// A release that came before the mark has woken nobody.
@@ -242,8 +238,10 @@ func (l *Lock) awaitTurn(ctx context.Context, call park.Call) (slept bool, err e
 		})
 		pause.At("lock.write.awake")
 		queue.Remove(index)
+		// Before the attempt: whoever holds the lock then must wake the next.
+		l.expectNoWriter()
 		pause.At("lock.write.unqueued")
-		switch taken := l.take(index); {
+		switch taken := l.takeSoon(index); {
 		case err == nil && taken:
 			return true, nil
 		case taken:
@@ -253,75 +251,6 @@ func (l *Lock) awaitTurn(ctx context.Context, call park.Call) (slept bool, err e
 		if err != nil {
 			return true, err
 		}
-	}
-}
-
-// Unlock releases the exclusive lock, and adds the wakes that this owes to wakes.
-func (l *Lock) Unlock(wakes *park.Wakes) {
-	l.release(wakes)
-	// Defer may have found the lock held, and left its work to this holder.
-	l.finishWork(wakes)
-}
-
-// UnlockAndWake is Unlock for a caller with no wakes of its own.
-func (l *Lock) UnlockAndWake() {
-	var wakes park.Wakes
-	l.Unlock(&wakes)
-	wakes.Flush()
-}
-
-func (l *Lock) release(wakes *park.Wakes) {
-	l.host.SyncRace()
-	pause.At("lock.release.entered")
-	if l.starving.Any() && l.reserve(wakes) {
-		l.wakeAll(&l.readers, wakes)
-		return
-	}
-	l.store(0)
-	pause.At("lock.release.freed")
-	l.wakeAll(&l.readers, wakes)
-	l.wakeAll(&l.starving, wakes) // any that came too late for a reservation
-	if l.writers.Any() {
-		l.host.Step(func() { l.wakeWriter(wakes) })
-	}
-}
-
-func (l *Lock) wakeWriter(wakes *park.Wakes) {
-	for l.writers.Any() {
-		index, found := l.writers.Next(l.state.nextWriter.Load())
-		if !found {
-			return // any that came during the search will find the lock free
-		}
-		if l.writers.Remove(index) {
-			l.state.nextWriter.Store(index + 1)
-			wakes.Add(l.host, index)
-			return
-		}
-	}
-}
-
-// reserve passes the lock to the next starving caller, if there is one.
-func (l *Lock) reserve(wakes *park.Wakes) bool {
-	for {
-		index, found := l.starving.Next(l.state.nextStarving.Load())
-		if !found {
-			return false
-		}
-		l.state.nextStarving.Store(index + 1)
-		pause.At("lock.reserve.chosen")
-		l.store(reservation(index))
-		pause.At("lock.reserve.stored")
-		// It may have left before it could see the reservation.
-		if l.starving.Has(index) || !l.swap(reservation(index), l.claimBy(noSlot, closed)) {
-			wakes.Add(l.host, index)
-			return true
-		}
-	}
-}
-
-func (l *Lock) wakeAll(queue *table.Marks, wakes *park.Wakes) {
-	if queue.Any() {
-		l.host.Step(func() { queue.Drain(func(index uint32) { wakes.Add(l.host, index) }) })
 	}
 }
 

@@ -1,4 +1,4 @@
-package lwlock
+package lwlock_test
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/primitive"
@@ -22,7 +23,7 @@ func TestMain(m *testing.M) {
 
 // A guarded is a lock and the state that it guards.
 type guarded struct {
-	Lock
+	lwlock.Lock
 	*contents
 	view primitive.View[*guarded]
 }
@@ -40,7 +41,7 @@ func (g *guarded) Place(l *table.Layout) {
 }
 
 func (g *guarded) Start(host park.Host) {
-	g.Lock.Start(host, func(work Work, _ *park.Wakes) {
+	g.Lock.Start(host, func(work lwlock.Work, _ *park.Wakes) {
 		g.right = g.left
 		g.workDone.Or(uint32(work))
 	})
@@ -65,7 +66,7 @@ const (
 
 var modes = []mode{shared, exclusive}
 
-func (m mode) class() Class {
+func (m mode) class() lwlock.Class {
 	if m == shared {
 		return 0
 	}
@@ -76,9 +77,9 @@ func (m mode) class() Class {
 func (g *guarded) with(ctx context.Context, m mode, f func()) error {
 	lock, unlock := g.Lock.Lock, g.UnlockAndWake
 	if m == shared {
-		lock, unlock = g.RLock, g.RUnlock
+		lock, unlock = g.RLock, func() { g.RUnlock() }
 	}
-	return g.view.Call(func(call park.Call) error {
+	return g.view.Call(ctx, func(call park.Call) error {
 		if err := lock(ctx, call, m.class()); err != nil {
 			return err
 		}

@@ -1,6 +1,6 @@
 //go:build pausepoints
 
-package lwlock
+package lwlock_test
 
 import (
 	"testing"
@@ -22,27 +22,27 @@ func TestWakeIsNotSwallowedByTheDeadDuringARepair(t *testing.T) {
 	}
 	child := peertest.Start(t, seg, holder, string(exclusive))
 	settest.AwaitAsleep(t, set, 1)
-	dead, _ := g.writers.Next(0)
+	dead, _ := g.Writers().Next(0)
 	if dead/64 <= writer/64 {
 		t.Fatalf("the child's slot %d is not in a later word than %d", dead, writer)
 	}
-	g.state.nextWriter.Store(dead)
+	g.WakeNext(dead)
 
 	// A writer queues again just behind the pass, and a release wakes the dead one.
 	// A reader then keeps the repair from taking the lock and releasing it again.
-	g.writers.Add(writer)
+	g.Writers().Add(writer)
 	passed := false
 	t.Cleanup(pause.Hook(func(point string) {
-		if point == "slot.wake.entered" && !passed && !g.writers.Has(writer) {
+		if point == "slot.wake.entered" && !passed && !g.Writers().Has(writer) {
 			passed = true
-			g.writers.Add(writer)
+			g.Writers().Add(writer)
 			g.UnlockAndWake()
-			settest.Check(t, g.view.With(slot).Call(func(call park.Call) error { return g.RLock(t.Context(), call, 0) }))
+			settest.Check(t, g.view.With(slot).Call(t.Context(), func(call park.Call) error { return g.RLock(t.Context(), call, 0) }))
 		}
 	}))
 	child.Kill()
 	seg.Recover()
-	if !passed || g.writers.Has(writer) {
-		t.Errorf("the repair passed the writer: %t; it is left queued: %t", passed, g.writers.Has(writer))
+	if !passed || g.Writers().Has(writer) {
+		t.Errorf("the repair passed the writer: %t; it is left queued: %t", passed, g.Writers().Has(writer))
 	}
 }

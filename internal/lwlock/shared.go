@@ -2,8 +2,10 @@ package lwlock
 
 import (
 	"context"
+	"math"
 	"time"
 
+	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
 )
@@ -11,16 +13,36 @@ import (
 // patience is how long readers may go on passing a writer that waits for them.
 const patience = time.Millisecond
 
-// AdmitReaders lets this process call RLock. Writers scan the rows only of
-// processes that have called it.
+// AdmitReaders lets this process call RLock.
 func (l *Lock) AdmitReaders() {
-	self := l.host.Self()
-	l.row = &l.rows[self.Index()]
-	for row := l.row.Load(); row>>32 != uint64(self); row = l.row.Load() {
-		l.row.CompareAndSwap(row, uint64(self)<<32)
+	l.row = &l.rows[l.host.Self().Index()]
+	for row := l.row.Load(); holder(row>>32) != l.self && !l.host.Closed(); row = l.row.Load() {
+		if l.row.CompareAndSwap(row, uint64(l.self)<<32) && uint32(row) != 0 {
+			l.admitWriter() // those were a predecessor's holds, which no repair will now find
+		}
 	}
-	for n := l.state.rowsInUse.Load(); int(n) <= self.Index(); n = l.state.rowsInUse.Load() {
-		l.state.rowsInUse.CompareAndSwap(n, uint32(self.Index())+1)
+}
+
+// showRow has writers scan this process's row, which they do not until it first reads.
+func (l *Lock) showRow() {
+	index := l.host.Self().Index()
+	for n := l.state.rowsInUse.Load(); int(n) <= index; n = l.state.rowsInUse.Load() {
+		l.state.rowsInUse.CompareAndSwap(n, uint32(index)+1)
+	}
+}
+
+// countReader changes the holds in this holder's row, unless that was struck out, or
+// the count would wrap.
+func (l *Lock) countReader(by int64) (holds uint32, ok bool) {
+	for {
+		row := l.row.Load()
+		next := row + uint64(by)
+		if holder(row>>32) != l.self || holder(next>>32) != l.self {
+			return 0, false
+		}
+		if l.row.CompareAndSwap(row, next) {
+			return uint32(next), true
+		}
 	}
 }
 
@@ -33,9 +55,11 @@ func (l *Lock) hasReaders() bool {
 	return false
 }
 
-func (l *Lock) admitsReaders() bool {
+func (l *Lock) admitsReaders() bool { return l.load() == 0 || l.claimAdmitsReaders() }
+
+func (l *Lock) claimAdmitsReaders() bool {
 	switch l.load().phase() {
-	case closed:
+	case closed, entered:
 		return false
 	case draining:
 		// The wall clock is the one that all processes share. A step only
@@ -54,9 +78,8 @@ func (l *Lock) RLock(ctx context.Context, call park.Call, class Class) (err erro
 			}
 		}
 		if l.state.work.Load() == 0 {
-			l.ownCounts.shared[class].Add(1)
+			l.acquiredShared(class)
 			l.countBlock(class, slept)
-			l.host.SyncRace()
 			return nil
 		}
 		// The state may be half changed. Taking the lock exclusively repairs it.
@@ -68,12 +91,30 @@ func (l *Lock) RLock(ctx context.Context, call park.Call, class Class) (err erro
 	}
 }
 
+// TryRLock takes the lock in shared mode if that needs no waiting. It is for a lock
+// that is never left work.
+func (l *Lock) TryRLock(class Class) bool {
+	if !l.tryRead() {
+		return false
+	}
+	l.acquiredShared(class)
+	return true
+}
+
+func (l *Lock) acquiredShared(class Class) {
+	l.ownCounts.shared[class].Add(1)
+	l.host.SyncRace()
+}
+
 func (l *Lock) tryRead() bool {
 	if !l.admitsReaders() {
 		return false
 	}
 	pause.At("lock.read.admitted")
-	l.row.Add(1)
+	l.showRow()
+	if _, ok := l.countReader(1); !ok {
+		return false
+	}
 	pause.At("lock.read.counted")
 	// A writer that claimed before the count has not seen it.
 	if !l.admitsReaders() {
@@ -101,6 +142,10 @@ func (l *Lock) awaitRead(ctx context.Context, call park.Call) (slept bool, err e
 		if err != nil || l.tryRead() {
 			break
 		}
+		if _, ok := l.countReader(0); !ok || uint32(l.row.Load()) == math.MaxUint32 {
+			err = errs.Broken("a lock's count of readers is damaged or full")
+			break
+		}
 	}
 	l.readers.Remove(index)
 	if losses >= maxLosses {
@@ -114,13 +159,24 @@ func (l *Lock) awaitRead(ctx context.Context, call park.Call) (slept bool, err e
 	return true, err
 }
 
-// RUnlock releases a shared hold.
-func (l *Lock) RUnlock() {
+// RUnlock releases a shared hold, and reports whether this holder had one.
+func (l *Lock) RUnlock() bool {
 	l.host.SyncRace()
 	pause.At("lock.read.leaving")
-	if uint32(l.row.Add(^uint64(0))) == 0 {
+	holds, ok := l.countReader(-1)
+	if ok && holds == 0 {
 		pause.At("lock.read.left")
-		l.admitWriter()
+		if l.load() != 0 {
+			l.lastReaderLeft()
+		}
+	}
+	return ok
+}
+
+func (l *Lock) lastReaderLeft() {
+	l.admitWriter()
+	if l.isOrphan(l.load()) {
+		l.host.Upset()
 	}
 }
 
@@ -135,9 +191,9 @@ func (l *Lock) admitWriter() {
 	if c.phase() == draining {
 		l.swap(c, c&^phaseMask|closed)
 	}
-	if index := c.index(); index != noSlot {
+	if c.hasSlot() {
 		var wakes park.Wakes
-		wakes.Add(l.host, index)
+		wakes.Add(l.host, c.index())
 		wakes.Flush()
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/table"
-	"github.com/wakeup/wakeup/shm"
 )
 
 // Defer has work done under the exclusive lock, without waiting: now if the
@@ -12,18 +11,41 @@ import (
 // hold the lock, the work waits for the next caller, of either kind.
 func (l *Lock) Defer(work Work) {
 	l.host.SyncRace()
-	l.state.work.Or(uint32(work))
+	l.note(work)
 	pause.At("lock.defer.noted")
 	var wakes park.Wakes
+	l.host.BeginStep()
 	l.finishWork(&wakes)
 	wakes.Flush()
+	l.host.EndStep()
+}
+
+// note leaves no work where none can be done, since it would hold readers up.
+func (l *Lock) note(work Work) {
+	if l.doWork != nil {
+		l.state.work.Or(uint32(work))
+	}
+}
+
+// catchUp does the work that a new exclusive holder finds.
+func (l *Lock) catchUp() {
+	if l.state.work.Load() != 0 {
+		var wakes park.Wakes
+		l.host.BeginStep()
+		l.work(&wakes)
+		wakes.Flush()
+		l.host.EndStep()
+	}
 }
 
 func (l *Lock) finishWork(wakes *park.Wakes) {
-	for l.state.work.Load() != 0 && l.tryAcquire() {
-		l.host.SyncRace()
+	var uncounted tally
+	for l.state.work.Load() != 0 && l.tryAcquire(closed, &uncounted) {
 		l.work(wakes)
 		l.release(wakes)
+		if l.state.work.Load() != 0 {
+			wakes.Flush() // others can keep this caller here for any number of rounds
+		}
 	}
 }
 
@@ -39,11 +61,12 @@ func (l *Lock) work(wakes *park.Wakes) {
 	}
 }
 
-// Repair strikes out the holds and waits of processes that are gone, and
-// defers the work of that name.
+// Repair strikes out the holds and waits of those who are gone, and defers the work
+// of that name. It leaves a writer that had entered to Inherit.
 func (l *Lock) Repair() {
 	for i := range l.rows {
-		if row := l.rows[i].Load(); row != 0 && !l.host.Alive(shm.Process(row>>32)) {
+		// A process that has only closed the set may still be changing its row.
+		for row := l.rows[i].Load(); row != 0 && l.isGone(holder(row>>32)); row = l.rows[i].Load() {
 			l.rows[i].CompareAndSwap(row, 0)
 		}
 	}
@@ -59,12 +82,12 @@ func (l *Lock) Repair() {
 	pause.At("lock.repair.unqueued")
 	for {
 		c := l.load()
-		if c == 0 || c.phase() != reserved && l.host.Alive(c.process()) {
+		if c == 0 || c.phase() == entered || c.phase() != reserved && !l.isGone(c.holder()) {
 			break
 		}
 		if l.swap(c, l.claimBy(noSlot, closed)) {
 			// Ask before freeing, or a newcomer could see the state unrepaired.
-			l.state.work.Or(uint32(Repair))
+			l.note(Repair)
 			l.release(&wakes)
 			break
 		}

@@ -10,6 +10,9 @@ type Figures struct {
 	Waits      *Waits     // a set, or a primitive with a set of its own
 	Peers      *Peers     // a set in a segment
 	GroupSizes *Histogram // a group or a proc array
+	Pipeline   *Pipeline
+	Permits    *Permits
+	Robust     *Robust
 	Locks      []Lock
 	Levels     []Level // a queue or a primary
 	// WatermarkHits counts a primary's waits that ended without its lock.
@@ -26,6 +29,7 @@ type Kernel struct {
 // Waits describes the sleeping and waking on a set's slots.
 type Waits struct {
 	Asleep     int
+	SlotWaits  uint64    // calls that found no free slot, and waited for one
 	BatchSizes Histogram // sleepers woken per flush; Sum is all sleepers woken
 	FlushNanos Histogram // sampled
 	WaitNanos  Histogram // sampled
@@ -37,9 +41,30 @@ type Peers struct {
 	Deaths   uint64
 }
 
+// Pipeline describes a pipeline, over all its clients.
+type Pipeline struct {
+	InFlight                 uint64 // submitted, and not yet finished by a leader
+	RequestBytes, ReplyBytes uint64 // in use
+	BatchSizes               Histogram
+	SpaceWaits, Timeouts     uint64
+	Clients                  int
+	HasLeader                bool
+}
+
+// Permits describes a weighted semaphore.
+type Permits struct {
+	Size, Held uint64
+	Waiters    int
+	Waits      uint64 // requests that were queued
+	Reclaimed  uint64 // permits that their holder never released
+}
+
+// Robust describes a public lock.
+type Robust struct{ Repairs uint64 }
+
 // Lock counts one class of a lock's callers.
 type Lock struct {
-	Name     string // "array_shared", "array_exclusive", "id", "waiter" or "sender"
+	Name     string // "array_shared", "array_exclusive", "id", "waiter", "sender", "read" or "write"
 	Acquired uint64
 	Blocked  uint64 // acquisitions that slept
 }

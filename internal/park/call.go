@@ -29,11 +29,20 @@ type Call struct{ slot *Slot }
 // SlotOf returns the slot that a call is made on.
 func SlotOf(c Call) *Slot { return c.slot }
 
-// Call runs f with a slot. Closing the set ends f's waits, and then waits for f.
-func (h Handle) Call(f func(Call) error) error {
+// NoWait is the context of a call that has none, and so must not wait for a slot.
+// It equals no context that a user can have.
+var NoWait context.Context = noWait{context.Background()}
+
+type noWait struct{ context.Context }
+
+// Call runs f with a slot. On a set that waits for slots, it does so under ctx, as do
+// Hold, Wait and Prepare. Closing the set ends f's waits, and then waits for f.
+func (h Handle) Call(ctx context.Context, f func(Call) error) error {
 	s, err := h.begin()
 	if err != nil {
-		return err
+		if s, err = h.beginLate(ctx, err); err != nil {
+			return err
+		}
 	}
 	defer s.end()
 	return f(Call{s})
@@ -49,12 +58,17 @@ func (c Call) Index() uint32 { return c.slot.index() }
 // Whoever makes done true must then add the slot to a Wakes.
 func (c Call) Await(ctx context.Context, done func() bool) error { return c.slot.await(ctx, done) }
 
+// OnClose is for a call that makes a Hold. Unless that is released first, closing the
+// set runs evict after all calls have returned and before it frees any slot. So evict
+// can stop work that is done outside calls, before a peer takes it for abandoned.
+func (c Call) OnClose(evict func()) { c.slot.evict = evict }
+
 // A Hold keeps a slot between calls, for a membership. The zero Hold is released.
 type Hold struct{ handle Handle }
 
 // Hold is Call, but if f succeeds the slot is kept.
-func (h Handle) Hold(f func(Call) error) (hold Hold, err error) {
-	err = h.Call(func(c Call) error {
+func (h Handle) Hold(ctx context.Context, f func(Call) error) (hold Hold, err error) {
+	err = h.Call(ctx, func(c Call) error {
 		if err := f(c); err != nil {
 			return err
 		}
@@ -86,6 +100,7 @@ func (h *Hold) Call(f func(Call) error) error {
 func (h *Hold) Release(last func()) {
 	_ = h.Call(func(c Call) error {
 		c.slot.uses--
+		c.slot.evict = nil
 		last()
 		return nil
 	})

@@ -21,9 +21,11 @@ type counters struct {
 
 	flushes, ringWakes, ringCalls, futexWakes, futexCalls, shortSubmits atomic.Uint64
 
+	slotWaits atomic.Uint64
+
 	using     atomic.Uint32 // a wake.Kind
 	fallbacks [maxReasons]atomic.Uint32
-	_         [36]byte
+	_         [28]byte
 
 	stake stake // on a cache line of its own, and not carried on
 	_     [56]byte
@@ -94,6 +96,7 @@ func (set *Set) waitFigures() *observe.Waits {
 		row.batchSizes.AddTo(&waits.BatchSizes)
 		row.flushNanos.AddTo(&waits.FlushNanos)
 		row.waitNanos.AddTo(&waits.WaitNanos)
+		waits.SlotWaits += row.slotWaits.Load()
 	}
 	for _, c := range set.cells.All() {
 		if c.load()&armed != 0 {

@@ -28,9 +28,11 @@ type fixed struct {
 	set         *Set
 	capacity    uint32
 	ownsBackend bool
+	errFull     error // made once, since a caller that waits meets it often
 
-	state *fixedState
-	free  table.Marks
+	state   *fixedState
+	vacancy *vacancy
+	free    table.Marks
 
 	local *table.Space  // of Set.slots, which has pages only where this process has been
 	held  *atomic.Int32 // how many slots this process has, or is taking or freeing
@@ -67,12 +69,15 @@ func checkSlots(slots int) error {
 func (f *fixed) init(h home, space *table.Space, slots int) {
 	f.set, f.capacity, f.local = newSet(h, space), uint32(slots), table.InPages()
 	f.local.Lay(nil, f.set.slots.Place)
+	f.errFull = fmt.Errorf("%w: all %d are taken", ErrNoSlots, slots)
+	f.set.lobby = newLobby(f)
 }
 
 func (f *fixed) place(l *table.Layout) {
 	f.set.space.Place(l)
 	f.set.place(l)
 	f.state = table.Place[fixedState](l)
+	f.vacancy = table.Place[vacancy](l)
 	f.free.Place(l)
 }
 
@@ -101,16 +106,14 @@ func (f *fixed) open(_, _ string, p Protocol) error {
 }
 
 func (f *fixed) acquire(style Style) (*Slot, error) {
-	if style == Thread {
-		if f.set.backend == nil {
-			return nil, fmt.Errorf("wakeup: sleeping as a thread: %w", errors.ErrUnsupported)
-		}
-		if err := reserveThreads(1); err != nil {
-			return nil, err
-		}
+	if style == Thread && f.set.backend == nil {
+		return nil, fmt.Errorf("wakeup: sleeping as a thread: %w", errors.ErrUnsupported)
 	}
 	s := f.set.newSlot(style)
-	if err := f.claim(s); err != nil {
+	if err := s.reserveThread(); err != nil {
+		return nil, err
+	}
+	if err := f.claim(s, false); err != nil {
 		return nil, err
 	}
 	return s, nil
@@ -119,14 +122,19 @@ func (f *fixed) acquire(style Style) (*Slot, error) {
 func (f *fixed) lend() (*Slot, error) {
 	s, _ := f.set.spare.Get().(*Slot)
 	if s == nil {
-		s = f.set.newSlot(Auto)
-		s.borrowed = true
+		s = f.newLoan()
 	}
-	if err := f.claim(s); err != nil {
+	if err := f.claim(s, false); err != nil {
 		f.set.spare.Put(s)
 		return nil, err
 	}
 	return s, s.enter()
+}
+
+func (f *fixed) newLoan() *Slot {
+	s := f.set.newSlot(Auto)
+	s.borrowed = true
+	return s
 }
 
 func (f *fixed) takeBack(s *Slot) {
@@ -154,12 +162,12 @@ func (f *fixed) nextIndex() uint32 {
 }
 
 // claim makes s the owner of a cell. If it fails, it gives back the thread that s
-// had reserved.
-func (f *fixed) claim(s *Slot) (err error) {
+// had reserved. pleading is true for a scout whose plea stands.
+func (f *fixed) claim(s *Slot, pleading bool) (err error) {
 	f.held.Add(1)
 	index := s.index()
 	if returning := s.cell != nil; !returning || !f.seize(index) {
-		if index, err = f.seizeNext(); err != nil {
+		if index, err = f.seizeNext(pleading); err != nil {
 			f.held.Add(-1)
 			s.releaseThread()
 			return err
@@ -179,7 +187,12 @@ func (f *fixed) claim(s *Slot) (err error) {
 }
 
 // seizeNext takes the cell that this process has come to, or the next free one.
-func (f *fixed) seizeNext() (index uint32, err error) {
+func (f *fixed) seizeNext(pleading bool) (index uint32, err error) {
+	if pleading {
+		if index, ok := f.seizeGrant(); ok {
+			return index, nil
+		}
+	}
 	if index = f.nextIndex(); f.seize(index) {
 		f.unmark(index)
 	} else if index, err = f.search(index); err == nil {
@@ -208,7 +221,7 @@ func (f *fixed) search(from uint32) (uint32, error) {
 	if f.set.closed.Load() {
 		return 0, errs.ErrClosed
 	}
-	return 0, fmt.Errorf("%w: all %d are taken", ErrNoSlots, f.capacity)
+	return 0, f.errFull
 }
 
 func (f *fixed) unmark(index uint32) bool {
@@ -225,7 +238,7 @@ func (f *fixed) seize(index uint32) bool {
 		return false
 	}
 	last := c.process()
-	if last != 0 && f.set.alive(last) {
+	if last != 0 && (last == setAside || f.set.alive(last)) {
 		return false
 	}
 	f.set.space.Cover(index)
@@ -239,9 +252,19 @@ func (f *fixed) release(s *Slot) {
 		f.set.cells.At(index).vacate()
 		pause.At("slot.free.vacated")
 		f.free.Add(index)
+		if f.vacancy.wanted() {
+			f.offer(index)
+		}
 		f.held.Add(-1)
 		s.releaseThread()
 	}
+}
+
+func (s *Slot) reserveThread() error {
+	if s.style == Thread {
+		return reserveThreads(1)
+	}
+	return nil
 }
 
 func (s *Slot) releaseThread() {

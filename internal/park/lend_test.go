@@ -20,7 +20,7 @@ func TestNoSlotIsLentTwiceOrRefusedWhileOneIsFree(t *testing.T) {
 		for range callers {
 			all.Go(func() {
 				for range 2000 {
-					err := Handle{set: set}.Call(func(c Call) error {
+					err := Handle{set: set}.Call(t.Context(), func(c Call) error {
 						if users[c.Index()].Add(1) != 1 {
 							t.Errorf("slot %d has two borrowers", c.Index())
 						}

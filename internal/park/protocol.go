@@ -33,6 +33,13 @@ type Partial interface{ RepairsInPart() bool }
 // something before any call.
 type Wary interface{ RepairsAfterEveryDeath() }
 
+// A Lender has holds that outlast calls and take no slot, so its holders may leave no stake.
+// It is asked after every departure, and as this process closes the set.
+type Lender interface {
+	// Abandoned reports whether Repair may have work. It is cheap, and changes nothing.
+	Abandoned() bool
+}
+
 // Open gives p the state called name, which it creates if need be. Openers must
 // agree on kind and on the set. In ordinary memory every call makes new state.
 func (set *Set) Open(name, kind string, p Protocol) (Handle, observe.Probe, error) {
@@ -76,21 +83,35 @@ func (h Host) BeginStep() { h.set.beginStep() }
 // EndStep follows BeginStep.
 func (h Host) EndStep() { h.set.endStep() }
 
+// Upset has every protocol of the set repaired again, for a repair that had to leave work
+// until now. It does not wait.
+func (h Host) Upset() {
+	if shared, ok := h.set.home.(*shared); ok {
+		shared.upset()
+	}
+}
+
 // Sweep has Alive, Owned and IsOpen know of every death so far.
 func (h Host) Sweep() { h.set.home.sweep() }
 
-// Opening names this opening of the set. It is 0 in ordinary memory.
-func (h Host) Opening() uint64 {
-	if bell := h.set.doorbells.of(h.set.self); bell != nil {
-		return bell.opening.Load()
-	}
-	return 0
-}
+// An Opening names one process's opening of a set, and ends when that closes the set
+// or dies. Like a shm.Process, it is a serial number above the process's index, and not zero.
+type Opening uint32
+
+// Index returns the place of the opening's process in a table per process.
+func (o Opening) Index() int { return int(o % shm.MaxProcesses) }
+
+// Opening names this opening of the set.
+func (h Host) Opening() Opening { return h.set.opening }
 
 // IsOpen reports whether an Opening has been neither closed nor found dead.
-func (h Host) IsOpen(opening uint64) bool {
-	bell := h.set.doorbells.of(shm.Process(opening))
-	return bell != nil && bell.opening.Load() == opening && h.Alive(shm.Process(opening))
+func (h Host) IsOpen(o Opening) bool {
+	bell := h.set.doorbells.of(shm.Process(o))
+	if bell == nil {
+		return o == h.set.opening
+	}
+	opening := bell.opening.Load()
+	return Opening(opening>>32) == o && h.Alive(shm.Process(opening))
 }
 
 // Closed reports whether the set was closed. After that the protocol's state may

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/tenant"
@@ -25,24 +26,33 @@ type repair struct {
 	reach    int
 	phase    tenant.Phase
 	wary     bool
+	lender   Lender         // or nil
+	asked    *atomic.Uint64 // one more than the departures that the lender was last asked about
 	dropDuty func()
 }
 
 func repairOf(name string, head *regionHead, p Protocol) repair {
 	r := repair{name: name, head: head, run: p.Repair, reach: inFull}
-	if partial, ok := p.(Partial); ok && partial.RepairsInPart() {
+	_, r.wary = p.(Wary)
+	r.lender, _ = p.(Lender)
+	r.asked = new(atomic.Uint64)
+	switch partial, ok := p.(Partial); {
+	case !ok:
+	case partial.RepairsInPart():
 		r.reach = inPart
-	} else if ok {
+	case r.lender != nil:
+		r.phase = tenant.Aside
+	default:
 		r.phase = tenant.Users
 	}
-	_, r.wary = p.(Wary)
 	return r
 }
 
 type repairs struct {
 	mu      sync.Mutex
-	all     []repair       // replaced, never changed
-	running sync.WaitGroup // added to under mu, while the set is open
+	all     []repair        // replaced, never changed
+	running sync.WaitGroup  // added to under mu, while the set is open
+	aside   []chan struct{} // one for each that runs aside, closed as it ends
 }
 
 // keepRepaired has r run now, if that is due; after each departure that needs it;
@@ -75,10 +85,40 @@ func (h *shared) allRepairs() []repair {
 }
 
 func (h *shared) Repair(phase tenant.Phase) {
-	h.repairThoseDue(slices.DeleteFunc(slices.Clone(h.allRepairs()), func(r repair) bool { return r.phase != phase })...)
+	repairs := slices.DeleteFunc(slices.Clone(h.allRepairs()), func(r repair) bool { return r.phase != phase })
+	if phase == tenant.Aside {
+		h.eachDue(repairs, h.runAside)
+	} else {
+		h.repairThoseDue(repairs...)
+	}
 }
 
-func (h *shared) repairThoseDue(repairs ...repair) {
+func (h *shared) runAside(r repair, due uint64) {
+	done := make(chan struct{})
+	h.repairs.mu.Lock()
+	defer h.repairs.mu.Unlock()
+	h.repairs.aside = append(h.repairs.aside, done)
+	go func() {
+		h.runRepair(r, due)
+		h.repairs.mu.Lock()
+		defer h.repairs.mu.Unlock()
+		h.repairs.aside = slices.DeleteFunc(h.repairs.aside, func(c chan struct{}) bool { return c == done })
+		close(done)
+	}()
+}
+
+func (h *shared) AwaitRepairs() {
+	h.repairs.mu.Lock()
+	aside := slices.Clone(h.repairs.aside)
+	h.repairs.mu.Unlock()
+	for _, done := range aside {
+		<-done
+	}
+}
+
+func (h *shared) repairThoseDue(repairs ...repair) { h.eachDue(repairs, h.runRepair) }
+
+func (h *shared) eachDue(repairs []repair, run func(r repair, due uint64)) {
 	departures, _ := h.seg.Departures()
 	h.settleAll(departures)
 	upsets := h.stakeholders.all.Load()
@@ -87,10 +127,33 @@ func (h *shared) repairThoseDue(repairs ...repair) {
 		if r.wary {
 			due += tenant.Of(h.seg).Burials()
 		}
-		if r.head.repaired[r.reach].Load() != due {
-			h.runRepair(r, due)
+		// Not at every poll, which would hide a lost wake.
+		abandoned := r.lender != nil && r.asked.Swap(departures+1) != departures+1 && r.lender.Abandoned()
+		if abandoned || r.head.repaired[r.reach].Load() != due {
+			run(r, due)
 		}
 	}
+}
+
+// returnHolds comes once this opening has ended. Closing only the set is no departure,
+// so it prompts the peers for what is left to a user's function.
+func (h *shared) returnHolds(repairs []repair) {
+	for _, r := range repairs {
+		if r.lender != nil && r.lender.Abandoned() {
+			r.run()
+			h.leaveToPeers(r)
+		}
+	}
+}
+
+func (h *shared) upset() {
+	h.stakeholders.all.Add(1)
+	tenant.Of(h.seg).Prompt()
+}
+
+func (h *shared) leaveToPeers(r repair) {
+	r.head.retries.Add(1)
+	tenant.Of(h.seg).Prompt()
 }
 
 func (h *shared) runRepair(r repair, due uint64) {
@@ -104,8 +167,7 @@ func (h *shared) runRepair(r repair, due uint64) {
 		pause.At("repair.region.done")
 		// Only now: had this process died or stopped above, another would repair.
 		if host.Closing() {
-			r.head.retries.Add(1) // peers may have looked, and left the rest to this one
-			tenant.Of(h.seg).Prompt()
+			h.leaveToPeers(r) // they may have looked, and left the rest to this one
 			return
 		}
 		for reach := range r.reach + 1 {
@@ -155,5 +217,6 @@ func (h *shared) repairSlots() {
 		}
 	}
 	wakes.Flush()
+	h.repairVacancy()
 	h.stakeholders.woken.Store(inStep)
 }

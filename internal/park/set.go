@@ -59,10 +59,11 @@ type probe = observe.Probe
 // A Set is one process's handle on a table of slots.
 type Set struct {
 	probe
-	home   home
-	self   shm.Process
-	scope  futex.Scope
-	closed atomic.Bool
+	home    home
+	self    shm.Process
+	opening Opening
+	scope   futex.Scope
+	closed  atomic.Bool
 
 	space     *table.Space
 	timer     *atomic.Uint32 // the process that wants times sampled, or 0
@@ -75,13 +76,14 @@ type Set struct {
 
 	slots table.Table[atomic.Pointer[Slot]] // this process's, by index
 	spare sync.Pool                         // of Slots that were borrowed
+	lobby *lobby                            // nil in a growing set
 
 	exited    chan struct{} // tells Close that a call has returned
 	closeOnce sync.Once
 }
 
 func newSet(h home, space *table.Space) *Set {
-	set := &Set{home: h, space: space, self: onlyProcess, scope: futex.Private, exited: make(chan struct{}, 1)}
+	set := &Set{home: h, space: space, self: onlyProcess, opening: Opening(onlyProcess), scope: futex.Private, exited: make(chan struct{}, 1)}
 	set.probe = observe.NewProbe(func() observe.Figures { return set.unlessClosed(h.figures()) }, set.setTiming)
 	return set
 }
@@ -100,14 +102,17 @@ func (set *Set) Acquire(style Style) (*Slot, error) {
 	return set.home.acquire(style)
 }
 
-// Interrupt ends every wait on this process's slots with ErrClosed, and refuses
-// later calls.
+// Interrupt ends this process's waits, on slots and for them, with ErrClosed, and
+// refuses later calls.
 func (set *Set) Interrupt() {
 	if set.closed.Swap(true) {
 		return
 	}
 	for _, s := range set.localSlots() {
 		s.interrupt()
+	}
+	if set.lobby != nil {
+		set.lobby.seats.Interrupt()
 	}
 }
 
@@ -116,10 +121,18 @@ func (set *Set) Interrupt() {
 func (set *Set) Close() {
 	set.closeOnce.Do(func() {
 		set.Interrupt()
+		if set.lobby != nil {
+			set.lobby.seats.Close()
+		}
 		mine := set.localSlots()
 		for _, s := range mine {
 			for s.inCall() {
 				<-set.exited
+			}
+		}
+		for _, s := range mine {
+			if s.evict != nil {
+				s.evict()
 			}
 		}
 		set.home.close(mine)

@@ -26,6 +26,7 @@ type shared struct {
 	head    *regionHead
 	repairs repairs
 
+	ownRepair    repair
 	stakeholders stakeholders
 
 	pumpOnce sync.Once
@@ -63,6 +64,7 @@ func OpenShared(seg *shm.Segment, name string, slots int, backend *wake.Backend)
 		return nil, h.explain(err)
 	}
 	h.head.slots.Store(h.capacity)
+	h.ownRepair = repair{name: name, head: h.head, run: h.repairSlots, reach: inFull}
 	h.set.steps = &h.set.ownCounters().stake.steps
 	if err := h.start(backend); err != nil {
 		return nil, err
@@ -72,7 +74,7 @@ func OpenShared(seg *shm.Segment, name string, slots int, backend *wake.Backend)
 		return nil, err
 	}
 	// The segment may have closed the set since attach.
-	h.keepRepaired(h.ownRepair())
+	h.keepRepaired(h.ownRepair)
 	if h.set.closed.Load() {
 		return nil, errs.ErrClosed
 	}
@@ -100,8 +102,6 @@ func (h *shared) explain(err error) error {
 	return fmt.Errorf("%w: the set has %d slots, not %d; %s", errs.ErrMismatch, slots, h.capacity, remedy)
 }
 
-var openings atomic.Uint32
-
 func (h *shared) attach() error {
 	if err := reserveThreads(threadsPerSet); err != nil {
 		return err
@@ -111,7 +111,9 @@ func (h *shared) attach() error {
 		return fmt.Errorf("%w: this attachment has the set open", ErrBusy)
 	}
 	h.takeRow() // only now: of two that race to open the set, one could reset the other's stake
-	h.doorbell().opening.Store(uint64(openings.Add(1))<<32 | uint64(h.set.self))
+	const serials = 1<<32/shm.MaxProcesses - 1
+	h.set.opening = Opening((h.stakeholders.openings.Add(1)%serials+1)*shm.MaxProcesses + uint32(h.set.self.Index()))
+	h.doorbell().opening.Store(uint64(h.set.opening)<<32 | uint64(h.set.self))
 	return nil
 }
 
@@ -130,10 +132,12 @@ func (h *shared) close(mine []*Slot) {
 				r.run()
 			}
 		}
+		h.doorbell().opening.Store(0)
+		pause.At("set.close.ended")
+		h.returnHolds(running)
 	})
 	h.stopPump()
 	h.set.setTiming(false)
-	h.doorbell().opening.Store(0)
 	releaseThreads(threadsPerSet)
 	h.closeBackend()
 	tenant.Of(h.seg).Remove(h.name)
@@ -182,16 +186,13 @@ func (h *shared) open(name, kind string, p Protocol) error {
 	return nil
 }
 
-func (h *shared) ownRepair() repair {
-	return repair{name: h.name, head: h.head, run: h.repairSlots, reach: inFull}
-}
-
 func (h *shared) lend() (*Slot, error) {
 	s, err := h.fixed.lend()
-	if err != nil && errors.Is(err, ErrNoSlots) {
+	// A sweep is a system call for each peer, too much for every caller in a long line.
+	if err != nil && errors.Is(err, ErrNoSlots) && (!h.set.lobby.forCall || h.set.lobby.empty()) {
 		// Not Recover, since this may be a call from a user's Repair.
 		h.sweep()
-		h.repairThoseDue(h.ownRepair())
+		h.repairThoseDue(h.ownRepair)
 		return h.fixed.lend()
 	}
 	return s, err

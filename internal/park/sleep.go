@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/futex"
+	"github.com/wakeup/wakeup/internal/ctxwatch"
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/overlay"
 	"github.com/wakeup/wakeup/internal/pause"
@@ -47,6 +48,24 @@ func (s *Slot) await(ctx context.Context, done func() bool) error {
 			return err
 		}
 	}
+	return nil
+}
+
+// watchContext returns the channel that the sleeper must watch by itself, or nil
+// if ctx never ends or will interrupt the slot.
+func (s *Slot) watchContext(ctx context.Context, how word) <-chan struct{} {
+	done := ctx.Done()
+	if done == nil || done == s.watched {
+		return nil
+	}
+	streak := uint8(ctxwatch.GoroutineStreak)
+	if how == asThread {
+		streak = ctxwatch.ThreadStreak
+	}
+	if s.watched = nil; !s.watch.Note(ctx, streak, s, (*Slot).interrupt) {
+		return done
+	}
+	s.watched = done
 	return nil
 }
 

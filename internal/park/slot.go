@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/wakeup/wakeup/internal/ctxwatch"
 	"github.com/wakeup/wakeup/internal/errs"
 )
 
@@ -39,10 +40,11 @@ type Slot struct {
 	wanted   bool  // Ready has been called for it
 	sleeps   uint8 // counts round, for sampling
 
-	watch   watch
+	watch   ctxwatch.Watch[Slot]
 	pending Pending       // written only while not selecting
 	serial  atomic.Uint32 // tells a Ticket from the slot's earlier ones
 	expect  uint32        // the value of futex to sleep on
+	evict   func()        // from Call.OnClose; Close reads it once no call is under way
 
 	mu      sync.Mutex // guards the rest, which wakers use
 	selects bool       // between reselect and unselect
@@ -50,7 +52,7 @@ type Slot struct {
 	ready   chan struct{}
 	futex   Futex // what the owner sleeps on, if not the cell
 
-	_ [16]byte // to 192 bytes, a size that the allocator aligns to the cache line
+	_ [8]byte // to 192 bytes, a size that the allocator aligns to the cache line
 }
 
 func (set *Set) newSlot(style Style) *Slot {
@@ -79,7 +81,7 @@ func (s *Slot) Release() error {
 		return fmt.Errorf("%w: the slot has a wait or a membership that has not ended", ErrBusy)
 	}
 	s.released.Store(true)
-	s.stopWatching()
+	s.watch.Stop()
 	s.set.home.release(s)
 	return nil
 }

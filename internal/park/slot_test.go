@@ -160,7 +160,7 @@ func TestBorrowerGetsTheSlotOfAProcessKnownToBeGone(t *testing.T) {
 	h.unmark(1)
 	set.cells.At(1).takeOver(0, peer.Self())
 	h.next.Store(2)
-	if err := errors.Join(peer.Close(), Handle{set: set}.Call(func(Call) error { return nil })); err != nil {
+	if err := errors.Join(peer.Close(), Handle{set: set}.Call(t.Context(), func(Call) error { return nil })); err != nil {
 		t.Error(err)
 	}
 }

@@ -35,6 +35,8 @@ type upsets struct {
 	all    atomic.Uint64 // departures that left a stake; each makes every repair due
 	inStep atomic.Uint64 // those that left a step; counted first
 	woken  atomic.Uint64 // how many of those every sleeper has been woken for
+
+	openings atomic.Uint32
 }
 
 // stakeholders says whose stake is in each process's row of counters.

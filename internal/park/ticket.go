@@ -22,7 +22,9 @@ func (p *Pending) over() bool { return p.Word.Load()&p.Mask != p.Bits }
 func (h Handle) Wait(ctx context.Context, enter func(Call) (Pending, error), leave func(c Call, cause error) error) error {
 	s, err := h.begin()
 	if err != nil {
-		return err
+		if s, err = h.beginLate(ctx, err); err != nil {
+			return err
+		}
 	}
 	defer s.end()
 	if s.prepared {
@@ -51,10 +53,12 @@ func Failed(err error) Ticket { return Ticket{failure: err} }
 
 // Prepare is the first half of Wait. If enter has nothing pending, the Ticket
 // is Failed with its error.
-func (h Handle) Prepare(enter func(Call) (Pending, error)) (Ticket, error) {
+func (h Handle) Prepare(ctx context.Context, enter func(Call) (Pending, error)) (Ticket, error) {
 	s, err := h.begin()
 	if err != nil {
-		return Failed(err), err
+		if s, err = h.beginLate(ctx, err); err != nil {
+			return Failed(err), err
+		}
 	}
 	defer s.end()
 	if s.prepared {

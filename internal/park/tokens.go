@@ -94,7 +94,7 @@ func (s *Slot) Wait(ctx context.Context) error {
 
 // Prepare starts a wait for a token in parts.
 func (s *Slot) Prepare() (Ticket, error) {
-	return Handle{s.set, s}.Prepare(func(Call) (Pending, error) {
+	return Handle{s.set, s}.Prepare(NoWait, func(Call) (Pending, error) {
 		return Pending{Word: &s.cell.word, Mask: uint64(tokenBits)}, nil
 	})
 }

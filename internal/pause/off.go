@@ -2,6 +2,8 @@
 
 package pause
 
+import "sync"
+
 // Enabled reports whether pause points are compiled in.
 const Enabled = false
 
@@ -10,3 +12,6 @@ func At(string) {}
 
 // Kernel returns what stands in for futex(2): nothing.
 func Kernel() Futexes { return nil }
+
+// A Mutex may be held at a point.
+type Mutex = sync.Mutex

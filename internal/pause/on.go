@@ -2,7 +2,10 @@
 
 package pause
 
-import "sync/atomic"
+import (
+	"sync"
+	"sync/atomic"
+)
 
 // Enabled reports whether pause points are compiled in.
 const Enabled = true
@@ -37,4 +40,33 @@ func Kernel() Futexes {
 func Simulate(k Futexes) (restore func()) {
 	kernel.Store(&k)
 	return func() { kernel.Store(nil) }
+}
+
+// A Mutex may be held at a point. It blocks in a sync.Cond, which testing/synctest,
+// unlike a sync.Mutex, counts as asleep.
+type Mutex struct {
+	mu    sync.Mutex
+	freed sync.Cond
+	held  bool
+}
+
+// Lock is as in sync.Mutex.
+func (m *Mutex) Lock() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.freed.L == nil {
+		m.freed.L = &m.mu
+	}
+	for m.held {
+		m.freed.Wait()
+	}
+	m.held = true
+}
+
+// Unlock is as in sync.Mutex.
+func (m *Mutex) Unlock() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.held = false
+	m.freed.Signal()
 }

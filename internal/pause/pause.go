@@ -3,7 +3,7 @@
 // Without the pausepoints build tag the marks compile to nothing.
 //
 // A point is named "protocol.operation.step", after the step just taken. None
-// may stand where a sync.Mutex is held that another party could wait for.
+// may stand where a sync.Mutex is held that another party could wait for; use a Mutex.
 package pause
 
 import "sync/atomic"

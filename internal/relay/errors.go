@@ -11,6 +11,7 @@ type Sealed struct {
 // Errors is a table of errors. In ordinary memory it keeps each as it is, and in
 // a segment as a Record. Its owner orders the calls on each element.
 type Errors struct {
+	Known   Known
 	shared  bool
 	records table.Table[Record]
 	errs    table.Table[error]
@@ -33,7 +34,7 @@ func (e *Errors) place(l *table.Layout, slotsEach uint32) {
 // Seal readies err for Put.
 func (e *Errors) Seal(err error) Sealed {
 	if e.shared {
-		return Sealed{record: Encode(err)}
+		return Sealed{record: e.Known.Encode(err)}
 	}
 	return Sealed{err: err}
 }
@@ -50,7 +51,7 @@ func (e *Errors) Put(index uint32, sealed Sealed) {
 // Get returns what Put stored.
 func (e *Errors) Get(index uint32) error {
 	if e.shared {
-		return e.records.At(index).Decode()
+		return e.Known.Decode(e.records.At(index))
 	}
 	return *e.errs.At(index)
 }
@@ -58,8 +59,13 @@ func (e *Errors) Get(index uint32) error {
 // Take is Get for the last time.
 func (e *Errors) Take(index uint32) error {
 	err := e.Get(index)
+	e.Forget(index)
+	return err
+}
+
+// Forget lets the collector have what Put stored.
+func (e *Errors) Forget(index uint32) {
 	if !e.shared {
 		e.errs.Forget(index)
 	}
-	return err
 }

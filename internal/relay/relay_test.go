@@ -24,16 +24,78 @@ func TestRecordKeepsCodeErrnoAndBoundedText(t *testing.T) {
 		"nil PeerError":  {(*shm.PeerError)(nil), shm.PeerError{Text: "<nil>"}},
 		"nil wrapper":    {(*fs.PathError)(nil), shm.PeerError{Text: "<nil>"}},
 	} {
-		record := Encode(c.err)
-		if got, ok := errors.AsType[*shm.PeerError](record.Decode()); !ok || *got != c.want {
+		record := Known{}.Encode(c.err)
+		if got, ok := errors.AsType[*shm.PeerError](Known{}.Decode(&record)); !ok || *got != c.want {
 			t.Errorf("%s: got %#v, want %#v", name, got, c.want)
 		}
 	}
 }
 
-func TestDamagedLengthIsBounded(t *testing.T) {
-	record := Record{length: 1<<16 - 1}
-	if n := len(record.Decode().Error()); n != len(record.text) {
-		t.Fatalf("the text has %d bytes, want %d", n, len(record.text))
+func TestDamagedLengthsAreBounded(t *testing.T) {
+	for matches, want := range map[byte]int{0: 118, 255: 102} {
+		record := Record{lengthAt: 255, matchesAt: matches}
+		if n := len(Known{}.Decode(&record).Error()); n != want {
+			t.Errorf("with %d matches the text has %d bytes, want %d", matches, n, want)
+		}
+	}
+}
+
+func know(t *testing.T, errs ...error) Known {
+	t.Helper()
+	k, err := Know(errs)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return k
+}
+
+func TestKnownErrorsKeepTheirIdentityInAnyOrder(t *testing.T) {
+	full, gone, other := errors.New("full"), errors.New("gone"), errors.New("other")
+	// The receiver is another process: it has its own values, and lists one fewer.
+	itsFull, itsOther := errors.New("full"), errors.New("other")
+	sent := fmt.Errorf("%s: %w, %w, %w", strings.Repeat("x", 200), full, gone, syscall.ENOENT)
+	record := know(t, full, gone, other).Encode(sent)
+	got := know(t, itsOther, itsFull).Decode(&record)
+	if !errors.Is(got, itsFull) || errors.Is(got, itsOther) || !errors.Is(got, fs.ErrNotExist) {
+		t.Errorf("got %#v", got)
+	}
+	if peer, ok := errors.AsType[*shm.PeerError](got); !ok || peer.Text != strings.Repeat("x", 110) || got.Error() != peer.Text {
+		t.Errorf("its PeerError is %#v", peer)
+	}
+}
+
+func TestOnlyTheFirstFourMatchesAreKept(t *testing.T) {
+	var errs []error
+	for i := range 6 {
+		errs = append(errs, fmt.Errorf("error %d", i))
+	}
+	k := know(t, errs...)
+	record := k.Encode(errors.Join(errs...))
+	for i, err := range errs {
+		if got := errors.Is(k.Decode(&record), err); got != (i < 4) {
+			t.Errorf("matches %q: %t", err, got)
+		}
+	}
+}
+
+func TestErrorsThatLookAlikeAreRefused(t *testing.T) {
+	for want, errs := range map[string][]error{
+		"Errors[1] is nil":        {fs.ErrExist, nil},
+		"Errors[0] and Errors[2]": {errors.New("same"), fs.ErrExist, errors.New("same")},
+	} {
+		if _, err := Know(errs); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestCodeAloneIdentifiesAPeerError(t *testing.T) {
+	full, plain := &shm.PeerError{Code: 7, Text: "full"}, &shm.PeerError{Text: "plain"}
+	record := Known{}.Encode(fmt.Errorf("log: %w", full))
+	if got := (Known{}).Decode(&record); !errors.Is(got, full) || errors.Is(got, &shm.PeerError{Code: 8, Text: "full"}) || errors.Is(got, plain) {
+		t.Errorf("got %#v", got)
+	}
+	if record = (Known{}).Encode(errors.New("plain")); errors.Is(Known{}.Decode(&record), plain) {
+		t.Error("two errors with no code match")
 	}
 }

@@ -28,6 +28,24 @@ func (b *Buffer[T]) Append(item T) {
 	b.Items = append(b.Items, item)
 }
 
+// Extend adds a zero item, and returns it. For a large T that is quicker than Append.
+func (b *Buffer[T]) Extend() *T {
+	n := len(b.Items)
+	if n == cap(b.Items) {
+		b.Grow(1)
+	}
+	b.Items = b.Items[:n+1]
+	return &b.Items[n]
+}
+
+// AppendAll adds items.
+func (b *Buffer[T]) AppendAll(items []T) {
+	if len(items) > cap(b.Items)-len(b.Items) {
+		b.Grow(len(items))
+	}
+	b.Items = append(b.Items, items...)
+}
+
 // Grow makes room for n more items.
 func (b *Buffer[T]) Grow(n int) {
 	if need := len(b.Items) + n; b.large == nil && need > cap(b.Items) && need*overlay.Size[T]() > smallBytes {
@@ -62,7 +80,7 @@ func (l *List[T]) Place(layout *Layout) {
 	if layout.space.storage == inPages {
 		l.grown = new(Buffer[T])
 	} else {
-		l.fixed = placeSlice[T](layout, layout.space.slots)
+		l.fixed = PlaceSlice[T](layout, layout.space.slots)
 	}
 }
 

@@ -37,7 +37,7 @@ func (l *Layout) Shared() bool { return l.space.storage == inSegment }
 
 // Place returns a T. It is nil while measuring.
 func Place[T any](l *Layout) *T {
-	if part := placeSlice[T](l, 1); part != nil {
+	if part := PlaceSlice[T](l, 1); part != nil {
 		return &part[0]
 	}
 	return nil
@@ -46,12 +46,13 @@ func Place[T any](l *Layout) *T {
 // PlacePerProcess returns a T for each value of shm.Process.Index.
 func PlacePerProcess[T any](l *Layout) []T {
 	if l.Shared() {
-		return placeSlice[T](l, shm.MaxProcesses)
+		return PlaceSlice[T](l, shm.MaxProcesses)
 	}
-	return placeSlice[T](l, 1)
+	return PlaceSlice[T](l, 1)
 }
 
-func placeSlice[T any](l *Layout, n uint32) []T {
+// PlaceSlice returns n of T. It is nil while measuring.
+func PlaceSlice[T any](l *Layout, n uint32) []T {
 	if !l.Shared() {
 		return onOwnLines[T](int(n))
 	}

@@ -23,7 +23,7 @@ func (t *Table[T]) Place(l *Layout) { t.PlaceEvery(l, 1) }
 func (t *Table[T]) PlaceEvery(l *Layout, slotsEach uint32) {
 	t.space, t.slotsEach = l.space, slotsEach
 	if l.space.storage != inPages {
-		t.front = placeSlice[T](l, divideUp(l.space.slots, slotsEach))
+		t.front = PlaceSlice[T](l, divideUp(l.space.slots, slotsEach))
 		return
 	}
 	t.front = make([]T, PageSlots)

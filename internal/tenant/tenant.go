@@ -12,9 +12,11 @@ import (
 type Phase int
 
 // The library's own repairs never wait. A user's function may wait for anything that
-// they put right, so it comes after them all.
+// they put right, so it comes after them all. It may wait for a lock too, so each
+// lock's function runs aside, on a goroutine of its own.
 const (
 	Library Phase = iota
+	Aside
 	Users
 )
 
@@ -23,6 +25,8 @@ type Tenant interface {
 	// Repair runs at each prompt and each poll, and must cost little if nothing is
 	// due. It may be called during and after Close.
 	Repair(Phase)
+	// AwaitRepairs waits for those that have been set aside so far.
+	AwaitRepairs()
 	// Interrupt ends its waits and refuses later ones. It does not block.
 	Interrupt()
 	// Close comes after Interrupt, and waits for the calls under way.
@@ -131,5 +135,12 @@ func (l *List) RepairAll() {
 		for _, e := range all {
 			e.Repair(phase)
 		}
+	}
+}
+
+// AwaitRepairs calls every tenant's. Those may be waiting for a later RepairAll.
+func (l *List) AwaitRepairs() {
+	for _, e := range l.all() {
+		e.AwaitRepairs()
 	}
 }

@@ -40,10 +40,10 @@ func (l *Lock) Figures() observe.Figures { return observe.Figures{} }
 
 // Write takes the lock exclusively.
 func (l *Lock) Write(ctx context.Context, slot *sema.Slot) error {
-	return l.view.With(slot).Call(func(call park.Call) error { return l.Lock.Lock(ctx, call, 1) })
+	return l.view.With(slot).Call(ctx, func(call park.Call) error { return l.Lock.Lock(ctx, call, 1) })
 }
 
 // Read takes the lock in shared mode.
 func (l *Lock) Read(ctx context.Context, slot *sema.Slot) error {
-	return l.view.With(slot).Call(func(call park.Call) error { return l.RLock(ctx, call, 0) })
+	return l.view.With(slot).Call(ctx, func(call park.Call) error { return l.RLock(ctx, call, 0) })
 }

@@ -15,7 +15,7 @@ func Slot(t testing.TB, set *sema.Set) (slot *sema.Slot) {
 	t.Helper()
 	view, _, err := primitive.Open(set, "stateless", "stateless", stateless{})
 	Check(t, err)
-	_, err = view.Hold(func(call park.Call) error {
+	_, err = view.Hold(t.Context(), func(call park.Call) error {
 		slot = primitive.Slot(call)
 		return nil
 	})

@@ -1,0 +1,70 @@
+package group
+
+// With Config.WaitOut, a member abandons its item only when it can no longer sleep
+// on its slot, as after Close, and then only to a leader in another process. To wait
+// for that one would let a stopped peer hold Close up, or a dead one hang it: a
+// closing process does not replace leaders.
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"weak"
+
+	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/pause"
+)
+
+// waitOut is withdraw for a member that must outlast its batch. It also returns why
+// the member left, which is cause unless the wait was cut short.
+func (c *core[T]) waitOut(call park.Call, e *entry, cause error) (status, error) {
+	// A repair may queue the item again, and another leader take it, any number of times.
+	for {
+		if st := e.load(); st.phase() != taken {
+			if found, ok := c.tryWithdraw(e, st); ok {
+				return found, cause
+			}
+			continue
+		}
+		pause.At("group.waitout.taken")
+		if err := call.Await(context.Background(), func() bool { return e.load().phase() != taken }); err != nil {
+			c.turn.take()
+			defer c.turn.give()
+			return c.withdraw(e), err
+		}
+		pause.At("group.waitout.woken")
+	}
+}
+
+// A turn is held by this process's leader from before it takes any item until all
+// have their results. It is a channel so that testing/synctest sees its waiters sleep.
+type turn struct{ held chan struct{} }
+
+func (t *turn) take() { t.held <- struct{}{} }
+func (t *turn) give() { <-t.held }
+
+// turns lets all the handles that one set has on a group share a turn.
+var turns = struct {
+	sync.Mutex
+	of map[*state]weak.Pointer[turn]
+}{of: make(map[*state]weak.Pointer[turn])}
+
+func turnOf(group *state) *turn {
+	turns.Lock()
+	defer turns.Unlock()
+	t := turns.of[group].Value()
+	if t == nil {
+		t = &turn{make(chan struct{}, 1)}
+		turns.of[group] = weak.Make(t)
+		runtime.AddCleanup(t, dropTurn, group)
+	}
+	return t
+}
+
+func dropTurn(group *state) {
+	turns.Lock()
+	defer turns.Unlock()
+	if turns.of[group].Value() == nil { // or a later handle has made a new one
+		delete(turns.of, group)
+	}
+}

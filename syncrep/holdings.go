@@ -1,0 +1,156 @@
+package syncrep
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"weak"
+
+	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/table"
+)
+
+// holdings is what one process has open in a Watermark.
+type holdings struct {
+	mu       pause.Mutex // taken after the watermark's lock, and never held across a sleep
+	enrolled atomic.Bool // the process has its bound; false again once its set closes
+	open     tally
+
+	enrolling chan struct{} // full while a goroutine enrols the process; nil in ordinary memory
+}
+
+// awaitTurn fills enrolling. As with the lock, ctx counts only if it must wait.
+func (h *holdings) awaitTurn(ctx context.Context) error {
+	select {
+	case h.enrolling <- struct{}{}:
+		return nil
+	default:
+	}
+	select {
+	case h.enrolling <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// evict stops Begin and Done from writing to a bound that a peer is about to take for abandoned.
+func (h *holdings) evict() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.enrolled.Store(false)
+	h.open = tally{}
+}
+
+type holdingsKey struct {
+	opening park.Opening
+	bound   *bound
+}
+
+// allHoldings lets the handles that share a bound share what lies behind it. A set
+// keeps its first handle on a name, and so the holdings, until it closes.
+var allHoldings sync.Map // holdingsKey to weak.Pointer[holdings]
+
+func holdingsOf(opening park.Opening, b *bound) *holdings {
+	key, fresh := holdingsKey{opening, b}, &holdings{enrolling: make(chan struct{}, 1)}
+	for {
+		entry, found := allHoldings.LoadOrStore(key, weak.Make(fresh))
+		if !found {
+			runtime.AddCleanup(fresh, func(key holdingsKey) { allHoldings.CompareAndDelete(key, entry) }, key)
+			return fresh
+		}
+		if h := entry.(weak.Pointer[holdings]).Value(); h != nil {
+			return h
+		}
+		allHoldings.CompareAndDelete(key, entry)
+	}
+}
+
+// A tally counts how often each position is open. It is a sorted array, since most
+// positions arrive in order. Those that reach zero stay until they are the majority.
+type tally struct {
+	counts table.Buffer[count]
+	first  int // the lowest that is not zero
+	live   int // how many are not
+}
+
+type count struct {
+	pos   Position
+	times int
+}
+
+func (t *tally) lowest() (pos Position, some bool) {
+	if t.live == 0 {
+		return 0, false
+	}
+	return t.counts.Items[t.first].pos, true
+}
+
+// find returns where pos is, or where it belongs.
+func (t *tally) find(pos Position) (at int, found bool) {
+	counts := t.counts.Items
+	if t.live == 0 || pos > counts[len(counts)-1].pos {
+		return len(counts), false
+	}
+	// Where there are no gaps, the position says where to look.
+	if back := uint64(counts[len(counts)-1].pos - pos); back < uint64(len(counts)-t.first) {
+		if at = len(counts) - 1 - int(back); counts[at].pos == pos {
+			return at, true
+		}
+	}
+	at, found = slices.BinarySearchFunc(counts[t.first:], pos, func(c count, pos Position) int { return cmp.Compare(c.pos, pos) })
+	return t.first + at, found
+}
+
+func (t *tally) add(pos Position) {
+	at, found := t.find(pos)
+	if !found {
+		t.counts.Extend()
+		counts := t.counts.Items
+		copy(counts[at+1:], counts[at:])
+		counts[at] = count{pos: pos}
+	}
+	c := &t.counts.Items[at]
+	if c.times++; c.times == 1 {
+		t.live++
+	}
+}
+
+// remove reports whether pos was open.
+func (t *tally) remove(pos Position) bool {
+	at, found := t.find(pos)
+	counts := t.counts.Items
+	if !found || counts[at].times == 0 {
+		return false
+	}
+	if counts[at].times--; counts[at].times != 0 {
+		return true
+	}
+	const slack = 32
+	switch t.live--; {
+	case t.live == 0:
+		t.counts.Reset()
+		t.first = 0
+	case len(counts) > 2*t.live+slack:
+		t.compact()
+	default:
+		for counts[t.first].times == 0 {
+			t.first++
+		}
+	}
+	return true
+}
+
+func (t *tally) compact() {
+	const alwaysKept = 1 << 15 // half a MiB
+	counts := slices.DeleteFunc(t.counts.Items, func(c count) bool { return c.times == 0 })
+	t.counts.Items, t.first = counts, 0
+	if cap(counts) > max(8*len(counts), alwaysKept) {
+		t.counts = table.Buffer[count]{}
+		t.counts.AppendAll(counts)
+	}
+}
