@@ -1,0 +1,142 @@
+package lock
+
+// The lock itself is internal/lwlock. This adds what follows a writer that is gone: its
+// hold passes to an heir, which runs Config.Repair and only then releases. An heir that
+// goes is such a writer too. A broken lock is released like any other, and each caller
+// that gets it hands it straight on, which is how the waiters hear.
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/lwlock"
+	"github.com/wakeup/wakeup/internal/mend"
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/relay"
+	"github.com/wakeup/wakeup/internal/table"
+)
+
+const (
+	readClass lwlock.Class = iota
+	writeClass
+)
+
+type state struct {
+	broken   atomic.Bool
+	mendable atomic.Bool // some opener has given a Config.Repair
+	repairs  atomic.Uint64
+}
+
+type core struct {
+	host   park.Host
+	state  *state
+	lock   lwlock.Lock
+	repair func() error
+	damage relay.Errors // why the lock is broken; written before state.broken
+}
+
+func (c *core) Place(l *table.Layout) {
+	c.state = table.Place[state](l)
+	c.lock.Place(l)
+	c.damage.PlaceOne(l)
+}
+
+func (c *core) Start(host park.Host) {
+	c.host = host
+	if c.repair != nil {
+		c.state.mendable.Store(true)
+	}
+	c.lock.StartLent(host)
+}
+
+// refusal is read with the lock held. Either Close finds that hold, or this finds the
+// set closed.
+func (c *core) refusal() error {
+	if c.host.Closed() {
+		return ErrClosed
+	}
+	if c.state.broken.Load() {
+		return c.whyBroken()
+	}
+	return nil
+}
+
+// usable is whether there is no refusal, for the paths that cannot afford a call.
+func (c *core) usable() bool { return !c.host.Closed() && !c.state.broken.Load() }
+
+// whyBroken gives only the text of Repair's error, which is not the caller's own.
+func (c *core) whyBroken() error {
+	return errs.Broken(fmt.Sprint("a writer died or closed its set with the lock held; Repair: ", c.damage.Get(0)))
+}
+
+// tryEnter leaves a closed lock alone, since a hold that has entered would be repaired.
+func (c *core) tryEnter() bool {
+	if c.host.Closed() || !c.lock.TryEnter(writeClass) {
+		return false
+	}
+	if !c.usable() {
+		c.lock.Leave()
+		return false
+	}
+	return true
+}
+
+// enter hands an exclusive hold to the user, or releases it.
+func (c *core) enter() error {
+	if err := c.refusal(); err != nil {
+		c.lock.UnlockAndWake()
+		return err
+	}
+	if c.lock.Enter() {
+		return nil
+	}
+	if c.host.Closed() {
+		return ErrClosed
+	}
+	return errs.Broken("a lock changed under its holder")
+}
+
+func (c *core) enterShared() error {
+	err := c.refusal()
+	if err != nil {
+		c.lock.RUnlock()
+	}
+	return err
+}
+
+func (c *core) Abandoned() bool     { return c.lock.Abandoned() }
+func (c *core) RepairsInPart() bool { return c.repair == nil }
+
+func (c *core) Repair() {
+	c.lock.Repair()
+	waitsForAnother := c.RepairsInPart() && c.state.mendable.Load() && !c.state.broken.Load()
+	if waitsForAnother || c.host.Closing() || !c.lock.Inherit() {
+		return
+	}
+	pause.At("lock.heir.entered")
+	if !c.state.broken.Load() {
+		switch err := mend.Run(c.repair); {
+		case err != nil && c.host.Closing():
+			return // Close may be why it failed. The hold ends with the set, and another tries.
+		case err != nil:
+			c.damage.Put(0, c.damage.Seal(err))
+			c.state.broken.Store(true)
+		default:
+			c.state.repairs.Add(1)
+		}
+	}
+	pause.At("lock.heir.done")
+	c.lock.UnlockAndWake()
+}
+
+func (c *core) Idle(uint32) bool { return true }
+
+func (c *core) Figures() observe.Figures {
+	return observe.Figures{
+		Locks:  []observe.Lock{c.lock.Figures(readClass, "read"), c.lock.Figures(writeClass, "write")},
+		Robust: &observe.Robust{Repairs: c.state.repairs.Load()},
+	}
+}
