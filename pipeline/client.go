@@ -1,0 +1,124 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/primitive"
+	"github.com/wakeup/wakeup/sema"
+)
+
+// A Client submits requests. It is safe for concurrent use, and meant to be shared: one
+// for a process is the fastest. Open another for a different timeout, for a stream of
+// requests that is not to wait behind this one's, or for a second goroutine that reaps.
+type Client struct {
+	port   *port
+	view   primitive.View[*core]
+	onSlot bool
+}
+
+// A Completion is the end of a request from Submit.
+type Completion struct {
+	Tag   uint64 // as given to Submit
+	Reply []byte // empty if Err is not nil
+	Err   error
+}
+
+// Connect returns a Client, whether or not there is a leader yet. It fails with
+// [ErrTooManyClients], or [sema.ErrNoSlots]; those of a dead process do not count.
+func (p *Pipeline) Connect(cfg ClientConfig) (*Client, error) {
+	view := p.view.With(nil)
+	port, err := connect(view.Core, view.Handle, cfg)
+	if err != nil {
+		return nil, fmt.Errorf("pipeline: connect: %w", err)
+	}
+	return &Client{port: port, view: view}, nil
+}
+
+// With returns a view of c whose Call sleeps on slot, in that slot's way, and is woken by
+// the leader itself. It is for the goroutine that owns the slot. Without one, a call needs
+// no slot, and is much cheaper to wake.
+//
+// The slot must be of the set that was given to Open. With any other, and so on a
+// primitive that was made without a set, calls fail with [sema.ErrForeignSlot].
+func (c *Client) With(slot *sema.Slot) *Client {
+	return &Client{c.port, c.view.With(slot), slot != nil}
+}
+
+// Call submits request, sleeps until the leader has released it, and appends the reply to
+// buf. If the Client is full it first waits for room. With an error it returns buf as it was.
+//
+// If ctx ends, the timeout passes or the Client is closed before a leader has taken the
+// request, that is withdrawn and never runs. Later, the error also matches [ErrOutcomeUnknown].
+// A request that has not been taken outlives any leader, and waits for the next.
+func (c *Client) Call(ctx context.Context, request, buf []byte) ([]byte, error) {
+	if err := c.port.check(request); err != nil {
+		return buf, err
+	}
+	if err := ctx.Err(); err != nil {
+		return buf, err
+	}
+	if c.onSlot {
+		return c.callOnSlot(ctx, request, buf)
+	}
+	w := c.port.call(ctx, request, buf, noNote)
+	c.port.await(ctx, w)
+	return c.port.recycle(w)
+}
+
+func (c *Client) callOnSlot(ctx context.Context, request, buf []byte) ([]byte, error) {
+	err := c.view.Call(ctx, func(call park.Call) (err error) {
+		w := c.port.call(ctx, request, buf, call.Index()+1)
+		c.port.awaitOn(ctx, call, w)
+		buf, err = c.port.recycle(w)
+		return err
+	})
+	return buf, err
+}
+
+// Submit is Call without the wait for a reply. If it returns nil, Reap will return exactly
+// one Completion with this tag. If not, the request never runs.
+//
+// It waits only while the Client is full, and ctx has no effect after that. A completion
+// counts as in flight until it is reaped, so the goroutine that reaps must either keep
+// within the limits of the Config or use TrySubmit.
+func (c *Client) Submit(ctx context.Context, tag uint64, request []byte) error {
+	if err := c.port.check(request); err != nil {
+		return err
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if w := c.port.submit(tag, request, true); w != nil {
+		return c.port.awaitAdmission(ctx, w)
+	}
+	return nil
+}
+
+// TrySubmit is Submit, but fails with [ErrFull] in place of waiting. The next Reap then
+// also returns once there is room for the request, even if it has no completion.
+func (c *Client) TrySubmit(tag uint64, request []byte) error {
+	if err := c.port.check(request); err != nil {
+		return err
+	}
+	if w := c.port.submit(tag, request, false); w != nil {
+		return c.port.awaitAdmission(context.Background(), w) // it is done
+	}
+	return nil
+}
+
+// Reap returns the next completions, in order of release, and sleeps until there is one or,
+// after [ErrFull], until there is room. It may leave all but the first thousand or so for later
+// calls. They and their replies are good until the next Reap.
+//
+// Completions that are ready are returned even if ctx has ended or the Client is closed, so a
+// context that has ended makes it a poll. While one Reap is under way, another fails with [sema.ErrBusy].
+func (c *Client) Reap(ctx context.Context) ([]Completion, error) { return c.port.reap(ctx) }
+
+// Close ends the requests in flight, and later calls, with [ErrClosed], and frees the
+// Client's place. Closing again does nothing. Closing the set closes its Clients.
+func (c *Client) Close() error {
+	c.port.close()
+	return nil
+}

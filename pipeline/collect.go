@@ -1,0 +1,195 @@
+package pipeline
+
+// The way out: whoever holds the port's lock can collect, for all its callers. Replies are
+// copied out as they are found, so a caller that is slow to run takes up no room in the lane.
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/prefetch"
+	"github.com/wakeup/wakeup/internal/relay"
+	"github.com/wakeup/wakeup/internal/table"
+	"github.com/wakeup/wakeup/sema"
+)
+
+var (
+	errOrphaned  = outcomeUnknown(ErrLeaderGone)
+	errOversized = outcomeUnknown(fmt.Errorf("%w: the leader's reply was longer than MaxReply", ErrTooLarge))
+)
+
+// A helping is how many answers a reaper or a scout collects at a time. It keeps what they
+// return, or wake, in cache until it is used, however many are in flight.
+const helping = 1024
+
+// collect completes every request that has an answer, or that will never have one.
+func (p *port) collect(owed *debts) { p.collectUpTo(math.MaxUint64, owed) }
+
+// collectUpTo is collect, but leaves any answers past the limit as news.
+func (p *port) collectUpTo(limit uint64, owed *debts) {
+	if p.closed != nil || !p.lane.hasNews() {
+		return
+	}
+	ln := p.lane
+	finished := ln.finished.Load() // first, so that the answers cover all below it
+	pause.At("pipeline.collect.finished")
+	answers := ln.answered.Load() - p.collected
+	p.host.SyncRace()
+	inFlight := p.submitted - p.retired
+	if ln.broken.Load() || finished-p.retired > inFlight || answers > inFlight || !p.takeAnswers(min(answers, limit), owed) {
+		ln.broken.Store(true)
+		p.shut(errDamaged, owed)
+		return
+	}
+	for ; p.retired != finished; p.retired++ {
+		if f := p.flight(p.retired); f.waiter != nil {
+			if answers > limit {
+				break // its answer may be among the rest
+			}
+			p.fail(f, errOrphaned, owed)
+		}
+	}
+	p.free = ln.requests.roomAfter(p.retired, p.submitted)
+	pause.At("pipeline.collect.completed")
+	// Only now: a caller on its own slot that finds no news must find its waiter done. And
+	// in this order, so that the lane's next owner finds no answer to a retired request.
+	ln.collected.Store(p.collected)
+	pause.At("pipeline.collect.counted")
+	ln.retired.Store(p.retired)
+	owed.freedRoom = true
+}
+
+// takeAnswers reports false if it meets damage.
+func (p *port) takeAnswers(n uint64, owed *debts) bool {
+	ln := p.lane
+	for end := p.collected + n; p.collected != end; p.collected++ {
+		position := ln.answers.position(p.collected)
+		label, span := ln.labels[position], ln.answers.spans[position]
+		number := label.number(p.retired)
+		if number >= p.submitted || !ln.answers.holds(span) {
+			return false
+		}
+		f, reply := p.flight(number), ln.answers.at(span)
+		switch {
+		case label.verdict() >= failed:
+			err := p.failure(label, position, reply)
+			if err == nil {
+				return false
+			}
+			p.complete(f, nil, err, owed)
+		case f.waiter == forReap:
+			f.waiter = nil
+			p.ready.add(f.tag).Reply = p.ready.keep(reply)
+		default:
+			prefetch.Of(p.flight(number + prefetch.Distance).waiter).Fetch(waiterLines)
+			p.complete(f, reply, nil, owed)
+		}
+	}
+	return true
+}
+
+// failure returns an answer's error, or nil if that is damaged.
+func (p *port) failure(label label, position uint64, record []byte) (err error) {
+	switch failures := p.lane.failures; {
+	case label.verdict() == oversized:
+		return errOversized
+	case failures != nil:
+		err, failures[position] = failures[position], nil
+	case len(record) == len(relay.Record{}):
+		err = p.known.Decode((*relay.Record)(record))
+	}
+	return err
+}
+
+// complete takes a reply only for a Call. It leaves it to the leader to wake a caller that sleeps on its own slot.
+func (p *port) complete(f *flight, reply []byte, err error, owed *debts) {
+	switch w := f.waiter; w {
+	case nil, forNobody:
+	case forReap:
+		p.ready.add(f.tag).Err = err
+	default:
+		w.reply = append(w.reply, reply...)
+		p.finish(w, err, owed)
+	}
+	f.waiter = nil
+}
+
+// fail completes a request that has no answer, and so no wake from the leader.
+func (p *port) fail(f *flight, err error, owed *debts) {
+	note := f.waiter.note
+	p.complete(f, nil, err, owed)
+	wakeNoted(p.host, note, &owed.slots)
+}
+
+// A harvest is what one Reap returns.
+type harvest struct {
+	completions table.Buffer[Completion]
+	replies     []byte // when it grows, earlier completions keep the old array
+}
+
+// reset gives up an array of replies that is far larger than the last harvest needed.
+func (h *harvest) reset() {
+	h.completions.Reset()
+	if cap(h.replies) > max(16*len(h.replies), 4<<20) {
+		h.replies = nil
+	}
+	h.replies = h.replies[:0]
+}
+
+func (h *harvest) add(tag uint64) *Completion {
+	c := h.completions.Extend()
+	c.Tag = tag
+	return c
+}
+
+func (h *harvest) keep(reply []byte) []byte {
+	start := len(h.replies)
+	h.replies = append(h.replies, reply...)
+	return h.replies[start:len(h.replies):len(h.replies)]
+}
+
+var errReaping = fmt.Errorf("%w: another goroutine is in Reap", sema.ErrBusy)
+
+func (p *port) reap(ctx context.Context) (_ []Completion, err error) {
+	if p.reaping.Swap(true) {
+		return nil, errReaping
+	}
+	defer p.reaping.Store(false)
+	p.reaped.reset()
+	for {
+		var owed debts
+		var w *waiter
+		p.mu.Lock()
+		if len(p.ready.completions.Items) == 0 {
+			p.collectUpTo(helping, &owed)
+		}
+		switch {
+		case len(p.ready.completions.Items) != 0, p.closed == nil && !p.host.Closed() && p.hasRoomForRefused():
+			p.unreaped, p.refused = p.unreaped-len(p.ready.completions.Items), none
+			p.ready, p.reaped = p.reaped, p.ready
+			p.unlock(&owed)
+			return p.reaped.completions.Items, nil
+		case p.closed != nil:
+			err = p.closed
+		case p.host.Closed():
+			p.collect(&owed)
+			p.shut(ErrClosed, &owed)
+		case p.lane.hasNews(): // the helping held no completion, but the next may
+		default:
+			if err = ctx.Err(); err == nil {
+				w = p.newWaiter()
+				p.reaper = w
+				p.enlist(w)
+			}
+		}
+		if p.unlock(&owed); err != nil {
+			return nil, err
+		}
+		if w != nil {
+			p.await(ctx, w)
+			_, _ = p.recycle(w) // the next pass finds the same cause, unless a completion outranks it
+		}
+	}
+}

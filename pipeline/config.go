@@ -1,0 +1,84 @@
+package pipeline
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Config describes a pipeline. A zero field takes its default. Every process gives the
+// same limits.
+type Config struct {
+	// MaxClients is how many Clients can be connected at once, over all processes. A
+	// process needs only one. The default is 16, and the most 4,096.
+	MaxClients int
+	// MaxInFlight is how many requests a Client can have between submission and the
+	// return of Call or Reap. They are counted from the oldest that a leader has not
+	// released. The default is 4,096, and the most 1<<24.
+	MaxInFlight int
+	// MaxRequest and MaxReply bound the length of each. The default is 64 KiB, and the
+	// most 1 GiB.
+	MaxRequest, MaxReply int
+	// Buffer is the room that each Client has for the bytes of its requests, and again
+	// for those of its replies. It must hold the longest of either. The default is
+	// 1 MiB, or that length if it is more; the most is 2 GiB.
+	//
+	// A request that does not fit waits for room, and later ones wait behind it. A
+	// reply that does not fit stays in the leader's memory until it does, so a Client
+	// that is slow or stopped holds up nobody else. That can come to MaxInFlight
+	// replies for each Client.
+	Buffer int
+
+	// Errors lists the errors that errors.Is can still find in a leader's, after that
+	// has passed through a segment as a [shm.PeerError]. They are told apart by their
+	// messages. One error can match up to four, each at the cost of 4 bytes of its text.
+	Errors []error
+}
+
+func (cfg Config) withDefaults() (Config, error) {
+	cfg.MaxClients = cmp.Or(cfg.MaxClients, 16)
+	cfg.MaxInFlight = cmp.Or(cfg.MaxInFlight, 4096)
+	cfg.MaxRequest = cmp.Or(cfg.MaxRequest, 64<<10)
+	cfg.MaxReply = cmp.Or(cfg.MaxReply, 64<<10)
+	longest := max(cfg.MaxRequest, cfg.MaxReply)
+	cfg.Buffer = cmp.Or(cfg.Buffer, max(1<<20, longest))
+	err := cmp.Or(
+		within("MaxClients", cfg.MaxClients, 4096),
+		within("MaxInFlight", cfg.MaxInFlight, 1<<24),
+		within("MaxRequest", cfg.MaxRequest, 1<<30),
+		within("MaxReply", cfg.MaxReply, 1<<30),
+		within("Buffer", cfg.Buffer, 2<<30),
+	)
+	if err == nil && cfg.Buffer < longest {
+		err = fmt.Errorf("a Buffer of %d cannot hold both a MaxRequest of %d and a MaxReply of %d", cfg.Buffer, cfg.MaxRequest, cfg.MaxReply)
+	}
+	return cfg, err
+}
+
+func within(field string, value, most int) error {
+	if value < 1 || value > most {
+		return fmt.Errorf("%s is %d, outside 0 to %d", field, value, most)
+	}
+	return nil
+}
+
+func (cfg Config) kind() string {
+	return fmt.Sprintf("pipeline with MaxClients %d, MaxInFlight %d, MaxRequest %d, MaxReply %d and Buffer %d",
+		cfg.MaxClients, cfg.MaxInFlight, cfg.MaxRequest, cfg.MaxReply, cfg.Buffer)
+}
+
+// ClientConfig describes a Client.
+type ClientConfig struct {
+	// Timeout, unless it is zero, ends each request with [ErrTimeout] that long after
+	// its Call or Submit began; on a busy Client, up to a 64th later. It costs far less
+	// than a context with a deadline does.
+	Timeout time.Duration
+}
+
+func (cfg ClientConfig) validate() error {
+	if cfg.Timeout < 0 {
+		return errors.New("the Timeout is below zero")
+	}
+	return nil
+}

@@ -1,0 +1,135 @@
+package pipeline
+
+import (
+	"sync/atomic"
+
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/relay"
+	"github.com/wakeup/wakeup/internal/table"
+)
+
+type state struct {
+	leader atomic.Uint64 // the park.ID of its slot, or 0
+	// naps is odd while the leader may be asleep for want of requests. It only rises,
+	// so a client that is slow to end one nap cannot end the next.
+	naps atomic.Uint64
+	_    [table.CacheLine - 16]byte
+
+	sizes observe.Recorder
+}
+
+type core struct {
+	host  park.Host
+	cfg   Config
+	known relay.Known
+
+	state    *state
+	standbys table.Marks
+	lanes    []lane
+	heap     *table.Layout // in ordinary memory, where a lane gets its fifos from its first owner
+}
+
+func newCore(cfg Config) (c *core, err error) {
+	c = new(core)
+	if c.cfg, err = cfg.withDefaults(); err == nil {
+		c.known, err = relay.Know(cfg.Errors)
+	}
+	return c, err
+}
+
+func (c *core) Place(l *table.Layout) {
+	c.state = table.Place[state](l)
+	c.standbys.Place(l)
+	c.lanes = make([]lane, c.cfg.MaxClients)
+	for i := range c.lanes {
+		if c.lanes[i].laneState = table.Place[laneState](l); l.Shared() {
+			c.lanes[i].placeFifos(l, c.cfg)
+		} else {
+			c.heap = l
+		}
+	}
+}
+
+func (c *core) Start(host park.Host) { c.host = host }
+
+func (c *core) Idle(uint32) bool { return true }
+
+// present reports whether a leader or an owner of a lane is still there.
+func (c *core) present(id uint64) bool {
+	return id != 0 && c.host.Owned(park.ID(id).Index(), park.ID(id).Generation())
+}
+
+// announce follows a submission. Either the leader sees that, or this sees its nap.
+func (c *core) announce() {
+	pause.At("pipeline.submit.unlocked")
+	if nap := c.state.naps.Load(); nap%2 == 1 {
+		c.endNap(nap)
+	}
+}
+
+func (c *core) endNap(nap uint64) {
+	pause.At("pipeline.nap.seen")
+	var wakes park.Wakes
+	wakeOwner(c.host, c.state.leader.Load(), &wakes)
+	wakes.Flush()
+	pause.At("pipeline.nap.woken")
+	c.state.naps.CompareAndSwap(nap, nap+1) // only now, or others would rely on a wake not yet sent
+	c.host.SyncRace()
+}
+
+// Repair ends what a dead leader held, and tells a live one what dead clients could not.
+func (c *core) Repair() {
+	var wakes park.Wakes
+	if leader := c.state.leader.Load(); c.present(leader) {
+		for i := range c.lanes {
+			c.lanes[i].freeRoom()
+		}
+		wakeOwner(c.host, leader, &wakes)
+	} else {
+		if leader != 0 {
+			c.finishTaken(leader, &wakes)
+		}
+		c.standbys.DrainLeaves(func(index uint32) { wakes.Add(c.host, index) })
+	}
+	wakes.Flush()
+}
+
+// finishTaken ends every request that has been taken, while leader holds none and takes
+// none. It leaves off if that has a successor, which does the same before all else.
+func (c *core) finishTaken(leader uint64, wakes *park.Wakes) {
+	for i := range c.lanes {
+		ln := &c.lanes[i]
+		pause.At("pipeline.finish.next")
+		taken := ln.taken.Load()
+		if c.state.leader.Load() != leader {
+			return
+		}
+		pause.At("pipeline.finish.read")
+		for finished := ln.finished.Load(); finished < taken; finished = ln.finished.Load() {
+			ln.finished.CompareAndSwap(finished, taken)
+		}
+		pause.At("pipeline.finish.raised")
+		ln.wakeAll(c.host, taken, wakes)
+	}
+}
+
+func (c *core) Figures() observe.Figures {
+	f := observe.Pipeline{HasLeader: c.present(c.state.leader.Load())}
+	c.state.sizes.AddTo(&f.BatchSizes)
+	for i := range c.lanes {
+		ln := &c.lanes[i]
+		f.SpaceWaits += ln.spaceWaits.Load()
+		f.Timeouts += ln.timeouts.Load()
+		oldest, next := ln.finished.Load(), ln.taken.Load() // no leader will see the rest of an absent client's
+		if c.present(ln.owner.Load()) {
+			f.Clients++
+			next = ln.submitted.Load()
+			f.ReplyBytes += ln.answers.used(ln.collected.Load(), ln.answered.Load())
+		}
+		f.InFlight += min(next-oldest, uint64(c.cfg.MaxInFlight))
+		f.RequestBytes += ln.requests.used(oldest, next)
+	}
+	return observe.Figures{Pipeline: &f}
+}

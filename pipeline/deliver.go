@@ -1,0 +1,232 @@
+package pipeline
+
+// A released run is due until all its answers are in its lane. Nearly always that is at
+// once. If they do not fit they are overdue, and the leader asks for room and carries on.
+// Take delivers them when there is some; between Takes a courier does, on the same slot.
+
+import (
+	"context"
+	"slices"
+
+	"github.com/wakeup/wakeup/internal/pause"
+)
+
+// An account is what the leader has of one lane.
+type account struct {
+	open []uint64 // where each run begins that is not yet delivered, in rising order
+	due  []run    // in order of release
+}
+
+// closeRun takes constant time if runs are delivered in about the order of their taking.
+func (a *account) closeRun(first uint64) {
+	const few = 32 // are moved down, so that the array is used again
+	at, _ := slices.BinarySearch(a.open, first)
+	if len(a.open) > few && at < len(a.open)/2 {
+		copy(a.open[1:], a.open[:at])
+		a.open = a.open[1:]
+	} else {
+		a.open = slices.Delete(a.open, at, min(at+1, len(a.open)))
+	}
+}
+
+func (l *Leader) release(r run) {
+	a := &l.accounts[r.lane]
+	if a.due = append(a.due, r); len(a.due) == 1 {
+		l.deliver(r.lane)
+	} else { // it follows the overdue, when there is room
+		l.wakeCollector(&l.core.lanes[r.lane], a.due[len(a.due)-1:])
+	}
+}
+
+// deliver publishes as much of what is due as fits.
+func (l *Leader) deliver(index int) {
+	ln, a := &l.core.lanes[index], &l.accounts[index]
+	if l.publish(index); len(a.due) != 0 {
+		// Either the client sees this, or the second try sees what it has freed.
+		pause.At("pipeline.room.short")
+		ln.room.Store(roomWanted)
+		pause.At("pipeline.room.wanted")
+		l.publish(index)
+	}
+	if len(a.due) != 0 {
+		l.wakeCollector(ln, a.due)
+	} else if ln.room.Load() != roomEnough {
+		ln.room.Store(roomEnough)
+	}
+}
+
+// wakeCollector wakes one caller that sleeps on its own slot for an overdue answer, since
+// there may be no scout to make room. If that one withdraws, it asks for another try.
+func (l *Leader) wakeCollector(ln *lane, due []run) {
+	for _, r := range due {
+		for i := r.next; r.noted && i < r.end; i++ {
+			if it := &r.batch.items.Items[i]; it.note != noNote && ln.note(it.label.number(r.first)).Load() != withdrawn {
+				wakeNoted(l.core.host, it.note, &l.wakes)
+				return
+			}
+		}
+	}
+}
+
+func (l *Leader) publish(index int) {
+	a := &l.accounts[index]
+	delivered := 0
+	for ; delivered < len(a.due) && l.publishRun(&a.due[delivered]); delivered++ {
+		r := a.due[delivered]
+		a.closeRun(r.first)
+		if r.batch.due--; r.batch.due == 0 {
+			l.recycle(r.batch)
+		}
+	}
+	a.due = slices.Delete(a.due, 0, delivered)
+	l.advance(index)
+}
+
+// publishRun reports whether the run is delivered. An answer that does not fit and that
+// nobody waits for is dropped.
+func (l *Leader) publishRun(r *run) bool {
+	c, b := l.core, r.batch
+	ln := &c.lanes[r.lane]
+	collected, answered := ln.collected.Load(), ln.answered.Load()
+	items, replies, n := b.items.Items[r.next:r.end], b.replies.Items, 0
+	if answered-collected > uint64(len(ln.labels)-len(items)) { // each request in the lane has a place for its answer
+		ln.markBroken(c.host, &l.wakes)
+		return true
+	}
+	var from, to, length int // replies that were given in order are copied in one piece
+	for free := ln.answers.roomAfter(collected, answered); n < len(items); n++ {
+		it := &items[n]
+		at, ok := free.take(int(it.length))
+		if !ok {
+			if ln.note(it.label.number(r.first)).Load() != withdrawn && c.present(ln.owner.Load()) && !ln.broken.Load() {
+				break
+			}
+			continue
+		}
+		position := ln.answers.position(answered)
+		ln.labels[position] = it.label
+		ln.answers.setSpan(answered, at, int(it.length))
+		answered++
+		switch {
+		case it.length == 0:
+			if it.label.verdict() == failed {
+				ln.failures[position] = b.failures.Items[it.at]
+			}
+		case it.at == from+length && at == to+length:
+			length += int(it.length)
+		default:
+			copy(ln.answers.bytes[to:], replies[from:from+length])
+			from, to, length = it.at, at, int(it.length)
+		}
+	}
+	copy(ln.answers.bytes[to:], replies[from:from+length])
+	c.host.SyncRace()
+	pause.At("pipeline.release.written")
+	ln.answered.Store(answered)
+	pause.At("pipeline.release.answered")
+	for i := 0; r.noted && i < n; i++ {
+		wakeNoted(c.host, items[i].note, &l.wakes)
+	}
+	r.next += n
+	return r.next == r.end
+}
+
+// advance gives the client back the room of all that comes before the oldest open run, and wakes its scout.
+func (l *Leader) advance(index int) {
+	ln := &l.core.lanes[index]
+	if open := l.accounts[index].open; len(open) != 0 {
+		ln.finished.Store(open[0])
+	} else {
+		ln.finished.Store(ln.taken.Load())
+	}
+	pause.At("pipeline.release.finished")
+	wakeOwner(l.core.host, ln.owner.Load(), &l.wakes)
+}
+
+func (l *Leader) anyRoomFreed() bool {
+	for i := range l.core.lanes {
+		if l.core.lanes[i].room.Load() == roomFreed {
+			return true
+		}
+	}
+	return false
+}
+
+func (l *Leader) deliverOverdue() {
+	for i := range l.core.lanes {
+		if l.core.lanes[i].room.Load() == roomFreed {
+			l.deliver(i)
+		}
+	}
+}
+
+func (l *Leader) anyOverdue() bool {
+	return slices.ContainsFunc(l.accounts, func(a account) bool { return len(a.due) != 0 })
+}
+
+// carry delivers until nothing is overdue, or relieved reports true.
+func (l *Leader) carry(ctx context.Context, relieved func() bool) error {
+	for {
+		overdue := false
+		l.step(func() {
+			l.deliverOverdue()
+			overdue = l.anyOverdue()
+		})
+		if !overdue || relieved() {
+			return nil
+		}
+		if err := l.call.Await(ctx, func() bool { return l.anyRoomFreed() || relieved() }); err != nil {
+			return err
+		}
+	}
+}
+
+func (l *Leader) slotWanted() bool { return l.taking.Load() || l.ended.Load() }
+
+// startCourier needs the lock.
+func (l *Leader) startCourier() {
+	if l.courier != nil || l.slotWanted() || l.core.host.Closed() || !l.anyOverdue() {
+		return
+	}
+	gone := make(chan struct{})
+	l.courier = gone
+	l.working.Go(func() {
+		err := l.carry(context.Background(), l.slotWanted)
+		pause.At("pipeline.courier.leaving")
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		close(gone)
+		if l.courier = nil; err == nil {
+			l.startCourier() // a release may have left more to this one
+		}
+	})
+}
+
+// claimSlot makes the leader's slot the caller's until yieldSlot.
+func (l *Leader) claimSlot() error {
+	l.mu.Lock()
+	courier := l.courier
+	var err error
+	switch {
+	case l.ended.Load():
+		err = errNotLeading
+	case l.taking.Swap(true):
+		err = errTaking
+	default:
+		l.working.Add(1)
+	}
+	l.mu.Unlock()
+	if err == nil && courier != nil {
+		l.wakeSlot()
+		<-courier
+	}
+	return err
+}
+
+func (l *Leader) yieldSlot() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.taking.Store(false)
+	l.startCourier()
+	l.working.Done()
+}

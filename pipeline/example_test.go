@@ -1,0 +1,77 @@
+package pipeline_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log"
+
+	"github.com/wakeup/wakeup/pipeline"
+)
+
+var errEmpty = errors.New("nothing to shout")
+
+func shout(batch pipeline.Batch) error {
+	for i := range batch.Len() {
+		if request := batch.Request(i); len(request) == 0 {
+			batch.Fail(i, errEmpty)
+		} else if err := batch.Reply(i, bytes.ToUpper(request)); err != nil {
+			return err
+		}
+	}
+	return nil // the place for one write and one fsync
+}
+
+func Example() {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	p := pipeline.New(pipeline.Config{})
+	go p.Serve(ctx, shout) //nolint:errcheck // it returns ctx.Err()
+
+	client, err := p.Connect(pipeline.ClientConfig{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+	for _, request := range []string{"hello", ""} {
+		reply, err := client.Call(ctx, []byte(request), nil)
+		fmt.Printf("%q %t\n", reply, errors.Is(err, errEmpty))
+	}
+	// Output:
+	// "HELLO" false
+	// "" true
+}
+
+func ExampleClient_Reap() {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	p := pipeline.New(pipeline.Config{})
+	go p.Serve(ctx, shout) //nolint:errcheck // it returns ctx.Err()
+
+	client, err := p.Connect(pipeline.ClientConfig{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+	words := []string{"one", "two", "three"}
+	for i, word := range words {
+		if err := client.Submit(ctx, uint64(i), []byte(word)); err != nil {
+			log.Fatal(err)
+		}
+	}
+	for left := len(words); left > 0; {
+		completions, err := client.Reap(ctx)
+		if err != nil {
+			log.Fatal(err)
+		}
+		for _, c := range completions {
+			fmt.Println(words[c.Tag], string(c.Reply), c.Err)
+		}
+		left -= len(completions)
+	}
+	// Output:
+	// one ONE <nil>
+	// two TWO <nil>
+	// three THREE <nil>
+}

@@ -1,0 +1,159 @@
+package pipeline
+
+// The way in: a request is admitted to the lane at once, or its caller is blocked until
+// whoever makes room admits it. Order of arrival is kept, so a large request is not starved.
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/prefetch"
+)
+
+func (p *port) check(request []byte) error {
+	if len(request) > p.cfg.MaxRequest {
+		return tooLarge("request", len(request), p.cfg.MaxRequest)
+	}
+	if p.host.Closed() {
+		return ErrClosed
+	}
+	return nil
+}
+
+func tooLarge(what string, length, limit int) error {
+	return fmt.Errorf("%w: a %s of %d bytes, where the limit is %d", ErrTooLarge, what, length, limit)
+}
+
+// call returns the waiter for a Call. A caller with a slot sleeps on it only if it is
+// admitted at once, since the leader knows nothing of a blocked request.
+func (p *port) call(ctx context.Context, request, buf []byte, note uint32) *waiter {
+	w := p.newWaiter()
+	w.reply = buf
+	w.own.stack, w.own.context, w.own.request = prefetch.Stack(), prefetch.OfContext(ctx), prefetch.OfBytes(request)
+	p.mu.Lock()
+	f := flight{waiter: w, began: p.began()}
+	if p.blocked.front != nil || !p.admit(f, request, note) {
+		p.enterLate(w, f, request, true)
+		return w
+	}
+	if w.note = note; note == noNote {
+		p.enlist(w)
+	}
+	p.mu.Unlock()
+	p.announce()
+	return w
+}
+
+// submit returns a waiter if the request did not go in at once.
+func (p *port) submit(tag uint64, request []byte, mayWait bool) *waiter {
+	p.mu.Lock()
+	f := flight{waiter: forReap, tag: tag, began: p.began()}
+	if p.blocked.front != nil || !p.admit(f, request, noNote) {
+		w := p.newWaiter()
+		p.enterLate(w, f, request, mayWait)
+		return w
+	}
+	p.mu.Unlock()
+	p.announce()
+	return nil
+}
+
+// enterLate blocks a request, and then looks for room that nobody has noticed. It drops the lock.
+func (p *port) enterLate(w *waiter, f flight, request []byte, mayWait bool) {
+	var owed debts
+	defer p.unlock(&owed)
+	if p.closed != nil {
+		p.finish(w, p.closed, &owed)
+		return
+	}
+	w.flight, w.request = f, request
+	p.blocked.pushBack(w)
+	p.collect(&owed)
+	if p.admitBlocked(&owed); w.list == &p.blocked {
+		if p.lane.spaceWaits.Add(1); !mayWait {
+			p.refused = len(request)
+			p.finish(w, ErrFull, &owed)
+		}
+	}
+}
+
+// admit publishes a request, if there is room. The leader must then be told.
+func (p *port) admit(f flight, request []byte, note uint32) bool {
+	ln, number := p.lane, p.submitted
+	if p.closed != nil || p.isFull() {
+		return false
+	}
+	at, ok := p.free.take(len(request))
+	if !ok {
+		return false
+	}
+	if last := ln.note(number); last.Load() != note {
+		last.Store(note)
+	}
+	if *p.flight(number) = f; f.waiter != forReap {
+		f.waiter.number = number
+	} else {
+		p.unreaped++
+	}
+	ln.requests.put(number, at, request)
+	p.submitted++
+	p.host.SyncRace()
+	pause.At("pipeline.submit.written")
+	p.lane.submitted.Store(p.submitted)
+	pause.At("pipeline.submit.published")
+	return true
+}
+
+func (p *port) isFull() bool { return max(int(p.submitted-p.retired), p.unreaped) >= p.cfg.MaxInFlight }
+
+// hasRoomForRefused ends a Reap that follows ErrFull. Room can be taken up by requests that
+// have no completion to come: answered but not yet finished, withdrawn, or others' Calls.
+func (p *port) hasRoomForRefused() bool {
+	if p.refused == none || p.blocked.front != nil || p.isFull() {
+		return false
+	}
+	free := p.free
+	_, ok := free.take(p.refused)
+	return ok
+}
+
+func (p *port) flight(number uint64) *flight { return &p.flights[number&uint64(len(p.flights)-1)] }
+
+func (p *port) awaitAdmission(ctx context.Context, w *waiter) error {
+	p.await(ctx, w)
+	_, err := p.recycle(w)
+	return err
+}
+
+func (p *port) admitBlocked(owed *debts) {
+	for w := p.blocked.front; w != nil && p.admit(w.flight, w.request, noNote); w = p.blocked.front {
+		owed.submitted = true
+		if w.request = nil; w.flight.waiter == forReap {
+			p.finish(w, nil, owed)
+		} else {
+			p.blocked.remove(w)
+			p.asleep.pushBack(w)
+		}
+	}
+}
+
+// withdraw ends a request early, if it has not ended: with cause if it will never run,
+// and otherwise with unknown.
+func (p *port) withdraw(number uint64, cause, unknown error, owed *debts) {
+	f := p.flight(number)
+	if !f.awaited() {
+		return
+	}
+	pause.At("pipeline.withdraw.begun")
+	// The leader moves taken and then reads the notes. Either it sees this one, or
+	// this sees the request taken.
+	p.lane.note(number).Store(withdrawn)
+	pause.At("pipeline.withdraw.noted")
+	if p.lane.taken.Load() > number || p.lane.broken.Load() {
+		cause = unknown
+	}
+	p.fail(f, cause, owed)
+	f.waiter = forNobody
+	owed.freedRoom = true
+}
