@@ -29,6 +29,8 @@ var (
 
 	waiters = &family{"wakeup_waiters", "",
 		"Waiters asleep now, idle ones included."}
+	slotWaits = &family{"wakeup_slot_waits_total", "",
+		"Calls that found no free slot, and waited for one."}
 	batchSize = &family{"wakeup_batch_size", "",
 		"Sleepers woken per flush."}
 	flushDuration = &family{"wakeup_flush_duration_seconds", "",
@@ -39,10 +41,40 @@ var (
 	groupSize = &family{"wakeup_group_size", "",
 		"Members served per batch of a group, the leader included."}
 
+	requestsInFlight = &family{"wakeup_pipeline_requests_in_flight", "",
+		"Requests that were submitted, and that no leader has finished with."}
+	requestBytes = &family{"wakeup_pipeline_request_bytes", "",
+		"Bytes of the clients' buffers that requests in flight take up."}
+	replyBytes = &family{"wakeup_pipeline_reply_bytes", "",
+		"Bytes of the clients' buffers that replies not yet collected take up."}
+	requestsPerBatch = &family{"wakeup_pipeline_batch_size", "",
+		"Requests per batch that a leader took."}
+	spaceWaits = &family{"wakeup_pipeline_space_waits_total", "",
+		"Requests that found their client full, and waited or were refused."}
+	timeouts = &family{"wakeup_pipeline_timeouts_total", "",
+		"Requests that were ended by their client's timeout."}
+	pipelineClients = &family{"wakeup_pipeline_clients", "",
+		"Clients that are connected."}
+	hasLeader = &family{"wakeup_pipeline_has_leader", "",
+		"1 while the pipeline has a leader that is not known to be dead, or else 0."}
+
 	lockAcquisitions = &family{"wakeup_lock_acquisitions_total", "lock",
 		"Times that a lock was taken."}
 	lockBlocks = &family{"wakeup_lock_blocks_total", "lock",
 		"Lock acquisitions that had to sleep."}
+	lockRepairs = &family{"wakeup_lock_repairs_total", "",
+		"Times that Repair succeeded after a writer had died, or closed its set, with the lock held."}
+
+	permits = &family{"wakeup_permits", "",
+		"Permits that a weighted semaphore has in all."}
+	permitsHeld = &family{"wakeup_permits_held", "",
+		"Permits that are taken now."}
+	permitWaiters = &family{"wakeup_permit_waiters", "",
+		"Requests for permits that are queued now."}
+	permitWaits = &family{"wakeup_permit_waits_total", "",
+		"Requests for permits that had to queue."}
+	permitsReclaimed = &family{"wakeup_permits_reclaimed_total", "",
+		"Permits taken back from a process that died, or closed its set, with them."}
 
 	queueDepth = &family{"wakeup_syncrep_queue_depth", "level",
 		"Waiters for a position that has not been released."}
@@ -59,9 +91,11 @@ var (
 
 var families = []*family{
 	backendProcesses, fallbacks, kernelWakes, wakeSyscalls, kernelFlushes, shortSubmits,
-	waiters, batchSize, flushDuration, waitDuration,
+	waiters, slotWaits, batchSize, flushDuration, waitDuration,
 	groupSize,
-	lockAcquisitions, lockBlocks,
+	requestsInFlight, requestBytes, replyBytes, requestsPerBatch, spaceWaits, timeouts, pipelineClients, hasLeader,
+	lockAcquisitions, lockBlocks, lockRepairs,
+	permits, permitsHeld, permitWaiters, permitWaits, permitsReclaimed,
 	queueDepth, releasedPosition, fastPathWaits,
 	peers, peerDeaths,
 }

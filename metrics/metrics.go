@@ -25,8 +25,9 @@ import (
 	"github.com/wakeup/wakeup/wake"
 )
 
-// A Source is a *sema.Set, *sema.Semaphore, *group.Group, *cond.Registry,
-// *procarray.Array, *syncrep.Queue or *syncrep.Primary, or the result of [Backend].
+// A Source is a *sema.Set, *sema.Semaphore, *group.Group, *pipeline.Pipeline,
+// *cond.Registry, *procarray.Array, *syncrep.Queue or *syncrep.Primary, or the
+// result of [Backend].
 //
 // A primitive that was opened on a set leaves its waits and wakes to that set,
 // so export both. Once its set is closed, a source reports nothing.

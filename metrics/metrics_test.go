@@ -5,12 +5,16 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/group"
 	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/lock"
+	"github.com/wakeup/wakeup/pipeline"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/syncrep"
@@ -37,6 +41,36 @@ func TestGroupReportsItsFollowersAndBatches(t *testing.T) {
 	page.shows(series{"waiters": 0, "group_size_count": 2, "group_size_sum": 6, `group_size_bucket{le="4"}`: 1})
 }
 
+func TestPipelineReportsItsLoadAndItsLeader(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := pipeline.New(pipeline.Config{MaxInFlight: 3})
+		page := export(t, p)
+		client, err := p.Connect(pipeline.ClientConfig{Timeout: time.Second})
+		must(t, err)
+		must(t, client.TrySubmit(0, make([]byte, 1)))
+		time.Sleep(time.Minute)
+		_, err = client.Reap(t.Context())
+		must(t, errors.Join(err, client.TrySubmit(1, make([]byte, 10)), client.TrySubmit(2, make([]byte, 100))))
+		if err := client.TrySubmit(3, nil); !errors.Is(err, pipeline.ErrFull) {
+			t.Errorf("got %v, want ErrFull", err)
+		}
+		page.shows(series{
+			"pipeline_clients": 1, "pipeline_has_leader": 0, "pipeline_requests_in_flight": 3, "pipeline_request_bytes": 111,
+			"pipeline_timeouts_total": 1, "pipeline_space_waits_total": 1, "pipeline_batch_size_count": 0,
+		})
+		must(t, p.Lead(t.Context(), func(l *pipeline.Leader) error {
+			batch, err := l.Take(t.Context())
+			must(t, errors.Join(err, batch.Reply(0, make([]byte, 7)), batch.Release(nil)))
+			page.shows(series{
+				"pipeline_has_leader": 1, "pipeline_requests_in_flight": 0, "pipeline_request_bytes": 0, "pipeline_reply_bytes": 7,
+				"pipeline_batch_size_count": 1, "pipeline_batch_size_sum": 2,
+			})
+			return client.Close()
+		}))
+		page.shows(series{"pipeline_clients": 0, "pipeline_has_leader": 0, "pipeline_reply_bytes": 0})
+	})
+}
+
 func TestSemaphoreReportsItsWaitsFromItsZeroValue(t *testing.T) {
 	var tokens sema.Semaphore
 	page := export(t, &tokens)
@@ -53,6 +87,35 @@ func TestSemaphoreReportsItsWaitsFromItsZeroValue(t *testing.T) {
 	if got := page.series(); got["batch_size_sum"] == 0 || got["wait_duration_seconds_count"] == 0 {
 		t.Errorf("no wake was counted, or no wait timed: %v", got)
 	}
+}
+
+func TestWeightedReportsItsPermitsAndWaiters(t *testing.T) {
+	w := sema.NewWeighted(5)
+	page := export(t, w)
+	must(t, w.Acquire(t.Context(), 3))
+	var waiter sync.WaitGroup
+	waiter.Go(func() { succeeds(t, w.Acquire(t.Context(), 4)) })
+	page.await("permit_waiters", 1)
+	page.shows(series{"permits": 5, "permits_held": 3})
+	w.Release(3)
+	waiter.Wait()
+	page.shows(series{"permits_held": 4, "permit_waiters": 0, "permit_waits_total": 1, "permits_reclaimed_total": 0})
+}
+
+func TestLockReportsEachModeApart(t *testing.T) {
+	m := lock.New()
+	page := export(t, m)
+	must(t, errors.Join(m.RLock(t.Context()), m.RLock(t.Context())))
+	var writer sync.WaitGroup
+	writer.Go(func() { succeeds(t, m.Lock(t.Context())) })
+	page.await("waiters", 1)
+	m.RUnlock()
+	m.RUnlock()
+	writer.Wait()
+	page.shows(series{
+		`lock_acquisitions_total{lock="read"}`: 2, `lock_acquisitions_total{lock="write"}`: 1,
+		`lock_blocks_total{lock="read"}`: 0, `lock_blocks_total{lock="write"}`: 1, "lock_repairs_total": 0,
+	})
 }
 
 func TestBroadcastIsOneBatch(t *testing.T) {

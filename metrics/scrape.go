@@ -31,6 +31,7 @@ func (s scrape) figures(f observe.Figures) {
 	}
 	if f.Waits != nil {
 		s.gauge(waiters, float64(f.Waits.Asleep))
+		s.counter(slotWaits, f.Waits.SlotWaits)
 		s.histogram(batchSize, &f.Waits.BatchSizes, sizes)
 		s.histogram(flushDuration, &f.Waits.FlushNanos, seconds)
 		s.histogram(waitDuration, &f.Waits.WaitNanos, seconds)
@@ -38,9 +39,18 @@ func (s scrape) figures(f observe.Figures) {
 	if f.GroupSizes != nil {
 		s.histogram(groupSize, f.GroupSizes, sizes)
 	}
+	if f.Pipeline != nil {
+		s.pipeline(f.Pipeline)
+	}
 	for _, lock := range f.Locks {
 		s.counter(lockAcquisitions, lock.Acquired, lock.Name)
 		s.counter(lockBlocks, lock.Blocked, lock.Name)
+	}
+	if f.Robust != nil {
+		s.counter(lockRepairs, f.Robust.Repairs)
+	}
+	if f.Permits != nil {
+		s.permits(f.Permits)
 	}
 	for _, level := range f.Levels {
 		s.gauge(queueDepth, float64(level.Depth), level.Name)
@@ -68,6 +78,29 @@ func (s scrape) kernel(k *observe.Kernel) {
 	}
 	s.counter(kernelFlushes, k.Flushes)
 	s.counter(shortSubmits, k.ShortSubmits)
+}
+
+func (s scrape) pipeline(p *observe.Pipeline) {
+	s.gauge(requestsInFlight, float64(p.InFlight))
+	s.gauge(requestBytes, float64(p.RequestBytes))
+	s.gauge(replyBytes, float64(p.ReplyBytes))
+	s.histogram(requestsPerBatch, &p.BatchSizes, sizes)
+	s.counter(spaceWaits, p.SpaceWaits)
+	s.counter(timeouts, p.Timeouts)
+	s.gauge(pipelineClients, float64(p.Clients))
+	leaders := 0.0
+	if p.HasLeader {
+		leaders = 1
+	}
+	s.gauge(hasLeader, leaders)
+}
+
+func (s scrape) permits(p *observe.Permits) {
+	s.gauge(permits, float64(p.Size))
+	s.gauge(permitsHeld, float64(p.Held))
+	s.gauge(permitWaiters, float64(p.Waiters))
+	s.counter(permitWaits, p.Waits)
+	s.counter(permitsReclaimed, p.Reclaimed)
 }
 
 func (s scrape) gauge(f *family, value float64, label ...string) {

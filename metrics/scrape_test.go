@@ -35,8 +35,13 @@ var everything = observe.NewProbe(func() observe.Figures {
 		Waits: &observe.Waits{
 			Asleep: 20, BatchSizes: histogram(21), FlushNanos: histogram(1, 256, 257), WaitNanos: histogram(1e9, 3600e9),
 		},
-		Peers:         &observe.Peers{Attached: 22, Deaths: 23},
-		GroupSizes:    &groups,
+		Peers:      &observe.Peers{Attached: 22, Deaths: 23},
+		GroupSizes: &groups,
+		Permits:    &observe.Permits{Size: 41, Held: 42, Waiters: 43, Waits: 44, Reclaimed: 45},
+		Robust:     &observe.Robust{Repairs: 46},
+		Pipeline: &observe.Pipeline{
+			InFlight: 29, RequestBytes: 30, ReplyBytes: 31, BatchSizes: histogram(32), SpaceWaits: 33, Timeouts: 34, Clients: 35, HasLeader: true,
+		},
 		Locks:         []observe.Lock{{Name: "id", Acquired: 24, Blocked: 25}},
 		Levels:        []observe.Level{{Name: "flush", Depth: 26, Released: 27}},
 		WatermarkHits: 28,
@@ -56,6 +61,12 @@ func TestEachFigureHasItsSeries(t *testing.T) {
 		`backend_fallbacks_total{reason="denied"}`: 19,
 		`waiters`:                                  20,
 		`batch_size_sum`:                           21,
+		`permits`:                                  41,
+		`permits_held`:                             42,
+		`permit_waiters`:                           43,
+		`permit_waits_total`:                       44,
+		`permits_reclaimed_total`:                  45,
+		`lock_repairs_total`:                       46,
 		`peers`:                                    22,
 		`peer_deaths_total`:                        23,
 		`lock_acquisitions_total{lock="id"}`:       24,
@@ -63,6 +74,14 @@ func TestEachFigureHasItsSeries(t *testing.T) {
 		`syncrep_queue_depth{level="flush"}`:       26,
 		`syncrep_released_position{level="flush"}`: 27,
 		`syncrep_fast_path_waits_total`:            28,
+		`pipeline_requests_in_flight`:              29,
+		`pipeline_request_bytes`:                   30,
+		`pipeline_reply_bytes`:                     31,
+		`pipeline_batch_size_sum`:                  32,
+		`pipeline_space_waits_total`:               33,
+		`pipeline_timeouts_total`:                  34,
+		`pipeline_clients`:                         35,
+		`pipeline_has_leader`:                      1,
 	})
 }
 

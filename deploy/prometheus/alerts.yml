@@ -42,6 +42,27 @@ groups:
           summary: "{{ $labels.source }} has {{ $value }} waiters at level {{ $labels.level }}, and its position stands still"
           description: Too few standbys are connected and answering, or nothing advances the queue.
 
+      - alert: WakeupPipelineHasNoLeader
+        expr: wakeup_pipeline_has_leader == 0 and wakeup_pipeline_clients > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.source }} has clients and no leader"
+          description: Requests wait until a process calls Lead or Serve. See why none has, or why it keeps returning.
+
+      - alert: WakeupPipelineStalled
+        expr: |
+          wakeup_pipeline_requests_in_flight > 0
+          and wakeup_pipeline_has_leader == 1
+          and changes(wakeup_pipeline_batch_size_count[1m]) == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.source }} has {{ $value }} requests in flight, and its leader takes no batch"
+          description: The leader is stuck or stopped, or holds a batch that it never releases.
+
       - alert: WakeupPeerDied
         expr: increase(wakeup_peer_deaths_total[10m]) > 0
         labels:

@@ -68,6 +68,42 @@ tests:
               description: Too few standbys are connected and answering, or nothing advances the queue.
       - {eval_time: 4m, alertname: WakeupQueueStalled, exp_alerts: []}
 
+  - name: a pipeline alerts if its clients have no leader or a stuck one, and not if it is idle or changes leader
+    interval: 15s
+    input_series:
+      - {series: 'wakeup_pipeline_has_leader{source="leaderless"}', values: 0x20}
+      - {series: 'wakeup_pipeline_clients{source="leaderless"}', values: 4x20}
+      - {series: 'wakeup_pipeline_requests_in_flight{source="leaderless"}', values: 9x20}
+      - {series: 'wakeup_pipeline_batch_size_count{source="leaderless"}', values: 5x20}
+      - {series: 'wakeup_pipeline_has_leader{source="stuck"}', values: 1x20}
+      - {series: 'wakeup_pipeline_clients{source="stuck"}', values: 4x20}
+      - {series: 'wakeup_pipeline_requests_in_flight{source="stuck"}', values: 9x20}
+      - {series: 'wakeup_pipeline_batch_size_count{source="stuck"}', values: 5x20}
+      - {series: 'wakeup_pipeline_has_leader{source="busy"}', values: 1x11 0 1x7}
+      - {series: 'wakeup_pipeline_clients{source="busy"}', values: 4x20}
+      - {series: 'wakeup_pipeline_requests_in_flight{source="busy"}', values: 9x20}
+      - {series: 'wakeup_pipeline_batch_size_count{source="busy"}', values: 0+100x20}
+      - {series: 'wakeup_pipeline_has_leader{source="quiet"}', values: 1x20}
+      - {series: 'wakeup_pipeline_requests_in_flight{source="quiet"}', values: 0x20}
+      - {series: 'wakeup_pipeline_batch_size_count{source="quiet"}', values: 5x20}
+      - {series: 'wakeup_pipeline_has_leader{source="unused"}', values: 0x20}
+      - {series: 'wakeup_pipeline_clients{source="unused"}', values: 0x20}
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: WakeupPipelineHasNoLeader
+        exp_alerts:
+          - exp_labels: {source: leaderless, severity: critical}
+            exp_annotations:
+              summary: leaderless has clients and no leader
+              description: Requests wait until a process calls Lead or Serve. See why none has, or why it keeps returning.
+      - eval_time: 3m
+        alertname: WakeupPipelineStalled
+        exp_alerts:
+          - exp_labels: {source: stuck, severity: critical}
+            exp_annotations:
+              summary: stuck has 9 requests in flight, and its leader takes no batch
+              description: The leader is stuck or stopped, or holds a batch that it never releases.
+
   - name: a death alerts for ten minutes, and an old one or a new segment never does
     interval: 15s
     input_series:
