@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -18,6 +19,12 @@ import (
 	"github.com/wakeup/wakeup/internal/wakebench/synccommit"
 	"github.com/wakeup/wakeup/syncrep"
 )
+
+const routesHelp = `  via             a commit travels through
+  call            a pipeline, and its caller sleeps until the reply (the default)
+  async           a pipeline, submitted and reaped in bulk; not in thread modes
+  group           a group, which one of the callers leads
+  slots           the benchmark's own queue, which carries no data (the floor)`
 
 func rootCommand() *cobra.Command {
 	cobra.EnableCommandSorting = false
@@ -33,9 +40,12 @@ processes. With no command it runs the commit workload.
   doorbell        a goroutine                one io_uring_enter for all processes
   auto            whatever an embedder gets by default; runs only on request
 
+` + routesHelp + `
+
 Exit status: 0 success, 1 a run failed, 2 bad usage, 130 interrupted.`
 	root.Example = `  wakebench                                  compare four modes at 4,096 clients
   wakebench -c 64,4096 --mode per-waiter,doorbell -T 5
+  wakebench --via async -c 65536             keep that many commits in flight
   wakebench --wal /var/tmp                   append to a real log, and sync it
   wakebench groupclear --hold 110us
   wakebench --format json --out run.json && wakebench report run.json --out run.html
@@ -52,10 +62,18 @@ Exit status: 0 success, 1 a run failed, 2 bad usage, 130 interrupted.`
 }
 
 func commitCommand() *cobra.Command {
-	c := newRunCommand(commit.Workload{}, "Clients queue commits and sleep; a leader flushes and releases each group",
-		"  wakebench commit -c 1 --flush 0\n  wakebench commit --rate 30000 --mode per-waiter,doorbell")
+	c := newRunCommand(commit.Workload{}, "Clients queue commits and wait; a leader flushes and releases each group",
+		"  wakebench commit -c 1 --flush 0\n"+
+			"  wakebench commit --rate 30000 --mode per-waiter,doorbell\n"+
+			"  wakebench commit --via call,async --mode doorbell --payload 64,4096")
+	c.Long = c.Short + ".\n\n" + routesHelp
 	c.addClientFlags()
 	c.addFlushFlags()
+	o, flags, routes := &c.opts, c.Flags(), c.workload.Traits().Routes
+	flags.StringSliceVar(&o.Vias, "via", routes[:1], "`routes` by which a commit travels: "+strings.Join(routes, ", "))
+	flags.IntSliceVar(&o.Payloads, "payload", []int{0}, "`bytes` in each request, for call and async; a list is a sweep")
+	flags.Var(seconds(&o.Timeout, 0), "timeout", "give every commit this timeout, and fail the run if one passes it (0: none)")
+	c.checks = append(c.checks, func() error { return checkNames("--via", routes, o.Vias) })
 	return c.finish()
 }
 

@@ -89,6 +89,16 @@ func TestWatchdogNamesStoppedLeaderAndItsWaiters(t *testing.T) {
 	exited(0)
 }
 
+func TestTimeoutFailsTheRun(t *testing.T) {
+	var all []*invocation
+	for _, via := range []string{"call", "async", "group", "slots"} {
+		all = append(all, start(t, "-c 4 --procs 1 --mode doorbell-futex --flush 1 --timeout 1ms --via "+via+brief))
+	}
+	for _, in := range all {
+		in.exits(exitFailed, `client \d: commit \d+ timed out after 1ms: use a longer --timeout`)
+	}
+}
+
 func TestWithoutRing(t *testing.T) {
 	child.Isolate(t, func() {
 		waketest.Refuse(t, unix.SYS_IO_URING_SETUP, unix.EPERM)

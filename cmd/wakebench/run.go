@@ -44,7 +44,7 @@ func (c *runCommand) defaultModes(names ...string) {
 
 func (c *runCommand) addClientFlags() {
 	o, flags := &c.opts, c.Flags()
-	flags.IntSliceVarP(&o.Clients, "clients", "c", []int{4096}, "goroutines in all; a list is a sweep")
+	flags.IntSliceVarP(&o.Clients, "clients", "c", []int{4096}, "clients in all, each with one operation in flight; a list is a sweep")
 	flags.IntSliceVar(&o.Procs, "procs", []int{8}, "worker processes, at most one per client; 0 puts everything in one process")
 	flags.Float64VarP(&o.Rate, "rate", "R", 0, "open loop: operations started per second, timed from their scheduled start")
 }

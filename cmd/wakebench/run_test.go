@@ -51,12 +51,61 @@ func TestCommitRunsEveryModeWhateverTheEnvironmentSays(t *testing.T) {
 	}
 	for _, r := range file.Results {
 		checkTotals(t, r)
+		if r.Via != result.ViaCall {
+			t.Errorf("%s ran via %q", r.Mode, r.Via)
+		}
 		// A commit waits for a whole flush; its wake begins after that.
 		if r.FlushMeasuredUS < 1000 || r.Latency.P50 < 999 || r.WakeLatency.P50 <= 0 || r.WakeLatency.P50 > r.Latency.Max {
 			t.Errorf("%s: flush %v, latency %+v, wake %+v", r.Mode, r.FlushMeasuredUS, r.Latency, r.WakeLatency)
 		}
 		if r.GroupSizeMean < 1 || r.GroupSizeMean > 2*32 || r.LeaderNSPerWaiter <= 0 || r.WakeSyscallsPerOp <= 0 {
 			t.Errorf("%s: %+v", r.Mode, r.Figures)
+		}
+	}
+}
+
+func TestEveryRouteRunsInTheModesThatSuitIt(t *testing.T) {
+	file := start(t, "-c 16 --procs 2 --via call,async,group,slots --timeout 1h --wal "+t.TempDir()+
+		" --mode doorbell-futex --format json"+brief).exits(0).results()
+	file.Results = append(file.Results, start(t, "-c 5 --procs 0 --via async --timeout 1h --format json"+brief).exits(0).results().Results...)
+	var got []string
+	for _, r := range file.Results {
+		checkTotals(t, r)
+		if r.GroupSizeMean < 1 || r.FlushMeasuredUS <= 0 || r.WakeLatency.P50 <= 0 || r.Settings.TimeoutUS != 3600e6 {
+			t.Errorf("%s: %+v", r.Via, r)
+		}
+		got = append(got, r.Via+"/"+r.Mode)
+	}
+	want := "call/doorbell-futex async/doorbell-futex group/doorbell-futex slots/doorbell-futex async/doorbell-futex"
+	if testenv.HasRing(t) {
+		want += " async/doorbell"
+	}
+	if got := strings.Join(got, " "); got != want {
+		t.Errorf("ran %s, want %s", got, want)
+	}
+}
+
+func TestPayloadIsASweep(t *testing.T) {
+	file := start(t, "-c 6 --procs 2 --via call,async --payload 3,5000 --mode auto --format json"+brief).exits(0).results()
+	var got []string
+	for _, r := range file.Results {
+		checkTotals(t, r)
+		got = append(got, fmt.Sprint(r.Via, r.Payload))
+	}
+	if want := []string{"call3", "async3", "call5000", "async5000"}; !slices.Equal(got, want) {
+		t.Errorf("ran %q, want %q", got, want)
+	}
+}
+
+func TestRunsThatFillThePipeline(t *testing.T) {
+	if testing.Short() {
+		t.Skip("they move hundreds of megabytes")
+	}
+	for _, args := range []string{"--via async -c 1000000 --procs 2", "--via call,async --payload 1048576 -c 48 --procs 1"} {
+		for _, r := range start(t, args+" --mode doorbell-futex --format json"+brief).exits(0).results().Results {
+			if r.Completed < uint64(r.Clients) {
+				t.Errorf("%s: %+v", args, r.Figures)
+			}
 		}
 	}
 }

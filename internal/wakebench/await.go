@@ -4,6 +4,7 @@ package wakebench
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -38,8 +39,9 @@ func (s *supervisor) await(ctx context.Context, end <-chan time.Time, dog *watch
 }
 
 // cause looks behind a failure, because news of what caused it can arrive
-// later: a survivor may complain of a dead peer before that is reaped, and a
-// signal to the whole group may kill a new child before it cancels ctx.
+// later: a survivor may complain of a dead peer before that is reaped, or of a
+// leader that is gone before that has said why, and a signal to the whole group
+// may kill a new child before it cancels ctx.
 func (s *supervisor) cause(ctx context.Context, failure event) error {
 	for grace := time.After(300 * time.Millisecond); ; {
 		select {
@@ -50,6 +52,8 @@ func (s *supervisor) cause(ctx context.Context, failure event) error {
 		case e := <-s.events:
 			if e.died() && !failure.died() {
 				failure = e
+			} else if e.err != nil && e.from == s.procs[0] && !failure.died() && failure.from != e.from {
+				failure.err = errors.Join(failure.err, e.err)
 			}
 		}
 	}

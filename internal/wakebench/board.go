@@ -20,7 +20,10 @@ const (
 // run without the help of processes that may be stuck.
 type board struct {
 	phase   *atomic.Uint32 // written by the supervisor alone
-	tallies []tally        // one for each client, or one for a clientless leader
+	tallies []tally        // one for each client, driver or clientless leader
+	// turns is nil unless drivers run the clients. A million tallies would cost
+	// more than the operations that they count.
+	turns []turn
 }
 
 // A tally has one writer and fills a cache line. The writer uses plain stores,
@@ -29,18 +32,45 @@ type tally struct {
 	started   uint64
 	completed uint64
 	measured  uint64 // completed during phaseMeasure
-	_         [40]byte
+	served    uint64 // by a driver: its clients that have completed anything
+	_         [32]byte
 }
 
-func boardSize(spec Spec) int { return shm.SizeOf[tally](max(spec.Clients, 1)) }
+// A turn counts the starts and the completions of one driven client, so it is
+// odd while an operation is in flight. It is written as a tally is.
+type turn uint32
+
+func boardSize(spec Spec) int {
+	if spec.Async() {
+		return shm.SizeOf[tally](spec.Hosts()) + shm.SizeOf[turn](spec.Clients)
+	}
+	return shm.SizeOf[tally](max(spec.Clients, 1))
+}
 
 func openBoard(seg *shm.Segment, spec Spec) (board, error) {
 	phase, err := shm.Slice[atomic.Uint32](seg, "bench.phase", 16)
 	if err != nil {
 		return board{}, err
 	}
-	tallies, err := shm.Slice[tally](seg, "bench.tallies", max(spec.Clients, 1))
-	return board{&phase[0], tallies}, err
+	b, writers := board{phase: &phase[0]}, max(spec.Clients, 1)
+	if spec.Async() {
+		writers = spec.Hosts()
+		if b.turns, err = shm.Slice[turn](seg, "bench.turns", spec.Clients); err != nil {
+			return board{}, err
+		}
+	}
+	b.tallies, err = shm.Slice[tally](seg, "bench.tallies", writers)
+	return b, err
+}
+
+// client returns how many operations a client has started and completed.
+func (b board) client(index int) (started, completed uint64) {
+	if b.turns != nil {
+		n := uint64(atomic.LoadUint32((*uint32)(&b.turns[index])))
+		return (n + 1) / 2, n / 2
+	}
+	t := b.tallies[index].read()
+	return t.started, t.completed
 }
 
 func (t *tally) read() tally {
@@ -49,6 +79,7 @@ func (t *tally) read() tally {
 		completed: atomic.LoadUint64(&t.completed),
 		measured:  atomic.LoadUint64(&t.measured),
 		started:   atomic.LoadUint64(&t.started),
+		served:    atomic.LoadUint64(&t.served),
 	}
 }
 
@@ -65,7 +96,7 @@ func (b board) totals() (sum totals) {
 		sum.completed += t.completed
 		sum.measured += t.measured
 		if t.completed > 0 {
-			sum.served++
+			sum.served += max(int(t.served), 1)
 		}
 	}
 	return sum

@@ -44,7 +44,7 @@ type child struct {
 
 	env      *Env
 	instance Instance
-	pool     *pool       // nil without clients
+	load     load        // nil without clients
 	lead     *leadership // nil except in the leader
 }
 
@@ -152,8 +152,8 @@ func (c *child) obey(ctx context.Context, workload Workload) error {
 		case stepReady:
 			err = c.lead.Ready(ctx)
 		case stepStart:
-			if c.pool != nil {
-				c.pool.start()
+			if c.load != nil {
+				c.load.start()
 			}
 		case stepMark:
 			if r.Usage, err = readUsage(); c.lead != nil {
@@ -188,25 +188,26 @@ func (c *child) open(ctx context.Context, workload Workload) (err error) {
 		}
 	}
 	if c.env.Host != NoHost {
-		c.pool, err = newPool(ctx, c.env, c.instance, workload.Traits())
+		c.load, err = newLoad(ctx, c.env, c.instance, workload.Traits())
 	}
 	return err
 }
 
 func (c *child) drain() {
-	if c.pool != nil {
-		c.pool.wait()
+	if c.load != nil {
+		c.load.wait()
 	}
 	c.reply(reply{Step: stepDrain})
 }
 
 func (c *child) finish() error {
 	r := reply{Step: stepFinish}
-	if c.pool != nil {
-		if err := c.pool.close(); err != nil {
+	if c.load != nil {
+		sampler, err := c.load.close()
+		if err != nil {
 			return err
 		}
-		r.Latency, r.Wake = samplesOf(c.pool.sampler.latency), samplesOf(c.pool.sampler.wake)
+		r.Latency, r.Wake = samplesOf(sampler.latency), samplesOf(sampler.wake)
 	}
 	if err := c.instance.Close(); err != nil {
 		return err

@@ -15,7 +15,23 @@ import (
 	"github.com/wakeup/wakeup/sema"
 )
 
-// A pool is the clients of one process.
+// A load is the clients of one process.
+type load interface {
+	start()
+	// wait returns once every client has stopped.
+	wait()
+	// close makes the clients' last checks, and hands in their samples.
+	close() (*sampler, error)
+}
+
+func newLoad(ctx context.Context, env *Env, instance Instance, traits Traits) (load, error) {
+	if env.Spec.Async() {
+		return newFlight(ctx, env, instance)
+	}
+	return newPool(ctx, env, instance, traits)
+}
+
+// A pool is a load with a goroutine for each client.
 type pool struct {
 	env     *Env
 	yields  bool
@@ -161,7 +177,6 @@ func (p *pool) pace(perSecond float64) {
 	}
 }
 
-// wait returns once every client has stopped.
 func (p *pool) wait() {
 	p.running.Wait()
 	if p.arrivals != nil {
@@ -170,11 +185,11 @@ func (p *pool) wait() {
 	}
 }
 
-func (p *pool) close() error {
+func (p *pool) close() (*sampler, error) {
 	for i, client := range p.clients {
 		if err := client.Close(); err != nil {
-			return fmt.Errorf("client %d: %w", p.first+i, err)
+			return nil, fmt.Errorf("client %d: %w", p.first+i, err)
 		}
 	}
-	return nil
+	return p.sampler, nil
 }

@@ -18,5 +18,6 @@
 //
 // The clients' loop is the same in every mode and workload. For an operation
 // that is not sampled it allocates nothing, reads no clock and writes only the
-// client's own cache line.
+// client's own cache line. An asynchronous run has one such loop in each
+// process, which starts and reaps all its clients' operations in bulk.
 package wakebench

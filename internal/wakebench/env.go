@@ -94,7 +94,10 @@ func (e *Env) Count(n uint64) {
 }
 
 // Started returns how many operations a client, of any process, has begun.
-func (e *Env) Started(client int) uint64 { return e.board.tallies[client].read().started }
+func (e *Env) Started(client int) uint64 {
+	started, _ := e.board.client(client)
+	return started
+}
 
 // Fail ends the run with err. Any goroutine may call it.
 func (e *Env) Fail(err error) { e.fail(err) }

@@ -19,11 +19,13 @@ import (
 const (
 	MaxClients = 1_000_000
 	MaxProcs   = 1000
+	MaxPayload = 16 << 20
 )
 
 // Rough costs, for refusing a run that could not fit.
 const (
 	bytesPerClient    = 8 << 10
+	bytesPerDriven    = 256      // a client without a goroutine
 	bytesPerThread    = 48 << 10 // with its kernel stack
 	bytesPerProcess   = 4 << 20
 	threadsPerProcess = 8
@@ -108,15 +110,23 @@ func softLimit(resource int) (int64, bool) {
 	return int64(limit.Cur), err == nil && limit.Cur <= math.MaxInt64
 }
 
+// clientMemory includes the request that each client, or each driver, keeps.
+func clientMemory(spec Spec) int64 {
+	if spec.Async() {
+		return int64(spec.Clients)*bytesPerDriven + int64(spec.Hosts())*int64(spec.Payload)
+	}
+	return int64(spec.Clients) * int64(bytesPerClient+spec.Payload)
+}
+
 // admit refuses a run that would exhaust something, and says what.
 func (l Limits) admit(spec Spec, segmentSize int) error {
 	procs := int64(spec.Procs + 1)
 	threads := procs * threadsPerProcess
 	advice := "use fewer --clients or --procs"
-	if modeNamed(spec.Mode).Sleep == sema.Thread {
+	if spec.BlocksThreads() {
 		advice = "use fewer --clients, or --mode doorbell-futex,doorbell"
 		// The leader may block a thread or two of its own.
-		if most := sema.MaxThreads - 2; spec.clientsPerHost() > most {
+		if most := sema.MaxThreads - 2; spec.ClientsPerHost() > most {
 			return fmt.Errorf("%v: this mode blocks a thread for each client, and a process may have %d: raise --procs, %s",
 				spec, most, advice)
 		}
@@ -126,8 +136,11 @@ func (l Limits) admit(spec Spec, segmentSize int) error {
 		return fmt.Errorf("%v: needs about %d threads, and %s leaves %d: %s",
 			spec, threads, l.Threads.Source, l.Threads.Left, advice)
 	}
-	memory := int64(segmentSize) + int64(spec.Clients)*bytesPerClient + threads*bytesPerThread + procs*bytesPerProcess
+	memory := int64(segmentSize) + clientMemory(spec) + threads*bytesPerThread + procs*bytesPerProcess
 	if memory > l.Memory.Left {
+		if spec.Payload > 0 {
+			advice += ", or a smaller --payload"
+		}
 		return fmt.Errorf("%v: needs about %d MiB of memory, and %s leaves %d MiB: %s",
 			spec, memory>>20, l.Memory.Source, l.Memory.Left>>20, advice)
 	}

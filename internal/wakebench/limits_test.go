@@ -18,6 +18,8 @@ func TestRunThatCannotFitIsRefusedWithTheCause(t *testing.T) {
 		{Spec{Mode: "per-waiter", Clients: 4096, Procs: 8}, "few threads leaves 2000"},
 		{Spec{Mode: "batched", Clients: 20_000, Procs: 0}, "raise --procs"},
 		{Spec{Mode: "doorbell", Clients: 500_000, Procs: 8}, "little memory leaves 1024 MiB"},
+		{Spec{Mode: "doorbell", Via: "async", Clients: MaxClients, Procs: 8, Payload: 1 << 20}, ""},
+		{Spec{Mode: "doorbell", Via: "call", Clients: 4096, Procs: 8, Payload: 1 << 20}, "a smaller --payload"},
 		{Spec{Mode: "doorbell", Clients: 150, Procs: 150}, "few files allows 256"},
 	} {
 		err := limits.admit(c.spec, 1<<20)
@@ -32,7 +34,7 @@ func TestHostsShareOutEveryClientOnce(t *testing.T) {
 		next := 0
 		for host := range spec.Hosts() {
 			first, end := spec.ClientRange(host)
-			if first != next || end <= first || end-first > spec.clientsPerHost() {
+			if first != next || end <= first || end-first > spec.ClientsPerHost() {
 				t.Fatalf("%v: host %d has [%d, %d)", spec, host, first, end)
 			}
 			next = end

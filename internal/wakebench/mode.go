@@ -46,6 +46,9 @@ func modeNamed(name string) Mode {
 	return Mode{name, sema.Goroutine, wake.Futex}
 }
 
+// BlocksThreads reports whether each client sleeps as a thread.
+func (s Spec) BlocksThreads() bool { return modeNamed(s.Mode).Sleep == sema.Thread }
+
 // ProbeRing returns why wakes cannot go through io_uring here, or nil if they
 // can.
 func ProbeRing() error {

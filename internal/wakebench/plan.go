@@ -17,9 +17,11 @@ import (
 // run. Errors call the options by the names of wakebench's flags.
 type Options struct {
 	// Modes is nil for the four that compare ways of waking, less those that
-	// need a ring if there is none.
+	// need a ring if there is none, and those that a route cannot use.
 	Modes      []string
 	Variants   []string // may be nil
+	Vias       []string // nil for the workload's default route
+	Payloads   []int    // may be nil
 	Clients    []int    // ignored by a clientless workload, as is Procs
 	Procs      []int
 	MaxSenders []int // may be nil
@@ -60,16 +62,27 @@ func NewPlan(workload Workload, opts Options) (*Plan, error) {
 	if opts.Transactions > 0 {
 		opts.Duration = 0
 	}
+	if len(opts.Vias) == 0 && len(traits.Routes) > 0 {
+		opts.Vias = traits.Routes[:1]
+	}
 
 	specs := []Spec{{Workload: traits.Name, Settings: opts.Settings}}
 	specs = sweep(specs, opts.Clients, func(s *Spec, n int) { s.Clients = n })
 	specs = sweep(specs, opts.Procs, func(s *Spec, n int) { s.Procs = min(n, s.Clients) })
 	specs = sweep(specs, opts.MaxSenders, func(s *Spec, n int) { s.MaxSenders = n })
+	specs = sweep(specs, opts.Payloads, func(s *Spec, n int) { s.Payload = n })
+	specs = sweep(specs, opts.Vias, func(s *Spec, name string) { s.Via = name })
 	specs = sweep(specs, modes, func(s *Spec, name string) { s.Mode = name })
+	if opts.Modes == nil {
+		specs = slices.DeleteFunc(specs, func(s Spec) bool { return s.Async() && s.BlocksThreads() })
+	}
 	p.specs = sweep(specs, opts.Variants, func(s *Spec, name string) { s.Variant = name })
 
 	limits := ReadLimits()
 	for _, spec := range p.specs {
+		if err := checkAsync(spec); err != nil {
+			return nil, err
+		}
 		size, err := segmentSize(workload, spec)
 		if err != nil {
 			return nil, err
@@ -79,6 +92,19 @@ func NewPlan(workload Workload, opts Options) (*Plan, error) {
 		}
 	}
 	return p, nil
+}
+
+func checkAsync(spec Spec) error {
+	switch {
+	case !spec.Async():
+		return nil
+	case spec.BlocksThreads():
+		return fmt.Errorf("--via async has no waiter for each commit, so none to give a thread as --mode %s does: "+
+			"use doorbell-futex, doorbell or auto, or leave out --mode", spec.Mode)
+	case spec.Rate > 0:
+		return errors.New("--via async keeps --clients commits in flight, so it cannot follow --rate: use --via call")
+	}
+	return nil
 }
 
 // sweep returns each distinct combination of a spec and a value, or the specs
@@ -145,6 +171,9 @@ func (o Options) check(traits Traits) error {
 	const day = 24 * time.Hour
 	errs := []error{
 		OneOf("--mode", append(ModeNames(), traits.PeerModes...), o.Modes...),
+		OneOf("--via", traits.Routes, o.Vias...),
+		InRange("--payload", 0, MaxPayload, o.Payloads...),
+		InRange("--timeout", 0, day, o.Timeout),
 		InRange("--runs", 1, 1000, o.Runs),
 		InRange("--warmup", 0, day, o.Warmup),
 		InRange("--watchdog", 100*time.Millisecond, day, o.Watchdog),

@@ -149,7 +149,7 @@ func (c *countdown) Do(ctx context.Context) error {
 
 func TestClientLoopAllocatesNothingPerOperation(t *testing.T) {
 	const ops = 200_000
-	b := board{new(atomic.Uint32), make([]tally, 1)}
+	b := board{phase: new(atomic.Uint32), tallies: make([]tally, 1)}
 	b.phase.Store(phaseMeasure)
 	env := &Env{board: b, fail: func(err error) { t.Error(err) }}
 	p := &pool{env: env, clients: []Client{&countdown{ops, b.phase}}, sampler: newSampler(1)}

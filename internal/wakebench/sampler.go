@@ -33,6 +33,7 @@ type sampler struct {
 
 	mu      sync.Mutex
 	quota   int
+	least   uint32 // the stride to begin with
 	taken   int    // at this stride
 	phase   uint32 // of the latest sample
 	latency *hdr.Histogram
@@ -40,9 +41,18 @@ type sampler struct {
 }
 
 func newSampler(hosts int) *sampler {
-	s := &sampler{quota: max(samplesPerStride/hosts, 64), latency: newHistogram(), wake: newHistogram()}
+	s := &sampler{quota: max(samplesPerStride/hosts, 64), least: 1, latency: newHistogram(), wake: newHistogram()}
 	s.stride.Store(1)
 	return s
+}
+
+// expect keeps to about one quota among so many operations in flight, all of
+// which are picked before any of their samples can raise the stride.
+func (s *sampler) expect(inFlight int) {
+	for s.least < maxStride && int(s.least)*s.quota < inFlight {
+		s.least *= 2
+	}
+	s.stride.Store(s.least)
 }
 
 // dice is a client's own random sequence, a linear congruential one.
@@ -66,7 +76,7 @@ func (s *sampler) record(phase, weight uint32, latency, wake int64) {
 	if phase == phaseMeasure {
 		if s.phase < phaseMeasure { // a long warm-up must not starve the window
 			s.phase, s.taken = phaseMeasure, 0
-			s.stride.Store(1)
+			s.stride.Store(s.least)
 		}
 		recordClamped(s.latency, latency, int64(weight))
 		if wake >= 0 {

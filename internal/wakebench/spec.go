@@ -14,7 +14,11 @@ type Spec struct {
 	Workload string
 	Mode     string
 	Variant  string
-	Clients  int
+	// Via is the route that an operation takes, in a workload that has routes.
+	Via string
+	// Payload is the bytes in each request.
+	Payload int
+	Clients int
 	// Procs is the number of workers, at most Clients. With none, the clients
 	// run in the leader's process.
 	Procs      int
@@ -37,6 +41,8 @@ type Settings struct {
 	// ShortSubmits is the probability that a ring is made to take only part of
 	// a batch.
 	ShortSubmits float64
+	// Timeout, if not zero, is given to every operation.
+	Timeout time.Duration
 
 	Flush time.Duration
 	Hold  time.Duration
@@ -58,14 +64,23 @@ func (s Spec) ClientRange(host int) (first, end int) {
 	return host * s.Clients / s.Hosts(), (host + 1) * s.Clients / s.Hosts()
 }
 
-// clientsPerHost returns the most clients that any one process has.
-func (s Spec) clientsPerHost() int { return (s.Clients + s.Hosts() - 1) / s.Hosts() }
+// ClientsPerHost returns the most clients that any one process has.
+func (s Spec) ClientsPerHost() int { return (s.Clients + s.Hosts() - 1) / s.Hosts() }
+
+// Async reports whether one [Driver] in each process stands for its clients.
+func (s Spec) Async() bool { return s.Via == result.ViaAsync }
 
 // String names the run for a person.
 func (s Spec) String() string {
 	name := s.Workload + " " + s.Mode
 	if s.Variant != "" {
 		name += " " + s.Variant
+	}
+	if s.Via != "" {
+		name += " via " + s.Via
+	}
+	if s.Payload > 0 {
+		name += fmt.Sprintf(", %d bytes", s.Payload)
 	}
 	if s.Clients == 0 {
 		return fmt.Sprintf("%s, %d slots", name, s.MaxSenders)
@@ -78,6 +93,8 @@ func (s Spec) resultCase(backend string) result.Case {
 		Workload:   s.Workload,
 		Mode:       s.Mode,
 		Variant:    s.Variant,
+		Via:        s.Via,
+		Payload:    s.Payload,
 		Backend:    backend,
 		Clients:    s.Clients,
 		Procs:      s.Procs,
@@ -87,6 +104,7 @@ func (s Spec) resultCase(backend string) result.Case {
 			WarmupSec:    s.Warmup.Seconds(),
 			FlushUS:      result.Micros(s.Flush),
 			HoldUS:       result.Micros(s.Hold),
+			TimeoutUS:    result.Micros(s.Timeout),
 			Transactions: s.Transactions,
 			Rate:         s.Rate,
 			WAL:          s.WAL,

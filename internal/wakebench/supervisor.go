@@ -145,7 +145,7 @@ func (s *supervisor) warmUp(ctx context.Context) error {
 	}
 	// Goroutines and threads come into being during their first operation.
 	if s.spec.Rate == 0 {
-		allServed := func() bool { return s.board.totals().served == len(s.board.tallies) }
+		allServed := func() bool { return s.board.totals().served == max(s.spec.Clients, 1) }
 		if err := s.until(ctx, allServed, 20*time.Millisecond, s.watchFirstOps()); err != nil {
 			return err
 		}

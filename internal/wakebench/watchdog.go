@@ -84,8 +84,8 @@ func (s *supervisor) stalled(dog *watchdog) error {
 	}
 	var waiters []waiter
 	for client := range s.spec.Clients {
-		if t := s.board.tallies[client].read(); t.started > t.completed {
-			waiters = append(waiters, waiter{client, t.started})
+		if started, completed := s.board.client(client); started > completed {
+			waiters = append(waiters, waiter{client, started})
 		}
 	}
 	lines := []string{fmt.Sprintf("watchdog: no progress for %v; %d of %d clients are waiting",

@@ -35,6 +35,8 @@ type Traits struct {
 	Yields bool
 	// PeerModes names modes, beyond this library's, that the workload offers.
 	PeerModes []string
+	// Routes are the values of [Spec.Via], the default first.
+	Routes []string
 }
 
 // An Instance is one process's view of a running workload.
@@ -66,6 +68,26 @@ type Client interface {
 	SinceRelease(now int64) (int64, bool)
 	// Close is called once the leader has stopped. It reports what a sound
 	// run does not leave behind, such as a token.
+	Close() error
+}
+
+// Driven is an Instance that can run a spec that is [Spec.Async].
+type Driven interface {
+	// Driver is called once in each process with clients, in place of
+	// [Instance.Client].
+	Driver() (Driver, error)
+}
+
+// A Driver keeps an operation in flight for each client of one process, on one
+// goroutine. It takes and returns clients in bulk, by their indices.
+type Driver interface {
+	// Start begins an operation for each of the clients, which have none going.
+	Start(ctx context.Context, clients []uint32) error
+	// Reap waits for an operation to complete, checks the outcome of all that
+	// have, and appends their clients to done. An error fails the run.
+	Reap(ctx context.Context, done []uint32) ([]uint32, error)
+	// SinceRelease and Close are as in [Client].
+	SinceRelease(client uint32, now int64) (int64, bool)
 	Close() error
 }
 

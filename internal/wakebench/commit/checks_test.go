@@ -28,7 +28,7 @@ var tested = Workload{Peers: map[string]Transport{
 	"lost":               faulty{acks: func(a Acknowledger) Acknowledger { return &forgetful{Acknowledger: a} }},
 	// This replaces a mode of the library's, one that needs a ring.
 	"doorbell": faulty{acks: breakRing},
-}}
+}, Carriers: faultyCarriers}
 
 func TestMain(m *testing.M) {
 	wakebench.RunIfChild(tested)
@@ -119,12 +119,23 @@ func breakRing(a Acknowledger) Acknowledger {
 	return a
 }
 
+func options(mode string) wakebench.Options {
+	return wakebench.Options{
+		Modes: []string{mode}, Clients: []int{8}, Procs: []int{2}, Runs: 1,
+		Settings: wakebench.Settings{Transactions: 100, Flush: 100 * time.Microsecond, Watchdog: time.Minute},
+	}
+}
+
 func run(t *testing.T, mode string, watchdog time.Duration, rate float64) (*result.File, error) {
 	t.Helper()
-	plan, err := wakebench.NewPlan(tested, wakebench.Options{
-		Modes: []string{mode}, Clients: []int{8}, Procs: []int{2}, Runs: 1,
-		Settings: wakebench.Settings{Transactions: 100, Flush: 100 * time.Microsecond, Watchdog: watchdog, Rate: rate},
-	})
+	opts := options(mode)
+	opts.Watchdog, opts.Rate = watchdog, rate
+	return runPlan(t, opts)
+}
+
+func runPlan(t *testing.T, opts wakebench.Options) (*result.File, error) {
+	t.Helper()
+	plan, err := wakebench.NewPlan(tested, opts)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -174,7 +185,7 @@ func TestFallbackIsNotPassedOffAsTheRing(t *testing.T) {
 }
 
 func TestUnflushedCompletionFailsTheRun(t *testing.T) {
-	if err := new(leader).Report(wakebench.Window{Completed: 1}, new(result.Figures)); err == nil {
+	if err := (&leader{ledger: &ledger{totals: new(totals)}}).Report(wakebench.Window{Completed: 1}, new(result.Figures)); err == nil {
 		t.Error("a commit completed though none was flushed")
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/wakeup/wakeup/shm"
 )
 
-// Slots is this library's transport, used by all its modes: commits are queued
+// Slots is the least that a route over this library can do: commits are queued
 // in the segment, and each client waits on its own slot of a semaphore set.
 type Slots struct{}
 
@@ -131,12 +131,7 @@ type slotAcknowledger struct {
 }
 
 func (l *slotLink) Acknowledger() (Acknowledger, error) {
-	// Alone in its process the leader sleeps best as a thread, in every mode.
-	sleep := sema.Thread
-	if l.env.Spec.Procs == 0 {
-		sleep = l.env.Mode.Sleep
-	}
-	slot, err := l.set.Acquire(sleep)
+	slot, err := l.set.Acquire(leaderSleep(l.env))
 	if err != nil {
 		return nil, err
 	}

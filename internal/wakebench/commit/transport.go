@@ -8,7 +8,8 @@ import (
 	"github.com/wakeup/wakeup/internal/wakebench"
 )
 
-// A Transport is a way to queue a commit, await it and acknowledge it.
+// A Transport is a way to queue a commit, await it and acknowledge it, with no
+// request or reply. One that has them is a [Carrier].
 type Transport interface {
 	// Size returns how many bytes of the segment the transport needs.
 	Size(spec wakebench.Spec) (int, error)

@@ -3,93 +3,77 @@
 package commit
 
 import (
-	"context"
-	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/wakeup/wakeup/internal/wakebench"
 	"github.com/wakeup/wakeup/internal/wakebench/result"
-	"github.com/wakeup/wakeup/shm"
 )
 
 // Workload is the commit workload. The zero value offers this library's modes.
 type Workload struct {
-	// Peers adds a mode for each of these transports.
+	// Peers adds a mode for each of these transports. They take no payload,
+	// and cannot be asynchronous.
 	Peers map[string]Transport
+	// Carriers adds a mode for each of these.
+	Carriers map[string]Carrier
 }
 
 // Traits implements [wakebench.Workload].
 func (w Workload) Traits() wakebench.Traits {
-	return wakebench.Traits{Name: result.Commit, PeerModes: slices.Sorted(maps.Keys(w.Peers))}
+	return wakebench.Traits{
+		Name:      result.Commit,
+		PeerModes: slices.Concat(slices.Sorted(maps.Keys(w.Peers)), slices.Sorted(maps.Keys(w.Carriers))),
+		Routes:    []string{result.ViaCall, result.ViaAsync, result.ViaGroup, result.ViaSlots},
+	}
 }
 
-func (w Workload) transport(mode string) Transport {
-	if peer, ok := w.Peers[mode]; ok {
-		return peer
+// route returns a transport, a carrier, or for a group neither.
+func (w Workload) route(spec wakebench.Spec) (Transport, Carrier) {
+	switch {
+	case w.Peers[spec.Mode] != nil:
+		return w.Peers[spec.Mode], nil
+	case w.Carriers[spec.Mode] != nil:
+		return nil, w.Carriers[spec.Mode]
+	case spec.Via == result.ViaGroup:
+		return nil, nil
+	case spec.Via == result.ViaSlots:
+		return Slots{}, nil
 	}
-	return Slots{}
+	return nil, Pipeline{}
 }
 
 // Size implements [wakebench.Workload].
-func (w Workload) Size(spec wakebench.Spec) (int, error) {
-	size, err := w.transport(spec.Mode).Size(spec)
-	return size + shm.SizeOf[receipt](spec.Clients), err
+func (w Workload) Size(spec wakebench.Spec) (size int, err error) {
+	switch transport, carrier := w.route(spec); {
+	case carrier != nil:
+		size, err = carrier.Size(spec)
+	case w.Peers[spec.Mode] != nil && (spec.Payload > 0 || spec.Async()):
+		err = fmt.Errorf("mode %s carries no requests, so it takes neither --payload nor --via async", spec.Mode)
+	case spec.Payload > 0:
+		err = fmt.Errorf("--via %s carries no requests, so it takes no --payload: use --via call or async", spec.Via)
+	case transport != nil:
+		size, err = transport.Size(spec)
+	default:
+		size = groupedSize(spec)
+	}
+	return size + ledgerSize(spec), err
 }
 
 // Open implements [wakebench.Workload].
 func (w Workload) Open(env *wakebench.Env) (wakebench.Instance, error) {
-	receipts, err := shm.Slice[receipt](env.Segment, "commit.receipts", env.Spec.Clients)
+	l, err := openLedger(env)
 	if err != nil {
 		return nil, err
 	}
-	link, err := w.transport(env.Spec.Mode).Open(env)
-	if err != nil {
-		return nil, err
+	switch transport, carrier := w.route(env.Spec); {
+	case carrier != nil:
+		channel, err := carrier.Open(env)
+		return &carried{l, channel}, err
+	case transport != nil:
+		link, err := transport.Open(env)
+		return &signalled{l, link}, err
 	}
-	return &instance{env: env, spec: env.Spec, link: link, receipts: receipts}, nil
-}
-
-type instance struct {
-	env      *wakebench.Env
-	spec     wakebench.Spec
-	link     Link
-	receipts []receipt
-}
-
-func (in *instance) Client(_ context.Context, index int) (wakebench.Client, error) {
-	waiter, err := in.link.Waiter(index)
-	if err != nil {
-		return nil, err
-	}
-	return &client{waiter: waiter, receipt: &in.receipts[index]}, nil
-}
-
-func (in *instance) Close() error { return in.link.Close() }
-
-type client struct {
-	waiter  Waiter
-	receipt *receipt
-	commits uint64
-	_       [32]byte // neighbours run on other cores
-}
-
-func (c *client) Do(ctx context.Context) error {
-	if err := c.waiter.Commit(ctx); err != nil {
-		return err
-	}
-	c.commits++
-	if r := *c.receipt; r.flushed() != uint16(c.commits) {
-		return r.mismatch(c.commits)
-	}
-	return nil
-}
-
-func (c *client) SinceRelease(now int64) (int64, bool) { return c.receipt.sinceRelease(now), true }
-
-func (c *client) Close() error {
-	if c.waiter.Surplus() {
-		return errors.New("a commit was acknowledged more than once")
-	}
-	return nil
+	return openGrouped(l)
 }

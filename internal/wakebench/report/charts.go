@@ -119,8 +119,15 @@ func percentiles(s result.Sheet, block []result.Result, title string, get func(r
 }
 
 // colorOf gives r's label one colour in all of a sheet's charts. Baselines
-// are grey, and the usual modes look the same on every sheet.
+// are grey, and the usual modes look the same on every sheet. Among several
+// routes there are too many labels, so each route has a colour.
 func colorOf(s result.Sheet, r result.Result) color.Color {
+	if s.ByVia() {
+		if i := slices.Index([]string{result.ViaCall, result.ViaAsync, result.ViaGroup}, r.Via); i >= 0 {
+			return palette[i]
+		}
+		return mutedFill
+	}
 	label := s.Label(r)
 	if result.IsBaseline(label) {
 		return mutedFill
@@ -143,12 +150,17 @@ type sweep struct {
 	get   func(result.Result) int
 }
 
+const payloadAxis = "payload, bytes"
+
+func payloadOf(r result.Result) int { return r.Payload }
+
 // sweepOf returns the first setting that takes several values in s.
 func sweepOf(s result.Sheet) (sweep, bool) {
 	for _, w := range []sweep{
 		{"sender slots", func(r result.Result) int { return r.MaxSenders }},
 		{"clients", func(r result.Result) int { return r.Clients }},
 		{"worker processes", func(r result.Result) int { return r.Procs }},
+		{payloadAxis, payloadOf},
 	} {
 		if len(result.Partition(s.Results, w.get)) > 1 {
 			return w, true
@@ -169,12 +181,22 @@ func (w sweep) chart(s result.Sheet, m metric) lineChart {
 	if w.label == "clients" {
 		asked = askedProcs(s.Results)
 	}
-	type name struct{ mode, variant string }
-	for _, same := range result.Partition(s.Results, func(r result.Result) name { return name{r.Mode, r.Variant} }) {
+	byPayload := w.label != payloadAxis && len(result.Partition(s.Results, payloadOf)) > 1
+	lineOf := func(r result.Result) result.Case {
+		line := result.Case{Mode: r.Mode, Variant: r.Variant, Via: r.Via}
+		if byPayload {
+			line.Payload = r.Payload
+		}
+		return line
+	}
+	for _, same := range result.Partition(s.Results, lineOf) {
 		for i, procs := range asked {
 			line := series{label: s.Label(same[0]), color: colorOf(s, same[0])}
 			if s.ByVariant() && slices.ContainsFunc(s.Results, func(r result.Result) bool { return r.Mode != same[0].Mode }) {
 				line.label += ", " + same[0].Mode
+			}
+			if byPayload {
+				line.label += ", " + result.FormatCount(same[0].Payload) + " B"
 			}
 			if len(asked) > 1 {
 				line.label += ", procs " + result.FormatCount(procs)

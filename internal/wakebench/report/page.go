@@ -39,7 +39,7 @@ type rowView struct {
 }
 
 var workloadSummaries = map[string]string{
-	result.Commit:     "Clients queue a commit and sleep. One leader flushes the queue and wakes them.",
+	result.Commit:     "Clients queue a commit and wait. One leader flushes the queue and wakes them.",
 	result.GroupClear: "Clients take a snapshot, get a transaction ID and commit. When the lock is busy, one clears the IDs of a group and wakes it.",
 	result.SyncRep:    "Commits are logged, flushed and sent to standbys, and wait for their replies.",
 	result.Replay:     "Records are replayed, and waiting senders are woken after each.",

@@ -99,6 +99,30 @@ func TestPageChartsEveryWorkload(t *testing.T) {
 	}
 }
 
+func TestEachRouteAndPayloadHasItsOwnLine(t *testing.T) {
+	for _, c := range []struct {
+		clients, payloads []int
+		want              string
+	}{
+		{[]int{8}, []int{0}, `\|doorbell, call\|.*\|doorbell, async\|`},
+		{[]int{8}, []int{0, 64}, `\|payload, bytes\|.*\|doorbell, call\|doorbell, async$`},
+		{[]int{8, 16}, []int{0, 64}, `\|clients\|.*\|doorbell, call, 0 B\|doorbell, async, 0 B\|doorbell, call, 64 B\|doorbell, async, 64 B$`},
+	} {
+		f := result.NewFile("test")
+		for _, clients := range c.clients {
+			for _, payload := range c.payloads {
+				for _, via := range []string{result.ViaCall, result.ViaAsync} {
+					f.Add(result.Case{Workload: result.Commit, Mode: "doorbell", Via: via, Clients: clients, Payload: payload},
+						result.Figures{OpsPerSec: 1})
+				}
+			}
+		}
+		if got := chartTexts(t, page(t, Input{"routes.json", f}))[0]; !regexp.MustCompile(c.want).MatchString(got) {
+			t.Errorf("chart: %s\nwant: %s", got, c.want)
+		}
+	}
+}
+
 func TestUsersTextStaysText(t *testing.T) {
 	const text = `"></svg><b x='&amp;'>` + "\x01"
 	f := &result.File{Env: result.Env{Kernel: text, CPU: text, Version: text}, Notes: []string{text}}

@@ -49,6 +49,9 @@ func benchmarkName(c Case) string {
 	s := c.Settings
 	add("mode", c.Mode)
 	add("variant", c.Variant)
+	add("via", c.Via)
+	add("payload", strconv.Itoa(c.Payload))
+	add("timeout_us", number(s.TimeoutUS))
 	add("flush_us", number(s.FlushUS))
 	add("hold_us", number(s.HoldUS))
 	add("rate", number(s.Rate))

@@ -15,6 +15,15 @@ const baselineMode = "per-waiter"
 // baselineVariants are what a workload's other variants are compared with.
 var baselineVariants = map[string]string{SyncRep: "base", Replay: "none"}
 
+// baselineVia returns what the sheet's other routes are compared with: the
+// floor if it was measured, and otherwise the default.
+func (s Sheet) baselineVia() string {
+	if slices.ContainsFunc(s.Results, func(r Result) bool { return r.Via == ViaSlots }) {
+		return ViaSlots
+	}
+	return ViaCall
+}
+
 // IsBaseline reports whether name is a mode or variant that others are
 // compared with.
 func IsBaseline(name string) bool {

@@ -34,6 +34,7 @@ func (s Sheet) Panels() []Panel {
 			s.figure("", op+"s/s", FormatNumber, func(f Figures) float64 { return f.OpsPerSec }),
 			s.ratios(baselineVariants[s.Workload], func(c *Case) *string { return &c.Variant }),
 			s.ratios(baselineMode, func(c *Case) *string { return &c.Mode }),
+			s.ratios(s.baselineVia(), func(c *Case) *string { return &c.Via }),
 			s.measured("mean", "group", FormatNumber, func(f Figures) float64 { return f.GroupSizeMean }),
 			s.measured("real", "flush", FormatMicros, func(f Figures) float64 { return f.FlushMeasuredUS }),
 			s.measured("real", "hold", FormatMicros, func(f Figures) float64 { return f.HoldMeasuredUS }),
@@ -71,6 +72,9 @@ func (s Sheet) Labels() Column {
 	c := s.column("", "mode", s.Label)
 	if s.ByVariant() {
 		c.Heading = "variant"
+	}
+	if s.manyVias {
+		c.Heading += ", via"
 	}
 	c.Text = true
 	return c

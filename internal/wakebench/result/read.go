@@ -62,6 +62,9 @@ func Read(r io.Reader) (*File, error) {
 		if err := r.check(); err != nil {
 			return nil, fmt.Errorf("result %d: %w", i+1, err)
 		}
+		if r.Workload == Commit && r.Via == "" {
+			f.Results[i].Via = ViaSlots // the only route of the releases that wrote none
+		}
 	}
 	return &f, nil
 }
@@ -134,6 +137,8 @@ func (r Result) check() error {
 		return errors.New(`"workload" is missing`)
 	case min(r.Clients, r.Procs, r.MaxSenders) < 0:
 		return errors.New(`"clients", "procs" or "max_senders" is negative`)
+	case r.Payload < 0:
+		return errors.New(`"payload" is negative`)
 	case r.OpsPerSec == 0 && len(r.Runs) > 0 && summarise(r.Runs).OpsPerSec > 0:
 		return errors.New(`"ops_per_sec" is missing or 0, unlike that of its runs`)
 	}

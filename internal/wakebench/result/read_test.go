@@ -71,6 +71,14 @@ func TestSchema1FileKeepsEveryValue(t *testing.T) {
 	}
 }
 
+func TestCommitWithNoRouteWasMeasuredOnSlots(t *testing.T) {
+	for _, r := range fixture(t).Results {
+		if want := map[string]string{Commit: ViaSlots}[r.Workload]; r.Via != want {
+			t.Errorf("%s: via %q, want %q", r.Workload, r.Via, want)
+		}
+	}
+}
+
 func TestHowAFileWasSavedMakesNoDifference(t *testing.T) {
 	text := fixtureText(t)
 	var tree map[string]any

@@ -24,6 +24,14 @@ const (
 	Replay     = "replay"
 )
 
+// The routes by which a commit can travel.
+const (
+	ViaCall  = "call"
+	ViaAsync = "async"
+	ViaGroup = "group"
+	ViaSlots = "slots"
+)
+
 // A File is the outcome of one invocation of a benchmark.
 type File struct {
 	Schema int `json:"schema"`
@@ -78,6 +86,10 @@ type Case struct {
 	// Mode is a way of waking, or the name of another library.
 	Mode    string `json:"mode"`
 	Variant string `json:"variant"`
+	// Via is the commit workload's route, and Payload the bytes that were asked
+	// for in each request.
+	Via     string `json:"via,omitzero"`
+	Payload int    `json:"payload,omitzero"`
 	// Backend is "io_uring", "futex" or "runtime". It is an outcome rather
 	// than a choice: see [File.Add].
 	Backend string `json:"backend"`
@@ -94,6 +106,8 @@ type Settings struct {
 	WarmupSec   float64 `json:"warmup_sec"`
 	FlushUS     float64 `json:"flush_us,omitzero"`
 	HoldUS      float64 `json:"hold_us,omitzero"`
+	// TimeoutUS is the timeout that every operation had.
+	TimeoutUS float64 `json:"timeout_us,omitzero"`
 	// Transactions is how many operations end a run that has no duration.
 	Transactions uint64 `json:"transactions,omitzero"`
 	// Rate is the operations started per second; 0 is a closed loop.

@@ -19,7 +19,7 @@ type Sheet struct {
 	Results []Result
 
 	// Which dimensions take more than one value.
-	manyModes, manyVariants, manySizes bool
+	manyModes, manyVariants, manyVias, manySizes bool
 }
 
 // Sheets divides f's results, keeping their order where it can.
@@ -35,10 +35,12 @@ func (f *File) Sheets() []Sheet {
 			Settings:     rs[0].Settings,
 			manyModes:    len(Partition(rs, func(r Result) string { return r.Mode })) > 1,
 			manyVariants: len(Partition(rs, func(r Result) string { return r.Variant })) > 1,
+			manyVias:     len(Partition(rs, func(r Result) string { return r.Via })) > 1,
 			manySizes:    len(Partition(rs, Result.Size)) > 1,
 		}
 		slices.SortStableFunc(rs, func(a, b Result) int {
-			return cmp.Or(cmp.Compare(a.MaxSenders, b.MaxSenders), cmp.Compare(a.Clients, b.Clients), cmp.Compare(a.Procs, b.Procs))
+			return cmp.Or(cmp.Compare(a.MaxSenders, b.MaxSenders), cmp.Compare(a.Clients, b.Clients),
+				cmp.Compare(a.Procs, b.Procs), cmp.Compare(a.Payload, b.Payload))
 		})
 		s.Results = slices.Concat(Partition(rs, s.Block)...)
 		sheets = append(sheets, s)
@@ -66,11 +68,15 @@ func (c Case) Size() string {
 	if c.Workload == Replay {
 		return plural(c.MaxSenders, "sender slot", "sender slots")
 	}
-	clients := plural(c.Clients, "client", "clients")
-	if c.Procs == 0 {
-		return clients + " in one process"
+	where := "one process"
+	if c.Procs != 0 {
+		where = plural(c.Procs, "worker process", "worker processes")
 	}
-	return clients + " in " + plural(c.Procs, "worker process", "worker processes")
+	size := plural(c.Clients, "client", "clients") + " in " + where
+	if c.Payload > 0 {
+		size += ", payload " + plural(c.Payload, "byte", "bytes")
+	}
+	return size
 }
 
 // Op names the operation that the workload counts.
@@ -84,12 +90,19 @@ func (s Sheet) Op() string {
 // ByVariant reports whether the rows of a block are variants, not modes.
 func (s Sheet) ByVariant() bool { return s.manyVariants || s.Workload == Replay && !s.manyModes }
 
+// ByVia reports whether a block has rows for several routes.
+func (s Sheet) ByVia() bool { return s.manyVias }
+
 // Label tells r from the other results of its block.
 func (s Sheet) Label(r Result) string {
+	label := r.Mode
 	if s.ByVariant() {
-		return Printable(r.Variant)
+		label = r.Variant
 	}
-	return Printable(r.Mode)
+	if s.manyVias {
+		label += ", " + r.Via
+	}
+	return Printable(label)
 }
 
 // Block names the rows that r is listed with. It is empty if the sheet has
@@ -117,11 +130,13 @@ func (s Sheet) Describe() string {
 	add(!s.manySizes, first.Size())
 	add(!s.manyModes && s.ByVariant() && first.Mode != "", "mode "+first.Mode)
 	add(!s.manyVariants && !s.ByVariant() && first.Variant != "", "variant "+first.Variant)
+	add(!s.manyVias && first.Via != "", "via "+first.Via)
 	add(s.Workload == Replay, plural(set.Senders, "sender", "senders")+" in use")
 	add(set.WAL != "", "log synced in "+set.WAL)
 	add(set.WAL == "" && set.FlushUS > 0, "flush "+FormatMicros(set.FlushUS))
 	add(set.HoldUS > 0, "hold "+FormatMicros(set.HoldUS))
 	add(set.HoldUS == 0 && s.Workload == GroupClear, "no hold")
+	add(set.TimeoutUS > 0, "timeout "+FormatMicros(set.TimeoutUS))
 	add(set.Rate > 0, "open loop at "+strconv.FormatFloat(set.Rate, 'f', -1, 64)+"/s")
 	add(set.Standbys > 0, plural(set.Standbys, "standby", "standbys"))
 	add(set.StandbyNames != "", "standby names "+set.StandbyNames)

@@ -77,6 +77,28 @@ func TestEachRowIsComparedWithItsOwnBaseline(t *testing.T) {
 		"records/s vs none", "scan 125 0.25x (1 run)")
 }
 
+func TestRoutesAreComparedInTheSameModeAndSize(t *testing.T) {
+	f := NewFile("test")
+	add := func(mode, via string, payload int, ops float64) {
+		addRuns(f, Case{Workload: Commit, Mode: mode, Via: via, Clients: 8, Payload: payload, Settings: Settings{TimeoutUS: 2e6}}, ops)
+	}
+	add("per-waiter", ViaCall, 0, 10)
+	add("doorbell", ViaCall, 0, 200)
+	wantInTable(t, f, "in one process, via call, timeout 2s", "doorbell 200 20.0x (1 run)")
+	add("doorbell", ViaAsync, 0, 800)
+	add("doorbell", ViaCall, 4096, 50)
+	add("doorbell", ViaAsync, 4096, 75)
+	wantInTable(t, f, "mode, via", "vs per-waiter vs call", "doorbell, async 800 - 4.00x (1 run)",
+		"payload 4,096 bytes doorbell, call 50 - baseline doorbell, async 75 - 1.50x (1 run)")
+	add("doorbell", ViaSlots, 0, 100)
+	wantInTable(t, f, "vs slots", "doorbell, call 200 20.0x (1 run) 2.00x (1 run)", "doorbell, async 800 - 8.00x (1 run)")
+
+	const name = "BenchmarkCommit/mode=doorbell/via=async/payload=4096/timeout_us=2000000/clients=8/procs=0 "
+	if out := written(t, f, Benchstat); !strings.Contains(out, name) {
+		t.Errorf("no %q in\n%s", name, out)
+	}
+}
+
 func TestTableEchoesSettingsAndNotes(t *testing.T) {
 	f := NewFile("v9")
 	f.Interrupted, f.Notes = true, []string{"left out batched: no ring"}
