@@ -1,19 +1,17 @@
 package examples
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
-	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/wakeup/wakeup/internal/testing/testenv"
 )
 
-func TestReadmeProgramCommitsEachItemOnce(t *testing.T) {
+func TestReadmeProgramGivesEachCallerItsOwnReply(t *testing.T) {
 	goTool := testenv.Program(t, "go")
 	readme, err := os.ReadFile("../README.md")
 	if err != nil {
@@ -33,16 +31,9 @@ func TestReadmeProgramCommitsEachItemOnce(t *testing.T) {
 		t.Fatalf("%v\n%s", err, out)
 	}
 
-	var got, want []string
-	for _, batch := range regexp.MustCompile(`\[(.*)\]`).FindAllStringSubmatch(string(out), -1) {
-		got = append(got, strings.Fields(batch[1])...)
-	}
 	for id := range 100 {
-		want = append(want, strconv.Itoa(id))
-	}
-	slices.Sort(got)
-	slices.Sort(want)
-	if !slices.Equal(got, want) {
-		t.Errorf("the batches do not hold 0 to 99, once each:\n%s", out)
+		if own := regexp.MustCompile(fmt.Sprintf(`(?m)^%d commit %[1]d, in a batch of \d+ <nil>$`, id)); len(own.FindAll(out, -1)) != 1 {
+			t.Fatalf("caller %d does not have its reply, once:\n%s", id, out)
+		}
 	}
 }
