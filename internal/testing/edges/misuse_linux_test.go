@@ -6,6 +6,7 @@ import (
 
 	"github.com/wakeup/wakeup/group"
 	"github.com/wakeup/wakeup/internal/primitive"
+	"github.com/wakeup/wakeup/pipeline"
 	"github.com/wakeup/wakeup/sema"
 )
 
@@ -16,6 +17,15 @@ func TestWithASlotOfAnotherSetIsATypedError(t *testing.T) {
 			wantError(t, open(set).use(t.Context(), slot), sema.ErrForeignSlot)
 		}
 	})
+}
+
+func TestCallOnASlotOfAnotherSetIsATypedError(t *testing.T) {
+	slot := must(newSet(t, 1).Acquire(sema.Auto))
+	for _, set := range []*sema.Set{primitive.Private(), newSet(t, 1)} {
+		client := must(must(pipeline.Open(set, "", pipeline.Config{})).Connect(pipeline.ClientConfig{}))
+		_, err := client.With(slot).Call(t.Context(), nil, nil)
+		wantError(t, err, sema.ErrForeignSlot)
+	}
 }
 
 func TestSlotKeptFromEnterIsRefused(t *testing.T) {

@@ -11,6 +11,8 @@ import (
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/lock"
+	"github.com/wakeup/wakeup/pipeline"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/syncrep"
@@ -61,6 +63,13 @@ var subjects = map[string]func(set *sema.Set) subject{
 			return q.With(slot).Enqueue(background, q.Position()+1+scatter)
 		}, func() { _ = q.Advance(q.Position() + 100) })
 	},
+	"watermark": func(set *sema.Set) subject {
+		w := must(syncrep.OpenWatermark(set, "subject", syncrep.WatermarkConfig{}))
+		return ticketed(w, func(slot *sema.Slot) (ticket, error) { return w.With(slot).Enqueue(background, w.Position()+1) }, func() {
+			next := w.Position() + 1
+			_ = errors.Join(w.Begin(background, next), w.Done(next))
+		})
+	},
 	"primary": func(set *sema.Set) subject {
 		p := must(syncrep.OpenPrimary(background, set, "subject", syncrep.Config{Count: 1, Names: []string{"*"}}))
 		return ticketed(p, func(slot *sema.Slot) (ticket, error) {
@@ -75,6 +84,22 @@ var subjects = map[string]func(set *sema.Set) subject{
 	"group": func(set *sema.Set) subject {
 		g := must(group.Open(set, "subject", group.Config[int]{Run: func([]int) error { return nil }}))
 		return subject{source: g, use: func(ctx context.Context, slot *sema.Slot) error { return g.With(slot).Submit(ctx, 1) }}
+	},
+	"lock": func(set *sema.Set) subject {
+		m := must(lock.Open(set, "subject", lock.Config{}))
+		m.TryRLock() // so that writers wait
+		return subject{source: m, use: func(ctx context.Context, slot *sema.Slot) error { return m.With(slot).Lock(ctx) }}
+	},
+	"weighted": func(set *sema.Set) subject {
+		w := must(sema.OpenWeighted(set, "subject", 1))
+		w.TryAcquire(1)
+		return subject{source: w, use: func(ctx context.Context, slot *sema.Slot) error { return w.With(slot).Acquire(ctx, 1) }}
+	},
+	"pipeline": func(set *sema.Set) subject {
+		p := must(pipeline.Open(set, "subject", pipeline.Config{MaxClients: 2, MaxInFlight: 5, MaxRequest: 100, MaxReply: 200, Buffer: 1000}))
+		return subject{source: p, use: func(ctx context.Context, slot *sema.Slot) error {
+			return p.With(slot).Lead(ctx, func(*pipeline.Leader) error { return nil })
+		}}
 	},
 	"array": func(set *sema.Set) subject {
 		a := must(procarray.Open(set, "subject", procarray.Config{}))

@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 
 	"github.com/wakeup/wakeup/cond"
@@ -102,7 +101,7 @@ func registryDuet(set *sema.Set) duet {
 var duets = map[string]func(*sema.Set) duet{
 	"writer after writer": lockDuet((*locktest.Lock).Write, (*locktest.Lock).Write, (*locktest.Lock).UnlockAndWake),
 	"reader after writer": lockDuet((*locktest.Lock).Write, (*locktest.Lock).Read, (*locktest.Lock).UnlockAndWake),
-	"writer after reader": lockDuet((*locktest.Lock).Read, (*locktest.Lock).Write, (*locktest.Lock).RUnlock),
+	"writer after reader": lockDuet((*locktest.Lock).Read, (*locktest.Lock).Write, func(l *locktest.Lock) { l.RUnlock() }),
 	"follower":            groupDuet(2),
 	"heir":                groupDuet(1),
 	"signal":              registryDuet,
@@ -119,8 +118,7 @@ var holder = peertest.Register("holder", func(seg *shm.Segment, args []string) e
 		must(fmt.Scanln())
 		pause.Hook(func(string) {
 			if left.Add(-1) == 0 {
-				_ = syscall.Kill(syscall.Getpid(), syscall.SIGKILL)
-				select {}
+				die()
 			}
 		})
 	})
@@ -205,5 +203,54 @@ func TestKillAStarvedReader(t *testing.T) {
 			child.Kill()
 			settest.Expect(t, writer)
 		})
+	}
+}
+
+// groupMember hangs in its batch once it has read a line. Given a number, it only repairs,
+// and hangs at that entry of the group.
+var groupMember = peertest.Register("group member", func(seg *shm.Segment, args []string) error {
+	hang := func() error { fmt.Println("hangs"); select {} }
+	cfg := group.Config[int]{
+		Enter: func(context.Context, *sema.Slot) error { fmt.Println("leads"); _, err := fmt.Scanln(); return err },
+		Run:   func([]int) error { return hang() },
+	}
+	if len(args) == 0 {
+		return must(group.Open(must(settest.Open(seg)), "group", cfg)).Submit(context.Background(), 0)
+	}
+	left := must(strconv.Atoi(args[0]))
+	pause.Hook(func(point string) {
+		if point == "group.repair.next" {
+			if left--; left < 0 {
+				_ = hang()
+			}
+		}
+	})
+	cfg.Repair = func() error { return nil }
+	must(group.Open(must(settest.Open(seg)), "group", cfg))
+	fmt.Println("open")
+	select {}
+})
+
+func TestKillAGroupsRepairer(t *testing.T) {
+	for _, entry := range []string{"0", "1", "2", "3"} { // before, between and after the members'
+		seg, set := settest.Segment(t)
+		cfg := group.Config[int]{Run: func([]int) error { return nil }}
+		g := must(group.Open(set, "group", cfg))
+		slots := []*sema.Slot{must(set.Acquire(sema.Auto)), must(set.Acquire(sema.Auto))}
+		repairer, leader := peertest.Start(t, seg, groupMember, entry), peertest.Start(t, seg, groupMember)
+		repairer.Expect("open")
+		leader.Expect("leads")
+		taken := settest.Go(func() error { return g.With(slots[0]).Submit(t.Context(), 1) })
+		settest.AwaitAsleep(t, set, 1)
+		leader.Send("").Expect("hangs")
+		queued := settest.Go(func() error { return g.With(slots[1]).Submit(t.Context(), 2) })
+		settest.AwaitAsleep(t, set, 2)
+		leader.Kill()
+		repairer.Expect("hangs")
+		repairer.Kill()
+		cfg.Repair = func() error { return nil }
+		must(group.Open(set, "group", cfg))
+		settest.Expect(t, taken, group.ErrLeaderDied)
+		settest.Expect(t, queued)
 	}
 }

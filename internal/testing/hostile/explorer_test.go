@@ -7,7 +7,6 @@ package hostile
 // asleep. If none is paused and a party has not finished, a wake was lost.
 
 import (
-	"bytes"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -19,6 +18,9 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
+
+	"github.com/petermattis/goid"
 
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/race"
@@ -43,11 +45,13 @@ func explore(t *testing.T, scenarios []scenario) {
 		t.Run(sc.name, func(t *testing.T) {
 			// Most faults need few preemptions, so search those schedules first.
 			runs := 0
+			stopped := stops{}
+			defer stopped.requireReached(t)
 			for bound := 1; ; bound *= 2 {
 				search := depthFirst{bound: bound}
 				for more := true; more && runs < limit; more = search.advance() {
 					runs++
-					run(t, sc, search.choose)
+					run(t, sc, stopped, search.choose)
 				}
 				if runs < limit && !search.cut {
 					t.Logf("exhaustive, in %d schedules", runs)
@@ -59,7 +63,7 @@ func explore(t *testing.T, scenarios []scenario) {
 				}
 			}
 			for seed := range uint64(limit / 2) {
-				run(t, sc, atRandom(seed))
+				run(t, sc, stopped, atRandom(seed))
 			}
 		})
 	}
@@ -131,21 +135,35 @@ type actor struct {
 	stopUntil <-chan struct{}
 }
 
+// stops has the points at which a scenario stops a party, and whether any schedule got there.
+type stops map[string]bool
+
+func (s stops) requireReached(t *testing.T) {
+	for point, reached := range s {
+		if !reached {
+			t.Errorf("no party stopped at %s", point)
+		}
+	}
+}
+
 type scheduler struct {
-	prefixes []string
-	playing  atomic.Bool
+	prefixes  []string
+	exitPoint string // before the play, a goroutine that reaches it ends there
+	playing   atomic.Bool
+	elapse    atomic.Int64 // the time to let pass before the next step
 
 	mu     sync.Mutex
-	byID   map[string]*actor
+	byID   map[int64]*actor
 	actors []*actor
 	trace  []string
+	stops  stops
 }
 
 const maxSteps = 5000
 
-func run(t *testing.T, sc scenario, choose chooser) {
+func run(t *testing.T, sc scenario, stopped stops, choose chooser) {
 	synctest.Test(t, func(t *testing.T) {
-		s := &scheduler{prefixes: strings.Fields(sc.points), byID: map[string]*actor{}}
+		s := &scheduler{prefixes: strings.Fields(sc.points), byID: map[int64]*actor{}, stops: stopped}
 		w := newWorld(t, s)
 		defer pause.Simulate(&w.futexes)()
 		defer w.close()
@@ -187,18 +205,43 @@ func (s *scheduler) play(choose chooser) {
 		}
 		last.resume <- struct{}{}
 		synctest.Wait()
+		if d := s.elapse.Swap(0); d != 0 {
+			time.Sleep(time.Duration(d))
+			synctest.Wait()
+		}
 	}
 }
 
 func (s *scheduler) at(point string) {
+	if !s.playing.Load() && point == s.exitPoint {
+		runtime.Goexit()
+	}
+	s.stopIfAsked(point)
 	if slices.ContainsFunc(s.prefixes, func(prefix string) bool { return strings.HasPrefix(point, prefix) }) {
 		s.pause(point)
 	}
 }
 
+// stopIfAsked works before the play too, and at any point.
+func (s *scheduler) stopIfAsked(point string) {
+	s.mu.Lock()
+	var a *actor
+	if _, asked := s.stops[point]; asked {
+		a = s.byID[goid.Get()]
+	}
+	stop := a != nil && a.stopPoint == point
+	if stop {
+		s.stops[point] = true
+	}
+	s.mu.Unlock()
+	if stop {
+		<-a.stopUntil
+	}
+}
+
 // enrol returns the calling goroutine's actor, and names it if it is new.
 func (s *scheduler) enrol(name string) *actor {
-	id := goroutineID()
+	id := goid.Get()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	a := s.byID[id]
@@ -218,9 +261,6 @@ func (s *scheduler) pause(point string) {
 		return
 	}
 	a := s.enrol("a goroutine of the library")
-	if point == a.stopPoint {
-		<-a.stopUntil
-	}
 	s.mu.Lock()
 	a.point = point
 	s.mu.Unlock()
@@ -233,9 +273,4 @@ func (s *scheduler) fail(why string) {
 	defer s.mu.Unlock()
 	fmt.Printf("%s\nschedule:\n\t%s\n", why, strings.Join(s.trace[max(len(s.trace)-100, 0):], "\n\t"))
 	os.Exit(1)
-}
-
-func goroutineID() string {
-	var header [32]byte
-	return string(bytes.Fields(header[:runtime.Stack(header[:], false)])[1])
 }

@@ -4,6 +4,7 @@ package hostile
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -80,6 +81,74 @@ func TestExploreGroup(t *testing.T) {
 		}})
 	}
 	explore(t, scenarios)
+}
+
+// answering is a group that negates its items and fails the odd ones. An item is lent
+// for as long as its call lasts.
+type answering struct {
+	*group.Group[int]
+	w       *world
+	set     *sema.Set
+	waitOut bool
+	lent    [5]atomic.Bool
+}
+
+var errOdd = errors.New("odd")
+
+func newAnswering(w *world, waitOut bool) *answering {
+	a := &answering{w: w, set: w.localSet(), waitOut: waitOut}
+	a.Group = must(group.Open(a.set, "", group.Config[int]{WaitOut: waitOut, RunEach: func(items []int, errs []error) error {
+		w.yield()
+		for i, item := range items {
+			w.require(item > 0, "a result is never run as an item")
+			w.require(!waitOut || item < 0 || a.lent[item].Load(), "no call returns while its batch runs")
+			if items[i] = -item; item%2 != 0 {
+				errs[i] = errOdd
+			}
+		}
+		return nil
+	}}))
+	return a
+}
+
+func (a *answering) caller(ctx context.Context, items ...int) func() {
+	g := a.With(slot(a.set))
+	return func() {
+		for _, item := range items {
+			a.lent[item].Store(true)
+			got, err := g.Call(ctx, item)
+			a.lent[item].Store(false)
+			if a.w.ok(err, errOdd, context.Canceled, group.ErrClosed) || errors.Is(err, errOdd) {
+				a.w.require(got == -item && (err == nil) == (item%2 == 0), "a caller gets its own result and error")
+			} else {
+				a.w.require(got == item, "an unanswered item comes back as given")
+				a.w.require(!a.waitOut || !errors.Is(err, group.ErrOutcomeUnknown), "a batch that is waited out has a known outcome")
+			}
+			ctx = forever
+		}
+	}
+}
+
+func TestExploreResults(t *testing.T) {
+	const points = "group.submit.marked group.collect. group.store. group.publish. group.withdraw. group.waitout. slot.sleep.checked"
+	explore(t, []scenario{
+		{"a cancelled caller rejoins", points, func(w *world) {
+			a := newAnswering(w, false)
+			w.party("caller 1", a.caller(forever, 1))
+			w.party("caller 2", a.caller(w.cancelled(), 3, 2))
+		}},
+		{"a cancelled caller waits out", points, func(w *world) {
+			a := newAnswering(w, true)
+			w.party("caller 1", a.caller(forever, 1))
+			w.party("caller 2", a.caller(w.cancelled(), 2))
+		}},
+		{"the set closes under a batch", points, func(w *world) {
+			a := newAnswering(w, true)
+			w.party("caller 1", a.caller(forever, 1))
+			w.party("caller 2", a.caller(forever, 2))
+			w.party("closer", func() { w.ok(a.set.Close()) })
+		}},
+	})
 }
 
 func TestExploreProcArray(t *testing.T) {

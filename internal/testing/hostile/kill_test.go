@@ -62,13 +62,17 @@ func dieAt(point string) {
 	protocol, _, _ := strings.Cut(point, ".")
 	pause.Hook(func(at string) {
 		if at == point {
-			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
-			select {}
+			die()
 		}
 		if strings.HasPrefix(at, protocol) && rand.N(4) == 0 {
 			runtime.Gosched()
 		}
 	})
+}
+
+func die() {
+	_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+	select {}
 }
 
 // allPoints reads the pause points from the source, so that none can be left out.
@@ -105,7 +109,7 @@ func TestKillAtEveryPoint(t *testing.T) {
 	s.Hurry = true
 	check(t, s.Kill(victim))
 	for i, point := range points {
-		if killedElsewhere.MatchString(point) || isOfAStart(point) || testing.Short() && i%16 != 1 {
+		if killedElsewhere.MatchString(point) || isOfAStart(point) || isRareInAPipeline(point) || isRareInAVacancy(point) || testing.Short() && i%16 != 1 {
 			continue
 		}
 		if !t.Run(point, func(t *testing.T) { killAt(t, s, point) }) {
@@ -116,9 +120,16 @@ func TestKillAtEveryPoint(t *testing.T) {
 }
 
 // The soak's workers close nothing under load, have no old segment, and too seldom starve
-// a caller. See TestKillTheOnlyWaker, TestKillWhileClosingASet,
-// TestUpgradeSurvivesAKillAtEveryStep and TestKillAStarvedReader.
-var killedElsewhere = regexp.MustCompile(`^(queue\.close\.|set\.close\.|segment\.upgrade\.|lock\.read\.fed|lock\.reserve\.)`)
+// a caller, repair a group, succeed a holder or die with a position open. See TestKillTheOnlyWaker,
+// TestKillWhileClosingASet, TestUpgradeSurvivesAKillAtEveryStep, TestKillAStarvedReader,
+// TestKillAGroupsRepairer, TestKillALocksHolderAtEachStep, TestKillAHolderOfPermitsAtEachStep
+// and TestKillAWatermarksRepairer.
+var killedElsewhere = regexp.MustCompile(`^(queue\.close\.|set\.close\.|segment\.upgrade\.|lock\.read\.fed|lock\.reserve\.|lock\.heir\.|permits\.(rebuild|strike)\.|group\.repair\.next|watermark\.repair\.)`)
+
+// isRareInAPipeline leaves a point to the direct tests only if they do have it.
+func isRareInAPipeline(point string) bool {
+	return regexp.MustCompile(`^pipeline\.(connect|close|courier|room|finish|resign|lead|standby|nap)\.`).MatchString(point) && killedDirectly(point)
+}
 
 const victim, bystander = 1, 2
 
@@ -129,7 +140,7 @@ func killAt(t *testing.T, s *soak.Supervisor, point string) {
 			t.Fatal("the point was never reached")
 		}
 		if s.Buried(bystander) {
-			check(t, s.Restart(bystander, pointVariable+"="+mustFollow[point]))
+			check(t, s.Restart(bystander))
 		}
 		s.Resume()
 		if followsDeath(point) {
@@ -148,9 +159,6 @@ func killAt(t *testing.T, s *soak.Supervisor, point string) {
 	s.Resume()
 	check(t, s.Rest())
 }
-
-// mustFollow says where the bystander is to die, for points that few deaths lead to.
-var mustFollow = map[string]string{"group.repair.next": "group.lead.running"}
 
 // followsDeath reports whether only a process that is repairing reaches point.
 func followsDeath(point string) bool {

@@ -102,7 +102,7 @@ func TestExploreLock(t *testing.T) {
 		{"a reader slips in as the last one leaves", "lock.write.drain lock.read.left", func(w *world) {
 			g := newGuarded(w)
 			w.ok(g.Read(forever, slot(g.set)))
-			w.party("leaving reader", g.RUnlock)
+			w.party("leaving reader", func() { g.RUnlock() })
 			w.party("writer", g.writer(forever, 1))
 			w.party("late reader", g.reader(forever))
 		}},
@@ -122,6 +122,14 @@ func TestExploreLock(t *testing.T) {
 			w.partyUnderWay("cancelled", g.writer(w.cancelled(), 1))
 			w.partyUnderWay("patient", g.writer(forever, 1))
 			w.party("holder", g.UnlockAndWake)
+		}},
+		{"the chosen writer leaves as another holder comes and goes", "lock.release.found lock.release.chosen lock.write.awake", func(w *world) {
+			g := newGuarded(w)
+			w.require(g.TryLock(0), "the lock starts free")
+			w.partyUnderWay("cancelled", g.writer(w.cancelled(), 1))
+			w.partyUnderWay("patient", g.writer(forever, 1))
+			w.party("holder", g.UnlockAndWake)
+			w.party("passer", g.writer(forever, 1))
 		}},
 		{"a draining writer cancels", points, func(w *world) {
 			g := newGuarded(w)

@@ -64,6 +64,19 @@ var waker = peertest.Register("waker", func(seg *shm.Segment, args []string) err
 	return errors.Join(err, fmt.Errorf("never reached %s", args[1]))
 })
 
+// nextFutexWait is closed once a thread of this process needs a futex wake. Until then
+// a waker has no call to make, and so never reaches the points around it.
+func nextFutexWait(t *testing.T) <-chan struct{} {
+	asleep := make(chan struct{})
+	sleeping := sync.OnceFunc(func() { close(asleep) })
+	t.Cleanup(pause.Hook(func(point string) {
+		if point == "futex.wait.entered" {
+			sleeping()
+		}
+	}))
+	return asleep
+}
+
 // Under load another wake can cover for a dead waker's. Here none can, and the waker
 // has no slot.
 func TestKillTheOnlyWaker(t *testing.T) {
@@ -90,13 +103,7 @@ func TestKillTheOnlyWaker(t *testing.T) {
 			seg := peertest.Segment(t, sema.SetSize(fewSlots)+syncrep.QueueSize(fewSlots)+cond.Size(fewSlots)+sema.SemaphoreSize)
 			s := openScene(seg)
 			slot := must(s.set.Acquire(sema.Auto))
-			asleep, done := make(chan struct{}), make(chan error)
-			sleeping := sync.OnceFunc(func() { close(asleep) })
-			defer pause.Hook(func(point string) {
-				if point == "futex.wait.entered" {
-					sleeping()
-				}
-			})()
+			asleep, done := nextFutexWait(t), make(chan error)
 			go func() {
 				switch c.action {
 				case "post":

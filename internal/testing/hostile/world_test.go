@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/sema"
@@ -63,6 +64,25 @@ func (w *world) partyUnderWay(name string, f func()) {
 	synctest.Wait()
 }
 
+// server adds a goroutine that runs until it sleeps before the play begins, and that
+// need not finish. Its context ends only after the checks, so that hides no lost wake.
+func (w *world) server(name string, serve func(context.Context) error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		w.scheduler.enrol(name)
+		w.ok(serve(ctx), context.Canceled)
+	}()
+	synctest.Wait()
+	w.closers = append(w.closers, func() error { cancel(); <-done; return nil })
+}
+
+// timePasses adds a party that moves the clock on by d, at some moment.
+func (w *world) timePasses(d time.Duration) {
+	w.party("clock", func() { w.scheduler.elapse.Store(int64(d)) })
+}
+
 // yield is a pause point of the scenario's own.
 func (w *world) yield() { w.scheduler.pause("the scenario") }
 
@@ -70,11 +90,20 @@ func (w *world) yield() { w.scheduler.pause("the scenario") }
 // closed. The others must get on without it.
 func (w *world) stopAt(point string, until <-chan struct{}) {
 	a := w.scheduler.enrol("")
+	w.scheduler.mu.Lock()
+	defer w.scheduler.mu.Unlock()
 	a.stopPoint, a.stopUntil = point, until
+	if _, asked := w.scheduler.stops[point]; !asked {
+		w.scheduler.stops[point] = false
+	}
 }
 
 // finally adds a check for when every party has finished.
-func (w *world) finally(check func()) { w.checks = append(w.checks, check) }
+func (w *world) finally(check func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.checks = append(w.checks, check)
+}
 
 func (w *world) unfinished() []string {
 	w.mu.Lock()
@@ -116,10 +145,12 @@ func (w *world) cancelled() context.Context {
 
 const slotCount = 130 // three words of a bitmap
 
+var segmentSize = sema.SetSize(slotCount) + sema.WeightedSize(slotCount) + 4096
+
 // process returns a new attachment to the world's segment.
 func (w *world) process() (seg *shm.Segment) {
 	if w.segment == nil {
-		w.segment = peertest.Segment(w.t, sema.SetSize(slotCount)+4096)
+		w.segment = peertest.Segment(w.t, segmentSize)
 		seg = w.segment
 	} else {
 		seg = peertest.Attach(w.t, w.segment)
@@ -161,7 +192,7 @@ func address[T any](p *T) uintptr { return reflect.ValueOf(p).Pointer() }
 // key names a word the same through every attachment.
 func (f *futexes) key(word *atomic.Uint32) uintptr {
 	for _, base := range f.bases {
-		if offset := address(word) - base; offset < uintptr(sema.SetSize(slotCount)+4096) {
+		if offset := address(word) - base; offset < uintptr(segmentSize) {
 			return offset
 		}
 	}

@@ -21,8 +21,8 @@ import (
 // layers lists the library's packages. Each may import only those before it,
 // directly or through internal packages.
 var layers = []string{
-	"futex", "uring", "wake", "shm", "internal/table", "internal/park", "sema", "internal/primitive", "internal/lwlock",
-	"group", "cond", "procarray", "syncrep", "metrics",
+	"futex", "uring", "wake", "shm", "internal/table", "internal/park", "internal/lwlock", "internal/permits", "sema",
+	"internal/primitive", "lock", "group", "pipeline", "cond", "procarray", "syncrep", "metrics",
 }
 
 func mayImportOutside(layer, imported string) bool {

@@ -14,7 +14,8 @@ import (
 )
 
 // launchers are the files that may find their own binary, in the order of a walk.
-var launchers = []string{"internal/testing/child/child.go", "internal/wakebench/process.go"}
+// The example is among them because it keeps to the public API.
+var launchers = []string{"examples/kvserver/child.go", "internal/testing/child/child.go", "internal/wakebench/process.go"}
 
 var exeLink = regexp.MustCompile(`/proc/[\w%-]+/exe\b`)
 

@@ -11,14 +11,14 @@ import (
 
 // forProtocols is all that a protocol may name in package park. The rest is
 // the inside of package sema.
-var forProtocols = []string{"Protocol", "Host", "Handle", "Call", "Hold", "Ticket", "Pending", "Failed", "Wakes", "ID"}
+var forProtocols = []string{"Protocol", "Host", "Handle", "Call", "Hold", "Ticket", "Pending", "Failed", "Wakes", "ID", "NoWait", "ErrNoSlots", "Lender", "Opening"}
 
 func TestProtocolsKeepToParksInterface(t *testing.T) {
 	if _, err := os.Stat(filepath.Join(root, "go.mod")); err != nil {
 		t.Skip("needs the source tree")
 	}
 	named, uses := regexp.MustCompile(`\bpark\.([A-Z]\w*)`), 0
-	for _, layer := range layers[slices.Index(layers, "internal/primitive")+1:] {
+	for _, layer := range slices.Concat([]string{"internal/lwlock", "internal/permits"}, layers[slices.Index(layers, "internal/primitive")+1:]) {
 		files, err := filepath.Glob(filepath.Join(root, layer, "*.go"))
 		check(t, err)
 		for _, file := range slices.DeleteFunc(files, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/group"
+	"github.com/wakeup/wakeup/pipeline"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/syncrep"
@@ -29,6 +30,8 @@ type actor struct {
 	proc      *procarray.Proc
 	snapshot  procarray.Snapshot
 	committed procarray.ID
+
+	client *pipeline.Client
 }
 
 type kind struct {
@@ -38,12 +41,18 @@ type kind struct {
 
 var kinds = [otherKinds]kind{
 	{"semaphore", (*actor).holdPermit},
+	{"weighted", (*actor).holdWeight},
 	{"lock", (*actor).holdLock},
 	{"group", (*actor).submit},
 	{"proc array", (*actor).transact},
 	{"queue", (*actor).awaitPosition},
+	{"truncated queue", (*actor).truncate},
+	{"watermark", (*actor).finishOutOfOrder},
 	{"primary", (*actor).awaitStandbys},
 	{"registry", (*actor).signalPeer},
+	{"pipeline caller", (*actor).call},
+	{"pipeline submitter", (*actor).submitAndReap},
+	{"scarce slot", (*actor).awaitSlot},
 }
 
 func kindOf(index int) kind {
@@ -129,33 +138,20 @@ func (a *actor) holdPermit(ctx context.Context) {
 	ok(a.limiter.Post())
 }
 
-func (a *actor) holdLock(ctx context.Context) {
-	l := a.ledger
-	if rand.N(2) == 0 {
-		if ok(a.lock.Read(ctx, a.slot), timeout) {
-			a.own.readers.Add(1)
-			require(l.writer.Load() == 0, "a reader meets no writer")
-			linger()
-			a.own.readers.Add(-1)
-			a.lock.RUnlock()
-		}
-	} else if ok(a.lock.Write(ctx, a.slot), timeout) {
-		require(l.writer.Swap(uint32(a.seg.Self())) == 0, "a writer meets no writer")
-		for w := range l.workers {
-			require(!a.alive(&l.workers[w]) || l.workers[w].readers.Load() == 0, "a writer meets no reader")
-		}
-		linger()
-		l.writer.Store(0)
-		a.lock.UnlockAndWake()
-	}
-}
-
 var errChosen = errors.New("this batch was chosen to fail")
 
-func (st *stage) runBatch(items []item) error {
+var errRefusedItem = errors.New("this item was chosen to fail")
+
+func (it item) refused() bool { return it.Serial%7 == 0 }
+
+func (st *stage) runBatch(items []item, errs []error) error {
 	require(!st.ledger.inBatch.Swap(true), "batches never overlap")
 	defer st.ledger.inBatch.Store(false)
-	for _, it := range items {
+	for i, it := range items {
+		require(it.Answer == 0 && errs[i] == nil, "an item arrives as it was given")
+		if items[i].Answer = ^it.Serial; it.refused() {
+			errs[i] = errRefusedItem
+		}
 		record := &st.ledger.workers[it.Worker].actors[it.Actor]
 		require(record.ran.Swap(it.Serial) < it.Serial, "each item runs once, in order")
 		require(record.withdrawn.Load() != it.Serial, "a withdrawn item never runs")
@@ -170,14 +166,29 @@ func (st *stage) runBatch(items []item) error {
 func (a *actor) submit(ctx context.Context) {
 	record := &a.own.actors[a.index]
 	serial := a.ledger.serials.Add(1)
-	err := a.group.With(a.slot).Submit(ctx, item{uint32(a.worker), uint32(a.index), serial})
+	g, waitsOut, calls := a.group, rand.N(2) == 0, rand.N(2) == 0
+	if waitsOut {
+		g = a.waitOut
+	}
+	it := item{Worker: uint32(a.worker), Actor: uint32(a.index), Serial: serial}
+	var err error
+	if calls {
+		it, err = g.With(a.slot).Call(ctx, it)
+	} else {
+		err = g.With(a.slot).Submit(ctx, it)
+	}
+	require(it.Serial == serial, "a caller gets its own item back")
 	switch {
 	case errors.Is(err, group.ErrOutcomeUnknown):
+		require(it.Answer == 0, "an unanswered item comes back as given")
+		require(!waitsOut || errors.Is(err, group.ErrLeaderDied), "only a death cuts a wait for a batch short")
 	case errors.Is(err, timeout):
 		record.withdrawn.Store(serial)
 		require(record.ran.Load() != serial, "a withdrawn item has not run")
 	default:
-		ok(err, group.ErrPanicked)
+		ok(err, group.ErrPanicked, errRefusedItem)
+		require(errors.Is(err, group.ErrPanicked) || (err != nil) == it.refused(), "an item gets its own error")
+		require(!calls || it.Answer == ^serial, "an item gets its own result")
 		require(record.ran.Load() == serial, "an answered item has run")
 	}
 }

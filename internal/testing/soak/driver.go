@@ -34,11 +34,11 @@ func (st *stage) drive(ctx context.Context, worker int) {
 		ok(standby.Report(ctx, syncrep.Reply{Write: pos, Flush: pos, Apply: pos}))
 
 		switch rand.N(100) {
-		case 0:
+		case 0, 1, 2, 3, 4:
 			standby.Close()
 			standby = st.connect(slot, worker)
 			continue
-		case 1:
+		case 5:
 			ok(st.primary.With(slot).Configure(ctx, anyTwo), context.Canceled)
 		}
 		err := demand.Wait(ctx, func() bool { return served.asks.Load() || l.logEnd.Load() != end })
@@ -54,9 +54,12 @@ func (st *stage) connect(slot *sema.Slot, worker int) *syncrep.Standby {
 	return standby
 }
 
+// postTokens serves every request so far. A taker can have several: each poster that
+// dies between a post and its count puts the taker one further ahead.
 func (st *stage) postTokens(served *workerLedger, batch *sema.Batch) {
 	for i := range served.takers {
-		if t := &served.takers[i]; t.posted.Load() < t.asked.Load() {
+		t := &served.takers[i]
+		for asked := t.asked.Load(); t.posted.Load() < asked; {
 			t.attempted.Add(1)
 			ok(batch.PostSlot(st.set, sema.ID(t.slot.Load())), sema.ErrStale)
 			t.posted.Add(1)

@@ -11,7 +11,8 @@ import (
 
 	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/group"
-	"github.com/wakeup/wakeup/internal/testing/locktest"
+	"github.com/wakeup/wakeup/lock"
+	"github.com/wakeup/wakeup/pipeline"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
@@ -25,13 +26,14 @@ const Workers = 4
 const (
 	takersPerWorker = 1024 // actors that wait for tokens on their own slots
 	actorsPerKind   = 4    // of each other kind, in each worker
-	otherKinds      = 7
+	otherKinds      = 13
 	actorsPerWorker = takersPerWorker + otherKinds*actorsPerKind
 
 	// Too few for a dead worker's slots beside its successor's, so a leak shows.
-	slots = Workers * (actorsPerWorker + 16)
+	slots = Workers * (actorsPerWorker + clientsPerWorker + 18)
 
 	permits = 2 // tokens in the counting semaphore
+	weight  = 5 // permits in the weighted one
 	quorum  = 2
 )
 
@@ -49,6 +51,12 @@ type ledger struct {
 	writer  atomic.Uint32 // the shm.Process in the lock's exclusive section
 	permits atomic.Int64  // the most that the counting semaphore can have out
 
+	leader   atomic.Uint32 // the shm.Process that last began to lead the pipeline
+	inTerm   atomic.Bool
+	forfeits atomic.Uint64 // its leaders that have died, or left work undone
+
+	scarceOwners [scarceSlots]atomic.Uint32 // shm.Processes
+
 	workers [Workers]workerLedger
 }
 
@@ -57,6 +65,7 @@ type workerLedger struct {
 	ready    atomic.Bool
 	rested   atomic.Int64  // actors that have finished this round
 	holders  atomic.Int64  // of the counting semaphore
+	weighs   atomic.Int64  // its permits of the weighted semaphore
 	readers  atomic.Int64  // of the lock
 	held     atomic.Uint64 // the position that its standby has reported
 	heldDead atomic.Uint64 // the same for its last dead incarnation, which counts until its death is noticed
@@ -76,13 +85,15 @@ type takerLedger struct {
 
 type actorLedger struct {
 	round          atomic.Uint64 // the last that it finished
-	ran, withdrawn atomic.Uint64 // serial numbers of group items
+	ran, withdrawn atomic.Uint64 // serial numbers of group items, or of requests
 	running        atomic.Uint64 // its transaction's ID, until it begins to commit
+	requests       [burst]requestLedger
 }
 
 type item struct {
 	Worker, Actor uint32
 	Serial        uint64
+	Answer        uint64 // the batch's: Serial, inverted
 }
 
 // A stage is one process's view of everything under test.
@@ -92,16 +103,24 @@ type stage struct {
 	ledger  *ledger
 	gate    *cond.Registry          // the round has changed
 	demand  [Workers]*cond.Registry // there is work for that worker's driver
+	turn    *cond.Registry          // the pipeline has a new leader
 	chatter *cond.Registry
 	limiter *sema.Semaphore
-	lock    *locktest.Lock
+	pool    *sema.Weighted
+	lock    *lock.RWMutex
 	group   *group.Group[item]
+	waitOut *group.Group[item] // the same group; no worker closes it under load, so the two may differ
 	array   *procarray.Array
 	queue   *syncrep.Queue
 	primary *syncrep.Primary
+	scarce  scarce
+	positions
+
+	pipeline *pipeline.Pipeline
+	shared   [2]*pipeline.Client // a worker's callers'; the second has a timeout
 }
 
-const segmentSize = 8 << 20
+const segmentSize = 10 << 20
 
 var anyTwo = syncrep.Config{Method: syncrep.Any, Count: quorum, Names: []string{"*"}}
 
@@ -117,17 +136,26 @@ func openStage(seg *shm.Segment, kind wake.Kind) *stage {
 	for w := range st.demand {
 		st.demand[w] = must(cond.Open(st.set, fmt.Sprint("demand ", w)))
 	}
+	st.turn = must(cond.Open(st.set, "turn"))
 	st.chatter = must(cond.Open(st.set, "chatter"))
 	st.limiter = must(sema.OpenSemaphore(seg, "limiter"))
-	st.group = must(group.Open(st.set, "group", group.Config[item]{
-		Run:      st.runBatch,
+	batches := group.Config[item]{
+		RunEach:  st.runBatch,
+		Errors:   []error{errRefusedItem},
 		MaxItems: 5,
 		Repair:   func() error { st.ledger.inBatch.Store(false); return nil },
-	}))
+	}
+	st.group = must(group.Open(st.set, "group", batches))
+	batches.WaitOut = true
+	st.waitOut = must(group.Open(st.set, "group", batches))
 	st.array = must(procarray.Open(st.set, "array", procarray.Config{}))
 	st.queue = must(syncrep.OpenQueue(st.set, "queue"))
+	st.positions = openPositions(seg, st.set)
 	st.primary = must(syncrep.OpenPrimary(context.Background(), st.set, "primary", anyTwo))
-	st.lock = must(locktest.Open(st.set, "lock", func() { st.ledger.writer.Store(0) }))
+	st.pipeline = must(pipeline.Open(st.set, "pipeline", pipelineConfig))
+	st.pool = must(sema.OpenWeighted(st.set, "pool", weight))
+	st.lock = must(lock.Open(st.set, "lock", lock.Config{Repair: func() error { st.ledger.writer.Store(0); return nil }}))
+	st.scarce = openScarce(seg)
 	return st
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/testing/child"
+	"github.com/wakeup/wakeup/pipeline"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
 	"github.com/wakeup/wakeup/wake"
@@ -76,6 +77,7 @@ func (s *Supervisor) Restart(w int, env ...string) error {
 	own.ready.Store(false)
 	own.holders.Store(0)
 	own.readers.Store(0)
+	own.weighs.Store(0)
 	for i := range own.actors {
 		own.actors[i].running.Store(0)
 	}
@@ -195,7 +197,7 @@ func (s *Supervisor) Rest() error {
 	if err != nil {
 		return fmt.Errorf("%w; not resting: %v", err, s.stuck(round))
 	}
-	return s.countPermits()
+	return errors.Join(s.countPermits(), s.countWeight())
 }
 
 func (s *Supervisor) stuck(round uint64) map[string]int {
@@ -226,7 +228,7 @@ func (s *Supervisor) countPermits() error {
 // Wakes returns how many sleepers have been woken.
 func (s *Supervisor) Wakes() uint64 { return observe.Read(s.set).Waits.BatchSizes.Sum }
 
-// Finish lets the workers exit, from rest, and checks that every slot is free.
+// Finish lets the workers exit, from rest, and checks that every slot and lane is free.
 func (s *Supervisor) Finish() error {
 	s.ledger.ended.Store(true)
 	s.gate.Broadcast()
@@ -241,12 +243,26 @@ func (s *Supervisor) Finish() error {
 		}
 	}
 	s.seg.Recover()
+	if err := errors.Join(s.countLanes(), s.scarce.countSlots()); err != nil {
+		return err
+	}
 	for free := range slots {
 		if _, err := s.set.Acquire(sema.Goroutine); errors.Is(err, sema.ErrNoSlots) {
 			return fmt.Errorf("%d of %d slots have leaked", slots-free, slots)
 		}
 	}
 	return s.seg.Close()
+}
+
+func (s *Supervisor) countLanes() error {
+	for free := range pipelineConfig.MaxClients {
+		client, err := s.pipeline.Connect(pipeline.ClientConfig{})
+		if err != nil {
+			return fmt.Errorf("after %d clients: %w", free, err)
+		}
+		defer client.Close()
+	}
+	return nil
 }
 
 // Abandon kills the workers that are left.

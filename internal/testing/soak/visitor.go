@@ -11,6 +11,7 @@ import (
 
 	"github.com/wakeup/wakeup/group"
 	"github.com/wakeup/wakeup/internal/testing/child"
+	"github.com/wakeup/wakeup/pipeline"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
 	"github.com/wakeup/wakeup/syncrep"
@@ -52,8 +53,16 @@ func visit() {
 			func() { ok(st.queue.Advance(syncrep.Position(st.ledger.logEnd.Load()))) },
 			func() { must(st.queue.Enqueue(ctx, math.MaxUint64)) },
 			func() { must(st.set.Acquire(sema.Auto)) },
+			func() { st.pool.TryAcquire(1) },
+			func() { _ = rand.N(2) == 0 && st.lock.TryLock() || st.lock.TryRLock() },
 			func() { must(must(st.array.Join(ctx)).ID(ctx)) },
 			func() { must(st.primary.Connect(ctx, "visitor")) },
+			func() { // it never reaps
+				client := st.connectClient(false)
+				for range burst {
+					ok(client.TrySubmit(0, request{worker: Workers, serial: rand.Uint64()}.bytes()), pipeline.ErrFull)
+				}
+			},
 			func() {
 				go func() { // still going at the end
 					for st.queue.Advance(syncrep.Position(st.ledger.logEnd.Load())) == nil {

@@ -46,6 +46,7 @@ func work(st *stage, worker int) {
 	own := &st.ledger.workers[worker]
 	ctx, cancel := context.WithCancel(context.Background())
 	var actors, driver sync.WaitGroup
+	st.shared[0], st.shared[1] = st.connectClient(false), st.connectClient(true)
 	round := st.ledger.round.Load() + 1
 	for index := range actorsPerWorker {
 		a, impatient := newActor(ctx, st, worker, index)
@@ -56,6 +57,7 @@ func work(st *stage, worker int) {
 		actors.Go(func() { a.run(kindOf(index).operate, impatient, round) })
 	}
 	driver.Go(func() { st.drive(ctx, worker) })
+	driver.Go(func() { st.lead(ctx, worker) })
 	own.ready.Store(true)
 	actors.Wait()
 	cancel()

@@ -1,0 +1,82 @@
+//go:build linux && pausepoints
+
+package hostile
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"testing"
+
+	"github.com/wakeup/wakeup/syncrep"
+)
+
+var errDeposed, errTruncated = errors.New("deposed"), errors.New("truncated")
+
+func TestExploreReset(t *testing.T) {
+	const points = "queue. lock.try. lock.release.entered lock.defer. slot.sleep.checked"
+	queueAt := func(w *world, pos syncrep.Position) *syncrep.Queue {
+		q := syncrep.NewQueue()
+		w.ok(q.Advance(pos))
+		return q
+	}
+	explore(t, []scenario{
+		{"a waiter has yet to link", points, func(w *world) {
+			q, begun := queueAt(w, 5), make(chan struct{})
+			w.partyUnderWay("waiter", func() {
+				w.stopAt("queue.enqueue.unreached", begun)
+				w.require(errors.Is(q.Wait(forever, 7), errTruncated), "a wait on the old log fails")
+			})
+			w.party("leader", func() { w.ok(errors.Join(q.Reset(forever, 3, errTruncated), q.Advance(7))) })
+			w.party("resumer", func() { close(begun) })
+		}},
+		{"each waiter has its own cause", points, func(w *world) {
+			q := queueAt(w, 5)
+			w.partyUnderWay("waiter", func() { w.require(errors.Is(q.Wait(forever, 7), errDeposed), "the first cause") })
+			ticket, ctx := must(q.Enqueue(forever, 7)), w.cancelled()
+			w.party("impatient", func() { w.require(!w.ok(ticket.Wait(ctx), errDeposed, context.Canceled), "no success") })
+			w.party("leader", func() {
+				w.ok(errors.Join(q.Fail(forever, errDeposed), q.Reset(forever, 3, errTruncated), q.Advance(7)))
+			})
+		}},
+		{"a failed waiter finds the new position", points, func(w *world) {
+			q := queueAt(w, 5)
+			ticket, ctx := must(q.Enqueue(forever, 7)), w.cancelled()
+			w.party("waiter", func() {
+				if errors.Is(ticket.Wait(ctx), errTruncated) {
+					w.require(q.Position() == 3, "the position has moved")
+				}
+			})
+			w.party("leader", func() { w.ok(q.Reset(forever, 3, errTruncated)) })
+		}},
+		{"an advance is before or after", points, func(w *world) {
+			q := queueAt(w, 5)
+			ticket := must(q.Enqueue(forever, 7))
+			w.party("advancer", func() { w.ok(q.Advance(7)) })
+			w.party("leader", func() { w.ok(q.Reset(forever, 3, errTruncated)) })
+			w.finally(func() {
+				w.require(!w.ok(ticket.Wait(forever), errTruncated) || q.Position() == 3, "an advance that served the old log is undone")
+			})
+		}},
+		{"an advance that sees the move counts", points, func(w *world) {
+			q := queueAt(w, 5)
+			var followed atomic.Bool
+			w.party("advancer", func() {
+				followed.Store(q.Position() == 3)
+				w.ok(q.Advance(4))
+			})
+			w.party("leader", func() { w.ok(q.Reset(forever, 3, nil)) })
+			w.finally(func() { w.require(!followed.Load() || q.Position() == 4, "the advance is not lost") })
+		}},
+		{"an advancer stops after raising", points, func(w *world) {
+			q, failed := syncrep.NewQueue(), make(chan struct{})
+			ticket := must(q.Enqueue(forever, 1))
+			w.partyUnderWay("stopped advancer", func() {
+				w.stopAt("queue.advance.raised", failed)
+				w.ok(q.Advance(1))
+			})
+			w.party("leader", func() { w.ok(q.Fail(forever, nil)); close(failed) })
+			w.finally(func() { w.ok(ticket.Wait(forever)) })
+		}},
+	})
+}

@@ -1,0 +1,189 @@
+//go:build linux && pausepoints
+
+package hostile
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/wakeup/wakeup/cond"
+	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/sema"
+)
+
+const vacancyPoints = "vacancy. slot.free.vacated slot.claim.unmarked slot.futex. slot.sleep.checked futex."
+
+// patience is how often a waiter for a slot is overtaken before it pleads.
+const patience = 4
+
+// A lot opens a set of one slot, for two sides.
+type lot func(w *world) (here, there *sema.Set)
+
+func lotConfig(w *world) sema.SetConfig {
+	cfg := w.config()
+	cfg.Slots, cfg.WaitForSlots = 1, true
+	return cfg
+}
+
+var ordinaryLot lot = func(w *world) (here, there *sema.Set) {
+	here = must(sema.NewSet(lotConfig(w)))
+	w.closers = append(w.closers, here.Close)
+	return here, here
+}
+
+var sharedLot lot = func(w *world) (here, there *sema.Set) {
+	return must(sema.OpenSet(w.process(), "set", lotConfig(w))), must(sema.OpenSet(w.process(), "set", lotConfig(w)))
+}
+
+// visit waits for a slot, and gives it back.
+func visit(ctx context.Context, set *sema.Set) error {
+	s, err := set.AcquireContext(ctx, sema.Goroutine)
+	if err != nil {
+		return err
+	}
+	return s.Release()
+}
+
+// overtake frees held and takes it again. It returns nil if that is refused.
+func overtake(set *sema.Set, held *sema.Slot) *sema.Slot {
+	if err := held.Release(); err != nil {
+		panic(err)
+	}
+	held, _ = set.Acquire(sema.Goroutine)
+	return held
+}
+
+// starving adds a party that is overtaken until it pleads, and returns the slot that it wants.
+func (w *world) starving(holder *sema.Set, wait func()) *sema.Slot {
+	held, losses := slot(holder), 0
+	pause.Hook(func(point string) {
+		if point == "vacancy.wait.looked" && losses < patience {
+			held, losses = overtake(holder, held), losses+1
+		}
+	})
+	w.partyUnderWay("starving", wait)
+	pause.Hook(w.scheduler.at)
+	return held
+}
+
+func TestExploreVacancy(t *testing.T) {
+	t.Run("ordinary", func(t *testing.T) {
+		explore(t, []scenario{
+			ordinaryLot.play("one slot goes round", vacancyPoints, goRound),
+			ordinaryLot.play("cancel the first of two", vacancyPoints, cancelTheFirst),
+			ordinaryLot.play("cancel a plea", "vacancy.plea. vacancy.offer. vacancy.wait.", cancelAPlea),
+			ordinaryLot.play("a newcomer leaves a starving waiter its slot", "vacancy.", overtakeTheStarving),
+			ordinaryLot.play("a freer stops before its wake", "vacancy.wake. vacancy.wait.armed", stopAFreer),
+			{"close", vacancyPoints, ordinaryLot.closeOnWaiters},
+		})
+	})
+	// A segment is dear to make, so these have only the points that futexes add.
+	t.Run("shared", func(t *testing.T) {
+		explore(t, []scenario{
+			sharedLot.play("one falls asleep as another arms", "futex. vacancy.wake.sent", armBehindASleeper),
+			sharedLot.play("cancel a plea", "vacancy.plea. vacancy.wait.looked futex.", cancelAPlea),
+			sharedLot.play("a woken waiter stops", "vacancy.wait.armed vacancy.wake. futex.", stopAWaiter),
+			{"close", "vacancy.wait. slot.futex. futex.", sharedLot.closeOnWaiters},
+		})
+	})
+}
+
+// play returns a scenario that must end with the slot free.
+func (l lot) play(name, points string, build func(w *world, here, there *sema.Set)) scenario {
+	return scenario{name, points, func(w *world) {
+		here, there := l(w)
+		build(w, here, there)
+		w.finally(func() { _, err := there.Acquire(sema.Goroutine); w.ok(err) })
+	}}
+}
+
+func goRound(w *world, here, there *sema.Set) {
+	held, registry := slot(there), must(cond.Open(here, "registry"))
+	w.party("owner", func() { w.ok(visit(forever, here)) })
+	w.party("borrower", func() {
+		looks := 0
+		w.ok(registry.Wait(forever, func() bool { looks++; return looks > 1 }))
+	})
+	w.party("holder", func() { w.ok(held.Release()); w.ok(visit(forever, there)) })
+}
+
+func cancelTheFirst(w *world, here, there *sema.Set) {
+	held, ctx := slot(there), w.cancelled()
+	w.partyUnderWay("cancelled", func() { w.ok(visit(ctx, here), context.Canceled) })
+	w.party("patient", func() { w.ok(visit(forever, here)) })
+	w.party("holder", func() { w.ok(held.Release()) })
+}
+
+func cancelAPlea(w *world, here, there *sema.Set) {
+	ctx := w.cancelled()
+	held := w.starving(there, func() { w.ok(visit(ctx, here), context.Canceled) })
+	w.partyUnderWay("patient", func() { w.ok(visit(forever, there)) })
+	w.party("holder", func() { w.ok(held.Release()) })
+}
+
+func overtakeTheStarving(w *world, here, there *sema.Set) {
+	var served atomic.Bool
+	held := w.starving(there, func() {
+		s := must(here.AcquireContext(forever, sema.Goroutine))
+		served.Store(true)
+		w.ok(s.Release())
+	})
+	w.party("holder", func() {
+		if held = overtake(there, held); held != nil {
+			w.require(served.Load(), "the starving waiter comes first")
+			w.ok(held.Release())
+		}
+	})
+}
+
+func stopAFreer(w *world, here, there *sema.Set) {
+	held, freed, served := slot(there), make(chan struct{}), make(chan struct{})
+	tell := sync.OnceFunc(func() { close(freed) })
+	pause.Hook(func(point string) {
+		if point == "vacancy.wake.owed" {
+			tell()
+		}
+		w.scheduler.at(point)
+	})
+	w.partyUnderWay("waiter", func() { w.ok(visit(forever, here)); close(served) })
+	w.party("stopped holder", func() {
+		w.stopAt("vacancy.wake.owed", served)
+		w.ok(held.Release())
+	})
+	w.party("newcomer", func() { <-freed; w.ok(visit(forever, there)) })
+}
+
+// The cancelled waiter has only the word to tell it so, and the other may arm that again.
+func armBehindASleeper(w *world, here, there *sema.Set) {
+	held, ctx := slot(there), w.cancelled()
+	w.party("cancelled", func() { w.ok(visit(ctx, here), context.Canceled); w.ok(held.Release()) })
+	w.partyUnderWay("patient", func() { w.ok(visit(forever, there)) })
+	early, cancel := context.WithCancel(forever) // to leave a wake owed from the start
+	w.partyUnderWay("earlier", func() { w.ok(visit(early, here), context.Canceled) })
+	cancel()
+}
+
+func stopAWaiter(w *world, here, there *sema.Set) {
+	held, served := slot(there), make(chan struct{})
+	w.partyUnderWay("stopped", func() {
+		w.stopAt("vacancy.wait.armed", served)
+		w.ok(visit(forever, here))
+	})
+	w.party("waiter", func() { w.ok(visit(forever, there)); close(served) })
+	w.party("holder", func() { w.ok(held.Release()) })
+}
+
+func (l lot) closeOnWaiters(w *world) {
+	here, there := l(w)
+	slot(there)
+	var closed atomic.Bool
+	pause.Hook(func(point string) {
+		w.scheduler.at(point)
+		w.require(point != "vacancy.wait.ended" || !closed.Load(), "Close waits for a waiter")
+	})
+	w.partyUnderWay("scout", func() { w.ok(visit(forever, here), sema.ErrClosed) })
+	w.party("second", func() { w.ok(visit(forever, here), sema.ErrClosed) })
+	w.party("closer", func() { w.ok(here.Close()); closed.Store(true) })
+}
