@@ -50,7 +50,7 @@ func measureSkipping(ctx context.Context, l *lab, s *sheet) error {
 	t := s.table("`per-waiter`", wakeSyscalls.name, groupSize.name, "runs")
 	for _, clients := range []int{64, crowd} {
 		for _, length := range []time.Duration{0, flush} {
-			spec := l.spec(clients, 400*ms)
+			spec := l.commitSpec(clients, 400*ms)
 			spec.Flush = length
 			all, err := l.interleave(ctx, 3, inMode(commitWorkload, spec, perWaiter))
 			if err != nil {

@@ -23,40 +23,58 @@ const (
 	doorbellFutex = "doorbell-futex"
 	doorbell      = "doorbell"
 
-	socket      = "Unix socket"
-	sharedWord  = "shared word"
-	relayedWord = "shared word, relayed"
+	socket        = "Unix socket"
+	shmipcStreams = "shmipc"
+	shmipcBatched = "shmipc, batched"
+	sharedWord    = "shared word"
+	relayedWord   = "shared word, relayed"
 )
 
 var fourModes = []string{perWaiter, batched, doorbellFutex, doorbell}
 
-var commitWorkload = commit.Workload{Peers: map[string]commit.Transport{
-	socket:      peer.Socket{},
-	sharedWord:  peer.SharedWord{},
-	relayedWord: peer.SharedWord{Relayed: true},
+var commitWorkload = withContexts{commit.Workload{
+	Peers: map[string]commit.Transport{
+		sharedWord:  peer.SharedWord{},
+		relayedWord: peer.SharedWord{Relayed: true},
+	},
+	Carriers: map[string]commit.Carrier{
+		socket:        peer.Socket{},
+		shmipcStreams: peer.Shmipc{},
+		shmipcBatched: peer.Shmipc{Batched: true},
+	},
 }}
 
+// commitSpec takes the route slots, which measures waking and little else.
 func (l *lab) commitSpec(clients int, window time.Duration) wakebench.Spec {
 	spec := l.spec(clients, window)
-	spec.Flush = flush
+	spec.Via, spec.Flush = result.ViaSlots, flush
 	return spec
 }
+
+// callSpec takes the route that a user of package pipeline would.
+func (l *lab) callSpec(clients int, window time.Duration) wakebench.Spec {
+	spec := l.commitSpec(clients, window)
+	spec.Via = result.ViaCall
+	return spec
+}
+
+func via(spec wakebench.Spec) string { return code("--via " + spec.Via) }
 
 func byPeer(spec wakebench.Spec, name string) contender {
 	return inMode(commitWorkload, spec, name).called(name)
 }
 
 func measureCommit(ctx context.Context, l *lab, s *sheet) error {
-	spec := l.commitSpec(crowd, 800*ms)
+	spec, onSlots := l.callSpec(crowd, 800*ms), l.commitSpec(crowd, 800*ms)
 	all, err := l.interleave(ctx, 5, append(inModes(commitWorkload, spec, fourModes...),
 		l.glibcProcesses(spec), l.glibcThreads(spec),
-		byPeer(spec, socket), byPeer(spec, sharedWord), byPeer(spec, relayedWord))...)
+		byPeer(spec, socket), byPeer(onSlots, sharedWord), byPeer(onSlots, relayedWord))...)
 	if err != nil {
 		return err
 	}
 	base, batch, bellFutex, bell := all[0], all[1], all[2], all[3]
 	glibc, sock, word := faster(all[4], all[5]), all[6], all[7]
-	s.compare(counted(spec.Clients, "client"), all, base, commits, latencyP99, leaderTime, wakeSyscalls, cpuTime, threads, flushTime)
+	s.compare(counted(spec.Clients, "client")+", "+via(spec), all, base, commits, latencyP99, leaderTime, wakeSyscalls, cpuTime, threads, flushTime)
 
 	s.wantRatio("", bell, base, commits, atLeast(30))
 	s.wantRatio("", bellFutex, base, commits, atLeast(20))
@@ -69,16 +87,16 @@ func measureCommit(ctx context.Context, l *lab, s *sheet) error {
 	s.wantRatio("", bellFutex, base, latencyP99, atMost(1))
 	s.wantValue("", bell, wakeSyscalls, under(0.01, wakeSyscalls))
 	s.wantValue("", bell, threads, goal{"at most 16", atMost(16).holds})
-	return s.bars("peers.svg", "Commits per second, "+counted(spec.Clients, "client"), commits, all, all[:4]...)
+	return s.bars("peers.svg", "Commits per second, "+counted(spec.Clients, "client")+", via "+spec.Via, commits, all, all[:4]...)
 }
 
 func measureClients(ctx context.Context, l *lab, s *sheet) error {
-	sweep := s.table("commits/s with clients", code(perWaiter), code(batched), code(doorbellFutex), code(doorbell), "runs")
+	sweep := s.table("commits/s with clients, `--via call`", code(perWaiter), code(batched), code(doorbellFutex), code(doorbell), "runs")
 	batching := s.table("clients", "mean group, `per-waiter`", "mean group, `batched`", "commits/s, `batched` against `per-waiter`",
 		"leader time per waiter, `per-waiter`", "leader time per waiter, `batched`")
 	var swept []series
 	for _, clients := range []int{1, 8, 64, 256, 1024, crowd} {
-		spec := l.commitSpec(clients, 350*ms)
+		spec := l.callSpec(clients, 350*ms)
 		all, err := l.interleave(ctx, 4, inModes(commitWorkload, spec, fourModes...)...)
 		if err != nil {
 			return err
@@ -115,7 +133,7 @@ func measureRate(ctx context.Context, l *lab, s *sheet) error {
 
 func measureFdatasync(ctx context.Context, l *lab, s *sheet) error {
 	spec := l.spec(crowd, 800*ms)
-	spec.WAL = l.walDir
+	spec.Via, spec.WAL = result.ViaSlots, l.walDir
 	all, err := l.interleave(ctx, 4, append(inModes(commitWorkload, spec, fourModes...),
 		l.glibcThreads(spec), byPeer(spec, socket))...)
 	if err != nil {
@@ -127,7 +145,7 @@ func measureFdatasync(ctx context.Context, l *lab, s *sheet) error {
 
 func measureOneClient(ctx context.Context, l *lab, s *sheet) error {
 	for _, sleep := range []time.Duration{flush, 0} {
-		spec := l.spec(1, 250*ms)
+		spec := l.commitSpec(1, 250*ms)
 		spec.Flush = sleep
 		all, err := l.interleave(ctx, 11, append(inModes(commitWorkload, spec, wakebench.AutoMode, doorbell), l.glibcProcesses(spec))...)
 		if err != nil {
@@ -165,12 +183,16 @@ func onOneProcessor(c contender) contender {
 	}}
 }
 
+// warmupFor lets every client sleep often enough to have its context watched.
+func warmupFor(spec wakebench.Spec) time.Duration {
+	return max(spec.Warmup, time.Duration(spec.Clients)*20*time.Microsecond)
+}
+
 func measureScale(ctx context.Context, l *lab, s *sheet) error {
 	var contenders []contender
 	for _, clients := range []int{crowd, 10 * crowd, 100 * crowd} {
 		spec := l.commitSpec(clients, time.Second)
-		// Every client must have slept often enough to have its context watched.
-		spec.Warmup = max(spec.Warmup, l.span(time.Duration(clients)*20*time.Microsecond))
+		spec.Warmup = warmupFor(spec)
 		contenders = append(contenders, inMode(commitWorkload, spec, doorbell).called(counted(spec.Clients, "client")))
 	}
 	all, err := l.interleave(ctx, 4, contenders...)
@@ -179,9 +201,7 @@ func measureScale(ctx context.Context, l *lab, s *sheet) error {
 	}
 	base := all[0]
 	s.compare(code(doorbell), all, base, cpuTime, commits, latencyP99, resident, threads)
-	perAddedWaiter := figure{"memory per added waiter", kibibytes, func(run sample) float64 {
-		return (float64(run.PeakRSSBytes) - base.median(resident)) / float64(run.Clients-base.runs[0].Clients)
-	}}
+	perAddedWaiter := memoryAddedTo(base, "memory per added waiter", kibibytes)
 	flat := base.median(threads) + 2
 	for _, more := range all[1:] {
 		s.wantRatio("", more, base, cpuTime, atMost(2))

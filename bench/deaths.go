@@ -36,7 +36,9 @@ func measureDeaths(ctx context.Context, l *lab, s *sheet) error {
 	}
 	leader := victim{"group leader", deaths.GroupLeader()}
 	alone, err := l.killInTurn(ctx, 200, 0, leader, victim{"proc array lock", deaths.ProcArray()},
-		victim{code("flock"), deaths.Flock()}, victim{"glibc, robust mutex", deaths.RobustMutex(robust)})
+		victim{"`lock`, a writer", deaths.LockWriter()}, victim{"`lock`, a reader", deaths.LockReader()},
+		victim{"`Weighted`, a permit", deaths.Permit()}, victim{systemV, deaths.SystemV()},
+		victim{code("flock"), deaths.Flock()}, victim{robustMutex, deaths.RobustMutex(robust)})
 	if err != nil {
 		return err
 	}

@@ -56,21 +56,27 @@ func measureQueue(ctx context.Context, l *lab, s *sheet) error {
 	return nil
 }
 
+const pairWindow = 100 * ms
+
+var (
+	pairRate = commits.called("pairs/s")
+	pairTime = figure{"time per pair", micros, func(s sample) float64 { return 1e6 / s.OpsPerSec }}
+)
+
+func (l *lab) inPairs(name string, pairs inproc.Pairs) contender {
+	return contender{name, func(ctx context.Context) (sample, error) { return sampleOf(pairs.Run(ctx, l.span(pairWindow))) }}
+}
+
 func measureUncontended(ctx context.Context, l *lab, s *sheet) error {
-	on := func(name string, pairs inproc.Pairs) contender {
-		return contender{name, func(ctx context.Context) (sample, error) { return sampleOf(pairs.Run(ctx, l.span(100*ms))) }}
-	}
-	all, err := l.interleave(ctx, 11, on("`sema.Semaphore`", inproc.WakeupPairs()),
-		on("a buffered channel", inproc.ChannelPairs()), on("`x/sync/semaphore`", inproc.WeightedPairs()))
+	all, err := l.interleave(ctx, 11, l.inPairs("`sema.Semaphore`", inproc.WakeupPairs()),
+		l.inPairs("a buffered channel", inproc.ChannelPairs()), l.inPairs("`x/sync/semaphore`", inproc.WeightedPairs()))
 	if err != nil {
 		return err
 	}
-	pairs := commits.called("pairs/s")
-	each := figure{"time per pair", micros, func(s sample) float64 { return 1e6 / s.OpsPerSec }}
 	ours := all[0]
-	s.compare("post and wait", all, ours, pairs, each, allocations)
+	s.compare("post and wait", all, ours, pairRate, pairTime, allocations)
 	for _, theirs := range all[1:] {
-		s.wantRatio("", ours, theirs, pairs, atLeast(1.5))
+		s.wantRatio("", ours, theirs, pairRate, atLeast(1.5))
 	}
 	s.wantValue("", ours, allocations, noAllocation)
 	return nil

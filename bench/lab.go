@@ -58,6 +58,8 @@ func (c contender) called(name string) contender {
 	return c
 }
 
+func (c contender) qualified(detail string) contender { return c.called(c.name + ", " + detail) }
+
 // interleave has the contenders take turns, in reverse order every other round,
 // so that a change in the machine's speed touches them all alike.
 func (l *lab) interleave(ctx context.Context, runs int, contenders ...contender) ([]series, error) {
@@ -120,9 +122,13 @@ func inVariants(w wakebench.Workload, spec wakebench.Spec, mode string, variants
 
 // runOnce goes through wakebench's runner. metrics may be nil.
 func runOnce(ctx context.Context, w wakebench.Workload, spec wakebench.Spec, metrics *wakebench.MetricsServer) (sample, error) {
+	var vias []string // a workload without routes refuses even an empty one
+	if spec.Via != "" {
+		vias = []string{spec.Via}
+	}
 	plan, err := wakebench.NewPlan(w, wakebench.Options{
-		Modes: []string{spec.Mode}, Variants: []string{spec.Variant},
-		Clients: []int{spec.Clients}, Procs: []int{spec.Procs}, MaxSenders: []int{spec.MaxSenders},
+		Modes: []string{spec.Mode}, Variants: []string{spec.Variant}, Vias: vias,
+		Clients: []int{spec.Clients}, Procs: []int{spec.Procs}, MaxSenders: []int{spec.MaxSenders}, Payloads: []int{spec.Payload},
 		Runs: 1, Settings: spec.Settings,
 	})
 	if err != nil {

@@ -68,7 +68,8 @@ func sizeAt(f result.Figures, quantile float64) string {
 }
 
 func (l *lab) syncRepSpec(clients int, window time.Duration) wakebench.Spec {
-	spec := l.commitSpec(clients, window)
+	spec := l.spec(clients, window)
+	spec.Flush = flush
 	spec.Variant, spec.Standbys, spec.StandbyNames, spec.Level = "all", 1, "*", "flush"
 	return spec
 }

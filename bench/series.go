@@ -5,6 +5,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/wakeup/wakeup/internal/wakebench/result"
@@ -17,6 +18,7 @@ type sample struct {
 	allocsPerOp, bytesPerOp float64
 	coreShare               float64
 	firstUS, lastUS         float64 // from a kill until the first and the last survivor were through
+	p999US, longestUS       float64 // waits for a lock or for permits
 }
 
 // A series is all the runs of one contender.
@@ -40,6 +42,21 @@ func (s series) count() string           { return strconv.Itoa(len(s.runs)) }
 func (s series) show(figures ...figure) []string {
 	cells := make([]string, len(figures))
 	for i, f := range figures {
+		cells[i] = f.format(s.median(f))
+	}
+	return cells
+}
+
+// spread formats a median, and then the lowest and highest values.
+func (s series) spread(f figure) string {
+	values := s.values(f)
+	return fmt.Sprintf("%s (%s to %s)", f.format(s.median(f)), f.format(slices.Min(values)), f.format(slices.Max(values)))
+}
+
+// medians formats one figure of each series.
+func medians(all []series, f figure) []string {
+	cells := make([]string, len(all))
+	for i, s := range all {
 		cells[i] = f.format(s.median(f))
 	}
 	return cells
@@ -87,6 +104,13 @@ type figure struct {
 func (f figure) called(name string) figure {
 	f.name = name
 	return f
+}
+
+// memoryAddedTo is the resident memory that each client beyond base's costs.
+func memoryAddedTo(base series, name string, format func(float64) string) figure {
+	return figure{name, format, func(run sample) float64 {
+		return (float64(run.PeakRSSBytes) - base.median(resident)) / float64(run.Clients-base.runs[0].Clients)
+	}}
 }
 
 // The short names keep the table below readable.

@@ -57,6 +57,22 @@ func (s *sheet) compare(label string, all []series, baseline series, first figur
 	}
 }
 
+// lead is compare with each ratio turned round: the first series against the row's.
+func (s *sheet) lead(label string, all []series, first figure, others ...figure) {
+	header := []string{label, first.name, all[0].name + " against it"}
+	for _, f := range others {
+		header = append(header, f.name)
+	}
+	t := s.table(append(header, "runs")...)
+	for i, r := range all {
+		shown := "-"
+		if i > 0 {
+			_, shown = ratio(all[0], r, first)
+		}
+		t.row(slices.Concat([]string{r.name}, r.show(first), []string{shown}, r.show(others...), []string{r.count()})...)
+	}
+}
+
 // A goal is a target for a median or a ratio of medians. NaN meets none.
 type goal struct {
 	text  string

@@ -5,13 +5,16 @@ package deaths
 import (
 	"context"
 	"errors"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/wakeup/wakeup/bench/internal/sysv"
 	"github.com/wakeup/wakeup/group"
 	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/variant"
 	"github.com/wakeup/wakeup/internal/wakebench"
+	rw "github.com/wakeup/wakeup/lock"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
@@ -91,27 +94,74 @@ func (l arrayLock) pass() (int64, error) {
 	return wakebench.Now(), err
 }
 
-type fileLock struct{ fd int }
+// A bracket is a lock that is taken and then given back.
+type bracket struct{ take, give func() error }
+
+func (b bracket) hold(during func()) error {
+	if err := b.take(); err != nil {
+		return err
+	}
+	during()
+	return b.give()
+}
+
+func (b bracket) pass() (through int64, err error) {
+	err = b.hold(func() { through = wakebench.Now() })
+	return through, err
+}
+
+func bracketOf(take func(context.Context) error, give func()) bracket {
+	return bracket{func() error { return take(context.Background()) }, func() error { give(); return nil }}
+}
+
+func openRWMutex() (*rw.RWMutex, error) {
+	set, err := openSet(shm.Inherit(child.File(0)))
+	if err != nil {
+		return nil, err
+	}
+	return rw.Open(set, "lock", rw.Config{Repair: func() error { return nil }})
+}
+
+func openWriter(string) (lock, error) {
+	l, err := openRWMutex()
+	return bracketOf(l.Lock, l.Unlock), err
+}
+
+// A readHold passes as a writer, since a reader would not have to wait.
+type readHold struct{ reader, writer bracket }
+
+func openReader(string) (lock, error) {
+	l, err := openRWMutex()
+	return readHold{bracketOf(l.RLock, l.RUnlock), bracketOf(l.Lock, l.Unlock)}, err
+}
+
+func (l readHold) hold(during func()) error { return l.reader.hold(during) }
+func (l readHold) pass() (int64, error)     { return l.writer.pass() }
+
+func openPermit(string) (lock, error) {
+	set, err := openSet(shm.Inherit(child.File(0)))
+	if err != nil {
+		return nil, err
+	}
+	w, err := sema.OpenWeighted(set, "weighted", 1)
+	return bracketOf(func(ctx context.Context) error { return w.Acquire(ctx, 1) }, func() { w.Release(1) }), err
+}
+
+func openSystemV(id string) (lock, error) {
+	n, err := strconv.Atoi(id)
+	s := sysv.Semaphore(n)
+	return bracket{func() error { return s.Add(-1) }, func() error { return s.Add(1) }}, err
+}
 
 // openFileLock opens the file anew: an inherited descriptor would share its lock.
 func openFileLock(path string) (lock, error) {
 	fd, err := unix.Open(path, unix.O_RDWR, 0)
-	return fileLock{fd}, err
-}
-
-func (l fileLock) hold(during func()) error {
-	err := error(unix.EINTR)
-	for errors.Is(err, unix.EINTR) {
-		err = unix.Flock(l.fd, unix.LOCK_EX)
+	take := func() error {
+		for {
+			if err := unix.Flock(fd, unix.LOCK_EX); !errors.Is(err, unix.EINTR) {
+				return err
+			}
+		}
 	}
-	if err != nil {
-		return err
-	}
-	during()
-	return unix.Flock(l.fd, unix.LOCK_UN)
-}
-
-func (l fileLock) pass() (through int64, err error) {
-	err = l.hold(func() { through = wakebench.Now() })
-	return through, err
+	return bracket{take, func() error { return unix.Flock(fd, unix.LOCK_UN) }}, err
 }

@@ -6,8 +6,8 @@ import (
 	"bufio"
 	"fmt"
 	"os"
-	"syscall"
 
+	"github.com/wakeup/wakeup/bench/internal/proc"
 	"github.com/wakeup/wakeup/internal/testing/child"
 )
 
@@ -21,19 +21,21 @@ const (
 )
 
 var (
-	groupUser = register("group", openGroupLead)
-	arrayUser = register("array", openArrayLock)
-	flockUser = register("flock", openFileLock)
-	// A cProgram keeps nothing of Go: it becomes the program that its arguments name.
-	cProgram = child.Register("deaths: C", func() { exitOn(syscall.Exec(os.Args[1], os.Args[1:], nil)) })
+	groupUser  = register("group", openGroupLead)
+	arrayUser  = register("array", openArrayLock)
+	writerUser = register("writer", openWriter)
+	readerUser = register("reader", openReader)
+	permitUser = register("permit", openPermit)
+	sysvUser   = register("sysv", openSystemV)
+	flockUser  = register("flock", openFileLock)
 )
 
 func register(name string, open func(place string) (lock, error)) child.Role {
 	return child.Register("deaths: "+name, func() {
 		l, err := open(os.Args[2])
-		exitOn(err)
+		proc.ExitOn(err)
 		if part(os.Args[1]) == holder {
-			exitOn(l.hold(func() { serve(l) }))
+			proc.ExitOn(l.hold(func() { serve(l) }))
 		} else {
 			serve(l)
 		}
@@ -46,14 +48,7 @@ func serve(l lock) {
 	for orders := bufio.NewScanner(os.Stdin); orders.Scan(); {
 		fmt.Println("entering")
 		through, err := l.pass()
-		exitOn(err)
+		proc.ExitOn(err)
 		fmt.Println(through)
-	}
-}
-
-func exitOn(err error) {
-	if err != nil {
-		fmt.Fprintf(os.Stderr, "deaths %q: %v\n", os.Args[1:], err)
-		os.Exit(1)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/wakeup/wakeup/bench/internal/proc"
 	"github.com/wakeup/wakeup/internal/testing/child"
 )
 
@@ -25,7 +26,7 @@ func (s site) start(ctx context.Context, as part) (*child.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := nextLine(ctx, p); err != nil {
+	if _, err := proc.NextLine(ctx, p); err != nil {
 		p.Kill()
 		return nil, fmt.Errorf("start a child to %s: %w", as, err)
 	}
@@ -42,20 +43,6 @@ func (s site) startAll(ctx context.Context, as part, n int) (started []*child.Pr
 		started = append(started, p)
 	}
 	return started, nil
-}
-
-func nextLine(ctx context.Context, p *child.Process) (string, error) {
-	select {
-	case line, ok := <-p.Lines():
-		if !ok {
-			return "", fmt.Errorf("it ended: %v", p.Reap())
-		}
-		return line, nil
-	case <-time.After(child.Patience):
-		return "", fmt.Errorf("it was silent for %v", child.Patience)
-	case <-ctx.Done():
-		return "", ctx.Err()
-	}
 }
 
 // awaitAsleep returns once all of p's threads sleep. It must see that twice

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/wakeup/wakeup/bench/internal/proc"
 	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/wakebench"
 )
@@ -84,14 +85,14 @@ func block(ctx context.Context, p *child.Process) error {
 	if _, err := fmt.Fprintln(p.Stdin); err != nil {
 		return err
 	}
-	if _, err := nextLine(ctx, p); err != nil {
+	if _, err := proc.NextLine(ctx, p); err != nil {
 		return err
 	}
 	return awaitAsleep(ctx, p)
 }
 
 func delaySince(ctx context.Context, p *child.Process, killed int64) (time.Duration, error) {
-	line, err := nextLine(ctx, p)
+	line, err := proc.NextLine(ctx, p)
 	if err != nil {
 		return 0, err
 	}
@@ -112,12 +113,6 @@ func (r *Rig) Close() (err error) {
 	if r.victim != nil {
 		all = append(all, r.victim)
 	}
-	// Signal all before reaping any, or the rest would repair after each.
-	for _, p := range all {
-		_ = p.Signal(syscall.SIGKILL) // it may have ended already
-	}
-	for _, p := range all {
-		p.Kill()
-	}
+	proc.KillAll(all)
 	return errors.Join(err, r.site.remove())
 }

@@ -7,10 +7,11 @@ import (
 	"errors"
 	"os"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/wakeup/wakeup/bench/internal/proc"
+	"github.com/wakeup/wakeup/bench/internal/sysv"
 	"github.com/wakeup/wakeup/group"
 	"github.com/wakeup/wakeup/internal/testing/child"
+	rw "github.com/wakeup/wakeup/lock"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
@@ -28,10 +29,7 @@ type site struct {
 	remove  func() error
 }
 
-const (
-	bookkeeping = 1 << 20
-	inherited   = "/proc/self/fd/4" // child.File(0), by name
-)
+const bookkeeping = 1 << 20
 
 // GroupLeader is the lead of a group in a named segment.
 func GroupLeader() Subject {
@@ -49,14 +47,33 @@ func GroupLeader() Subject {
 }
 
 // ProcArray is the lock of a proc array in an anonymous segment.
-func ProcArray() Subject {
+func ProcArray() Subject { return inSegment(arrayUser, procarray.Size(slots)) }
+
+// LockWriter is a lock.RWMutex whose holder writes, as its survivors do.
+func LockWriter() Subject { return inSegment(writerUser, rw.Size(slots)) }
+
+// LockReader is a lock.RWMutex whose holder reads. Its survivors write.
+func LockReader() Subject { return inSegment(readerUser, rw.Size(slots)) }
+
+// Permit is the only permit of a sema.Weighted.
+func Permit() Subject { return inSegment(permitUser, sema.WeightedSize(slots)) }
+
+// SystemV is the only permit of a System V semaphore, taken by Go processes.
+func SystemV() Subject {
 	return func() (site, error) {
-		seg, err := shm.CreateAnonymous(sema.SetSize(slots) + procarray.Size(slots) + bookkeeping)
+		s, err := sysv.New(1)
+		return site{role: sysvUser, place: s.String(), remove: s.Remove}, err
+	}
+}
+
+func inSegment(role child.Role, size int) Subject {
+	return func() (site, error) {
+		seg, err := shm.CreateAnonymous(sema.SetSize(slots) + size + bookkeeping)
 		if err != nil {
 			return site{}, err
 		}
 		file, err := seg.File()
-		return inFile(file, arrayUser), errors.Join(err, seg.Close())
+		return inFile(file, role), errors.Join(err, seg.Close())
 	}
 }
 
@@ -67,18 +84,15 @@ func Flock() Subject {
 
 // RobustMutex is glibc's, taken by the program from glibc.BuildRobust.
 func RobustMutex(program string) Subject {
-	return func() (site, error) { return inMemory(cProgram, program) }
+	return func() (site, error) { return inMemory(proc.Exec, program) }
 }
 
 // inMemory keeps a peer's lock off the disk, as ours are.
 func inMemory(role child.Role, program ...string) (site, error) {
-	fd, err := unix.MemfdCreate("lock", unix.MFD_CLOEXEC)
-	if err != nil {
-		return site{}, os.NewSyscallError("memfd_create", err)
-	}
-	return inFile(os.NewFile(uintptr(fd), "lock"), role, program...), nil
+	file, err := proc.MemoryFile()
+	return inFile(file, role, program...), err
 }
 
 func inFile(file *os.File, role child.Role, program ...string) site {
-	return site{role: role, program: program, place: inherited, files: []*os.File{file}, remove: file.Close}
+	return site{role: role, program: program, place: proc.Inherited, files: []*os.File{file}, remove: file.Close}
 }

@@ -25,6 +25,9 @@ var commitSource string
 //go:embed src/robust.c
 var robustSource string
 
+//go:embed src/holds.c
+var holdsSource string
+
 // patience is how long past its window a run may last before it is a hang.
 const patience = 2 * time.Minute
 
@@ -40,6 +43,11 @@ func Build(ctx context.Context, dir string) (Program, error) {
 // BuildRobust compiles the user of a robust mutex into dir, and returns its path.
 func BuildRobust(ctx context.Context, dir string) (string, error) {
 	return compile(ctx, robustSource, filepath.Join(dir, "glibc-robust"))
+}
+
+// BuildHolds compiles the worker of package holds into dir, and returns its path.
+func BuildHolds(ctx context.Context, dir string) (string, error) {
+	return compile(ctx, holdsSource, filepath.Join(dir, "glibc-holds"))
 }
 
 func compile(ctx context.Context, source, path string) (string, error) {

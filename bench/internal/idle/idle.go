@@ -10,8 +10,7 @@ import (
 	"os"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/wakeup/wakeup/bench/internal/proc"
 	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
@@ -119,20 +118,17 @@ func start(segment *os.File) (pid int, stop func() error, err error) {
 }
 
 // cpuAfter lets d pass, and returns the CPU time of each process.
-func cpuAfter(ctx context.Context, d time.Duration, pids []int) ([]time.Duration, error) {
+func cpuAfter(ctx context.Context, d time.Duration, pids []int) (used []time.Duration, err error) {
 	select {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	case <-time.After(d):
 	}
-	used := make([]time.Duration, len(pids))
+	used = make([]time.Duration, len(pids))
 	for i, pid := range pids {
-		const cpuClockSched = 2 // the encoding is clock_getcpuclockid(3)'s
-		var ts unix.Timespec
-		if err := unix.ClockGettime(int32(^pid<<3|cpuClockSched), &ts); err != nil {
-			return nil, fmt.Errorf("CPU clock of process %d: %w", pid, err)
+		if used[i], err = proc.CPUTime(pid); err != nil {
+			return nil, err
 		}
-		used[i] = time.Duration(ts.Nano())
 	}
 	return used, nil
 }

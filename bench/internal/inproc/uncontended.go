@@ -9,13 +9,13 @@ import (
 	"github.com/wakeup/wakeup/sema"
 )
 
-// A Pairs posts a token and waits for it, n times. Each has its own loop, since
-// an indirect call would be a large part of the cost.
+// A Pairs takes a token or a lock and gives it back, n times. Each has its own
+// loop, since an indirect call would be a large part of the cost.
 type Pairs func(ctx context.Context, n int) error
 
 // Run measures p under a cancellable context.
 func (p Pairs) Run(ctx context.Context, d time.Duration) (Cost, error) {
-	const batch = 100_000
+	const batch = 10_000
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	m := startMeter()

@@ -1,0 +1,2 @@
+// Package proc holds what the rigs that start processes share. It needs Linux.
+package proc
