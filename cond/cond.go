@@ -64,9 +64,18 @@ func (c *core) Place(l *table.Layout) {
 	c.status.Place(l)
 }
 
-func (c *core) Start(host park.Host)     { c.host = host }
-func (c *core) Idle(uint32) bool         { return true }
-func (c *core) Figures() observe.Figures { return observe.Figures{} }
+func (c *core) Start(host park.Host) { c.host = host }
+func (c *core) Idle(uint32) bool     { return true }
+
+func (c *core) Figures(host park.Host) observe.Figures {
+	present := new(observe.Present)
+	for index := range c.waiters.All() {
+		if c.status.At(index).Load() == waiting {
+			host.AddWaiter(present, index)
+		}
+	}
+	return observe.Figures{Present: present}
+}
 
 // wake reports false if the slot has stopped waiting.
 func (c *core) wake(index uint32, verdict uint64, wakes *park.Wakes) bool {

@@ -33,6 +33,9 @@ func (c *core[T]) tryLead(ctx context.Context, call park.Call, own *entry) error
 		return nil
 	}
 	pause.At("group.lead.seized")
+	if c.hasCompany() {
+		c.NoteHolds()
+	}
 	var wakes park.Wakes
 	staying := false
 	defer func() {
@@ -174,6 +177,7 @@ func (c *core[T]) resign(wakes *park.Wakes) {
 		oldest, found := c.peekBacklog()
 		heir := oldest.index()
 		c.host.SyncRace()
+		c.state.resignations.Count()
 		pause.At("group.resign.entered")
 		c.state.leader.Store(0)
 		pause.At("group.resign.vacated")

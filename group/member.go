@@ -66,8 +66,12 @@ type state struct {
 	serials  atomic.Uint64
 	leader   atomic.Uint32 // a shm.Process, or 0
 	broken   atomic.Bool
-	mendable atomic.Bool // some opener has given a Config.Repair
-	_        [44]byte
+	mendable atomic.Bool   // some opener has given a Config.Repair
+	repairer atomic.Uint32 // the leader, while it runs Config.Repair
+
+	resignations observe.Tally
+	leading      observe.Witness
+	_            [24]byte
 
 	// The leader's alone.
 	stage   atomic.Uint32
@@ -101,10 +105,10 @@ func (c *core[T]) Place(l *table.Layout) {
 	c.state = table.Place[state](l)
 	c.arrivals.Place(l)
 	c.entries.Place(l)
-	c.items.Place(l)
 	c.backlog.Place(l)
 	c.failures.Place(l)
 	c.damage.PlaceOne(l)
+	c.items.Place(l) // last, so that the rest can be read without knowing T
 }
 
 func (c *core[T]) Start(host park.Host) {
@@ -139,6 +143,9 @@ func (c *core[T]) submit(ctx context.Context, call park.Call, item T, result *T)
 	pause.At("group.submit.queued")
 	c.arrivals.Add(index)
 	pause.At("group.submit.marked")
+	if c.state.leader.Load() != 0 {
+		c.NoteHolds()
+	}
 
 	for {
 		err := call.Await(ctx, func() bool {
@@ -237,10 +244,4 @@ func (c *core[T]) leave(call park.Call, e *entry, cause error, result *T) error 
 func (c *core[T]) forget(index uint32) {
 	c.items.Forget(index)
 	c.failures.Forget(index)
-}
-
-func (c *core[T]) Figures() observe.Figures {
-	sizes := new(observe.Histogram)
-	c.state.sizes.AddTo(sizes)
-	return observe.Figures{GroupSizes: sizes}
 }

@@ -45,7 +45,7 @@ func (c *core[T]) succeedTheDead(dead uint32) {
 	var wakes park.Wakes
 	stage := c.state.stage.Load()
 	if stage == running && !c.state.broken.Load() {
-		switch err := mend.Run(c.cfg.Repair); {
+		switch err := c.runRepair(); {
 		case err == nil:
 		case c.host.Closing():
 			c.state.leader.Store(dead) // Close may be why it failed, so another is to try
@@ -75,7 +75,16 @@ func (c *core[T]) succeedTheDead(dead uint32) {
 	wakes.Flush()
 }
 
+func (c *core[T]) runRepair() error {
+	c.NoteHolds() // this may be the poll's goroutine
+	c.state.repairer.Store(uint32(c.host.Self()))
+	defer c.state.repairer.Store(0)
+	return mend.Run(c.cfg.Repair)
+}
+
 // whyBroken gives only the text of Repair's error, which is not the caller's own.
-func (c *core[T]) whyBroken() error {
-	return errs.Broken(fmt.Sprint("a leader died in the group's batch function; Repair: ", c.damage.Get(0)))
+func (c *core[T]) whyBroken() error { return errs.Broken(c.damageText()) }
+
+func (c *core[T]) damageText() string {
+	return fmt.Sprint("a leader died in the group's batch function; Repair: ", c.damage.Get(0))
 }

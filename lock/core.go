@@ -68,8 +68,10 @@ func (c *core) refusal() error {
 func (c *core) usable() bool { return !c.host.Closed() && !c.state.broken.Load() }
 
 // whyBroken gives only the text of Repair's error, which is not the caller's own.
-func (c *core) whyBroken() error {
-	return errs.Broken(fmt.Sprint("a writer died or closed its set with the lock held; Repair: ", c.damage.Get(0)))
+func (c *core) whyBroken() error { return errs.Broken(c.damageText()) }
+
+func (c *core) damageText() string {
+	return fmt.Sprint("a writer died or closed its set with the lock held; Repair: ", c.damage.Get(0))
 }
 
 // tryEnter leaves a closed lock alone, since a hold that has entered would be repaired.
@@ -134,9 +136,17 @@ func (c *core) Repair() {
 
 func (c *core) Idle(uint32) bool { return true }
 
-func (c *core) Figures() observe.Figures {
+func (c *core) NoteHolds() { c.lock.NoteHolds() }
+
+func (c *core) Figures(host park.Host) observe.Figures {
+	present := new(observe.Present)
+	c.lock.DescribeLent(host, present)
+	if c.state.broken.Load() {
+		present.Broken = c.damageText()
+	}
 	return observe.Figures{
-		Locks:  []observe.Lock{c.lock.Figures(readClass, "read"), c.lock.Figures(writeClass, "write")},
-		Robust: &observe.Robust{Repairs: c.state.repairs.Load()},
+		Present: present,
+		Locks:   []observe.Lock{c.lock.Figures(readClass, "read"), c.lock.Figures(writeClass, "write")},
+		Robust:  &observe.Robust{Repairs: c.state.repairs.Load()},
 	}
 }

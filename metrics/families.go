@@ -18,6 +18,8 @@ var (
 		"Live processes, by how they send large batches of wakes."}
 	fallbacks = &family{"wakeup_backend_fallbacks_total", "reason",
 		"Times that a process gave up io_uring for futex calls."}
+	fallenBack = &family{"wakeup_backend_fallen_back_processes", "reason",
+		"Live processes that have given up io_uring for futex calls."}
 	kernelWakes = &family{"wakeup_kernel_wakes_total", "backend",
 		"Futex wakes sent to the kernel. One wake of a doorbell serves a whole process."}
 	wakeSyscalls = &family{"wakeup_wake_syscalls_total", "backend",
@@ -31,12 +33,25 @@ var (
 		"Waiters asleep now, idle ones included."}
 	slotWaits = &family{"wakeup_slot_waits_total", "",
 		"Calls that found no free slot, and waited for one."}
+	cancelledWaits = &family{"wakeup_waits_cancelled_total", "",
+		"Waits that were ended by the cancelling of their context."}
+	timedOutWaits = &family{"wakeup_waits_timed_out_total", "",
+		"Waits that were ended by their context's deadline, or a pipeline client's timeout."}
 	batchSize = &family{"wakeup_batch_size", "",
 		"Sleepers woken per flush."}
 	flushDuration = &family{"wakeup_flush_duration_seconds", "",
 		"Time that a flush took to wake its sleepers, sampled."}
 	waitDuration = &family{"wakeup_wait_duration_seconds", "",
 		"Time that a waiter slept, sampled."}
+
+	primitiveWaiters = &family{"wakeup_primitive_waiters", "",
+		"Callers that wait on this primitive now."}
+	holdAge = &family{"wakeup_hold_age_seconds", "",
+		"For at least how long the oldest present hold or batch has lasted, or 0."}
+	broken = &family{"wakeup_broken", "",
+		"1 while calls fail because the shared state is broken, or else 0."}
+	transactionAge = &family{"wakeup_oldest_transaction_age_seconds", "",
+		"For at least how long the oldest open transaction has been the oldest, or 0."}
 
 	groupSize = &family{"wakeup_group_size", "",
 		"Members served per batch of a group, the leader included."}
@@ -87,17 +102,20 @@ var (
 		"Live attachments to the segment."}
 	peerDeaths = &family{"wakeup_peer_deaths_total", "",
 		"Attachments that ended without closing the segment."}
+	nameLost = &family{"wakeup_segment_name_lost", "",
+		"1 if the segment's file was deleted, moved or replaced, or else 0."}
 )
 
 var families = []*family{
-	backendProcesses, fallbacks, kernelWakes, wakeSyscalls, kernelFlushes, shortSubmits,
-	waiters, slotWaits, batchSize, flushDuration, waitDuration,
+	backendProcesses, fallbacks, fallenBack, kernelWakes, wakeSyscalls, kernelFlushes, shortSubmits,
+	waiters, slotWaits, cancelledWaits, timedOutWaits, batchSize, flushDuration, waitDuration,
+	primitiveWaiters, holdAge, broken, transactionAge,
 	groupSize,
 	requestsInFlight, requestBytes, replyBytes, requestsPerBatch, spaceWaits, timeouts, pipelineClients, hasLeader,
 	lockAcquisitions, lockBlocks, lockRepairs,
 	permits, permitsHeld, permitWaiters, permitWaits, permitsReclaimed,
 	queueDepth, releasedPosition, fastPathWaits,
-	peers, peerDeaths,
+	peers, peerDeaths, nameLost,
 }
 
 func isOwnLabel(name string) bool {

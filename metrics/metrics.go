@@ -21,13 +21,12 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/wakeup/wakeup/internal/glance"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/wake"
 )
 
-// A Source is a *sema.Set, *sema.Semaphore, *group.Group, *pipeline.Pipeline,
-// *cond.Registry, *procarray.Array, *syncrep.Queue or *syncrep.Primary, or the
-// result of [Backend].
+// A Source is a *sema.Set, any primitive, or the result of [Backend].
 //
 // A primitive that was opened on a set leaves its waits and wakes to that set,
 // so export both. Once its set is closed, a source reports nothing.
@@ -43,7 +42,7 @@ func Backend(b *wake.Backend) Source {
 		status := b.Status()
 		return observe.Figures{Kernel: &observe.Kernel{
 			Stats:     b.Stats(),
-			Using:     map[wake.Kind]int{status.Kind: 1},
+			Live:      map[glance.Process]wake.Status{0: status},
 			Fallbacks: map[wake.Reason]uint64{status.Reason: 1},
 		}}
 	}, nil)

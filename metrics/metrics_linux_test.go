@@ -3,6 +3,8 @@ package metrics
 import (
 	"context"
 	"fmt"
+	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -136,12 +138,80 @@ func TestCountersCoverOtherProcessesAndOutliveThem(t *testing.T) {
 		seg.Recover()
 		page.shows(series{"peers": 1, "peer_deaths_total": life, "waiters": 0, `backend_processes{backend="futex"}`: 1})
 		for name, value := range page.series() {
-			gauge := name == "peers" || name == "waiters" || name == `backend_processes{backend="futex"}`
+			gauge := name == "peers" || name == "waiters" || strings.Contains(name, "_processes{")
 			if !gauge && value < alive[name] {
 				t.Errorf("%s fell from %v to %v", name, alive[name], value)
 			}
 		}
 	}
+}
+
+func TestFallbackEndsWithItsProcessThoughASuccessorChoosesFutex(t *testing.T) {
+	const fallenBack = `backend_fallen_back_processes{reason="denied"}`
+	seg := peertest.Segment(t, sema.SetSize(slots)+cond.Size(slots))
+	set, _, err := openRegistry(seg, newBackend(t, wake.Futex))
+	must(t, err)
+	page := export(t, set)
+	fallen := peertest.Start(t, seg, waker)
+	fallen.Expect("broadcast")
+	page.shows(series{fallenBack: 1})
+	fallen.Kill()
+	_, _, err = openRegistry(peertest.Attach(t, seg), newBackend(t, wake.Futex)) // in the same row
+	must(t, err)
+	page.shows(series{fallenBack: 0, `backend_fallbacks_total{reason="denied"}`: 1, `backend_processes{backend="futex"}`: 2})
+}
+
+func TestBatchThatPostsToTwoSetsCountsEachItsOwn(t *testing.T) {
+	for name, style := range map[string]sema.Sleep{"threads": sema.Thread, "doorbells": sema.Goroutine} {
+		t.Run(name, func(t *testing.T) {
+			seg := peertest.Segment(t, 2*sema.SetSize(slots))
+			theirs := peertest.Attach(t, seg)
+			var batch sema.Batch
+			var sleepers sync.WaitGroup
+			var posts []func() error
+			pages := map[int]page{}
+			for _, n := range []int{2, 3} {
+				cfg := sema.SetConfig{Slots: slots, Backend: newBackend(t, wake.Futex)}
+				set, err := sema.OpenSet(seg, fmt.Sprint(n), cfg)
+				must(t, err)
+				other, err := sema.OpenSet(theirs, fmt.Sprint(n), cfg)
+				must(t, err)
+				pages[n] = export(t, set)
+				for range n {
+					slot, err := other.Acquire(style)
+					must(t, err)
+					sleepers.Go(func() { succeeds(t, slot.Wait(t.Context())) })
+					posts = append(posts, func() error { return batch.PostSlot(set, slot.ID()) })
+				}
+				pages[n].await("waiters", float64(n))
+			}
+			for _, post := range posts {
+				must(t, post())
+			}
+			batch.Flush()
+			sleepers.Wait()
+			for n, page := range pages {
+				page.shows(series{"batch_size_sum": float64(n), "batch_size_count": 1})
+				if style == sema.Thread {
+					page.shows(series{`kernel_wakes_total{backend="futex"}`: float64(n), `wake_syscalls_total{backend="futex"}`: float64(n), "kernel_flushes_total": 1})
+				} else if wakes := page.series()[`kernel_wakes_total{backend="futex"}`]; wakes > 1 { // none, if the pump was awake
+					t.Errorf("the set with %d sleepers has %v wakes of its one doorbell", n, wakes)
+				}
+			}
+		})
+	}
+}
+
+func TestSetReportsThatItsSegmentHasLostItsName(t *testing.T) {
+	seg, err := shm.Create(filepath.Join(t.TempDir(), "segment"), shm.Config{Size: sema.SetSize(slots) + cond.Size(slots)})
+	must(t, err)
+	defer seg.Close()
+	set, _, err := openRegistry(seg, nil)
+	must(t, err)
+	page := export(t, set)
+	page.shows(series{"segment_name_lost": 0})
+	must(t, seg.Remove())
+	page.shows(series{"segment_name_lost": 1})
 }
 
 func TestScrapeRacesTheSegmentsClose(t *testing.T) {

@@ -26,12 +26,17 @@ type scrape struct {
 }
 
 func (s scrape) figures(f observe.Figures) {
+	if f.Present != nil {
+		s.present(f.Present)
+	}
 	if f.Kernel != nil {
 		s.kernel(f.Kernel)
 	}
 	if f.Waits != nil {
 		s.gauge(waiters, float64(f.Waits.Asleep))
 		s.counter(slotWaits, f.Waits.SlotWaits)
+		s.counter(cancelledWaits, f.Waits.Cancelled)
+		s.counter(timedOutWaits, f.Waits.TimedOut)
 		s.histogram(batchSize, &f.Waits.BatchSizes, sizes)
 		s.histogram(flushDuration, &f.Waits.FlushNanos, seconds)
 		s.histogram(waitDuration, &f.Waits.WaitNanos, seconds)
@@ -62,12 +67,29 @@ func (s scrape) figures(f observe.Figures) {
 	if f.Peers != nil {
 		s.gauge(peers, float64(f.Peers.Attached))
 		s.counter(peerDeaths, f.Peers.Deaths)
+		s.flag(nameLost, f.Peers.NameLost)
+	}
+}
+
+func (s scrape) present(p *observe.Present) {
+	s.flag(broken, p.Broken != "")
+	if p.Slots == nil { // a set has waiters, and no holds
+		s.gauge(primitiveWaiters, float64(p.WaiterCount()))
+		s.gauge(holdAge, p.LongestHold().Seconds())
+	}
+	if p.Oldest != nil {
+		s.gauge(transactionAge, p.Oldest.Age.Seconds())
 	}
 }
 
 func (s scrape) kernel(k *observe.Kernel) {
+	using, reasons := map[wake.Kind]int{}, map[wake.Reason]int{}
+	for _, status := range k.Live {
+		using[status.Kind]++
+		reasons[status.Reason]++
+	}
 	backend := func(kind wake.Kind, wakes, calls uint64) {
-		s.gauge(backendProcesses, float64(k.Using[kind]), kind.String())
+		s.gauge(backendProcesses, float64(using[kind]), kind.String())
 		s.counter(kernelWakes, wakes, kind.String())
 		s.counter(wakeSyscalls, calls, kind.String())
 	}
@@ -75,6 +97,7 @@ func (s scrape) kernel(k *observe.Kernel) {
 	backend(wake.Futex, k.FutexWakes, k.FutexCalls)
 	for reason := wake.ReasonNone + 1; reason <= wake.ReasonRingFailed; reason++ {
 		s.counter(fallbacks, k.Fallbacks[reason], reason.String())
+		s.gauge(fallenBack, float64(reasons[reason]), reason.String())
 	}
 	s.counter(kernelFlushes, k.Flushes)
 	s.counter(shortSubmits, k.ShortSubmits)
@@ -88,11 +111,7 @@ func (s scrape) pipeline(p *observe.Pipeline) {
 	s.counter(spaceWaits, p.SpaceWaits)
 	s.counter(timeouts, p.Timeouts)
 	s.gauge(pipelineClients, float64(p.Clients))
-	leaders := 0.0
-	if p.HasLeader {
-		leaders = 1
-	}
-	s.gauge(hasLeader, leaders)
+	s.flag(hasLeader, p.HasLeader)
 }
 
 func (s scrape) permits(p *observe.Permits) {
@@ -105,6 +124,14 @@ func (s scrape) permits(p *observe.Permits) {
 
 func (s scrape) gauge(f *family, value float64, label ...string) {
 	s.out <- prometheus.MustNewConstMetric(s.descs[f], prometheus.GaugeValue, value, label...)
+}
+
+func (s scrape) flag(f *family, set bool) {
+	if set {
+		s.gauge(f, 1)
+	} else {
+		s.gauge(f, 0)
+	}
 }
 
 func (s scrape) counter(f *family, value uint64, label ...string) {

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/wakeup/wakeup/internal/glance"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/wake"
 )
@@ -25,17 +26,25 @@ var everything = observe.NewProbe(func() observe.Figures {
 		recorder.AddTo(&h)
 		return h
 	}
+	live := map[glance.Process]wake.Status{35: {Kind: wake.Futex, Reason: wake.ReasonDenied}}
+	for p := range glance.Process(34) {
+		live[p] = wake.Status{Kind: wake.Ring + wake.Kind(p%2)}
+	}
 	groups := histogram(1, 2, 3, 4, 5, 1<<16, 1<<16+1)
 	return observe.Figures{
+		Present: &observe.Present{
+			Waiters: map[glance.Process]int{1: 40, 2: 7}, Broken: "why", Oldest: &observe.Transaction{Age: 49 * time.Second},
+			Holds: []observe.Hold{{Role: observe.Leader, Age: time.Hour}, {Role: observe.Batch, Age: 48 * time.Second}, {Role: observe.Inside}},
+		},
 		Kernel: &observe.Kernel{
 			Stats:     wake.Stats{Flushes: 11, RingWakes: 12, RingCalls: 13, FutexWakes: 14, FutexCalls: 15, ShortSubmits: 16},
-			Using:     map[wake.Kind]int{wake.Ring: 17, wake.Futex: 18},
+			Live:      live,
 			Fallbacks: map[wake.Reason]uint64{wake.ReasonDenied: 19},
 		},
 		Waits: &observe.Waits{
-			Asleep: 20, BatchSizes: histogram(21), FlushNanos: histogram(1, 256, 257), WaitNanos: histogram(1e9, 3600e9),
+			Asleep: 20, Cancelled: 50, TimedOut: 51, BatchSizes: histogram(21), FlushNanos: histogram(1, 256, 257), WaitNanos: histogram(1e9, 3600e9),
 		},
-		Peers:      &observe.Peers{Attached: 22, Deaths: 23},
+		Peers:      &observe.Peers{Attached: 22, Deaths: 23, NameLost: true},
 		GroupSizes: &groups,
 		Permits:    &observe.Permits{Size: 41, Held: 42, Waiters: 43, Waits: 44, Reclaimed: 45},
 		Robust:     &observe.Robust{Repairs: 46},
@@ -50,38 +59,46 @@ var everything = observe.NewProbe(func() observe.Figures {
 
 func TestEachFigureHasItsSeries(t *testing.T) {
 	export(t, everything).shows(series{
-		`kernel_flushes_total`:                     11,
-		`kernel_wakes_total{backend="io_uring"}`:   12,
-		`wake_syscalls_total{backend="io_uring"}`:  13,
-		`kernel_wakes_total{backend="futex"}`:      14,
-		`wake_syscalls_total{backend="futex"}`:     15,
-		`short_submits_total`:                      16,
-		`backend_processes{backend="io_uring"}`:    17,
-		`backend_processes{backend="futex"}`:       18,
-		`backend_fallbacks_total{reason="denied"}`: 19,
-		`waiters`:                                  20,
-		`batch_size_sum`:                           21,
-		`permits`:                                  41,
-		`permits_held`:                             42,
-		`permit_waiters`:                           43,
-		`permit_waits_total`:                       44,
-		`permits_reclaimed_total`:                  45,
-		`lock_repairs_total`:                       46,
-		`peers`:                                    22,
-		`peer_deaths_total`:                        23,
-		`lock_acquisitions_total{lock="id"}`:       24,
-		`lock_blocks_total{lock="id"}`:             25,
-		`syncrep_queue_depth{level="flush"}`:       26,
-		`syncrep_released_position{level="flush"}`: 27,
-		`syncrep_fast_path_waits_total`:            28,
-		`pipeline_requests_in_flight`:              29,
-		`pipeline_request_bytes`:                   30,
-		`pipeline_reply_bytes`:                     31,
-		`pipeline_batch_size_sum`:                  32,
-		`pipeline_space_waits_total`:               33,
-		`pipeline_timeouts_total`:                  34,
-		`pipeline_clients`:                         35,
-		`pipeline_has_leader`:                      1,
+		`kernel_flushes_total`:                           11,
+		`kernel_wakes_total{backend="io_uring"}`:         12,
+		`wake_syscalls_total{backend="io_uring"}`:        13,
+		`kernel_wakes_total{backend="futex"}`:            14,
+		`wake_syscalls_total{backend="futex"}`:           15,
+		`short_submits_total`:                            16,
+		`backend_processes{backend="io_uring"}`:          17,
+		`backend_processes{backend="futex"}`:             18,
+		`backend_fallbacks_total{reason="denied"}`:       19,
+		`backend_fallen_back_processes{reason="denied"}`: 1,
+		`primitive_waiters`:                              47,
+		`hold_age_seconds`:                               48,
+		`oldest_transaction_age_seconds`:                 49,
+		`waits_cancelled_total`:                          50,
+		`waits_timed_out_total`:                          51,
+		`broken`:                                         1,
+		`segment_name_lost`:                              1,
+		`waiters`:                                        20,
+		`batch_size_sum`:                                 21,
+		`permits`:                                        41,
+		`permits_held`:                                   42,
+		`permit_waiters`:                                 43,
+		`permit_waits_total`:                             44,
+		`permits_reclaimed_total`:                        45,
+		`lock_repairs_total`:                             46,
+		`peers`:                                          22,
+		`peer_deaths_total`:                              23,
+		`lock_acquisitions_total{lock="id"}`:             24,
+		`lock_blocks_total{lock="id"}`:                   25,
+		`syncrep_queue_depth{level="flush"}`:             26,
+		`syncrep_released_position{level="flush"}`:       27,
+		`syncrep_fast_path_waits_total`:                  28,
+		`pipeline_requests_in_flight`:                    29,
+		`pipeline_request_bytes`:                         30,
+		`pipeline_reply_bytes`:                           31,
+		`pipeline_batch_size_sum`:                        32,
+		`pipeline_space_waits_total`:                     33,
+		`pipeline_timeouts_total`:                        34,
+		`pipeline_clients`:                               35,
+		`pipeline_has_leader`:                            1,
 	})
 }
 

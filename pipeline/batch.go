@@ -25,6 +25,8 @@ type batch struct {
 	replies  table.Buffer[byte]
 	failures table.Buffer[error] // in ordinary memory
 	due      int                 // runs not yet delivered; guarded by the leader's lock
+
+	prev, next *batch // among the leader's open ones
 }
 
 type item struct {
@@ -162,6 +164,7 @@ func (b Batch) Release(err error) error {
 	}
 	defer l.working.Done()
 	l.step(func() {
+		l.removeOpen(open)
 		open.due = len(open.runs)
 		for _, r := range open.runs {
 			l.release(r)

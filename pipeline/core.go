@@ -17,7 +17,11 @@ type state struct {
 	naps atomic.Uint64
 	_    [table.CacheLine - 16]byte
 
-	sizes observe.Recorder
+	// The leader writes the rest, for Figures.
+	sizes            observe.Recorder
+	fronts           uint64        // how often a batch has become the oldest that is open
+	oldestOpen       atomic.Uint64 // which of those it is now, or observe.Nothing
+	leading, holding observe.Witness
 }
 
 type core struct {
@@ -57,8 +61,10 @@ func (c *core) Start(host park.Host) { c.host = host }
 func (c *core) Idle(uint32) bool { return true }
 
 // present reports whether a leader or an owner of a lane is still there.
-func (c *core) present(id uint64) bool {
-	return id != 0 && c.host.Owned(park.ID(id).Index(), park.ID(id).Generation())
+func (c *core) present(id uint64) bool { return isPresent(c.host, id) }
+
+func isPresent(host park.Host, id uint64) bool {
+	return id != 0 && host.Owned(park.ID(id).Index(), park.ID(id).Generation())
 }
 
 // announce follows a submission. Either the leader sees that, or this sees its nap.
@@ -113,23 +119,4 @@ func (c *core) finishTaken(leader uint64, wakes *park.Wakes) {
 		pause.At("pipeline.finish.raised")
 		ln.wakeAll(c.host, taken, wakes)
 	}
-}
-
-func (c *core) Figures() observe.Figures {
-	f := observe.Pipeline{HasLeader: c.present(c.state.leader.Load())}
-	c.state.sizes.AddTo(&f.BatchSizes)
-	for i := range c.lanes {
-		ln := &c.lanes[i]
-		f.SpaceWaits += ln.spaceWaits.Load()
-		f.Timeouts += ln.timeouts.Load()
-		oldest, next := ln.finished.Load(), ln.taken.Load() // no leader will see the rest of an absent client's
-		if c.present(ln.owner.Load()) {
-			f.Clients++
-			next = ln.submitted.Load()
-			f.ReplyBytes += ln.answers.used(ln.collected.Load(), ln.answered.Load())
-		}
-		f.InFlight += min(next-oldest, uint64(c.cfg.MaxInFlight))
-		f.RequestBytes += ln.requests.used(oldest, next)
-	}
-	return observe.Figures{Pipeline: &f}
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/sema"
@@ -46,6 +47,9 @@ func (p *Pipeline) Lead(ctx context.Context, lead func(*Leader) error) error {
 		}
 		l := &Leader{core: c, call: call, id: uint64(call.ID()), accounts: make([]account, len(c.lanes))}
 		defer l.resign()
+		l.setOldestOpen(nil)
+		c.state.leading.Note(observe.Nothing) // it may have led on this slot before
+		c.state.leading.Note(l.id)
 		l.finishTaken()
 		if err := lead(l); err != nil {
 			return err
@@ -85,10 +89,11 @@ type Leader struct {
 	call park.Call // Take sleeps on it, and in between a courier may
 	id   uint64
 
-	mu       pause.Mutex // guards the next five, and the setting of ended
+	mu       pause.Mutex // guards the next six, and the setting of ended
 	accounts []account   // by lane
 	first    int         // the lane to take first; it rotates, so that none is favoured
 	spare    []*batch
+	open     openBatches
 	wakes    park.Wakes    // owed by the step under way
 	courier  chan struct{} // closed when the courier has left the slot; nil if there is none
 
@@ -159,6 +164,7 @@ func (l *Leader) gather() (b *batch) {
 		}
 		if n := len(b.items.Items); n != 0 {
 			l.core.state.sizes.Record(uint64(n))
+			l.addOpen(b)
 		} else {
 			l.recycle(b)
 			b = nil

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"context"
 	"math"
 	"time"
 )
@@ -84,6 +85,7 @@ func (p *port) expire() {
 			return false
 		}
 		p.lane.timeouts.Add(1)
+		_ = p.host.CountEnd(context.DeadlineExceeded)
 		return true
 	}
 	for d.checked = max(d.checked, p.retired); d.checked != p.submitted; d.checked++ {

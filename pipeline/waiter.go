@@ -131,7 +131,7 @@ func (p *port) await(ctx context.Context, w *waiter) {
 		pause.At("pipeline.wait.checked")
 		switch cancelled := w.watchContext(ctx); {
 		case ctx.Err() != nil:
-			p.collectFor(w, ctx.Err())
+			p.collectFor(w, p.host.CountEnd(ctx.Err()))
 		case cancelled == nil:
 			<-w.wake
 		default:
@@ -185,7 +185,9 @@ func (p *port) scoutUntilDone(ctx context.Context, w *waiter) {
 			p.collect(&owed)
 			p.shut(err, &owed) // the slot has failed, and would fail any heir
 		} else if cause != nil {
-			p.collect(&owed)
+			if p.collect(&owed); err == nil && !w.done.Load() {
+				_ = p.host.CountEnd(cause)
+			}
 			p.giveUp(w, cause, &owed)
 		} else {
 			p.collectUpTo(helping, &owed)

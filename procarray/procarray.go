@@ -72,6 +72,9 @@ type state struct {
 	nextID  atomic.Uint64 // rises under the ID lock, or to a FirstID
 	floor   atomic.Uint64 // the last FirstID that it was raised to
 	decider atomic.Uint32 // the opening of the set whose FirstID holds
+
+	oldest  observe.Witness
+	notedAt atomic.Int64 // see NoteHolds
 }
 
 // A member is the part of a slot's state that snapshots do not scan.
@@ -308,15 +311,4 @@ func (c *core) evict(index uint32) {
 	m.xmin.Store(0)
 	pause.At("procarray.repair.aborted")
 	m.generation.Store(0)
-}
-
-func (c *core) Figures() observe.Figures {
-	return observe.Figures{
-		GroupSizes: observe.Read(c.clears).GroupSizes,
-		Locks: []observe.Lock{
-			c.lock.Figures(sharedClass, "array_shared"),
-			c.lock.Figures(exclusiveClass, "array_exclusive"),
-			c.idLock.Figures(exclusiveClass, "id"),
-		},
-	}
 }

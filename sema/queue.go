@@ -27,6 +27,8 @@ type queue struct {
 
 	mu                 sync.Mutex // guards the links, and changes of a waiter's state
 	first, last, scout *waiter
+	linked             int
+	show               func(waiters int) // tells the segment, if there is one
 }
 
 type waiter struct {
@@ -44,17 +46,32 @@ const (
 
 func newQueue(sem *Semaphore) (*queue, observe.Probe) {
 	q := &queue{sem: sem, set: park.NewGrowing()}
-	handle, probe, _ := q.set.Open("", "semaphore", q) // cannot fail in ordinary memory
+	handle, probe, _ := q.set.Open(sem.name, semaphoreKind, q) // cannot fail in ordinary memory
 	q.handle = handle
 	return q, probe
 }
 
-func (q *queue) Place(l *table.Layout)    { q.waiters.Place(l) }
-func (q *queue) Start(host park.Host)     { q.host = host }
-func (q *queue) Repair()                  {} // its set has no other process
-func (q *queue) Idle(uint32) bool         { return true }
-func (q *queue) Figures() observe.Figures { return observe.Figures{} }
-func (q *queue) Close()                   { q.set.Close() }
+func (q *queue) Place(l *table.Layout) { q.waiters.Place(l) }
+func (q *queue) Start(host park.Host)  { q.host = host }
+func (q *queue) Repair()               {} // its set has no other process
+func (q *queue) Idle(uint32) bool      { return true }
+func (q *queue) Close()                { q.set.Close() }
+
+func (q *queue) Figures(host park.Host) observe.Figures {
+	present := new(observe.Present)
+	for index := range q.waiters.All() {
+		if host.Asleep(index) {
+			host.AddWaiter(present, index)
+		}
+	}
+	return observe.Figures{Present: present}
+}
+
+func (q *queue) count(by int) {
+	if q.linked += by; q.show != nil {
+		q.show(q.linked)
+	}
+}
 
 func (q *queue) Interrupt() {
 	q.sem.closed.Store(true)
@@ -64,9 +81,9 @@ func (q *queue) Interrupt() {
 // An asTenant is a queue as its segment sees it.
 type asTenant struct{ *queue }
 
-// Repair pays for a poster that has died or closed before its wake.
 func (asTenant) AwaitRepairs() {}
 
+// Repair pays for a poster that has died or closed before its wake.
 func (q asTenant) Repair(tenant.Phase) {
 	if departures, _ := q.sem.seg.Departures(); q.repaired.Swap(departures) != departures {
 		q.sem.shared.settle()
@@ -175,6 +192,7 @@ func (q *queue) link(w *waiter, index uint32) {
 		q.last.next = w
 	}
 	q.last = w
+	q.count(1)
 }
 
 func (q *queue) unlink(w *waiter) {
@@ -189,6 +207,7 @@ func (q *queue) unlink(w *waiter) {
 		w.next.prev = w.prev
 	}
 	w.prev, w.next = nil, nil
+	q.count(-1)
 	if q.first == nil && !q.sem.isShared() {
 		q.sem.own.And(^uint64(asleep))
 	}

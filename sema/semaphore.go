@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/glance"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/overlay"
 	"github.com/wakeup/wakeup/internal/park"
@@ -20,7 +21,13 @@ import (
 // SemaphoreSize is the segment space that OpenSemaphore needs.
 const SemaphoreSize = 64
 
+const semaphoreKind = "semaphore"
+
 type lateProbe = observe.Late
+
+func init() {
+	observe.Tokens = func(s observe.Source) int { return int(s.(*Semaphore).word().Load() >> tokenShift) }
+}
 
 // A Semaphore is a counting semaphore. The zero Semaphore lives in ordinary
 // memory and has no tokens. It is safe for concurrent use, and must not be copied.
@@ -39,6 +46,7 @@ type Semaphore struct {
 	seg    *shm.Segment          // keeps the mapping alive
 	closed atomic.Bool           // as its queue's set is, but nearer to hand
 	queue  atomic.Pointer[queue] // nil until a wait or a segment needs it
+	name   string
 }
 
 // OpenSemaphore returns the Semaphore called name in seg, creating it with no
@@ -48,11 +56,12 @@ func OpenSemaphore(seg *shm.Segment, name string) (*Semaphore, error) {
 	if seg == nil {
 		return nil, errors.New("sema: open semaphore: nil segment")
 	}
-	mem, err := tenant.Of(seg).Region(name, SemaphoreSize, "semaphore")
+	mem, err := tenant.Of(seg).Region(name, SemaphoreSize, semaphoreKind, glance.Label{Name: name, Kind: semaphoreKind})
 	if err != nil {
 		return nil, fmt.Errorf("sema: open semaphore: %w", err)
 	}
-	s := &Semaphore{shared: sharedWord{overlay.Value[atomic.Uint64](mem)}, seg: seg}
+	s := &Semaphore{shared: sharedWord{overlay.Value[atomic.Uint64](mem)}, seg: seg, name: name}
+	s.waiters().show = tenant.Of(seg).ShowWaiters(name)
 	q, ok := tenant.Of(seg).Add(name, asTenant{s.waiters()}).(asTenant)
 	if !ok {
 		return nil, fmt.Errorf("sema: open semaphore: %w: %q is a set", shm.ErrMismatch, name)

@@ -16,6 +16,9 @@ type annex struct {
 	listeners [MaxProcesses]listener
 	regions   [maxRegions]regionEntry       // the directory's second half, for an upgraded segment
 	shapes    [2 * maxRegions]atomic.Uint64 // what each region was first taken for, or 0
+
+	labels    [maxRegions]label
+	presences [MaxProcesses]presence
 }
 
 var annexSize = overlay.Size[annex]()

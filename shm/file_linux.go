@@ -75,6 +75,20 @@ func openNamed(path string) (*os.File, error) {
 	return file, err
 }
 
+// openToRead follows a link, so that /proc/PID/fd/N reaches a segment that has no name.
+// It looks first, since opening a device can have effects.
+func openToRead(path string) (*os.File, error) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, errNotRegular
+	}
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	if err = bare(err); errors.Is(err, fs.ErrPermission) {
+		return nil, fmt.Errorf("%w: %s; run as its owner, or have it created with a Config.Mode that lets this user read",
+			err, ownership(os.Stat(path)))
+	}
+	return file, err
+}
+
 const actAsOwner = "run as its owner, or have it created with a Config.Mode that lets this user read and write"
 
 // reopen gives a new open file description. A duplicate or inherited

@@ -20,6 +20,8 @@ func giveName(*os.File, string) error                     { return errors.ErrUns
 func createNameless(string, Config) (*os.File, error)     { return nil, errors.ErrUnsupported }
 func createAnonymous(int) (*os.File, error)               { return nil, errors.ErrUnsupported }
 func openNamed(string) (*os.File, error)                  { return nil, errors.ErrUnsupported }
+func openToRead(string) (*os.File, error)                 { return nil, errors.ErrUnsupported }
+func isAnonymous(*os.File) bool                           { return false }
 func reopen(*os.File) (*os.File, error)                   { return nil, errors.ErrUnsupported }
 func ownership(fs.FileInfo, error) string                 { return "" }
 func checkNotPlanted(*os.File, string, fs.FileMode) error { return errors.ErrUnsupported }
@@ -31,8 +33,9 @@ func tryLockBytes(*os.File, lockKind, int64, int64) (bool, error) {
 func lockByte(*os.File, lockKind, int64) error                 { return errors.ErrUnsupported }
 func findLock(*os.File, lockKind, int64, int64) (int64, error) { return 0, errors.ErrUnsupported }
 
-func reserve(*os.File, int64) error         { return errors.ErrUnsupported }
-func mapFile(*os.File, int) ([]byte, error) { return nil, errors.ErrUnsupported }
-func blank([]byte) error                    { return errors.ErrUnsupported }
-func unmap([]byte)                          {}
-func spareAddressSpace() (int, bool)        { return 0, false }
+func reserve(*os.File, int64) error           { return errors.ErrUnsupported }
+func mapFile(*os.File, int) ([]byte, error)   { return nil, errors.ErrUnsupported }
+func mapToRead(*os.File, int) ([]byte, error) { return nil, errors.ErrUnsupported }
+func blank([]byte) error                      { return errors.ErrUnsupported }
+func unmap([]byte)                            {}
+func spareAddressSpace() (int, bool)          { return 0, false }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/wakeup/wakeup/internal/glance"
 	"github.com/wakeup/wakeup/internal/overlay"
 	"github.com/wakeup/wakeup/internal/pause"
 )
@@ -164,10 +165,12 @@ func checkMagic(file *os.File) error {
 		return err
 	}
 	if !strings.HasPrefix(magic, string(start)) {
-		return fmt.Errorf("%w: a foreign file that starts with %q", ErrNotSegment, start)
+		return fmt.Errorf("%w: a %w file that starts with %q", ErrNotSegment, glance.ErrForeign, start)
 	}
 	return nil
 }
+
+var errNotRegular = fmt.Errorf("%w: not a regular file", ErrNotSegment)
 
 func regularSize(file *os.File) (int64, error) {
 	info, err := file.Stat()
@@ -175,7 +178,7 @@ func regularSize(file *os.File) (int64, error) {
 		return 0, err
 	}
 	if !info.Mode().IsRegular() {
-		return 0, fmt.Errorf("%w: not a regular file", ErrNotSegment)
+		return 0, errNotRegular
 	}
 	return info.Size(), nil
 }

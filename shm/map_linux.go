@@ -35,6 +35,18 @@ func mapFile(file *os.File, size int) (mem []byte, err error) {
 	return nil, fmt.Errorf("map %d bytes: %w", size, err)
 }
 
+func mapToRead(file *os.File, size int) (mem []byte, err error) {
+	err = control(file, func(fd uintptr) error {
+		start, err := unix.MmapPtr(int(fd), 0, nil, uintptr(size), unix.PROT_READ, unix.MAP_SHARED)
+		if err != nil {
+			return fmt.Errorf("map %d bytes: %w", size, err)
+		}
+		mem = unsafe.Slice((*byte)(start), size)
+		return nil
+	})
+	return mem, err
+}
+
 // spareAddressSpace returns what RLIMIT_AS leaves, which is 0 if it cannot tell.
 func spareAddressSpace() (spare int, limited bool) {
 	var limit unix.Rlimit

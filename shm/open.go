@@ -16,7 +16,7 @@ const MaxSize = 1 << 40
 // Config describes a segment to create.
 type Config struct {
 	// Size is the room for regions, in bytes. Each region takes its size
-	// rounded up to a multiple of 64. The segment's own header comes on top.
+	// rounded up to a multiple of 64. The segment's own header, about 400 KiB, comes on top.
 	Size int
 	// Mode is the file's permission bits, whatever the umask. Zero means 0600.
 	Mode fs.FileMode

@@ -92,6 +92,7 @@ func (s *Segment) enrol() error {
 			next := last&^(MaxProcesses-1) + attachedBit + uint64(i)
 			s.self = Process(next)
 			s.head.pids[i].Store(int32(os.Getpid()))
+			s.presence().begin()
 			s.listener().duties.Store(0)
 			s.listener().origin.Store(origin)
 			entry.Store(next)

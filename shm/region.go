@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/glance"
 	"github.com/wakeup/wakeup/internal/pause"
 )
 
@@ -35,10 +36,12 @@ type regionEntry struct {
 //
 // Keep no Go pointers in a region, and do not touch it after Close. [Value] and
 // [Slice] give the same bytes a type.
-func (s *Segment) Region(name string, size int) ([]byte, error) { return s.region(name, size, "") }
+func (s *Segment) Region(name string, size int) ([]byte, error) {
+	return s.region(name, size, "", glance.Label{Name: name})
+}
 
 // region also holds everyone to one shape, unless that is empty.
-func (s *Segment) region(name string, size int, shape string) ([]byte, error) {
+func (s *Segment) region(name string, size int, shape string, label glance.Label) ([]byte, error) {
 	if name == "" || size <= 0 || size > MaxSize {
 		return nil, fmt.Errorf("shm: region %q of %d bytes: needs a name and a size from 1 to %d", name, size, MaxSize)
 	}
@@ -47,6 +50,9 @@ func (s *Segment) region(name string, size int, shape string) ([]byte, error) {
 		if have := &s.annex.shapes[index]; !have.CompareAndSwap(0, hash(shape)) && have.Load() != hash(shape) {
 			err = fmt.Errorf("%w: it is not a %s", ErrMismatch, shape)
 		}
+	}
+	if err == nil {
+		s.annex.labelOf(index).write(label)
 	}
 	if s.closed.Load() {
 		return nil, ErrClosed
@@ -57,27 +63,34 @@ func (s *Segment) region(name string, size int, shape string) ([]byte, error) {
 	return s.mem[offset : offset+size : offset+size], nil
 }
 
-func (s attachment) Region(name string, size int, shape string) ([]byte, error) {
-	return s.region(name, size, shape)
+func (s attachment) Region(name string, size int, shape string, label glance.Label) ([]byte, error) {
+	return s.region(name, size, shape, label)
 }
 
 // ExistingRegion returns nil if the region has not been made.
 func (s attachment) ExistingRegion(name string) []byte {
-	for _, entry := range s.directory() {
-		if entry.key.Load() == hash(name) && entry.size.Load() != voided {
-			region, _ := s.region(name, int(entry.size.Load()), "")
-			return region
+	_, size := s.existingEntry(name)
+	region, _ := s.region(name, size, "", glance.Label{})
+	return region
+}
+
+// existingEntry returns a size of 0 if the region has not been made.
+func (s *Segment) existingEntry(name string) (index, size int) {
+	key := hash(name)
+	for i, entry := range directory(s.head, s.annex) {
+		if entry.key.Load() == key && entry.size.Load() != voided {
+			return i, int(entry.size.Load())
 		}
 	}
-	return nil
+	return 0, 0
 }
 
 // directory yields every entry. Those that an upgrade inherited do not count against
 // the limit, since each old primitive now takes a second.
-func (s *Segment) directory() iter.Seq2[int, *regionEntry] {
+func directory(head *header, annex *annex) iter.Seq2[int, *regionEntry] {
 	return func(yield func(int, *regionEntry) bool) {
-		halves := [...]*[maxRegions]regionEntry{&s.head.regions, &s.annex.regions}
-		for i := range maxRegions + int(min(s.head.Upgrade.Regions, maxRegions)) {
+		halves := [...]*[maxRegions]regionEntry{&head.regions, &annex.regions}
+		for i := range maxRegions + int(min(head.Upgrade.Regions, maxRegions)) {
 			if !yield(i, &halves[i/maxRegions][i%maxRegions]) {
 				return
 			}
@@ -88,7 +101,7 @@ func (s *Segment) directory() iter.Seq2[int, *regionEntry] {
 func (s *Segment) findRegion(key uint64, size int) (index, offset int, err error) {
 	defer runtime.KeepAlive(s)
 	offset, end := headerSize, len(s.mem)-annexSize
-	for i, entry := range s.directory() {
+	for i, entry := range directory(s.head, s.annex) {
 		free := end - offset
 		fits := roundUp(size) <= free
 		if !fits && entry.key.Load() == 0 {

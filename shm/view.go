@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/wakeup/wakeup/internal/glance"
 	"github.com/wakeup/wakeup/internal/overlay"
 )
 
@@ -32,7 +33,8 @@ func Slice[T any](seg *Segment, name string, n int) ([]T, error) {
 	case t.Size() == 0 || n < 1 || n > MaxSize/int(t.Size()):
 		return nil, fmt.Errorf("shm: region %q: %d values of %d bytes is outside 1 to %d bytes", name, n, t.Size(), MaxSize)
 	}
-	mem, err := seg.region(name, n*int(t.Size()), "view of "+overlay.Shape(t))
+	shape := "view of " + overlay.Shape(t)
+	mem, err := seg.region(name, n*int(t.Size()), shape, glance.Label{Name: name, Kind: shape})
 	if err != nil {
 		return nil, err
 	}

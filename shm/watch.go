@@ -29,6 +29,7 @@ func (s *Segment) startWatching() {
 	// thread would stop the clock.
 	now := time.Now()
 	s.hearsEvents = now != now.Round(0)
+	s.notePoll()
 	s.sweep()
 	s.announced.Store(s.head.departures())
 	s.alarm = newAlarm(s.hearsEvents)
@@ -61,7 +62,9 @@ func (s *Segment) poll() {
 		}
 		seen = s.head.patrol.Load()
 		s.keepSeats()
+		s.presence().polled.Store(0)
 		s.announce()
+		s.notePoll()
 	}
 }
 

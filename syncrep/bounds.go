@@ -217,7 +217,9 @@ func (m *watermark) refresh(work lwlock.Work) {
 	m.levels[0].raise(mark)
 }
 
-var errAbandoned = errs.Broken("a process died or closed its set with positions open in a watermark")
+const abandonment = "a process died or closed its set with positions open in a watermark"
+
+var errAbandoned = errs.Broken(abandonment)
 
 // abandon deals with the bound of a process that has gone. It needs the lock.
 func (m *watermark) abandon(b *bound) {

@@ -62,6 +62,14 @@ type storedConfig struct {
 	names [MaxStandbys]storedName
 }
 
+func (s *storedConfig) load() Config {
+	cfg := Config{Method: s.rule.method(), Count: s.rule.count()}
+	for i := range min(s.count, MaxStandbys) {
+		cfg.Names = append(cfg.Names, s.names[i].String())
+	}
+	return cfg
+}
+
 type primaryState struct {
 	// version is odd while the rule or the priorities are changing, so that a
 	// sender can read them without the lock. It also moves when a standby goes.
@@ -248,10 +256,7 @@ func (p *primary) applyConfig() {
 		return
 	}
 	stored := &state.configs[configured%2]
-	var cfg Config
-	for i := range min(stored.count, MaxStandbys) {
-		cfg.Names = append(cfg.Names, stored.names[i].String())
-	}
+	cfg := stored.load()
 	state.version.Or(1)
 	pause.At("primary.apply.begun")
 	state.rule.Store(uint64(stored.rule))

@@ -17,7 +17,6 @@ import (
 
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/lwlock"
-	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/relay"
@@ -292,7 +291,9 @@ func (q *queues) rebuild() {
 	}
 }
 
-var errDamaged = errs.Broken("a position queue's links are damaged")
+const damage = "a position queue's links are damaged"
+
+var errDamaged = errs.Broken(damage)
 
 func (q *queues) position(level Level) Position {
 	pos := Position(q.levels[level].released.Load())
@@ -302,20 +303,4 @@ func (q *queues) position(level Level) Position {
 	}
 	q.host.SyncRace()
 	return pos
-}
-
-func (q *queues) Figures() observe.Figures {
-	f := observe.Figures{Locks: []observe.Lock{q.lock.Figures(waiterClass, "waiter"), q.lock.Figures(senderClass, "sender")}}
-	for i, name := range q.names {
-		f.Levels = append(f.Levels, observe.Level{Name: name, Released: q.levels[i].released.Load()})
-	}
-	for _, e := range q.entries.All() {
-		if status := e.status.Load(); isWaiting(status) {
-			f.Levels[min(int(Level(status>>8)), len(q.names)-1)].Depth++
-		}
-	}
-	for i := range q.hits {
-		f.WatermarkHits += q.hits[i].Load()
-	}
-	return f
 }

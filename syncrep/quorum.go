@@ -41,6 +41,17 @@ func (p *primary) standbys() []standbyState {
 	return p.replication.standbys[:min(p.replication.extent.Load(), MaxStandbys)]
 }
 
+// candidates appends a key for each: its priority above its index, so that on a tie the
+// lower index sorts first.
+func candidates(standbys []standbyState, keys []uint32) []uint32 {
+	for i := range standbys {
+		if standbys[i].isCandidate() {
+			keys = append(keys, standbys[i].priority.Load()<<8|uint32(i))
+		}
+	}
+	return keys
+}
+
 // held returns the positions that satisfy the rule, and whether the standby at
 // index is among those that count. Without the lock, the caller must check that
 // the version has not changed.
@@ -55,12 +66,7 @@ func (p *primary) held(index int) (held positions, counts bool) {
 		}
 	}
 	var buffer [MaxStandbys]uint32
-	chosen := buffer[:0] // priority above index: on a tie the lower index wins
-	for i := range standbys {
-		if standbys[i].isCandidate() {
-			chosen = append(chosen, standbys[i].priority.Load()<<8|uint32(i))
-		}
-	}
+	chosen := candidates(standbys, buffer[:0])
 	pause.At("primary.held.listed")
 	k := rule.count()
 	if k == 0 || len(chosen) < k {

@@ -12,6 +12,7 @@ package syncrep
 import (
 	"sync/atomic"
 
+	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/table"
 )
@@ -43,7 +44,8 @@ func (e *entry) before(other *entry) bool {
 type waitlistState struct {
 	released   atomic.Uint64 // falls only in a Reset; waiters read it without the lock
 	caughtUp   atomic.Uint64 // nobody waits for this or less; never above released; written under the lock
-	_          [48]byte
+	stalled    observe.Witness
+	_          [40]byte
 	head, tail link
 	heapLen    uint32
 	arrivals   uint64

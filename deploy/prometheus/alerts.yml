@@ -1,13 +1,8 @@
 groups:
   - name: wakeup
     rules:
-      # Most fallbacks happen at start, before the first scrape, so the counter
-      # is never seen to rise. The alert lasts while a live process is on futex.
       - alert: WakeupFellBackFromRing
-        expr: |
-          wakeup_backend_fallbacks_total > 0
-          and ignoring (reason, backend)
-          wakeup_backend_processes{backend="futex"} > 0
+        expr: wakeup_backend_fallen_back_processes > 0
         for: 1m
         labels:
           severity: info
@@ -70,3 +65,77 @@ groups:
         annotations:
           summary: "A process that shared {{ $labels.source }} died in the last 10 minutes"
           description: Its slots have been reclaimed. If it was leading, its batch's callers were told that the outcome is unknown.
+
+      - alert: WakeupHeldTooLong
+        expr: wakeup_hold_age_seconds > 30 and wakeup_primitive_waiters > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.source }} has waiters, and one holder or batch has had it for {{ $value | humanizeDuration }}"
+          description: Run wakestat on the segment to see which process it is, and whether that is stopped.
+
+      - alert: WakeupOldTransaction
+        expr: wakeup_oldest_transaction_age_seconds > 600
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.source }} has had the same oldest transaction for {{ $value | humanizeDuration }}"
+          description: Nothing that it can see may be cleaned up. Run wakestat on the segment to see which process has it.
+
+      - alert: WakeupBroken
+        expr: wakeup_broken == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.source }} is broken, and its calls fail"
+          description: Run wakestat on the segment for the cause. Then stop every process, and start them with Fresh.
+
+      - alert: WakeupNameLost
+        expr: wakeup_segment_name_lost == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "The segment of {{ $labels.source }} was deleted, moved or replaced while in use"
+          description: A process that starts now makes another, and the service has two leaders. Restart it whole.
+
+      # A few callers always give up. This is one in a second, for five minutes.
+      - alert: WakeupWaitsTimingOut
+        expr: rate(wakeup_waits_timed_out_total[1m]) > 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Waits on {{ $labels.source }} keep passing their deadlines"
+          description: The service is overloaded, or something is stuck and its callers retry. Run wakestat on the segment.
+
+      - alert: WakeupWaitsCancelled
+        expr: rate(wakeup_waits_cancelled_total[1m]) > 1
+        for: 5m
+        labels:
+          severity: info
+        annotations:
+          summary: "Waits on {{ $labels.source }} keep being cancelled"
+          description: Callers give up before they are served. Unless the service means them to, run wakestat on the segment.
+
+      # Only wakestat can report this: an exporter inside the service is itself attached.
+      - alert: WakeupSegmentStale
+        expr: wakeup_peers == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "No process is attached to the segment of {{ $labels.source }}"
+          description: The service is down.
+
+      # The second half finds an exporter in a job of any name, for an hour.
+      - alert: WakeupExporterDown
+        expr: |
+          up{job="wakeup"} == 0
+          or
+          (up == 0 and on (job, instance) last_over_time(wakeup_waiters[1h]))
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} does not answer, so no other alert can fire for its segment"
+          description: Its process is stopped or dead, or wakestat cannot read the segment.

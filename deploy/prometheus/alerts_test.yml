@@ -4,15 +4,13 @@ rule_files:
 evaluation_interval: 15s
 
 tests:
-  - name: a fallback alerts while its process lives, and futex by choice never does
+  - name: a fallback alerts while its process lives, and not for a successor that chooses futex
     interval: 15s
     input_series:
+      - {series: 'wakeup_backend_fallen_back_processes{source="fallen",reason="denied"}', values: 1x20 0x19}
+      - {series: 'wakeup_backend_fallen_back_processes{source="fallen",reason="ring_failed"}', values: 0x40}
       - {series: 'wakeup_backend_fallbacks_total{source="fallen",reason="denied"}', values: 1x40}
-      - {series: 'wakeup_backend_fallbacks_total{source="fallen",reason="ring_failed"}', values: 0x40}
-      - {series: 'wakeup_backend_processes{source="fallen",backend="futex"}', values: 1x20 0x19}
-      - {series: 'wakeup_backend_processes{source="fallen",backend="io_uring"}', values: 3x40}
-      - {series: 'wakeup_backend_fallbacks_total{source="chosen",reason="denied"}', values: 0x40}
-      - {series: 'wakeup_backend_processes{source="chosen",backend="futex"}', values: 4x40}
+      - {series: 'wakeup_backend_processes{source="fallen",backend="futex"}', values: 1x40}
     alert_rule_test:
       - eval_time: 2m
         alertname: WakeupFellBackFromRing
@@ -120,3 +118,120 @@ tests:
               summary: A process that shared clients died in the last 10 minutes
               description: Its slots have been reclaimed. If it was leading, its batch's callers were told that the outcome is unknown.
       - {eval_time: 13m, alertname: WakeupPeerDied, exp_alerts: []}
+
+  - name: a long hold alerts only if someone waits for it
+    interval: 15s
+    input_series:
+      - {series: 'wakeup_hold_age_seconds{source="stuck"}', values: 0+15x8 0x8}
+      - {series: 'wakeup_primitive_waiters{source="stuck"}', values: 15x17}
+      - {series: 'wakeup_hold_age_seconds{source="unwanted"}', values: 0+15x17}
+      - {series: 'wakeup_primitive_waiters{source="unwanted"}', values: 0x17}
+    alert_rule_test:
+      - {eval_time: 30s, alertname: WakeupHeldTooLong, exp_alerts: []}
+      - eval_time: 45s
+        alertname: WakeupHeldTooLong
+        exp_alerts:
+          - exp_labels: {source: stuck, severity: critical}
+            exp_annotations:
+              summary: "stuck has waiters, and one holder or batch has had it for 45s"
+              description: Run wakestat on the segment to see which process it is, and whether that is stopped.
+      - {eval_time: 3m, alertname: WakeupHeldTooLong, exp_alerts: []}
+
+  - name: an old transaction alerts until it ends
+    interval: 15s
+    input_series:
+      - {series: 'wakeup_oldest_transaction_age_seconds{source="array"}', values: 0+15x48 0x8}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: WakeupOldTransaction, exp_alerts: []}
+      - eval_time: 11m
+        alertname: WakeupOldTransaction
+        exp_alerts:
+          - exp_labels: {source: array, severity: warning}
+            exp_annotations:
+              summary: "array has had the same oldest transaction for 11m 0s"
+              description: Nothing that it can see may be cleaned up. Run wakestat on the segment to see which process has it.
+      - {eval_time: 13m, alertname: WakeupOldTransaction, exp_alerts: []}
+
+  - name: a broken primitive and a lost name alert at once
+    interval: 15s
+    input_series:
+      - {series: 'wakeup_broken{source="commits"}', values: 0x4 1x4}
+      - {series: 'wakeup_broken{source="index"}', values: 0x9}
+      - {series: 'wakeup_segment_name_lost{source="slots"}', values: 0x4 1x4}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: WakeupBroken, exp_alerts: []}
+      - {eval_time: 1m, alertname: WakeupNameLost, exp_alerts: []}
+      - eval_time: 75s
+        alertname: WakeupBroken
+        exp_alerts:
+          - exp_labels: {source: commits, severity: critical}
+            exp_annotations:
+              summary: "commits is broken, and its calls fail"
+              description: Run wakestat on the segment for the cause. Then stop every process, and start them with Fresh.
+      - eval_time: 75s
+        alertname: WakeupNameLost
+        exp_alerts:
+          - exp_labels: {source: slots, severity: critical}
+            exp_annotations:
+              summary: "The segment of slots was deleted, moved or replaced while in use"
+              description: A process that starts now makes another, and the service has two leaders. Restart it whole.
+
+  - name: waits that keep ending early alert, and a burst or a trickle does not
+    interval: 15s
+    input_series:
+      - {series: 'wakeup_waits_timed_out_total{source="steady"}', values: 0+100x40}
+      - {series: 'wakeup_waits_timed_out_total{source="trickle"}', values: 0+1x40}
+      - {series: 'wakeup_waits_cancelled_total{source="steady"}', values: 0+100x40}
+      - {series: 'wakeup_waits_cancelled_total{source="shutdown"}', values: 0x8 5000x31}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: WakeupWaitsTimingOut, exp_alerts: []}
+      - eval_time: 8m
+        alertname: WakeupWaitsTimingOut
+        exp_alerts:
+          - exp_labels: {source: steady, severity: warning}
+            exp_annotations:
+              summary: "Waits on steady keep passing their deadlines"
+              description: The service is overloaded, or something is stuck and its callers retry. Run wakestat on the segment.
+      - eval_time: 8m
+        alertname: WakeupWaitsCancelled
+        exp_alerts:
+          - exp_labels: {source: steady, severity: info}
+            exp_annotations:
+              summary: "Waits on steady keep being cancelled"
+              description: Callers give up before they are served. Unless the service means them to, run wakestat on the segment.
+
+  - name: a segment that stays without processes alerts, and a restart does not
+    interval: 15s
+    input_series:
+      - {series: 'wakeup_peers{source="down"}', values: 3x4 0x12}
+      - {series: 'wakeup_peers{source="restarted"}', values: 3x8 0 3x7}
+    alert_rule_test:
+      - eval_time: 150s
+        alertname: WakeupSegmentStale
+        exp_alerts:
+          - exp_labels: {source: down, severity: critical}
+            exp_annotations:
+              summary: "No process is attached to the segment of down"
+              description: The service is down.
+
+  - name: an exporter that stops answering alerts, whatever its job, and no other target does
+    interval: 15s
+    input_series:
+      - {series: 'up{job="wakeup",instance="never"}', values: 0x20}
+      - {series: 'up{job="mydb",instance="stopped"}', values: 1x4 0x15}
+      - {series: 'wakeup_waiters{job="mydb",instance="stopped",source="slots"}', values: 3x4 stale}
+      - {series: 'up{job="mydb",instance="well"}', values: 1x20}
+      - {series: 'wakeup_waiters{job="mydb",instance="well",source="slots"}', values: 3x20}
+      - {series: 'up{job="node",instance="other"}', values: 0x20}
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: WakeupExporterDown
+        exp_alerts:
+          - exp_labels: {job: wakeup, instance: never, severity: critical}
+            exp_annotations:
+              summary: "never does not answer, so no other alert can fire for its segment"
+              description: Its process is stopped or dead, or wakestat cannot read the segment.
+          - exp_labels: {job: mydb, instance: stopped, severity: critical}
+            exp_annotations:
+              summary: "stopped does not answer, so no other alert can fire for its segment"
+              description: Its process is stopped or dead, or wakestat cannot read the segment.

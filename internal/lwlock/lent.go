@@ -62,7 +62,7 @@ func (l *Lock) isOrphan(c claim) bool { return c.phase() == entered && l.isGone(
 // Abandoned reports whether someone who is gone has a hold, or may have ended one and
 // not yet have begun to wake those who wait.
 func (l *Lock) Abandoned() bool {
-	for i := range min(int(l.state.rowsInUse.Load()), len(l.rows)) {
+	for i := range l.rowsInUse() {
 		if row := l.rows[i].Load(); uint32(row) != 0 && l.isGone(holder(row>>32)) {
 			return true
 		}

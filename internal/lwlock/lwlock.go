@@ -28,7 +28,6 @@ import (
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/internal/race"
 	"github.com/wakeup/wakeup/internal/table"
 )
 
@@ -63,26 +62,14 @@ type state struct {
 	nextStarving atomic.Uint32
 	quietUntil   atomic.Uint64 // see writerIsComing
 	// Exclusive acquisitions are counted here, on the line that they own anyway.
-	acquired [2]tally
-}
-
-// A tally is changed only under the exclusive lock, and read by anyone. An atomic add would
-// make an uncontended hold half as slow again, and an aligned word cannot be read torn.
-type tally uint64
-
-func (t *tally) Load() uint64 { return atomic.LoadUint64((*uint64)(t)) }
-
-func (t *tally) count() {
-	if race.Enabled {
-		atomic.AddUint64((*uint64)(t), 1)
-	} else {
-		*t++
-	}
+	acquired [2]observe.Tally
+	writing  observe.Witness
 }
 
 type counts struct {
 	shared, blocked [2]atomic.Uint64
-	_               [32]byte
+	reading         observe.Witness
+	_               [24]byte
 }
 
 // A Lock is one process's handle on a lock.
@@ -137,7 +124,7 @@ func (l *Lock) Lock(ctx context.Context, call park.Call, class Class) (err error
 			return err
 		}
 	}
-	l.state.acquired[class].count()
+	l.state.acquired[class].Count()
 	l.countBlock(class, slept)
 	l.host.SyncRace()
 	l.catchUp()
@@ -178,7 +165,7 @@ func (l *Lock) YieldUntil(ctx context.Context, try func() bool) bool {
 	return true
 }
 
-func (l *Lock) tryAcquire(phase claim, holds *tally) bool {
+func (l *Lock) tryAcquire(phase claim, holds *observe.Tally) bool {
 	if l.load() != 0 || l.hasReaders() {
 		return false
 	}
@@ -192,7 +179,7 @@ func (l *Lock) tryAcquire(phase claim, holds *tally) bool {
 		l.unlockAndWake(false)
 		return false
 	}
-	holds.count()
+	holds.Count()
 	l.host.SyncRace()
 	return true
 }
@@ -200,6 +187,7 @@ func (l *Lock) tryAcquire(phase claim, holds *tally) bool {
 func (l *Lock) countBlock(class Class, slept bool) {
 	if slept {
 		l.ownCounts.blocked[class].Add(1)
+		l.NoteHolds() // others may be asleep, and so will not
 	}
 }
 
@@ -231,6 +219,7 @@ func (l *Lock) awaitTurn(ctx context.Context, call park.Call) (slept bool, err e
 		queue.Add(index)
 		l.expectNoWriter() // the one that was woken may be stopped
 		pause.At("lock.write.queued")
+		l.NoteHolds()
 		err := call.Await(ctx, func() bool {
 			// A release that came before the mark has woken nobody.
 			c := l.load()
@@ -252,15 +241,4 @@ func (l *Lock) awaitTurn(ctx context.Context, call park.Call) (slept bool, err e
 			return true, err
 		}
 	}
-}
-
-// Figures sums one class's counts over all processes.
-func (l *Lock) Figures(class Class, name string) observe.Lock {
-	figures := observe.Lock{Name: name}
-	for i := range l.counts {
-		figures.Blocked += l.counts[i].blocked[class].Load()
-		figures.Acquired += l.counts[i].shared[class].Load()
-	}
-	figures.Acquired += l.state.acquired[class].Load() // last, so that Blocked is never above it
-	return figures
 }

@@ -48,8 +48,8 @@ func (g *guarded) Start(host park.Host) {
 	g.AdmitReaders()
 }
 
-func (g *guarded) Idle(uint32) bool         { return true }
-func (g *guarded) Figures() observe.Figures { return observe.Figures{} }
+func (g *guarded) Idle(uint32) bool                  { return true }
+func (g *guarded) Figures(park.Host) observe.Figures { return observe.Figures{} }
 
 func open(set *sema.Set) (g *guarded, err error) {
 	g = new(guarded)

@@ -46,8 +46,10 @@ func (l *Lock) countReader(by int64) (holds uint32, ok bool) {
 	}
 }
 
+func (l *Lock) rowsInUse() int { return min(int(l.state.rowsInUse.Load()), len(l.rows)) }
+
 func (l *Lock) hasReaders() bool {
-	for i := range min(int(l.state.rowsInUse.Load()), len(l.rows)) {
+	for i := range l.rowsInUse() {
 		if uint32(l.rows[i].Load()) != 0 {
 			return true
 		}
@@ -138,6 +140,7 @@ func (l *Lock) awaitRead(ctx context.Context, call park.Call) (slept bool, err e
 		}
 		l.readers.Add(index)
 		pause.At("lock.read.queued")
+		l.NoteHolds()
 		err = call.Await(ctx, func() bool { return l.admitsReaders() || !l.readers.Has(index) })
 		if err != nil || l.tryRead() {
 			break
@@ -212,6 +215,7 @@ func (l *Lock) awaitReaders(ctx context.Context, call park.Call) error {
 	l.state.drainingFrom.Store(time.Now().UnixNano())
 	l.store(l.claimBy(call.Index(), draining))
 	pause.At("lock.write.draining")
+	l.NoteHolds()
 	var wakes park.Wakes
 	l.wakeAll(&l.readers, &wakes)
 	wakes.Flush()

@@ -1,6 +1,7 @@
 package lwlock
 
 import (
+	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/table"
@@ -39,7 +40,7 @@ func (l *Lock) catchUp() {
 }
 
 func (l *Lock) finishWork(wakes *park.Wakes) {
-	var uncounted tally
+	var uncounted observe.Tally
 	for l.state.work.Load() != 0 && l.tryAcquire(closed, &uncounted) {
 		l.work(wakes)
 		l.release(wakes)

@@ -1,11 +1,17 @@
-// Package observe carries the figures of sets and primitives to the collector
-// and the benchmark, without adding to the public API.
+// Package observe carries the figures of sets and primitives to the collector, to
+// reports and to the benchmark, without adding to the public API.
 package observe
 
-import "github.com/wakeup/wakeup/wake"
+import (
+	"time"
+
+	"github.com/wakeup/wakeup/internal/glance"
+	"github.com/wakeup/wakeup/wake"
+)
 
 // Figures is what a Source reports. Parts that do not apply are nil.
 type Figures struct {
+	Present    *Present   // a set or a primitive
 	Kernel     *Kernel    // a set, or a backend
 	Waits      *Waits     // a set, or a primitive with a set of its own
 	Peers      *Peers     // a set in a segment
@@ -22,23 +28,26 @@ type Figures struct {
 // Kernel describes the wakes that went through a backend.
 type Kernel struct {
 	wake.Stats
-	Using     map[wake.Kind]int      // live processes by what their large batches use
 	Fallbacks map[wake.Reason]uint64 // times that a backend gave up the ring
+	// Live has the Kind and the Reason of each live process's backend.
+	Live map[glance.Process]wake.Status
 }
 
 // Waits describes the sleeping and waking on a set's slots.
 type Waits struct {
-	Asleep     int
-	SlotWaits  uint64    // calls that found no free slot, and waited for one
-	BatchSizes Histogram // sleepers woken per flush; Sum is all sleepers woken
-	FlushNanos Histogram // sampled
-	WaitNanos  Histogram // sampled
+	Asleep              int
+	SlotWaits           uint64    // calls that found no free slot, and waited for one
+	Cancelled, TimedOut uint64    // waits that were ended by their context, or by a client's timeout
+	BatchSizes          Histogram // sleepers woken per flush; Sum is all sleepers woken
+	FlushNanos          Histogram // sampled
+	WaitNanos           Histogram // sampled
 }
 
 // Peers describes a segment's processes.
 type Peers struct {
 	Attached int
 	Deaths   uint64
+	NameLost bool
 }
 
 // Pipeline describes a pipeline, over all its clients.
@@ -47,7 +56,7 @@ type Pipeline struct {
 	RequestBytes, ReplyBytes uint64 // in use
 	BatchSizes               Histogram
 	SpaceWaits, Timeouts     uint64
-	Clients                  int
+	Clients, MaxClients      int
 	HasLeader                bool
 }
 
@@ -74,4 +83,5 @@ type Level struct {
 	Name     string // "write", "flush", "apply", or "position" for a lone queue
 	Depth    int
 	Released uint64
+	Stalled  time.Duration // for at least how long it has had waiters, and released none
 }

@@ -6,14 +6,14 @@ import "sync/atomic"
 // Late, whose methods are unexported so that they add nothing to its API.
 type Source interface{ probe() Probe }
 
-// A Reporter is the core of a primitive.
-type Reporter interface{ Figures() Figures }
+// A Protocol is the core of a primitive: a park.Protocol, which cannot be named here.
+type Protocol interface{ Repair() }
 
 // A Probe reaches the counters of the value that embeds it.
 type Probe struct {
 	read    func() Figures
 	setTime func(on bool)
-	core    Reporter
+	core    Protocol
 }
 
 // NewProbe returns a Probe. setTime may be nil.
@@ -22,14 +22,14 @@ func NewProbe(read func() Figures, setTime func(on bool)) Probe {
 }
 
 // ProbeOf is NewProbe for a primitive.
-func ProbeOf(core Reporter, read func() Figures, setTime func(on bool)) Probe {
+func ProbeOf(core Protocol, read func() Figures, setTime func(on bool)) Probe {
 	return Probe{read, setTime, core}
 }
 
 func (p Probe) probe() Probe { return p }
 
 // Core returns what ProbeOf was given.
-func Core(s Source) Reporter { return s.probe().core }
+func Core(s Source) Protocol { return s.probe().core }
 
 // Read returns s's figures, summed over all processes, past and present.
 func Read(s Source) Figures { return s.probe().read() }
@@ -58,7 +58,7 @@ func (l *Late) probe() Probe {
 	if p := l.bound.Load(); p != nil {
 		return *p
 	}
-	return NewProbe(func() Figures { return Figures{Waits: new(Waits)} }, func(on bool) {
+	return NewProbe(func() Figures { return Figures{Present: &Present{Kind: "semaphore"}, Waits: new(Waits)} }, func(on bool) {
 		// Either Bind sees the wish, or this sees the probe.
 		l.timing.Store(on)
 		if p := l.bound.Load(); p != nil {
@@ -66,3 +66,6 @@ func (l *Late) probe() Probe {
 		}
 	})
 }
+
+// Tokens returns those of a *sema.Semaphore, whose Late cannot reach them. Package sema sets it.
+var Tokens func(semaphore Source) int

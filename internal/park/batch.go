@@ -19,8 +19,9 @@ type Batch struct {
 	// Backend, if set, pays the futex wakes, whatever sets they are for.
 	Backend *wake.Backend
 
-	set      *Set // the first to owe a wake; its backend pays and its counters count
+	set      *Set // the first to owe a wake; its backend pays
 	sleepers uint32
+	others   []share // what is not the first set's
 	flushes  uint32
 	stakedIn []*Set // those that count this batch as a step
 
@@ -31,6 +32,33 @@ type Batch struct {
 
 	doorbellsOf *Set // whose doorbells hasDoorbell describes
 	hasDoorbell [shm.MaxProcesses / 64]uint64
+}
+
+// A share is what one set is to count of a batch.
+type share struct {
+	set      *Set
+	sleepers uint32
+	futexes  uint64
+}
+
+func (b *Batch) shareOf(set *Set) *share {
+	at := slices.IndexFunc(b.others, func(s share) bool { return s.set == set })
+	if at < 0 {
+		at, b.others = len(b.others), append(b.others, share{set: set})
+	}
+	return &b.others[at]
+}
+
+// take moves the share's wakes out of stats. The ring's calls stay, as they serve all.
+func (s *share) take(stats *wake.Stats) (own wake.Stats) {
+	own.RingWakes = min(s.futexes, stats.RingWakes)
+	own.FutexWakes = min(s.futexes-own.RingWakes, stats.FutexWakes)
+	own.FutexCalls = min(own.FutexWakes, stats.FutexCalls)
+	own.Flushes = min(own.RingWakes+own.FutexWakes, 1)
+	stats.RingWakes -= own.RingWakes
+	stats.FutexWakes -= own.FutexWakes
+	stats.FutexCalls -= own.FutexCalls
+	return own
 }
 
 type futexWake struct {
@@ -56,10 +84,12 @@ func (b *Batch) owe(set *Set, index uint32, c *cell, w word) {
 	}
 	first := w&owed == 0
 	if first {
-		b.sleepers++
+		if b.sleepers++; set != b.set {
+			b.shareOf(set).sleepers++
+		}
 	}
 	if w&asThread != 0 {
-		b.addFutex(futexWake{overlay.LowHalf(&c.word), 1, set.scope})
+		b.addFutexOf(set, futexWake{overlay.LowHalf(&c.word), 1, set.scope})
 		return
 	}
 	owner := c.process()
@@ -101,9 +131,17 @@ func (b *Batch) WakeAll(word *atomic.Uint32) {
 	}
 }
 
-func (b *Batch) addFutex(f futexWake) {
-	if n := len(b.futexes); n == 0 || b.futexes[n-1] != f {
-		b.futexes = append(b.futexes, f)
+func (b *Batch) addFutex(f futexWake) (added bool) {
+	if n := len(b.futexes); n != 0 && b.futexes[n-1] == f {
+		return false
+	}
+	b.futexes = append(b.futexes, f)
+	return true
+}
+
+func (b *Batch) addFutexOf(set *Set, f futexWake) {
+	if b.addFutex(f) && set != b.set {
+		b.shareOf(set).futexes++
 	}
 }
 
@@ -124,14 +162,14 @@ func (b *Batch) Flush() {
 func (b *Batch) flushSlots(set *Set) {
 	pause.At("batch.flush.entered")
 	var start time.Duration
-	if b.flushes++; set.timing() && (b.sleepers >= sampleEvery || b.flushes%sampleEvery == 0) {
+	if b.flushes++; (b.sleepers >= sampleEvery || b.flushes%sampleEvery == 0) && b.timing() {
 		start = sinceStart()
 	}
 
 	// Other processes first, so that they work while this one readies its own.
 	for i := range b.doorbells {
 		if d := &b.doorbells[i]; d.begin() {
-			b.addFutex(futexWake{&d.bell.word, 1, futex.Shared})
+			b.addFutexOf(d.set, futexWake{&d.bell.word, 1, futex.Shared})
 		}
 	}
 	backend := b.Backend
@@ -139,7 +177,7 @@ func (b *Batch) flushSlots(set *Set) {
 		backend = set.backend
 	}
 	if len(b.futexes) != 0 {
-		set.countKernel(b.flushKernel(backend))
+		b.countKernel(b.flushKernel(backend))
 	}
 	for i := range b.doorbells {
 		b.doorbells[i].end()
@@ -148,11 +186,31 @@ func (b *Batch) flushSlots(set *Set) {
 		s.wakeGoroutine()
 	}
 
+	for _, other := range b.others {
+		other.set.countFlush(other.sleepers, start)
+		b.sleepers -= other.sleepers
+	}
 	set.countFlush(b.sleepers, start)
+	clear(b.others)
+	b.others = b.others[:0]
 	b.local.Reset()
 	clear(b.doorbells)
 	b.doorbells = b.doorbells[:0]
 	b.set, b.doorbellsOf, b.sleepers = nil, nil, 0
+}
+
+func (b *Batch) timing() bool {
+	return b.set.timing() || slices.ContainsFunc(b.others, func(s share) bool { return s.set.timing() })
+}
+
+func (b *Batch) countKernel(stats wake.Stats) {
+	for i := range b.others {
+		b.others[i].set.countKernel(b.others[i].take(&stats))
+	}
+	if stats.RingWakes+stats.FutexWakes == 0 {
+		stats.Flushes = 0
+	}
+	b.set.countKernel(stats)
 }
 
 func (b *Batch) flushKernel(backend *wake.Backend) (stats wake.Stats) {

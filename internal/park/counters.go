@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/shm"
 	"github.com/wakeup/wakeup/wake"
 )
 
@@ -21,14 +20,21 @@ type counters struct {
 
 	flushes, ringWakes, ringCalls, futexWakes, futexCalls, shortSubmits atomic.Uint64
 
-	slotWaits atomic.Uint64
+	slotWaits, cancelled, timedOut atomic.Uint64
 
-	using     atomic.Uint32 // a wake.Kind
+	backend   atomic.Uint32 // a backendStatus
 	fallbacks [maxReasons]atomic.Uint32
-	_         [28]byte
+	_         [12]byte
 
 	stake stake // on a cache line of its own, and not carried on
 	_     [56]byte
+}
+
+// A backendStatus is a wake.Reason above a wake.Kind.
+type backendStatus uint32
+
+func (s backendStatus) status() wake.Status {
+	return wake.Status{Kind: wake.Kind(s), Reason: wake.Reason(s >> 8)}
 }
 
 var processStart = time.Now()
@@ -81,61 +87,10 @@ func (set *Set) noteBackend() {
 		return
 	}
 	row, status := set.ownCounters(), set.backend.Status()
-	if row.using.Load() != uint32(status.Kind) {
-		row.using.Store(uint32(status.Kind))
+	if now := uint32(status.Reason)<<8 | uint32(status.Kind); row.backend.Load() != now {
+		row.backend.Store(now)
 	}
 	if status.Reason != 0 && !set.fellBack.Load() && !set.fellBack.Swap(true) {
 		row.fallbacks[status.Reason%maxReasons].Add(1)
 	}
-}
-
-func (set *Set) waitFigures() *observe.Waits {
-	var waits observe.Waits
-	for i := range set.counters {
-		row := &set.counters[i]
-		row.batchSizes.AddTo(&waits.BatchSizes)
-		row.flushNanos.AddTo(&waits.FlushNanos)
-		row.waitNanos.AddTo(&waits.WaitNanos)
-		waits.SlotWaits += row.slotWaits.Load()
-	}
-	for _, c := range set.cells.All() {
-		if c.load()&armed != 0 {
-			waits.Asleep++
-		}
-	}
-	return &waits
-}
-
-// kernelFigures is told which process has the set open at each row.
-func (set *Set) kernelFigures(userOf func(row int) shm.Process) *observe.Kernel {
-	if set.backend == nil {
-		return nil
-	}
-	k := observe.Kernel{Using: map[wake.Kind]int{}, Fallbacks: map[wake.Reason]uint64{}}
-	for i := range set.counters {
-		row := &set.counters[i]
-		k.Flushes += row.flushes.Load()
-		k.RingWakes += row.ringWakes.Load()
-		k.RingCalls += row.ringCalls.Load()
-		k.FutexWakes += row.futexWakes.Load()
-		k.FutexCalls += row.futexCalls.Load()
-		k.ShortSubmits += row.shortSubmits.Load()
-		if set.alive(userOf(i)) {
-			k.Using[wake.Kind(row.using.Load())]++
-		}
-		for reason := range row.fallbacks {
-			if n := row.fallbacks[reason].Load(); n != 0 {
-				k.Fallbacks[wake.Reason(reason)] += uint64(n)
-			}
-		}
-	}
-	return &k
-}
-
-// unlessClosed returns f, or nothing if the set was closed while f was read.
-func (set *Set) unlessClosed(f observe.Figures) observe.Figures {
-	if set.closed.Load() {
-		return observe.Figures{}
-	}
-	return f
 }

@@ -291,9 +291,19 @@ func (f *fixed) closeBackend() {
 }
 
 func (f *fixed) figures() observe.Figures {
-	return observe.Figures{Waits: f.set.waitFigures(), Kernel: f.set.kernelFigures(func(int) shm.Process { return f.set.self })}
+	figures := f.slotFigures()
+	if f.set.backend != nil {
+		figures.Kernel = f.set.kernelFigures(func(int) shm.Process { return f.set.self })
+	}
+	return figures
 }
 
-func (f *fixed) probeOf(p Protocol) observe.Probe {
-	return observe.ProbeOf(p, func() observe.Figures { return f.set.unlessClosed(p.Figures()) }, nil)
+func (f *fixed) slotFigures() observe.Figures {
+	figures := f.set.slotFigures()
+	figures.Present.Slots.All, figures.Present.Slots.Wanted = int(f.capacity), f.vacancy.wanted()
+	return figures
+}
+
+func (f *fixed) probeOf(name, kind string, p Protocol) observe.Probe {
+	return observe.ProbeOf(p, func() observe.Figures { return f.set.unlessClosed(f.set.notedFiguresOf(name, kind, p)) }, nil)
 }

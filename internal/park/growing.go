@@ -179,13 +179,13 @@ func (g *growing) acquire(Style) (*Slot, error) {
 func (g *growing) release(*Slot) {}
 func (g *growing) close([]*Slot) {}
 
-func (g *growing) figures() observe.Figures { return observe.Figures{Waits: g.set.waitFigures()} }
+func (g *growing) figures() observe.Figures { return g.set.slotFigures() }
 
 // probeOf adds the set's waits, since they are the primitive's alone.
-func (g *growing) probeOf(p Protocol) observe.Probe {
+func (g *growing) probeOf(name, kind string, p Protocol) observe.Probe {
 	return observe.ProbeOf(p, func() observe.Figures {
-		f := p.Figures()
-		f.Waits = g.set.waitFigures()
+		f := g.set.notedFiguresOf(name, kind, p)
+		f.Waits = g.set.slotFigures().Waits
 		return g.set.unlessClosed(f)
 	}, g.set.setTiming)
 }

@@ -62,10 +62,10 @@ func TestGrowingSetFindsTheSlotsThatItsHintsForgot(t *testing.T) {
 // notes is a protocol whose slot is idle while its note is zero.
 type notes struct{ table.Table[atomic.Int32] }
 
-func (n *notes) Start(Host)               {}
-func (n *notes) Repair()                  {}
-func (n *notes) Idle(index uint32) bool   { return n.At(index).Load() == 0 }
-func (n *notes) Figures() observe.Figures { return observe.Figures{} }
+func (n *notes) Start(Host)                   {}
+func (n *notes) Repair()                      {}
+func (n *notes) Idle(index uint32) bool       { return n.At(index).Load() == 0 }
+func (n *notes) Figures(Host) observe.Figures { return observe.Figures{} }
 
 func TestTrimKeepsOnlyWhatIsLentOrNotIdle(t *testing.T) {
 	set, n := NewGrowing(), new(notes)

@@ -92,7 +92,7 @@ func (l *lobby) wait(ctx context.Context, s *Slot) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return Handle{set: l.seats}.Call(NoWait, func(c Call) error {
+	err := Handle{set: l.seats}.Call(NoWait, func(c Call) error {
 		l.join(c.Index())
 		defer l.leave(c.Index())
 		l.home.set.ownCounters().slotWaits.Add(1)
@@ -102,6 +102,7 @@ func (l *lobby) wait(ctx context.Context, s *Slot) error {
 		}
 		return l.home.scout(ctx, c, s)
 	})
+	return Host{l.home.set}.CountEnd(err) // nobody reads the seats' figures
 }
 
 func (l *lobby) join(seat uint32) {

@@ -21,8 +21,9 @@ type Protocol interface {
 	// Idle reports whether a slot that nobody is using has left nothing behind that
 	// matters. If so, its elements of every table may be zeroed.
 	Idle(index uint32) bool
-	// Figures reads the counters, and takes no lock.
-	Figures() observe.Figures
+	// Figures reads the counters, and who waits and holds. It writes nothing, takes no lock,
+	// and trusts nothing that it reads. For an Onlooker it follows Place alone.
+	Figures(Host) observe.Figures
 }
 
 // A Partial protocol's repair runs a user's function. A handle that lacks one leaves
@@ -49,7 +50,7 @@ func (set *Set) Open(name, kind string, p Protocol) (Handle, observe.Probe, erro
 	if err := set.home.open(name, kind, p); err != nil {
 		return Handle{}, observe.Probe{}, err
 	}
-	return Handle{set: set}, set.home.probeOf(p), nil
+	return Handle{set: set}, set.home.probeOf(name, kind, p), nil
 }
 
 // A Host is what a protocol knows of its set.

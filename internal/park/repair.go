@@ -20,21 +20,23 @@ const (
 )
 
 type repair struct {
-	name     string
-	head     *regionHead
-	run      func()
-	reach    int
-	phase    tenant.Phase
-	wary     bool
-	lender   Lender         // or nil
-	asked    *atomic.Uint64 // one more than the departures that the lender was last asked about
-	dropDuty func()
+	name      string
+	head      *regionHead
+	run       func()
+	reach     int
+	phase     tenant.Phase
+	wary      bool
+	witnessed Witnessed      // or nil
+	lender    Lender         // or nil
+	asked     *atomic.Uint64 // one more than the departures that the lender was last asked about
+	dropDuty  func()
 }
 
 func repairOf(name string, head *regionHead, p Protocol) repair {
 	r := repair{name: name, head: head, run: p.Repair, reach: inFull}
 	_, r.wary = p.(Wary)
 	r.lender, _ = p.(Lender)
+	r.witnessed, _ = p.(Witnessed)
 	r.asked = new(atomic.Uint64)
 	switch partial, ok := p.(Partial); {
 	case !ok:
@@ -86,10 +88,21 @@ func (h *shared) allRepairs() []repair {
 
 func (h *shared) Repair(phase tenant.Phase) {
 	repairs := slices.DeleteFunc(slices.Clone(h.allRepairs()), func(r repair) bool { return r.phase != phase })
+	if phase == tenant.Library {
+		h.noteHolds()
+	}
 	if phase == tenant.Aside {
 		h.eachDue(repairs, h.runAside)
 	} else {
 		h.repairThoseDue(repairs...)
+	}
+}
+
+func (h *shared) noteHolds() {
+	for _, r := range h.allRepairs() {
+		if r.witnessed != nil {
+			r.witnessed.NoteHolds()
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/futex"
+	"github.com/wakeup/wakeup/internal/glance"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/race"
 	"github.com/wakeup/wakeup/internal/table"
@@ -36,7 +37,9 @@ type home interface {
 	// to it that wakes can reach it.
 	prepareSleep(Style) word
 
-	probeOf(Protocol) observe.Probe
+	// who describes a process, for a report.
+	who(glance.Process) glance.Peer
+	probeOf(name, kind string, p Protocol) observe.Probe
 	figures() observe.Figures
 
 	// close comes once no call is under way on mine, this process's slots.
@@ -51,8 +54,14 @@ func (alone) sweep()                  {}
 func (alone) closing() bool           { return false }
 func (alone) prepareSleep(Style) word { return asGoroutine }
 
+func (alone) who(p glance.Process) glance.Peer {
+	return glance.Peer{Identity: glance.Self(), Process: p, State: glance.Alive}
+}
+
 // onlyProcess is what such a set calls its process.
 const onlyProcess = shm.Process(shm.MaxProcesses)
+
+const setKind = "set"
 
 type probe = observe.Probe
 
@@ -80,6 +89,7 @@ type Set struct {
 
 	exited    chan struct{} // tells Close that a call has returned
 	closeOnce sync.Once
+	name      string // empty in ordinary memory
 }
 
 func newSet(h home, space *table.Space) *Set {

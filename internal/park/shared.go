@@ -9,6 +9,7 @@ import (
 
 	"github.com/wakeup/wakeup/futex"
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/glance"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/overlay"
 	"github.com/wakeup/wakeup/internal/pause"
@@ -22,7 +23,6 @@ import (
 type shared struct {
 	fixed
 	seg     *shm.Segment
-	name    string
 	head    *regionHead
 	repairs repairs
 
@@ -57,10 +57,10 @@ func OpenShared(seg *shm.Segment, name string, slots int, backend *wake.Backend)
 		return nil, err
 	}
 	h := newShared(slots)
-	h.seg, h.name = seg, name
+	h.seg, h.set.name = seg, name
 	h.set.self, h.set.scope = seg.Self(), futex.Shared
 	var err error
-	if h.head, err = h.carve(name, "set", h.place); err != nil {
+	if h.head, err = h.carve(name, setKind, h.place); err != nil {
 		return nil, h.explain(err)
 	}
 	h.head.slots.Store(h.capacity)
@@ -84,7 +84,7 @@ func OpenShared(seg *shm.Segment, name string, slots int, backend *wake.Backend)
 // explain turns a mismatch of bytes into one of slots.
 func (h *shared) explain(err error) error {
 	tenants := tenant.Of(h.seg)
-	region := tenants.ExistingRegion(tenants.RegionFor(h.name))
+	region := tenants.ExistingRegion(tenants.RegionFor(h.set.name))
 	if !errors.Is(err, errs.ErrMismatch) || !overlay.Fits[regionHead](region, 1) {
 		return err
 	}
@@ -106,7 +106,7 @@ func (h *shared) attach() error {
 	if err := reserveThreads(threadsPerSet); err != nil {
 		return err
 	}
-	if tenant.Of(h.seg).Add(h.name, h) != tenant.Tenant(h) {
+	if tenant.Of(h.seg).Add(h.set.name, h) != tenant.Tenant(h) {
 		releaseThreads(threadsPerSet)
 		return fmt.Errorf("%w: this attachment has the set open", ErrBusy)
 	}
@@ -140,7 +140,7 @@ func (h *shared) close(mine []*Slot) {
 	h.set.setTiming(false)
 	releaseThreads(threadsPerSet)
 	h.closeBackend()
-	tenant.Of(h.seg).Remove(h.name)
+	tenant.Of(h.seg).Remove(h.set.name)
 }
 
 // A regionHead comes before the state of a set or a protocol.
@@ -163,17 +163,21 @@ func (h *shared) carve(name, kind string, place func(*table.Layout)) (*regionHea
 		return nil, err
 	}
 	tenants := tenant.Of(h.seg)
-	shape := fmt.Sprintf("%s on the %d slots of set %q", kind, h.capacity, h.name)
-	region, err := tenants.Region(tenants.RegionFor(name), table.CacheLine+size, shape)
+	shape := fmt.Sprintf("%s on the %d slots of set %q", kind, h.capacity, h.set.name)
+	label := glance.Label{Name: name, Kind: kind, Set: tenants.RegionFor(h.set.name)}
+	region, err := tenants.Region(tenants.RegionFor(name), table.CacheLine+size, shape, label)
 	if err != nil {
 		return nil, err
 	}
-	var head *regionHead
+	return h.lay(region, place), nil
+}
+
+func (h *shared) lay(region []byte, place func(*table.Layout)) (head *regionHead) {
 	h.set.space.Lay(region, func(l *table.Layout) {
 		head = table.Place[regionHead](l)
 		place(l)
 	})
-	return head, nil
+	return head
 }
 
 func (h *shared) open(name, kind string, p Protocol) error {
@@ -223,11 +227,16 @@ func (h *shared) prepareSleep(style Style) word {
 	return asGoroutine
 }
 
+func (h *shared) who(p glance.Process) glance.Peer { return tenant.Of(h.seg).Who(p) }
+
 func (h *shared) figures() observe.Figures {
 	_, deaths := h.seg.Departures()
-	return observe.Figures{
-		Waits:  h.set.waitFigures(),
-		Kernel: h.set.kernelFigures(func(i int) shm.Process { return shm.Process(h.set.doorbells.all[i].opening.Load()) }),
-		Peers:  &observe.Peers{Attached: len(h.seg.Peers()), Deaths: deaths},
-	}
+	return h.figuresWith(observe.Peers{Attached: len(h.seg.Peers()), Deaths: deaths, NameLost: errors.Is(h.seg.CheckName(), shm.ErrNameLost)})
+}
+
+func (h *shared) figuresWith(peers observe.Peers) observe.Figures {
+	f := h.slotFigures()
+	f.Kernel = h.set.kernelFigures(func(i int) shm.Process { return shm.Process(h.set.doorbells.all[i].opening.Load()) })
+	f.Peers = &peers
+	return f
 }

@@ -33,13 +33,15 @@ type state struct {
 	searched      atomic.Bool // a search is under way
 	accountsInUse atomic.Uint32
 	reclaimed     atomic.Uint64
-	_             [40]byte
+	stalled       observe.Witness
+	_             [32]byte
 
 	// Guarded by the lock.
 	out        uint64 // granted, less credited
 	arrivals   atomic.Uint64
 	head, tail link
 	grant      grantInProgress
+	turns      observe.Tally // grants, and times that the list ceased to be empty
 }
 
 // A Pool is one process's handle on a number of permits.
@@ -192,17 +194,36 @@ var errDamaged = errs.Broken("a weighted semaphore's entry changed under its wai
 // Idle implements park.Protocol.
 func (p *Pool) Idle(index uint32) bool { return p.entries.At(index).status.Load() != withdrawn }
 
-// Figures implements park.Protocol.
-func (p *Pool) Figures() observe.Figures {
-	f := &observe.Permits{Size: p.size, Waits: p.state.arrivals.Load(), Reclaimed: p.state.reclaimed.Load()}
-	for i := range p.inUse() {
-		f.Held += p.accounts[i].held()
+// stallKey stays the same while there are waiters and none is served. Every permit that
+// is held was then taken before it was first seen.
+func (p *Pool) stallKey() uint64 {
+	if !p.state.awaited.Load() {
+		return observe.Nothing
 	}
-	f.Held = min(f.Held, p.size) // a permit can move between two reads
-	for _, e := range p.entries.All() {
-		if isWaiting(e.status.Load()) {
-			f.Waiters++
+	return p.state.turns.Load()
+}
+
+// NoteHolds implements park.Witnessed.
+func (p *Pool) NoteHolds() { p.state.stalled.Note(p.stallKey()) }
+
+// Figures implements park.Protocol.
+func (p *Pool) Figures(host park.Host) observe.Figures {
+	f := &observe.Permits{Size: p.size, Waits: p.state.arrivals.Load(), Reclaimed: p.state.reclaimed.Load()}
+	present, age := new(observe.Present), p.state.stalled.Age(p.stallKey())
+	for i := range p.inUse() {
+		if a := &p.accounts[i]; a.held() != 0 {
+			hold := observe.Hold{Role: observe.Permit, Process: host.Opener(a.opening()), Count: min(a.held(), p.size), Age: age}
+			present.Holds = append(present.Holds, hold)
+			f.Held = min(f.Held+hold.Count, p.size) // a permit can move between two reads
 		}
 	}
-	return observe.Figures{Permits: f}
+	for index, e := range p.entries.All() {
+		if status := e.status.Load(); isWaiting(status) {
+			if f.Waiters++; host.Owned(index, uint32(status>>32)) {
+				host.AddWaiter(present, index)
+			}
+		}
+	}
+	p.lock.Describe(host, present)
+	return observe.Figures{Present: present, Permits: f}
 }

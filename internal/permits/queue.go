@@ -66,7 +66,9 @@ func (p *Pool) join(ctx context.Context, call park.Call, n uint64) (pending park
 	pause.At("permits.join.published")
 	p.append(link(call.Index() + 1))
 	if !p.state.awaited.Load() {
+		p.state.turns.Count()
 		p.state.awaited.Store(true)
+		p.NoteHolds()
 		p.creditAll() // a return that came before this has told nobody
 	}
 	var wakes park.Wakes
@@ -140,6 +142,7 @@ func (p *Pool) grant(l link, status uint64, wakes *park.Wakes) {
 	if e.status.CompareAndSwap(status, granted) {
 		pause.At("permits.grant.told")
 		p.state.out += weight
+		p.state.turns.Count()
 		wakes.Add(p.host, uint32(l-1))
 	} else {
 		a.granted.Store(before)

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"iter"
 	"math/bits"
 	"sync/atomic"
 
@@ -66,6 +67,19 @@ func (m *Marks) Remove(index uint32) bool {
 // Has reports whether a slot is marked.
 func (m *Marks) Has(index uint32) bool {
 	return m.leaves.At(index/slotsPerLeaf).Load()&slotBit(index) != 0
+}
+
+// All yields the marked slots, and changes nothing.
+func (m *Marks) All() iter.Seq[uint32] {
+	return func(yield func(uint32) bool) {
+		for leaf := range m.leaves.Len() {
+			for marks := m.marksOf(leaf); marks != 0; marks &= marks - 1 {
+				if !yield(leaf*slotsPerLeaf + lowestBit(marks)) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Drain unmarks every slot and visits it. It takes each leaf once, so it does

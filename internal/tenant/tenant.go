@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"github.com/wakeup/wakeup/internal/glance"
 )
 
 // A Phase is a part of the repairs.
@@ -42,9 +44,15 @@ type Attachment interface {
 	// upgrade, the one with its own name may hold an earlier layout.
 	RegionFor(name string) string
 	// Region is the public one, and fails unless all who gave a shape gave the same.
-	Region(name string, size int, shape string) ([]byte, error)
+	Region(name string, size int, shape string, label glance.Label) ([]byte, error)
 	// ExistingRegion returns a region whatever its size, or nil.
 	ExistingRegion(name string) []byte
+
+	// Who describes a process, for a report.
+	Who(glance.Process) glance.Peer
+	// ShowWaiters returns what publishes the number of this process's waiters on a
+	// semaphore. Its calls must not overlap.
+	ShowWaiters(name string) func(waiters int)
 
 	// AddDuty says that this attachment repairs something, until drop is called. Of
 	// attachments with the same duties, a departure prompts only one.

@@ -36,7 +36,7 @@ func (l *Lock) Start(host park.Host) {
 func (l *Lock) Idle(uint32) bool { return true }
 
 // Figures implements park.Protocol.
-func (l *Lock) Figures() observe.Figures { return observe.Figures{} }
+func (l *Lock) Figures(park.Host) observe.Figures { return observe.Figures{} }
 
 // Write takes the lock exclusively.
 func (l *Lock) Write(ctx context.Context, slot *sema.Slot) error {

@@ -97,11 +97,11 @@ func Upset(t testing.TB, seg *shm.Segment) {
 
 type stepper struct{ host park.Host }
 
-func (s *stepper) Place(*table.Layout)      {}
-func (s *stepper) Start(host park.Host)     { s.host = host }
-func (s *stepper) Repair()                  {}
-func (s *stepper) Idle(uint32) bool         { return true }
-func (s *stepper) Figures() observe.Figures { return observe.Figures{} }
+func (s *stepper) Place(*table.Layout)               {}
+func (s *stepper) Start(host park.Host)              { s.host = host }
+func (s *stepper) Repair()                           {}
+func (s *stepper) Idle(uint32) bool                  { return true }
+func (s *stepper) Figures(park.Host) observe.Figures { return observe.Figures{} }
 
 // Open opens seg's set. A child process starts with it.
 func Open(seg *shm.Segment) (*sema.Set, error) {

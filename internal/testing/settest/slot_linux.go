@@ -26,8 +26,8 @@ func Slot(t testing.TB, set *sema.Set) (slot *sema.Slot) {
 // stateless is the park.Protocol that does nothing.
 type stateless struct{}
 
-func (stateless) Place(*table.Layout)      {}
-func (stateless) Start(park.Host)          {}
-func (stateless) Repair()                  {}
-func (stateless) Idle(uint32) bool         { return true }
-func (stateless) Figures() observe.Figures { return observe.Figures{} }
+func (stateless) Place(*table.Layout)               {}
+func (stateless) Start(park.Host)                   {}
+func (stateless) Repair()                           {}
+func (stateless) Idle(uint32) bool                  { return true }
+func (stateless) Figures(park.Host) observe.Figures { return observe.Figures{} }

@@ -1,0 +1,54 @@
+package group
+
+import (
+	"github.com/wakeup/wakeup/internal/glance"
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/park"
+)
+
+// leadKey stays the same for one lead.
+func (c *core[T]) leadKey() uint64 {
+	leader := c.state.leader.Load()
+	if leader == 0 {
+		return observe.Nothing
+	}
+	return uint64(leader)<<32 + c.state.resignations.Load()
+}
+
+// NoteHolds is also run by a member that finds a leader, and by a leader that finds
+// members. So a lone caller never reads the clock.
+func (c *core[T]) NoteHolds() { c.state.leading.Note(c.leadKey()) }
+
+// hasCompany reports whether any but the leader may be queued. Only it may ask.
+func (c *core[T]) hasCompany() bool {
+	return c.state.backlog.end != 0 || c.state.serials.Load() != c.state.backlog.cutoff+1
+}
+
+func (c *core[T]) Figures(host park.Host) observe.Figures {
+	sizes, present := new(observe.Histogram), new(observe.Present)
+	c.state.sizes.AddTo(sizes)
+	var batch uint64
+	for index, e := range c.entries.All() {
+		phase := e.load().phase()
+		if phase == taken || phase == abandoned {
+			batch++
+		}
+		// A slot's next item waits until its abandoned one has run.
+		if (phase == queued || phase == taken) && host.Owned(index, e.generation.Load()) || phase == abandoned && host.Asleep(index) {
+			host.AddWaiter(present, index)
+		}
+	}
+	if leader := glance.Process(c.state.leader.Load()); leader != 0 {
+		hold := observe.Hold{Role: observe.Batch, Process: leader, Count: batch, Age: c.state.leading.Age(c.leadKey())}
+		if c.state.repairer.Load() == uint32(leader) {
+			hold.Role = observe.Repairer
+		} else if present.Waiters[leader] != 0 {
+			present.AddWaiters(leader, -1) // itself
+		}
+		present.Holds = []observe.Hold{hold}
+	}
+	if c.state.broken.Load() {
+		present.Broken = c.damageText()
+	}
+	return observe.Figures{Present: present, GroupSizes: sizes}
+}

@@ -1,0 +1,71 @@
+// Package glance is what a segment says of itself, to a process that only reads it.
+// Package shm alone knows where that lies, and exports none of it.
+package glance
+
+import (
+	"errors"
+	"os"
+)
+
+// A Label is what an opener says of a region.
+type Label struct {
+	Name string
+	Kind string // such as "lock", or "group of int64"; empty for plain bytes
+	Set  string // the name of its set's region, if it is a primitive on one
+}
+
+// How many bytes of a Label are kept.
+const (
+	MaxName = 119
+	MaxKind = 123
+)
+
+// A Region has an empty Name if nobody has opened it with this layout.
+type Region struct {
+	Name, Kind string
+	Set        *Region
+	Mem        []byte          // read-only, and may change or fault at any time
+	Waiters    map[Process]int // a semaphore's
+}
+
+// A Segment is one that is being read.
+type Segment struct {
+	Header
+	Regions []*Region // none if it is outdated
+
+	// Who describes any process. It reads the segment, like a Region's Mem.
+	Who func(Process) Peer
+}
+
+// A Header is as a segment's was at about one moment.
+type Header struct {
+	Version    int // of its layout
+	Outdated   bool
+	Unfinished bool // its creator has not finished setting it up
+	NameLost   bool // it was deleted, or the path that it was opened by names another
+	Size, Free int  // of the file, and of its room for regions
+	Deaths     uint64
+	Peers      []Peer // those not yet known to have left, by index
+}
+
+// Attached counts the peers that are not dead.
+func (h *Header) Attached() (n int) {
+	for _, p := range h.Peers {
+		if p.State != Dead {
+			n++
+		}
+	}
+	return n
+}
+
+// ErrForeign is matched by Read's error for a file that does not begin as a segment does.
+var ErrForeign = errors.New("foreign")
+
+// Package shm sets these.
+var (
+	// Open opens a segment's name or path for reading.
+	Open func(name string) (*os.File, error)
+	// Read maps file for as long as visit runs. It writes nothing and takes no lock. If
+	// the file shrinks meanwhile, visit is cut short, and may be called again.
+	Read func(file *os.File, visit func(*Segment) error) error
+)

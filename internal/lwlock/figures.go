@@ -1,0 +1,97 @@
+package lwlock
+
+import (
+	"github.com/wakeup/wakeup/internal/glance"
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/table"
+)
+
+// Figures sums one class's counts over all processes.
+func (l *Lock) Figures(class Class, name string) observe.Lock {
+	figures := observe.Lock{Name: name}
+	for i := range l.counts {
+		figures.Blocked += l.counts[i].blocked[class].Load()
+		figures.Acquired += l.counts[i].shared[class].Load()
+	}
+	figures.Acquired += l.state.acquired[class].Load() // last, so that Blocked is never above it
+	return figures
+}
+
+// Describe adds the waiters and holders of a lock that users do not hold. Those holds
+// are brief unless their process cannot run, and then that gives their age.
+func (l *Lock) Describe(host park.Host, present *observe.Present) {
+	l.describe(host, present, func(h holder) glance.Process { return glance.Process(h) }, func(hold *observe.Hold) {
+		hold.Role, hold.Age = observe.Inside, 0
+	})
+}
+
+// DescribeLent is Describe for a lock that they do.
+func (l *Lock) DescribeLent(host park.Host, present *observe.Present) {
+	l.describe(host, present, func(h holder) glance.Process { return host.Opener(park.Opening(h)) }, func(*observe.Hold) {})
+}
+
+func (l *Lock) describe(host park.Host, present *observe.Present, processOf func(holder) glance.Process, adjust func(*observe.Hold)) {
+	add := func(hold observe.Hold) {
+		adjust(&hold)
+		present.Holds = append(present.Holds, hold)
+	}
+	readers := false
+	for i := range l.rowsInUse() {
+		if row := l.rows[i].Load(); uint32(row) != 0 {
+			readers = true
+			age := l.counts[i].reading.Age(l.readKey(i))
+			add(observe.Hold{Role: observe.Reader, Process: processOf(holder(row >> 32)), Count: uint64(uint32(row)), Age: age})
+		}
+	}
+	c := l.load()
+	hold := observe.Hold{Role: observe.Writer, Process: processOf(c.holder()), Count: 1, Age: l.state.writing.Age(l.writeKey(c))}
+	switch {
+	case c == 0:
+	case c.phase() == reserved:
+		hold.Role, hold.Process = observe.Next, host.Owner(c.index())
+		add(hold)
+	case readers && c.hasSlot():
+		host.AddWaiter(present, c.index())
+	case c.index() == heir:
+		hold.Role = observe.Repairer
+		fallthrough
+	default:
+		add(hold)
+	}
+	for _, queue := range [...]*table.Marks{&l.readers, &l.writers, &l.starving} {
+		for index := range queue.All() {
+			if queue != &l.starving || !l.readers.Has(index) { // a starving reader is in both
+				host.AddWaiter(present, index)
+			}
+		}
+	}
+}
+
+// writeKey stays the same from the counting of a hold to its end.
+func (l *Lock) writeKey(c claim) uint64 {
+	switch c.phase() {
+	case 0:
+		return observe.Nothing
+	case closed, entered:
+		c = claim(c.holder()) << 32
+	}
+	return uint64(c) + l.exclusiveHolds()
+}
+
+// readKey stays the same while a process has shared holds, and takes no more.
+func (l *Lock) readKey(row int) uint64 {
+	holds := l.rows[row].Load()
+	if uint32(holds) == 0 {
+		return observe.Nothing
+	}
+	return holds>>32<<32 + l.counts[row].shared[0].Load() + l.counts[row].shared[1].Load()
+}
+
+// NoteHolds dates the writer's hold and this process's readers', if the lock is lent.
+func (l *Lock) NoteHolds() {
+	if l.lent {
+		l.state.writing.Note(l.writeKey(l.load()))
+		l.ownCounts.reading.Note(l.readKey(l.host.Self().Index()))
+	}
+}

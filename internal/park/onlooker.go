@@ -1,0 +1,105 @@
+package park
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/glance"
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/overlay"
+	"github.com/wakeup/wakeup/internal/table"
+	"github.com/wakeup/wakeup/shm"
+)
+
+// An Onlooker is the home of a set in a segment that is only being read. A primitive that
+// is opened on it is placed and never started, and has nothing but its Figures.
+type Onlooker struct {
+	*shared
+	segment  *glance.Segment
+	living   [shm.MaxProcesses]shm.Process
+	unopened []*glance.Region // of the set's primitives, in the segment's order
+}
+
+// noProcess is an Onlooker's name for itself. No attachment has it.
+const noProcess = shm.Process(2)
+
+var errOnlyRead = errors.New("the segment is only being read")
+
+// LookOn returns a home for the set in region. It is good for as long as seg is.
+func LookOn(seg *glance.Segment, region *glance.Region) (*Onlooker, error) {
+	if !overlay.Fits[regionHead](region.Mem, 1) {
+		return nil, errTooSmall
+	}
+	slots := int(overlay.Value[regionHead](region.Mem).slots.Load())
+	if slots == 0 {
+		return nil, errors.New("its first opener has not finished")
+	}
+	if checkSlots(slots) != nil || SetSize(slots) != len(region.Mem) {
+		return nil, errs.Broken(fmt.Sprintf("a set of %d bytes claims %d slots", len(region.Mem), slots))
+	}
+	o := &Onlooker{shared: new(shared), segment: seg}
+	o.init(o, table.InSegment(slots), slots)
+	o.set.name, o.set.self = region.Name, noProcess
+	o.lay(region.Mem, o.place)
+	for _, peer := range seg.Peers {
+		if p := shm.Process(peer.Process); peer.State != glance.Dead {
+			o.living[p.Index()] = p
+		}
+	}
+	for _, other := range seg.Regions {
+		if other.Set == region {
+			o.unopened = append(o.unopened, other)
+		}
+	}
+	return o, nil
+}
+
+var errTooSmall = errs.Broken("its region is too small for what it claims to be")
+
+// Set returns what primitives are opened on.
+func (o *Onlooker) Set() *Set { return o.set }
+
+// Each gives visit the region of each of the set's primitives to open. It leaves out
+// those that an earlier one has opened as a part of itself.
+func (o *Onlooker) Each(visit func(*glance.Region)) {
+	for len(o.unopened) != 0 {
+		next := o.unopened[0]
+		visit(next)
+		if len(o.unopened) != 0 && o.unopened[0] == next {
+			o.unopened = o.unopened[1:]
+		}
+	}
+}
+
+// open needs only a start of the region, so a group can be read without its item's type.
+func (o *Onlooker) open(name, kind string, p Protocol) error {
+	family, _, _ := strings.Cut(kind, " ")
+	at := slices.IndexFunc(o.unopened, func(r *glance.Region) bool {
+		return r.Name == name[:min(len(name), glance.MaxName)] && strings.HasPrefix(r.Kind, family)
+	})
+	if at < 0 {
+		return fmt.Errorf("its part %q has not been made", name)
+	}
+	mem := o.unopened[at].Mem
+	if Size(int(o.capacity), p.Place) > len(mem) {
+		return errTooSmall
+	}
+	o.unopened = slices.Delete(o.unopened, at, at+1)
+	o.lay(mem, p.Place)
+	return nil
+}
+
+func (o *Onlooker) lend() (*Slot, error)             { return nil, errOnlyRead }
+func (o *Onlooker) alive(p shm.Process) bool         { return p != 0 && o.living[p.Index()] == p }
+func (o *Onlooker) who(p glance.Process) glance.Peer { return o.segment.Who(p) }
+
+func (o *Onlooker) figures() observe.Figures {
+	return o.figuresWith(observe.Peers{Attached: o.segment.Attached(), Deaths: o.segment.Deaths, NameLost: o.segment.NameLost})
+}
+
+func (o *Onlooker) probeOf(name, kind string, p Protocol) observe.Probe {
+	return observe.ProbeOf(p, func() observe.Figures { return o.set.figuresOf(name, kind, p) }, nil)
+}

@@ -1,0 +1,91 @@
+package pipeline
+
+import (
+	"fmt"
+
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/park"
+)
+
+func (c *core) Figures(host park.Host) observe.Figures {
+	leader := c.state.leader.Load()
+	f, present := observe.Pipeline{HasLeader: isPresent(host, leader), MaxClients: len(c.lanes)}, new(observe.Present)
+	c.state.sizes.AddTo(&f.BatchSizes)
+	var held, broken uint64
+	for i := range c.lanes {
+		ln := &c.lanes[i]
+		f.SpaceWaits += ln.spaceWaits.Load()
+		f.Timeouts += ln.timeouts.Load()
+		oldest, next := ln.finished.Load(), ln.taken.Load() // no leader will see the rest of an absent client's
+		held += min(next-oldest, uint64(c.cfg.MaxInFlight))
+		if owner := ln.owner.Load(); isPresent(host, owner) {
+			f.Clients++
+			next = ln.submitted.Load()
+			f.ReplyBytes += ln.answers.used(ln.collected.Load(), ln.answered.Load())
+			present.AddWaiters(host.Owner(park.ID(owner).Index()), ln.awaited(oldest, next))
+		}
+		f.InFlight += min(next-oldest, uint64(c.cfg.MaxInFlight))
+		f.RequestBytes += ln.requests.used(oldest, next)
+		if ln.broken.Load() {
+			broken++
+		}
+	}
+	if f.HasLeader {
+		process := host.Owner(park.ID(leader).Index())
+		present.Holds = []observe.Hold{{Role: observe.Leader, Process: process, Count: 1, Age: c.state.leading.Age(leader)}}
+		if oldest := c.state.oldestOpen.Load(); oldest != observe.Nothing {
+			present.Holds = append(present.Holds, observe.Hold{Role: observe.Batch, Process: process, Count: held, Age: c.state.holding.Age(oldest)})
+		}
+	}
+	if broken != 0 {
+		present.Broken = fmt.Sprintf("%d of its %d places for clients were overwritten", broken, len(c.lanes))
+	}
+	return observe.Figures{Present: present, Pipeline: &f}
+}
+
+// awaited counts the requests from oldest up to next that have not been withdrawn.
+func (ln *lane) awaited(oldest, next uint64) (n int) {
+	for i := uint64(0); oldest+i < next && i < uint64(len(ln.notes)); i++ {
+		if ln.note(oldest+i).Load() != withdrawn {
+			n++
+		}
+	}
+	return n
+}
+
+// openBatches lists those that are taken and not released, oldest first, under the
+// leader's lock. It reads the clock once for each that comes to the front.
+type openBatches struct{ front, back *batch }
+
+func (l *Leader) addOpen(b *batch) {
+	if b.prev, b.next = l.open.back, nil; b.prev == nil {
+		l.setOldestOpen(b)
+	} else {
+		b.prev.next = b
+	}
+	l.open.back = b
+}
+
+func (l *Leader) removeOpen(b *batch) {
+	if b.prev == nil {
+		l.setOldestOpen(b.next)
+	} else {
+		b.prev.next = b.next
+	}
+	if b.next == nil {
+		l.open.back = b.prev
+	} else {
+		b.next.prev = b.prev
+	}
+	b.prev, b.next = nil, nil
+}
+
+func (l *Leader) setOldestOpen(b *batch) {
+	state, key := l.core.state, uint64(observe.Nothing)
+	if l.open.front = b; b != nil {
+		state.fronts++
+		key = state.fronts
+		state.holding.Note(key)
+	}
+	state.oldestOpen.Store(key)
+}

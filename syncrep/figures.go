@@ -1,0 +1,121 @@
+package syncrep
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/wakeup/wakeup/internal/glance"
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/park"
+)
+
+func (q *queues) Figures(host park.Host) observe.Figures {
+	present := new(observe.Present)
+	f := observe.Figures{Present: present, Locks: []observe.Lock{q.lock.Figures(waiterClass, "waiter"), q.lock.Figures(senderClass, "sender")}}
+	for i, name := range q.names {
+		w := &q.levels[i]
+		f.Levels = append(f.Levels, observe.Level{Name: name, Released: w.released.Load(), Stalled: w.stalled.Age(w.stallKey())})
+	}
+	for index, e := range q.entries.All() {
+		if status := e.status.Load(); isWaiting(status) {
+			f.Levels[min(int(Level(status>>8)), len(q.names)-1)].Depth++
+			if host.Owned(index, uint32(status>>32)) {
+				host.AddWaiter(present, index)
+			}
+		}
+	}
+	for i := range q.hits {
+		f.WatermarkHits += q.hits[i].Load()
+	}
+	q.lock.Describe(host, present)
+	switch q.state.closure.Load() {
+	case closedPlainly:
+		present.Closed = "no cause was given"
+	case closedWithCause:
+		present.Closed = fmt.Sprint(q.cause.Get(0))
+	case abandoned:
+		present.Broken = abandonment
+	case broken:
+		present.Broken = damage
+	}
+	return f
+}
+
+func (q *queues) NoteHolds() {
+	for i := range q.levels {
+		q.levels[i].stalled.Note(q.levels[i].stallKey())
+	}
+}
+
+// stallKey stays the same while there are waiters and the position stands. It reads
+// without the lock, which can only make one note wrong.
+//
+//go:norace
+func (w *waitlist) stallKey() uint64 {
+	if w.head == 0 && w.heapLen == 0 {
+		return observe.Nothing
+	}
+	return max(w.released.Load()+1, 1)
+}
+
+// Figures adds a hold for each process whose open positions keep the mark where it is.
+func (m *watermark) Figures(host park.Host) observe.Figures {
+	f := m.queues.Figures(host)
+	mark := Position(f.Levels[0].Released)
+	for i := range m.bounds[:min(int(m.progress.extent.Load()), len(m.bounds))] {
+		if b := &m.bounds[i]; b.load() <= mark {
+			var process glance.Process
+			if id := park.ID(b.owner.Load()); !m.shared {
+				process = glance.Process(host.Self())
+			} else if host.Owned(id.Index(), id.Generation()) {
+				process = host.Owner(id.Index())
+			}
+			f.Present.Holds = append(f.Present.Holds, observe.Hold{Role: observe.Open, Process: process, Count: 1, Age: f.Levels[0].Stalled})
+		}
+	}
+	return f
+}
+
+func (p *primary) Figures(host park.Host) observe.Figures {
+	f := p.queues.Figures(host)
+	config, names := p.unlockedNames()
+	cfg := config.load()
+	f.Present.Replication = &observe.Replication{Rule: cfg.String(), Needed: cfg.Count}
+	standbys := p.standbys()
+	ranked := candidates(standbys, nil)
+	slices.Sort(ranked)
+	for i := range standbys {
+		s := &standbys[i]
+		id := park.ID(s.slot.Load())
+		if id == 0 || !host.Owned(id.Index(), id.Generation()) {
+			continue
+		}
+		state := "potential"
+		switch rank := slices.IndexFunc(ranked, func(key uint32) bool { return int(uint8(key)) == i }); {
+		case s.priority.Load() == 0:
+			state = "async"
+		case rank < 0:
+			state = "catchup"
+		case cfg.Method == Any:
+			state = "quorum"
+		case rank < cfg.Count:
+			state = "sync"
+		}
+		f.Present.Replication.Standbys = append(f.Present.Replication.Standbys, observe.Standby{
+			Name: names[i].String(), Sender: host.Owner(id.Index()), SyncState: state,
+			Write: s.positions[Write].Load(), Flush: s.positions[Flush].Load(), Apply: s.positions[Apply].Load(),
+		})
+	}
+	return f
+}
+
+// unlockedNames copies the config and the standbys' names. One that is being written can
+// only make one reading wrong.
+//
+//go:norace
+func (p *primary) unlockedNames() (config storedConfig, names [MaxStandbys]storedName) {
+	for i := range names {
+		names[i] = p.replication.standbys[i].name
+	}
+	return p.replication.configs[p.replication.configured.Load()%2], names
+}
