@@ -22,7 +22,7 @@ import (
 // directly or through internal packages.
 var layers = []string{
 	"futex", "uring", "wake", "shm", "internal/table", "internal/park", "internal/lwlock", "internal/permits", "sema",
-	"internal/primitive", "lock", "group", "pipeline", "cond", "procarray", "syncrep", "metrics",
+	"internal/primitive", "lock", "group", "pipeline", "cond", "procarray", "syncrep", "inspect", "metrics",
 }
 
 func mayImportOutside(layer, imported string) bool {
@@ -33,9 +33,9 @@ func mayImportOutside(layer, imported string) bool {
 		layer == "metrics" && strings.HasPrefix(imported, "github.com/prometheus/client_golang/")
 }
 
-// isRig reports whether dir is the benchmark's or the tests'.
+// isRig reports whether dir is a command's or the tests'.
 func isRig(dir string) bool {
-	return strings.HasPrefix(dir, "internal/wakebench") || strings.HasPrefix(dir, "internal/testing")
+	return strings.HasPrefix(dir, "internal/wakebench") || dir == "internal/wakestat" || strings.HasPrefix(dir, "internal/testing")
 }
 
 // violations checks the module in tree against the rules on imports. It reads

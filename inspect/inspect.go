@@ -1,0 +1,147 @@
+// Package inspect says who waits, on what, and who holds it: for a whole segment, from any
+// process that may read its file, or for one primitive of this process.
+//
+// Reading a segment does not attach to it, write to it or take any lock, so it cannot harm
+// or hold up a service, however stuck that is. Nor is it one instant's picture: a count
+// can be off by the callers that moved meanwhile. Damaged contents give a wrong or
+// partial report, or an error, and never a fault.
+//
+// # Ages
+//
+// An uncontended hold does not read the clock. Its age counts from when it was first
+// noticed, so it is a lower bound. In a segment that is within about a second of the
+// truth. In ordinary memory a hold is noticed when another caller has to wait for it, or by
+// [Of]. Ages follow the wall clock. docs/wakestat.md has the rest.
+package inspect
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/wakeup/wakeup/internal/glance"
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/survey"
+	"github.com/wakeup/wakeup/sema"
+	"github.com/wakeup/wakeup/wake"
+)
+
+// Read reports on the segment with that name or path, as [shm.Open] takes them. It follows
+// links, so /proc/PID/fd/N reaches a segment that is anonymous, or has been deleted.
+//
+// It fails with [shm.ErrNotSegment] for a file that is foreign or truncated, with
+// [shm.ErrVersion] for another release's layout, and otherwise as opening a file does.
+func Read(name string) (*Report, error) {
+	file, err := glance.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return ReadFile(file)
+}
+
+// ReadFile is [Read] for a descriptor, such as one from [shm.Segment.File].
+func ReadFile(file *os.File) (*Report, error) {
+	if file == nil {
+		return nil, fmt.Errorf("inspect: nil file: %w", fs.ErrInvalid)
+	}
+	seg, err := survey.Read(file)
+	if err != nil {
+		return nil, err
+	}
+	r := &Report{
+		Path: file.Name(), Stale: seg.Attached() == 0, NameLost: seg.NameLost, Size: seg.Size, Free: seg.Free, Deaths: seg.Deaths,
+		Processes: []Attachment{}, Regions: []Region{}, Primitives: []Primitive{},
+	}
+	backends := map[glance.Process]wake.Status{}
+	for _, f := range seg.Sources {
+		r.Primitives = append(r.Primitives, primitiveOf(f))
+		if f.Kernel != nil {
+			maps.Copy(backends, f.Kernel.Live)
+		}
+	}
+	for _, peer := range seg.Peers {
+		a := Attachment{Process: processOf(peer)}
+		if status, ok := backends[peer.Process]; ok {
+			if a.Backend = status.Kind.String(); status.Reason != wake.ReasonNone {
+				a.Fallback = status.Reason.String()
+			}
+		}
+		r.Processes = append(r.Processes, a)
+	}
+	for _, region := range seg.Regions {
+		r.Regions = append(r.Regions, Region{Name: region.Name, Kind: survey.Family(region.Kind), Shape: shapeOf(region.Kind), Set: region.Set, Size: region.Size})
+	}
+	r.Verdicts = r.verdicts(seg.Unfinished)
+	return r, nil
+}
+
+// A Source is a set or a primitive, as in package metrics.
+type Source = observe.Source
+
+// Of reports on a set or a primitive of this process, in ordinary memory or in a segment. It
+// takes no lock that the primitive's callers use. Once the set is closed, it returns
+// the zero Primitive. A [sema.Semaphore] reports only this process's waiters.
+func Of(source Source) Primitive {
+	f := observe.Read(source)
+	if f.Present == nil {
+		return Primitive{}
+	}
+	if s, ok := source.(*sema.Semaphore); ok {
+		f.Present.Tokens = observe.Tokens(s)
+	}
+	return primitiveOf(f)
+}
+
+func processOf(peer glance.Peer) Process {
+	return Process{PID: peer.PID, Name: peer.Name, State: State(peer.State), Foreign: peer.IsForeign()}
+}
+
+func primitiveOf(f observe.Figures) Primitive {
+	now := f.Present
+	who := func(p glance.Process) Process { return processOf(now.Who(p)) }
+	p := Primitive{Name: now.Name, Kind: survey.Family(now.Kind), Set: now.Set, Waiters: now.WaiterCount(), Broken: now.Broken, Closed: now.Closed}
+	for process, n := range now.Waiters {
+		p.Waiting = append(p.Waiting, Waiting{who(process), n})
+	}
+	slices.SortFunc(p.Waiting, func(a, b Waiting) int { return cmp.Or(b.Count-a.Count, a.PID-b.PID) })
+	for _, hold := range now.Holds {
+		p.Holders = append(p.Holders, Holder{who(hold.Process), Role(hold.Role), hold.Count, hold.Age})
+	}
+	for _, level := range f.Levels {
+		p.Positions = append(p.Positions, Position{level.Name, level.Released, level.Depth, level.Stalled})
+	}
+	if r := now.Replication; r != nil {
+		p.Rule, p.Needed = r.Rule, r.Needed
+		for _, s := range r.Standbys {
+			p.Standbys = append(p.Standbys, Standby{s.Name, s.SyncState, who(s.Sender), s.Write, s.Flush, s.Apply})
+		}
+	}
+	if t := now.Oldest; t != nil && t.ID|t.Xmin != 0 {
+		p.Oldest = &Transaction{who(t.Process), t.ID, t.Xmin, t.Age}
+	}
+	switch {
+	case now.Slots != nil:
+		p.Capacity, p.Taken = uint64(now.Slots.All), uint64(now.Slots.Taken)
+	case f.Permits != nil:
+		p.Capacity, p.Taken = f.Permits.Size, f.Permits.Held
+	case f.Pipeline != nil:
+		p.Capacity, p.Taken = uint64(f.Pipeline.MaxClients), uint64(f.Pipeline.Clients)
+	}
+	p.Tokens, p.Verdict = now.Tokens, p.verdict(now.Slots != nil && now.Slots.Wanted)
+	return p
+}
+
+// shapeOf leaves out a kind that says no more than its family.
+func shapeOf(kind string) string {
+	for _, preposition := range []string{" of ", " with "} {
+		if _, shape, ok := strings.Cut(kind, preposition); ok {
+			return shape
+		}
+	}
+	return ""
+}

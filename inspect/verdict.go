@@ -1,0 +1,172 @@
+package inspect
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/wakeup/wakeup/internal/survey"
+	"github.com/wakeup/wakeup/internal/words"
+)
+
+// How long something must have lasted to be worth a verdict, if its process can run.
+const (
+	longHold        = time.Second
+	longTransaction = 10 * time.Second
+)
+
+func (r *Report) verdicts(unfinished bool) []string {
+	verdicts := []string{}
+	switch {
+	case r.Stale && unfinished:
+		return append(verdicts, "The segment is stale: its creator did not finish setting it up, and the next to start will make it again.")
+	case r.Stale:
+		verdicts = append(verdicts, "The segment is stale: no process is attached, and this is what the last run left.")
+	case unfinished:
+		verdicts = append(verdicts, "The segment's creator is still setting it up, and every other process that starts waits for that.")
+	}
+	if r.NameLost && !r.Stale {
+		verdicts = append(verdicts, "The segment has lost its name: a process that starts now will make another, and run beside these.")
+	}
+	for _, p := range r.Primitives {
+		if p.Verdict != "" && (!r.Stale || p.Broken != "") {
+			verdicts = append(verdicts, p.Verdict)
+		}
+	}
+	return verdicts
+}
+
+// verdict gives the first cause that it finds, of those that would stop the most.
+func (p *Primitive) verdict(slotWanted bool) string {
+	if p.Broken != "" {
+		return fmt.Sprintf("%s is broken: %s.", p.title(), words.Text(p.Broken))
+	}
+	if slotWanted && p.Taken >= p.Capacity {
+		return fmt.Sprintf("%s has no free slot: all %d are taken, and a caller has had to wait for one.", p.title(), p.Capacity)
+	}
+	cause := cmp.Or(p.heldUp(), p.leaderless(), p.shortOfStandbys(), p.standing())
+	if cause == "" {
+		return p.heldBack()
+	}
+	waiters := "No waiters"
+	if p.Waiters != 0 {
+		waiters = words.Count(p.Waiters, "waiter")
+	}
+	return fmt.Sprintf("%s on %s, %s.", waiters, p.title(), cause)
+}
+
+func (p *Primitive) title() string {
+	if p.Name == "" {
+		return "the " + p.Kind
+	}
+	return fmt.Sprintf("%q", p.Name)
+}
+
+func (p Process) title() string { return words.PID(p.PID, p.Foreign) }
+
+// since ends a clause about what a process has been doing.
+func (p Process) since(age time.Duration) (end string) {
+	if age >= longHold {
+		end = " for " + words.Age(age)
+	}
+	if p.State != Alive && p.PID != 0 {
+		end += " and is " + string(p.State)
+	}
+	return end
+}
+
+// blame ranks a holder. One that cannot run comes first, and then the oldest.
+func (p *Primitive) blame(h Holder) time.Duration {
+	const cannotRun = 1 << 62
+	switch {
+	case h.Role == Permits && p.Waiters == 0, h.Role == Open && p.Waiters == 0, h.Role == Leader && h.State == Alive:
+		return 0
+	case h.Role == Leader:
+		return 1 // its batch, if it has one, says more
+	case h.State != Alive:
+		return cannotRun + min(h.Age, cannotRun/2)
+	case h.Age >= longHold && (p.Waiters != 0 || h.Role == Batch || h.Role == Repairer):
+		return min(h.Age, cannotRun/2)
+	}
+	return 0
+}
+
+func (p *Primitive) heldUp() string {
+	if len(p.Holders) == 0 {
+		return ""
+	}
+	h := slices.MaxFunc(p.Holders, func(a, b Holder) int {
+		return cmp.Or(cmp.Compare(p.blame(a), p.blame(b)), cmp.Compare(a.Count, b.Count))
+	})
+	if p.blame(h) == 0 {
+		return ""
+	}
+	who, since := h.title(), h.since(h.Age)
+	switch h.Role {
+	case Leader:
+		return fmt.Sprintf("whose leader, %s, is %s", who, h.State)
+	case Batch:
+		return fmt.Sprintf("whose leader, %s, has been in its batch%s", who, since)
+	case Writer, Reader:
+		return fmt.Sprintf("whose %s, %s, has held it%s", h.Role, who, since)
+	case Next:
+		return fmt.Sprintf("which is kept for %s, who has not come for it%s", who, since)
+	case Permits:
+		return fmt.Sprintf("which has %d of its %s taken; %s has held %d%s", p.Taken, words.Count(p.Capacity, "permit"), who, h.Count, since)
+	case Open:
+		return fmt.Sprintf("whose mark stands at %d; %s has kept the next position open%s", p.Positions[0].Released, who, since)
+	case Repairer:
+		return fmt.Sprintf("whose Repair, in %s, has been running%s", who, since)
+	}
+	return fmt.Sprintf("inside which %s has held the library's own lock%s", who, since)
+}
+
+func (p *Primitive) leaderless() string {
+	if p.Kind != survey.Pipeline || len(p.Holders) != 0 || p.Taken == 0 {
+		return ""
+	}
+	return fmt.Sprintf("which has %s and no leader", words.Count(p.Taken, "client"))
+}
+
+func (p *Primitive) shortOfStandbys() string {
+	var counted []Standby
+	for _, s := range p.Standbys {
+		if s.SyncState == "sync" || s.SyncState == "quorum" {
+			counted = append(counted, s)
+		}
+	}
+	if len(counted) < p.Needed && p.Closed == "" {
+		return fmt.Sprintf("which has %s of the %d that %s needs", words.Count(len(counted), "synchronous standby"), p.Needed, words.Text(p.Rule))
+	}
+	stopped := slices.DeleteFunc(slices.Clone(counted), func(s Standby) bool { return s.Sender.State == Alive })
+	if len(stopped) != 0 && len(counted)-len(stopped) < p.Needed {
+		return fmt.Sprintf("which needs standby %q, whose sender, %s, is %s", stopped[0].Name, stopped[0].Sender.title(), stopped[0].Sender.State)
+	}
+	return ""
+}
+
+func (p *Primitive) standing() string {
+	for _, pos := range p.Positions {
+		if pos.Waiters != 0 && pos.Stalled >= longHold {
+			level := ""
+			if p.Kind == survey.Primary {
+				level = pos.Level + " "
+			}
+			return fmt.Sprintf("whose %sposition has stood at %d for %s", level, pos.Released, words.Age(pos.Stalled))
+		}
+	}
+	return ""
+}
+
+func (p *Primitive) heldBack() string {
+	t := p.Oldest
+	if t == nil || t.State == Alive && t.Age < longTransaction {
+		return ""
+	}
+	what := fmt.Sprint("transaction ", t.ID)
+	if t.ID == 0 {
+		what = fmt.Sprint("a snapshot from ID ", t.Xmin)
+	}
+	return fmt.Sprintf("%s has an old transaction: %s has kept %s open%s.", p.title(), t.title(), what, t.since(t.Age))
+}

@@ -1,0 +1,131 @@
+// Package survey reads the figures of everything in a segment, from outside. It opens each
+// primitive as a user would, but on a park.Onlooker, so one piece of code reads a
+// primitive from either side.
+package survey
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/glance"
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/sema"
+	"github.com/wakeup/wakeup/shm"
+)
+
+// A Segment is all that was read. It refers to no shared memory.
+type Segment struct {
+	glance.Header
+	Regions []Region
+	Sources []observe.Figures // of the sets and primitives, in the order of their regions
+}
+
+// A Region's Name is valid UTF-8, and no other's, unless it is empty.
+type Region struct {
+	Name, Kind, Set string
+	Size            int
+}
+
+// Read fails with shm.ErrVersion for a layout that does not describe itself.
+func Read(file *os.File) (s *Segment, err error) {
+	err = glance.Read(file, func(seg *glance.Segment) error {
+		if seg.Outdated {
+			return fmt.Errorf("%w: it has version %d, which does not say what it holds; %d processes are attached. "+
+				"It can be inspected once its service has been rebuilt with this release and restarted", shm.ErrVersion, seg.Version, seg.Attached())
+		}
+		s = read(seg)
+		return nil
+	})
+	return s, err
+}
+
+func read(seg *glance.Segment) *Segment {
+	defer remember(seg)()
+	found := map[*glance.Region]observe.Figures{}
+	for _, region := range seg.Regions {
+		switch Family(region.Kind) {
+		case Set:
+			readSet(seg, region, found)
+		case Semaphore:
+			if s, err := sema.SemaphoreAt(region.Mem); err == nil {
+				found[region] = observe.Figures{Present: &observe.Present{Waiters: region.Waiters, Tokens: observe.Tokens(s)}}
+			}
+		}
+	}
+	s, names := &Segment{Header: seg.Header}, distinctNames(seg.Regions)
+	for _, region := range seg.Regions {
+		r := Region{Name: names[region], Kind: ended(region.Kind, glance.MaxKind), Set: names[region.Set], Size: len(region.Mem)}
+		s.Regions = append(s.Regions, r)
+		if f, ok := found[region]; ok {
+			f.Present.Name, f.Present.Kind, f.Present.Set, f.Present.Who = r.Name, r.Kind, r.Set, seg.Who
+			s.Sources = append(s.Sources, f)
+		}
+	}
+	return s
+}
+
+// remember has seg.Who give one answer for each process, and after forget read nothing.
+func remember(seg *glance.Segment) (forget func()) {
+	who, known := seg.Who, map[glance.Process]glance.Peer{}
+	for _, peer := range seg.Peers {
+		known[peer.Process] = peer
+	}
+	seg.Who = func(p glance.Process) glance.Peer {
+		peer, ok := known[p]
+		if !ok {
+			peer = who(p)
+			known[p] = peer
+		}
+		return peer
+	}
+	return func() {
+		who = func(p glance.Process) glance.Peer { return glance.Peer{Process: p, State: glance.Dead} }
+	}
+}
+
+// readSet passes over what its first opener has not finished making.
+func readSet(seg *glance.Segment, region *glance.Region, found map[*glance.Region]observe.Figures) {
+	note := func(region *glance.Region, source observe.Source, err error) {
+		if err == nil {
+			found[region] = observe.Read(source)
+		} else if errors.Is(err, errs.ErrBroken) {
+			found[region] = observe.Figures{Present: &observe.Present{Broken: err.Error()}}
+		}
+	}
+	home, err := park.LookOn(seg, region)
+	if err != nil {
+		note(region, nil, err)
+		return
+	}
+	set := (*sema.Set)(home.Set())
+	note(region, set, nil)
+	home.Each(func(region *glance.Region) {
+		source, err := open(set, region.Name, region.Kind)
+		note(region, source, err)
+	})
+}
+
+// distinctNames makes them fit to be metric labels, whatever was cut or damaged.
+func distinctNames(regions []*glance.Region) map[*glance.Region]string {
+	names, taken := map[*glance.Region]string{}, map[string]bool{}
+	for i, region := range regions {
+		name := ended(region.Name, glance.MaxName)
+		for taken[name] || name == "" && region.Kind != "" {
+			name = fmt.Sprintf("%s#%d", name, i)
+		}
+		names[region], taken[name] = name, name != ""
+	}
+	return names
+}
+
+// ended marks a text that may have been cut.
+func ended(text string, limit int) string {
+	if len(text) == limit {
+		return strings.ToValidUTF8(text, "") + "..."
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
+}
