@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/wakeup/wakeup/internal/command"
 	"github.com/wakeup/wakeup/internal/wakebench"
 	"github.com/wakeup/wakeup/internal/wakebench/commit"
 	"github.com/wakeup/wakeup/internal/wakebench/doctor"
@@ -50,7 +51,7 @@ Exit status: 0 success, 1 a run failed, 2 bad usage, 130 interrupted.`
   wakebench groupclear --hold 110us
   wakebench --format json --out run.json && wakebench report run.json --out run.html
   wakebench doctor                           see what this machine supports`
-	root.Version = buildVersion()
+	root.Version = command.Version(version)
 	root.SetVersionTemplate("wakebench {{.Version}}\n")
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.CompletionOptions.DisableDefaultCmd = true
@@ -72,7 +73,7 @@ func commitCommand() *cobra.Command {
 	o, flags, routes := &c.opts, c.Flags(), c.workload.Traits().Routes
 	flags.StringSliceVar(&o.Vias, "via", routes[:1], "`routes` by which a commit travels: "+strings.Join(routes, ", "))
 	flags.IntSliceVar(&o.Payloads, "payload", []int{0}, "`bytes` in each request, for call and async; a list is a sweep")
-	flags.Var(seconds(&o.Timeout, 0), "timeout", "give every commit this timeout, and fail the run if one passes it (0: none)")
+	flags.Var(command.Seconds(&o.Timeout, 0), "timeout", "give every commit this timeout, and fail the run if one passes it (0: none)")
 	c.checks = append(c.checks, func() error { return checkNames("--via", routes, o.Vias) })
 	return c.finish()
 }
@@ -81,7 +82,7 @@ func groupClearCommand() *cobra.Command {
 	c := newRunCommand(groupclear.Workload{}, "Clients take a snapshot, get a transaction ID and commit",
 		"  wakebench groupclear -c 1000,4096 --hold 110us")
 	c.addClientFlags()
-	c.Flags().Var(seconds(&c.opts.Hold, 0), "hold", "one extra client keeps holding the lock, shared, for this long (0: off)")
+	c.Flags().Var(command.Seconds(&c.opts.Hold, 0), "hold", "one extra client keeps holding the lock, shared, for this long (0: off)")
 	return c.finish()
 }
 
@@ -140,7 +141,7 @@ func doctorCommand() *cobra.Command {
 		Short: "Say what this machine supports, what auto picks, and how to change it",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return failed(doctor.Write(cmd.OutOrStdout(), buildVersion()))
+			return failed(doctor.Write(cmd.OutOrStdout(), command.Version(version)))
 		},
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/wakeup/wakeup/internal/command"
 	"github.com/wakeup/wakeup/internal/wakebench"
 	"github.com/wakeup/wakeup/internal/wakebench/result"
 )
@@ -51,7 +52,7 @@ func (c *runCommand) addClientFlags() {
 
 func (c *runCommand) addFlushFlags() {
 	o, flags := &c.opts, c.Flags()
-	flags.Var(seconds(&o.Flush, 110*time.Microsecond), "flush", "the leader's sleep per group, standing for a flush; 0 by default with --wal")
+	flags.Var(command.Seconds(&o.Flush, 110*time.Microsecond), "flush", "the leader's sleep per group, standing for a flush; 0 by default with --wal")
 	flags.StringVar(&o.WAL, "wal", "", "really append to a log in this `directory`, and fdatasync it")
 	c.checks = append(c.checks, func() error {
 		if o.WAL == "" {
@@ -72,16 +73,16 @@ func (c *runCommand) addVariantFlag(defaults []string, valid ...string) {
 // finish adds the flags that every workload has.
 func (c *runCommand) finish() *cobra.Command {
 	o, flags := &c.opts, c.Flags()
-	flags.VarP(seconds(&o.Duration, 800*time.Millisecond), "duration", "T", "measured length of each run; a bare number means seconds")
+	flags.VarP(command.Seconds(&o.Duration, 800*time.Millisecond), "duration", "T", "measured length of each run; a bare number means seconds")
 	flags.Uint64VarP(&o.Transactions, "transactions", "t", 0, "end each run after at least this many operations, in place of --duration")
-	flags.Var(seconds(&o.Warmup, 200*time.Millisecond), "warmup", "unmeasured time before each run")
+	flags.Var(command.Seconds(&o.Warmup, 200*time.Millisecond), "warmup", "unmeasured time before each run")
 	flags.IntVar(&o.Runs, "runs", 5, "runs of each combination, interleaved")
-	flags.Var(seconds(&o.Watchdog, 10*time.Second), "watchdog", "fail a run that makes no progress for this long")
+	flags.Var(command.Seconds(&o.Watchdog, 10*time.Second), "watchdog", "fail a run that makes no progress for this long")
 	flags.Float64Var(&o.ShortSubmits, "short-submits", 0, "for soaks: the `probability` that a ring is made to take only part of a batch")
 	flags.StringVar(&c.format, "format", string(result.Table), "table, json or benchstat")
 	flags.StringVar(&c.out, "out", "", "write the results to this `file` instead of standard output")
 	flags.StringVar(&c.metricsAddr, "metrics-addr", "", "serve /metrics at this `address` during the runs")
-	flags.Var(seconds(&c.metricsLinger, 0), "metrics-linger", "keep serving the final figures for this long after the results")
+	flags.Var(command.Seconds(&c.metricsLinger, 0), "metrics-linger", "keep serving the final figures for this long after the results")
 	c.MarkFlagsMutuallyExclusive("duration", "transactions")
 	return c.Command
 }
@@ -110,7 +111,7 @@ func (c *runCommand) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	out := wakebench.Outputs{Results: result.NewFile(buildVersion()), Progress: cmd.ErrOrStderr()}
+	out := wakebench.Outputs{Results: result.NewFile(command.Version(version)), Progress: cmd.ErrOrStderr()}
 	if c.metricsAddr != "" {
 		if out.Metrics, err = wakebench.ServeMetrics(c.metricsAddr); err != nil {
 			return fmt.Errorf("--metrics-addr: %w", err)

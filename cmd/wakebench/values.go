@@ -10,42 +10,11 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
-	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/wakeup/wakeup/internal/wakebench"
 )
-
-// secondsValue is a duration flag for which a bare number means seconds.
-type secondsValue time.Duration
-
-func seconds(d *time.Duration, initial time.Duration) *secondsValue {
-	*d = initial
-	return (*secondsValue)(d)
-}
-
-func (v *secondsValue) Type() string { return "duration" }
-
-func (v *secondsValue) String() string {
-	if *v == 0 {
-		return "0" // which help does not show as a default
-	}
-	return strings.Replace(time.Duration(*v).String(), "µ", "u", 1)
-}
-
-func (v *secondsValue) Set(text string) error {
-	if strings.Trim(text, "+-.0123456789") == "" {
-		text += "s"
-	}
-	d, err := time.ParseDuration(text)
-	if err != nil {
-		return errors.New("use a number of seconds, or a length with a unit such as 110us, 500ms or 2m")
-	}
-	*v = secondsValue(d)
-	return nil
-}
 
 // checkNames refuses an empty list too.
 func checkNames(flag string, valid, names []string) error {

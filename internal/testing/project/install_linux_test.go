@@ -54,20 +54,22 @@ func TestInstallAsDocumented(t *testing.T) {
 		for arch, machine := range map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64} {
 			dir, name := t.TempDir(), "wakebench-"+documentedVersion+"-linux-"+arch
 			output(t, command(t, dir, nil, "tar", "-xzf", filepath.Join(dist, name+".tar.gz")))
-			binary, err := elf.Open(filepath.Join(dir, name, "wakebench"))
-			check(t, err)
-			dynamic := slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
-			if dynamic || binary.Machine != machine {
-				t.Errorf("%s: machine %v, dynamic %v", name, binary.Machine, dynamic)
+			for _, program := range []string{"wakebench", "wakestat"} {
+				binary, err := elf.Open(filepath.Join(dir, name, program))
+				check(t, err)
+				dynamic := slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
+				if dynamic || binary.Machine != machine {
+					t.Errorf("%s in %s: machine %v, dynamic %v", program, name, binary.Machine, dynamic)
+				}
+				check(t, binary.Close())
 			}
-			check(t, binary.Close())
 		}
 	})
 	t.Run("binary archive", func(t *testing.T) {
 		dir := publicDir(t)
 		checksums, version, _ := strings.Cut(follow(t, "From a binary archive", dir), "src.tar.gz: OK\n")
-		if strings.Count(checksums, ": OK") != 2 || !strings.Contains(version, documentedVersion) {
-			t.Errorf("want three checksums and then the version; got %q and %q", checksums, version)
+		if strings.Count(checksums, ": OK") != 2 || strings.Count(version, documentedVersion) != 2 {
+			t.Errorf("want three checksums and then both versions; got %q and %q", checksums, version)
 		}
 		runAsOrdinaryUser(t, dir)
 	})
@@ -124,18 +126,24 @@ func publicDir(t *testing.T) string {
 	return dir
 }
 
-// runAsOrdinaryUser has the wakebench in dir run the commit workload across
-// processes, with no privileges and an empty environment.
+// runAsOrdinaryUser has the wakestat in dir list segments, and the wakebench run the
+// commit workload across processes, with no privileges and an empty environment.
 func runAsOrdinaryUser(t *testing.T, dir string) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), filepath.Join(dir, "wakebench"),
-		"--clients", "64", "--procs", "2", "--duration", "200ms", "--warmup", "50ms", "--runs", "1", "--format", "json")
-	cmd.Dir, cmd.Env = dir, []string{}
-	if os.Geteuid() == 0 {
-		const nobody = 65534
-		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+	run := func(program string, args ...string) string {
+		cmd := exec.CommandContext(t.Context(), filepath.Join(dir, program), args...)
+		cmd.Dir, cmd.Env = dir, []string{}
+		if os.Geteuid() == 0 {
+			const nobody = 65534
+			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+		}
+		return output(t, cmd)
 	}
-	f, err := result.Read(strings.NewReader(output(t, cmd)))
+	if got := run("wakestat", "--format", "json"); !strings.Contains(got, `"segments":[`) {
+		t.Errorf("wakestat printed %q", got)
+	}
+	f, err := result.Read(strings.NewReader(run("wakebench",
+		"--clients", "64", "--procs", "2", "--duration", "200ms", "--warmup", "50ms", "--runs", "1", "--format", "json")))
 	check(t, err)
 	// Without ring wakes, two of the four modes remain.
 	if len(f.Results) < 2 {

@@ -1,0 +1,138 @@
+package wakestat
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/wakeup/wakeup/inspect"
+	"github.com/wakeup/wakeup/internal/survey"
+	"github.com/wakeup/wakeup/internal/words"
+)
+
+// WriteTable writes r for people to read.
+func WriteTable(w io.Writer, r *inspect.Report) error {
+	var p page
+	for _, verdict := range r.Verdicts {
+		p.line(verdict)
+	}
+	if len(r.Verdicts) != 0 {
+		p.line("")
+	}
+	p.line(fmt.Sprintf("%s: %s, %s of %s used, %s so far", r.Path, liveness(r.Stale), size(r.Size-r.Free), size(r.Size), words.Count(r.Deaths, "death")))
+	p.processes(r.Processes)
+	p.regions(r.Regions)
+	for i := range r.Primitives {
+		p.primitive(&r.Primitives[i])
+	}
+	return p.writeTo(w)
+}
+
+func (p *page) processes(all []inspect.Attachment) {
+	if len(all) == 0 {
+		return
+	}
+	p.line("")
+	p.row("PID", "NAME", "STATE", "BACKEND")
+	for _, a := range all {
+		pid, backend := fmt.Sprint(a.PID), cmp.Or(a.Backend, "-")
+		if a.Foreign {
+			pid += " (another namespace)"
+		}
+		if a.Fallback != "" {
+			backend += " (fell back: " + a.Fallback + ")"
+		}
+		p.row(pid, a.Name, string(a.State), backend)
+	}
+}
+
+func (p *page) regions(all []inspect.Region) {
+	if len(all) == 0 {
+		return
+	}
+	p.line("")
+	p.row("REGION", "KIND", "SET", "SIZE", "SHAPE")
+	for _, r := range all {
+		p.row(cmp.Or(r.Name, "(unnamed)"), r.Kind, cmp.Or(r.Set, "-"), size(r.Size), cmp.Or(r.Shape, "-"))
+	}
+}
+
+// mostProcesses is how many a table names among one primitive's waiters.
+const mostProcesses = 8
+
+func (p *page) primitive(of *inspect.Primitive) {
+	p.line("")
+	p.line(fmt.Sprintf("%s %q", of.Kind, of.Name))
+	detail := func(what, format string, args ...any) { p.row("  "+what, fmt.Sprintf(format, args...)) }
+	if of.Broken != "" {
+		detail("broken", "%s", of.Broken)
+	}
+	if of.Closed != "" {
+		detail("closed", "%s", of.Closed)
+	}
+	switch of.Kind {
+	case survey.Set:
+		detail("slots", "%d of %d taken", of.Taken, of.Capacity)
+	case survey.Weighted:
+		detail("taken", "%d of %d", of.Taken, of.Capacity)
+	case survey.Pipeline:
+		detail("clients", "%d of %d", of.Taken, of.Capacity)
+	case survey.Semaphore:
+		detail("tokens", "%d", of.Tokens)
+	}
+	detail("waiters", "%s", waiters(of))
+	for _, h := range of.Holders {
+		detail(string(h.Role), "%s", holder(h))
+	}
+	for _, pos := range of.Positions {
+		if pos.Waiters == 0 {
+			detail(pos.Level, "%d", pos.Released)
+		} else {
+			detail(pos.Level, "%d, for %s, with %s", pos.Released, words.Age(pos.Stalled), words.Count(pos.Waiters, "waiter"))
+		}
+	}
+	if of.Kind == survey.Primary {
+		detail("rule", "%s", cmp.Or(of.Rule, "none: nothing waits"))
+	}
+	for _, s := range of.Standbys {
+		detail("standby", "%q, %s, write %d, flush %d, apply %d, sent by %s", s.Name, s.SyncState, s.Write, s.Flush, s.Apply, process(s.Sender))
+	}
+	if t := of.Oldest; t != nil {
+		detail("oldest", "ID %d, xmin %d, in %s, for %s", t.ID, t.Xmin, process(t.Process), words.Age(t.Age))
+	}
+}
+
+func process(p inspect.Process) string {
+	if p.State == inspect.Alive || p.PID == 0 {
+		return words.PID(p.PID, p.Foreign)
+	}
+	return fmt.Sprintf("%s (%s)", words.PID(p.PID, p.Foreign), p.State)
+}
+
+func holder(h inspect.Holder) string {
+	text := process(h.Process)
+	if noun := map[inspect.Role]string{inspect.Reader: "hold", inspect.Permits: "permit", inspect.Batch: "item"}[h.Role]; noun != "" {
+		text += ", " + words.Count(h.Count, noun)
+	}
+	if h.Role == inspect.Permits && h.Age == 0 { // nobody has had to wait, so it is not known
+		return text
+	}
+	return text + ", for " + words.Age(h.Age)
+}
+
+func waiters(of *inspect.Primitive) string {
+	if of.Waiters == 0 {
+		return "none"
+	}
+	var parts []string
+	rest := of.Waiters
+	for _, w := range of.Waiting[:min(len(of.Waiting), mostProcesses)] {
+		parts = append(parts, fmt.Sprintf("%d in %s", w.Count, process(w.Process)))
+		rest -= w.Count
+	}
+	if rest != 0 {
+		parts = append(parts, fmt.Sprintf("%d in %s", rest, words.Count(len(of.Waiting)-mostProcesses, "other process")))
+	}
+	return fmt.Sprintf("%d: %s", of.Waiters, strings.Join(parts, ", "))
+}
