@@ -15,13 +15,14 @@ func (c *core[T]) leadKey() uint64 {
 	return uint64(leader)<<32 + c.state.resignations.Load()
 }
 
-// NoteHolds is also run by a member that finds a leader, and by a leader that finds
-// members. So a lone caller never reads the clock.
+// NoteHolds is also run by a leader that has company or an Enter, and by the first member to
+// arrive after a leader has collected. So a lone caller never reads the clock.
 func (c *core[T]) NoteHolds() { c.state.leading.Note(c.leadKey()) }
 
-// hasCompany reports whether any but the leader may be queued. Only it may ask.
+// hasCompany follows collect. Either it sees a member's serial number, or that member
+// finds the arrivals drained.
 func (c *core[T]) hasCompany() bool {
-	return c.state.backlog.end != 0 || c.state.serials.Load() != c.state.backlog.cutoff+1
+	return len(c.members.Items) > 1 || c.state.backlog.end != 0 || c.state.serials.Load() != c.state.backlog.cutoff
 }
 
 func (c *core[T]) Figures(host park.Host) observe.Figures {

@@ -33,9 +33,6 @@ func (c *core[T]) tryLead(ctx context.Context, call park.Call, own *entry) error
 		return nil
 	}
 	pause.At("group.lead.seized")
-	if c.hasCompany() {
-		c.NoteHolds()
-	}
 	var wakes park.Wakes
 	staying := false
 	defer func() {
@@ -60,6 +57,7 @@ func (c *core[T]) lead(ctx context.Context, call park.Call, own *entry, wakes *p
 		return nil
 	}
 	if c.cfg.Enter != nil {
+		c.NoteHolds()
 		if err := c.cfg.Enter(ctx, primitive.Slot(call)); err != nil {
 			return err
 		}
@@ -75,6 +73,9 @@ func (c *core[T]) lead(ctx context.Context, call park.Call, own *entry, wakes *p
 	}
 	if c.collect(); len(c.members.Items) == 0 {
 		return errs.Broken("a queued item is missing from its group's queue")
+	}
+	if c.hasCompany() {
+		c.NoteHolds()
 	}
 	c.state.stage.Store(running)
 	pause.At("group.lead.running")

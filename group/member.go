@@ -141,11 +141,11 @@ func (c *core[T]) submit(ctx context.Context, call park.Call, item T, result *T)
 	c.host.SyncRace()
 	e.status.Store(c.state.serials.Add(1)<<phaseShift | uint64(queued))
 	pause.At("group.submit.queued")
-	c.arrivals.Add(index)
-	pause.At("group.submit.marked")
-	if c.state.leader.Load() != 0 {
+	if !c.arrivals.Any() && c.state.leader.Load() != 0 {
 		c.NoteHolds()
 	}
+	c.arrivals.Add(index)
+	pause.At("group.submit.marked")
 
 	for {
 		err := call.Await(ctx, func() bool {
