@@ -12,7 +12,7 @@ func (c *core[T]) leadKey() uint64 {
 	if leader == 0 {
 		return observe.Nothing
 	}
-	return uint64(leader)<<32 + c.state.resignations.Load()
+	return uint64(leader)<<32 + c.state.leads.Load()
 }
 
 // NoteHolds is also run by a leader that has company or an Enter, and by the first member to

@@ -32,6 +32,7 @@ func (c *core[T]) tryLead(ctx context.Context, call park.Call, own *entry) error
 	if !c.seizeLead() {
 		return nil
 	}
+	c.state.leads.Count()
 	pause.At("group.lead.seized")
 	var wakes park.Wakes
 	staying := false
@@ -178,7 +179,6 @@ func (c *core[T]) resign(wakes *park.Wakes) {
 		oldest, found := c.peekBacklog()
 		heir := oldest.index()
 		c.host.SyncRace()
-		c.state.resignations.Count()
 		pause.At("group.resign.entered")
 		c.state.leader.Store(0)
 		pause.At("group.resign.vacated")

@@ -69,9 +69,9 @@ type state struct {
 	mendable atomic.Bool   // some opener has given a Config.Repair
 	repairer atomic.Uint32 // the leader, while it runs Config.Repair
 
-	resignations observe.Tally
-	leading      observe.Witness
-	_            [24]byte
+	leads   observe.Tally
+	leading observe.Witness
+	_       [24]byte
 
 	// The leader's alone.
 	stage   atomic.Uint32

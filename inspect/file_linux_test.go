@@ -262,6 +262,13 @@ func TestLostNameIsReported(t *testing.T) {
 			t.Errorf("%s: %+v", name, r)
 		}
 	}
+	seg, _ := named(t)
+	descriptor := must(seg.File())
+	linked := must(glance.Open(fmt.Sprint("/proc/self/fd/", descriptor.Fd())))
+	defer linked.Close()
+	check(descriptor.Close()) // as when its process exits
+	equal(t, must(inspect.ReadFile(linked)).NameLost, false)
+
 	anonymous := must(peertest.Segment(t, 64).File())
 	defer anonymous.Close()
 	equal(t, must(inspect.Read(fmt.Sprint("/proc/self/fd/", anonymous.Fd()))).Verdicts, []string{})

@@ -10,8 +10,8 @@
 //
 // An uncontended hold does not read the clock. Its age counts from when it was first
 // noticed, so it is a lower bound. In a segment that is within about a second of the
-// truth. In ordinary memory a hold is noticed when another caller has to wait for it, or by
-// [Of]. Ages follow the wall clock. docs/wakestat.md has the rest.
+// truth. In ordinary memory a hold is noticed by [Of], and in some primitives by a caller that has
+// to wait for it. Ages follow the wall clock. docs/wakestat.md has the rest.
 package inspect
 
 import (
@@ -113,7 +113,7 @@ func primitiveOf(f observe.Figures) Primitive {
 		p.Holders = append(p.Holders, Holder{who(hold.Process), Role(hold.Role), hold.Count, hold.Age})
 	}
 	for _, level := range f.Levels {
-		p.Positions = append(p.Positions, Position{level.Name, level.Released, level.Depth, level.Stalled})
+		p.Positions = append(p.Positions, Position{level.Name, level.Released, min(level.Depth, p.Waiters), level.Stalled}) // the depth has the dead too
 	}
 	if r := now.Replication; r != nil {
 		p.Rule, p.Needed = r.Rule, r.Needed

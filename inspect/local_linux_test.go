@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/pipeline"
 	"github.com/wakeup/wakeup/sema"
+	"github.com/wakeup/wakeup/syncrep"
 )
 
 func (s *service) sources() map[string]inspect.Source {
@@ -106,6 +108,34 @@ func TestCancelledAndTimedOutWaitsAreEachCountedOnce(t *testing.T) {
 		_, _ = must(s.requests.Connect(pipeline.ClientConfig{Timeout: time.Millisecond})).Call(ctx, nil, nil)
 		equal(t, observe.Read(s.set).Waits.TimedOut, before+1)
 	})
+}
+
+func TestIdleCallersThatGiveUpAreNotCounted(t *testing.T) {
+	p := pipeline.New(pipeline.Config{})
+	soon := func() context.Context {
+		ctx, cancel := context.WithTimeout(ctx, 5*time.Millisecond)
+		t.Cleanup(cancel)
+		return ctx
+	}
+	check(p.Lead(ctx, func(l *pipeline.Leader) error {
+		_, tookNone := l.Take(soon())
+		_, reapedNone := must(p.Connect(pipeline.ClientConfig{})).Reap(soon())
+		equal(t, []error{tookNone, reapedNone, p.Lead(soon(), nil)}, slices.Repeat([]error{context.DeadlineExceeded}, 3))
+		return nil
+	}))
+	equal(t, observe.Read(p).Waits.TimedOut, 0)
+}
+
+func TestQueueThatEmptiesStartsItsStallAgain(t *testing.T) {
+	queue := syncrep.NewQueue()
+	first := must(queue.Enqueue(ctx, 1))
+	await(t, func() inspect.Primitive { return inspect.Of(queue) }, func(p inspect.Primitive) bool { return p.Positions[0].Stalled > 50*time.Millisecond })
+	first.Cancel()
+	again := time.Now()
+	defer must(queue.Enqueue(ctx, 1)).Cancel()
+	if stalled := inspect.Of(queue).Positions[0].Stalled; stalled > time.Since(again)+time.Millisecond {
+		t.Errorf("a new waiter has been stalled for %v", stalled)
+	}
 }
 
 // endingWith lets a test choose when a deadline passes.

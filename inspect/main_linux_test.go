@@ -118,6 +118,9 @@ func (s *service) stick(ctx context.Context, how string) {
 		<-stuck
 	case "serve":
 		go func() { _ = s.requests.Serve(ctx, func(pipeline.Batch) error { hang(); return nil }) }()
+	case "lead":
+		go func() { _ = s.requests.Lead(ctx, func(*pipeline.Leader) error { hang(); return nil }) }()
+		<-stuck
 	case "lock":
 		check(s.index.Lock(ctx))
 	case "rlock":

@@ -125,6 +125,7 @@ const (
 	Permits  Role = "permits"  // has Count; Age is how long waiters have gone unserved
 	Leader   Role = "leader"   // leads a pipeline, whether or not it has work
 	Batch    Role = "batch"    // leads a group, or has Count of a pipeline's requests; Age is the oldest batch's
+	Away     Role = "away"     // leads a pipeline, has no batch, and has left Count requests untaken
 	Open     Role = "open"     // has the open position that a watermark stands at
 	Repairer Role = "repairer" // runs a lock's or a group's Repair
 	Inside   Role = "inside"   // has a lock of the library's own, which it keeps only if it cannot run
@@ -166,6 +167,6 @@ type Transaction struct {
 	// ID is 0 if it has only taken a snapshot, and Xmin if it has taken none.
 	ID   uint64 `json:"id"`
 	Xmin uint64 `json:"xmin"`
-	// Age is how long it has been the oldest.
+	// Age counts from when it became the oldest, or from when its process last ran.
 	Age time.Duration `json:"age_ns"`
 }

@@ -93,6 +93,15 @@ func TestLeaderThatNeverComesIsMissed(t *testing.T) {
 	equal(t, []any{p.Holders[0].Role, p.Holders[1].Role, p.Holders[1].Count}, []any{inspect.Leader, inspect.Batch, uint64(6)})
 }
 
+func TestLeaderThatHangsOutsideTakeIsBlamed(t *testing.T) {
+	s := newScene(t)
+	napper := s.start("serve")
+	s.await("slots", waitersAre(1))
+	napper.Kill()
+	leader := s.start("lead", "requests=5")
+	s.says("requests", `5 waiters on "requests", whose leader, PID %d, has taken nothing for N s.`, leader.PID())
+}
+
 func TestIdleLeaderIsBlamedOnlyIfItIsStopped(t *testing.T) {
 	s := newScene(t)
 	leader := s.start("serve")
@@ -173,9 +182,13 @@ func TestOldTransactionIsTracedToItsProcess(t *testing.T) {
 	old.Stop()
 	s.says("array", `"array" has an old transaction: PID %d has kept transaction 100 open for N s and is stopped.`, old.PID())
 
+	killed := time.Now()
 	old.Kill() // and the snapshot that saw it running now holds the horizon back
 	p = s.await("array", func(p inspect.Primitive) bool { return p.Oldest.PID == os.Getpid() })
 	equal(t, []uint64{p.Oldest.ID, p.Oldest.Xmin}, []uint64{0, 100})
+	if p.Oldest.Age > time.Since(killed)+time.Millisecond {
+		t.Errorf("the snapshot has inherited an age of %v", p.Oldest.Age)
+	}
 	check(younger.Commit(ctx))
 	equal(t, find(s.report(), "array").Oldest, nil)
 }
@@ -186,6 +199,26 @@ func TestPositionsThatStandStillAreExplained(t *testing.T) {
 	s.start("visible=2", "applied=1")
 	s.says("visible", `2 waiters on "visible", whose mark stands at 4; PID %d has kept the next position open for N s.`, opener.PID())
 	s.says("applied", `1 waiter on "applied", whose position has stood at 0 for N s.`)
+}
+
+func TestLatecomerDoesNotInheritTheAgeOfAWait(t *testing.T) {
+	s := newScene(t)
+	own := open(s.seg, slots)
+	waiter := s.start("permits=1", "visible=1")
+	own.stick(t.Context(), "permits=2")
+	stopped := s.start("memory=1")
+	s.await("memory", waitersAre(1))
+	stopped.Stop()
+	s.says("visible", `1 waiter on "visible", whose position has stood at 0 for N s.`)
+	s.await("memory", func(p inspect.Primitive) bool { return p.Holders[0].Age > 1500*time.Millisecond })
+	began := time.Now()
+	check(own.visible.Begin(ctx, 1))
+	own.memory.Release(2) // one of which goes to the stopped process
+	for _, h := range slices.Concat(inspect.Of(own.visible).Holders, inspect.Of(own.memory).Holders) {
+		if h.PID != waiter.PID() && h.Age > time.Since(began)+time.Millisecond {
+			t.Errorf("%+v, %v after it began", h, time.Since(began))
+		}
+	}
 }
 
 func TestEveryPrimitiveHasItsWaitersByProcessUntilThatDies(t *testing.T) {

@@ -108,6 +108,8 @@ func (p *Primitive) heldUp() string {
 		return fmt.Sprintf("whose leader, %s, is %s", who, h.State)
 	case Batch:
 		return fmt.Sprintf("whose leader, %s, has been in its batch%s", who, since)
+	case Away:
+		return fmt.Sprintf("whose leader, %s, has taken nothing%s", who, since)
 	case Writer, Reader:
 		return fmt.Sprintf("whose %s, %s, has held it%s", h.Role, who, since)
 	case Next:

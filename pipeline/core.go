@@ -22,6 +22,8 @@ type state struct {
 	fronts           uint64        // how often a batch has become the oldest that is open
 	oldestOpen       atomic.Uint64 // which of those it is now, or observe.Nothing
 	leading, holding observe.Witness
+
+	away observe.Witness // see awayKey
 }
 
 type core struct {

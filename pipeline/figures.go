@@ -36,12 +36,29 @@ func (c *core) Figures(host park.Host) observe.Figures {
 		if oldest := c.state.oldestOpen.Load(); oldest != observe.Nothing {
 			present.Holds = append(present.Holds, observe.Hold{Role: observe.Batch, Process: process, Count: held, Age: c.state.holding.Age(oldest)})
 		}
+		if age := c.state.away.Age(c.awayKey()); age != 0 {
+			present.Holds = append(present.Holds, observe.Hold{Role: observe.Away, Process: process, Count: uint64(c.waiting()), Age: age})
+		}
 	}
 	if broken != 0 {
 		present.Broken = fmt.Sprintf("%d of its %d places for clients were overwritten", broken, len(c.lanes))
 	}
 	return observe.Figures{Present: present, Pipeline: &f}
 }
+
+// awayKey stays the same while requests wait for a leader that has no batch and is not in Take.
+func (c *core) awayKey() uint64 {
+	key := c.state.leader.Load()
+	if key == 0 || c.state.naps.Load()%2 == 1 || c.state.oldestOpen.Load() != observe.Nothing || c.waiting() == 0 {
+		return observe.Nothing
+	}
+	for i := range c.lanes {
+		key += c.lanes[i].taken.Load()
+	}
+	return key
+}
+
+func (c *core) NoteHolds() { c.state.away.Note(c.awayKey()) }
 
 // awaited counts the requests from oldest up to next that have not been withdrawn.
 func (ln *lane) awaited(oldest, next uint64) (n int) {

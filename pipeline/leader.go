@@ -48,7 +48,8 @@ func (p *Pipeline) Lead(ctx context.Context, lead func(*Leader) error) error {
 		l := &Leader{core: c, call: call, id: uint64(call.ID()), accounts: make([]account, len(c.lanes))}
 		defer l.resign()
 		l.setOldestOpen(nil)
-		c.state.leading.Note(observe.Nothing) // it may have led on this slot before
+		c.state.naps.Store(c.state.naps.Load() | 1 + 1) // the last leader may have died in one
+		c.state.leading.Note(observe.Nothing)           // it may have led on this slot before
 		c.state.leading.Note(l.id)
 		l.finishTaken()
 		if err := lead(l); err != nil {
@@ -64,7 +65,7 @@ func (c *core) awaitLead(ctx context.Context, call park.Call) error {
 	c.host.Sweep() // this may replace a process whose death nobody has noticed
 	for {
 		var last uint64
-		err := call.Await(ctx, func() bool {
+		err := call.AwaitUncounted(ctx, func() bool {
 			// Either whoever ends the lead finds the mark, or this finds the lead ended.
 			c.standbys.Add(call.Index())
 			pause.At("pipeline.standby.marked")
@@ -134,19 +135,19 @@ func (l *Leader) Take(ctx context.Context) (Batch, error) {
 func (l *Leader) nap(ctx context.Context) error {
 	naps := &l.core.state.naps
 	defer func() { naps.Store(naps.Load() | 1 + 1) }()
-	return l.call.Await(ctx, func() bool {
+	return l.call.AwaitUncounted(ctx, func() bool {
 		// Anew for each look, since a client may have ended the last nap with a wake that
 		// came too early.
 		naps.Store(naps.Load() | 1 + 2)
 		pause.At("pipeline.nap.begun")
-		return l.waiting() != 0 || l.anyRoomFreed() || l.ended.Load()
+		return l.core.waiting() != 0 || l.anyRoomFreed() || l.ended.Load()
 	})
 }
 
-func (l *Leader) waiting() (requests int) {
-	for i := range l.core.lanes {
-		if ln := &l.core.lanes[i]; !ln.broken.Load() {
-			requests += int(min(ln.submitted.Load()-ln.taken.Load(), uint64(l.core.cfg.MaxInFlight)))
+func (c *core) waiting() (requests int) {
+	for i := range c.lanes {
+		if ln := &c.lanes[i]; !ln.broken.Load() {
+			requests += int(min(ln.submitted.Load()-ln.taken.Load(), uint64(c.cfg.MaxInFlight)))
 		}
 	}
 	return requests
@@ -157,7 +158,7 @@ func (l *Leader) gather() (b *batch) {
 	l.step(func() {
 		l.deliverOverdue()
 		b = l.newBatch()
-		b.items.Grow(l.waiting()) // once, or a large batch would leave several times its size as garbage
+		b.items.Grow(l.core.waiting()) // once, or a large batch would leave several times its size as garbage
 		l.first = (l.first + 1) % len(l.accounts)
 		for i := range l.accounts {
 			l.takeFrom((l.first+i)%len(l.accounts), b)

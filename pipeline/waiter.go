@@ -131,7 +131,7 @@ func (p *port) await(ctx context.Context, w *waiter) {
 		pause.At("pipeline.wait.checked")
 		switch cancelled := w.watchContext(ctx); {
 		case ctx.Err() != nil:
-			p.collectFor(w, p.host.CountEnd(ctx.Err()))
+			p.collectFor(w, ctx.Err())
 		case cancelled == nil:
 			<-w.wake
 		default:
@@ -150,7 +150,7 @@ func (p *port) awaitOn(ctx context.Context, call park.Call, w *waiter) {
 		return
 	}
 	for !w.done.Load() {
-		if cause := call.Await(ctx, func() bool { return p.lane.hasNews() || w.done.Load() }); !w.done.Load() {
+		if cause := call.AwaitUncounted(ctx, func() bool { return p.lane.hasNews() || w.done.Load() }); !w.done.Load() {
 			p.collectFor(w, cause)
 		}
 	}
@@ -168,10 +168,12 @@ func (p *port) collectFor(w *waiter, cause error) {
 func (p *port) giveUp(w *waiter, cause error, owed *debts) {
 	switch {
 	case cause == nil || w.done.Load():
-	case w.list == &p.blocked || w == p.reaper:
+	case w == p.reaper:
 		p.finish(w, cause, owed)
+	case w.list == &p.blocked:
+		p.finish(w, p.host.CountEnd(cause), owed)
 	default:
-		p.withdraw(w.number, cause, outcomeUnknown(cause), owed)
+		p.withdraw(w.number, p.host.CountEnd(cause), outcomeUnknown(cause), owed)
 	}
 }
 
@@ -185,9 +187,7 @@ func (p *port) scoutUntilDone(ctx context.Context, w *waiter) {
 			p.collect(&owed)
 			p.shut(err, &owed) // the slot has failed, and would fail any heir
 		} else if cause != nil {
-			if p.collect(&owed); err == nil && !w.done.Load() {
-				_ = p.host.CountEnd(cause)
-			}
+			p.collect(&owed)
 			p.giveUp(w, cause, &owed)
 		} else {
 			p.collectUpTo(helping, &owed)
@@ -214,7 +214,7 @@ func (p *port) sleepAsScout(ctx context.Context, w *waiter) error {
 		watched = context.Background()
 	}
 	return p.hold.Call(func(call park.Call) error {
-		return call.Await(watched, func() bool { return p.lane.hasNews() || w.done.Load() || ctx.Err() != nil })
+		return call.AwaitUncounted(watched, func() bool { return p.lane.hasNews() || w.done.Load() || ctx.Err() != nil })
 	})
 }
 

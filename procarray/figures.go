@@ -47,7 +47,10 @@ func (c *core) oldest() (index uint32, key uint64) {
 			index, lowest = i, xmin
 		}
 	}
-	return index, lowest
+	if lowest == 0 {
+		return 0, observe.Nothing
+	}
+	return index, lowest + uint64(index)<<40 // a snapshot must not inherit the age of the ID that it saw
 }
 
 // NoteHolds scans the array, so however many processes call it, only one does so in

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/wakeup/wakeup/internal/glance"
@@ -26,6 +27,9 @@ func openToGlance(name string) (*os.File, error) {
 		return nil, fail("read", name, err)
 	}
 	file, err := openToRead(path)
+	if errors.Is(err, fs.ErrNotExist) && path == defaultDir+name && exists(name) {
+		err = fmt.Errorf("%w; for the file in this directory, write %q", err, "./"+name)
+	}
 	return file, fail("read", path, err)
 }
 
@@ -87,14 +91,16 @@ func glanceOnce(file *os.File, visit func(*glance.Segment) error) (err error) {
 	return visit(seg)
 }
 
-// hasLostName follows links, as openToRead does. An inherited file has no path.
+// hasLostName follows links, as openToRead does. An inherited file has no path, and one
+// through /proc goes with its process.
 func hasLostName(file *os.File) bool {
 	if named, err := hasName(file, ""); err == nil && !named {
 		return true
 	}
-	ours, _ := file.Stat()
+	ours, _ := file.Stat() // what fails is not the same
 	named, err := os.Stat(file.Name())
-	return filepath.IsAbs(file.Name()) && !isAnonymous(file) && (errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(ours, named))
+	hasPath := filepath.IsAbs(file.Name()) && !strings.HasPrefix(file.Name(), "/proc/") && !isAnonymous(file)
+	return hasPath && (errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(ours, named))
 }
 
 // A roster reads what a header says.

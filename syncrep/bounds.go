@@ -17,6 +17,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/lwlock"
+	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/table"
@@ -30,7 +31,8 @@ type bound struct {
 	inverted atomic.Uint64 // of the highest that the mark may reach, so that zero is unbounded
 	begun    atomic.Uint64 // the highest position that the process has begun
 	owner    atomic.Uint64 // the park.ID of the slot that it keeps, or 0
-	_        [40]byte
+	standing observe.Witness
+	_        [32]byte
 }
 
 func (b *bound) load() Position     { return ^Position(b.inverted.Load()) }

@@ -55,7 +55,12 @@ func (w *waitlist) stallKey() uint64 {
 	if w.head == 0 && w.heapLen == 0 {
 		return observe.Nothing
 	}
-	return max(w.released.Load()+1, 1)
+	return w.released.Load() + w.spells<<40 | 1<<63
+}
+
+func (m *watermark) NoteHolds() {
+	m.queues.NoteHolds()
+	m.own.standing.Note(m.own.inverted.Load())
 }
 
 // Figures adds a hold for each process whose open positions keep the mark where it is.
@@ -70,7 +75,7 @@ func (m *watermark) Figures(host park.Host) observe.Figures {
 			} else if host.Owned(id.Index(), id.Generation()) {
 				process = host.Owner(id.Index())
 			}
-			f.Present.Holds = append(f.Present.Holds, observe.Hold{Role: observe.Open, Process: process, Count: 1, Age: f.Levels[0].Stalled})
+			f.Present.Holds = append(f.Present.Holds, observe.Hold{Role: observe.Open, Process: process, Count: 1, Age: min(f.Levels[0].Stalled, b.standing.Age(b.inverted.Load()))})
 		}
 	}
 	return f

@@ -190,7 +190,9 @@ func (q *queues) link(call park.Call, epoch uint64, level Level, pos Position) (
 		return park.Pending{}, err
 	}
 	q.unlink(e) // the slot's last owner may have been killed
-	w.arrivals++
+	if w.arrivals++; w.head == 0 && w.heapLen == 0 {
+		w.spells++
+	}
 	e.position, e.arrival, e.level = pos, w.arrivals, uint32(level)
 	status := waitStatus(call.ID(), level)
 	e.status.Store(status)

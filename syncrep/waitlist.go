@@ -49,6 +49,7 @@ type waitlistState struct {
 	head, tail link
 	heapLen    uint32
 	arrivals   uint64
+	spells     uint64 // times that it has ceased to be empty
 }
 
 type waitlist struct {

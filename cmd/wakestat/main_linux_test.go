@@ -150,6 +150,7 @@ func TestExitStatusTellsBadUsageFromABadSegment(t *testing.T) {
 		says   string
 	}{
 		"SEG-typo":                            {1, "no such file"},
+		"main.go":                             {1, `write "./main.go"`},
 		foreign:                               {1, "foreign file"},
 		"--watch 1 SEG-typo":                  {1, "no such file"},
 		"--metrics-addr 127.0.0.1:0 SEG-typo": {1, "no such file"},
@@ -259,6 +260,15 @@ func TestExportIsWhatACollectorInsideGives(t *testing.T) {
 	if out, err := promtool.CombinedOutput(); err != nil {
 		t.Errorf("promtool: %v\n%s", err, out)
 	}
+}
+
+func TestExportOfASegmentWithNoSetStillHasItsProcesses(t *testing.T) {
+	path := segmentPath(t)
+	seg := must(shm.Create(path, config))
+	must(sema.OpenSemaphore(seg, "tokens"))
+	check(seg.Close())
+	_, page := export(t, path)()
+	matches(t, page, `^wakeup_peers{source="segment"} 0$`, `^wakeup_primitive_waiters{source="tokens"} 0$`)
 }
 
 func TestExportFollowsAServiceThroughEachWayOfFailing(t *testing.T) {

@@ -100,7 +100,7 @@ groups:
 
       # A few callers always give up. This is one in a second, for five minutes.
       - alert: WakeupWaitsTimingOut
-        expr: rate(wakeup_waits_timed_out_total[1m]) > 1
+        expr: rate(wakeup_waits_timed_out_total{source!~".*idle"}[1m]) > 1
         for: 5m
         labels:
           severity: warning
@@ -109,7 +109,7 @@ groups:
           description: The service is overloaded, or something is stuck and its callers retry. Run wakestat on the segment.
 
       - alert: WakeupWaitsCancelled
-        expr: rate(wakeup_waits_cancelled_total[1m]) > 1
+        expr: rate(wakeup_waits_cancelled_total{source!~".*idle"}[1m]) > 1
         for: 5m
         labels:
           severity: info

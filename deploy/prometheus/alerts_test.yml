@@ -180,6 +180,7 @@ tests:
     interval: 15s
     input_series:
       - {series: 'wakeup_waits_timed_out_total{source="steady"}', values: 0+100x40}
+      - {series: 'wakeup_waits_timed_out_total{source="pollers_idle"}', values: 0+100x40}
       - {series: 'wakeup_waits_timed_out_total{source="trickle"}', values: 0+1x40}
       - {series: 'wakeup_waits_cancelled_total{source="steady"}', values: 0+100x40}
       - {series: 'wakeup_waits_cancelled_total{source="shutdown"}', values: 0x8 5000x31}

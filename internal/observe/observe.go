@@ -50,6 +50,11 @@ type Peers struct {
 	NameLost bool
 }
 
+// PeersOf describes those of a segment that is only being read.
+func PeersOf(h *glance.Header) *Peers {
+	return &Peers{Attached: h.Attached(), Deaths: h.Deaths, NameLost: h.NameLost}
+}
+
 // Pipeline describes a pipeline, over all its clients.
 type Pipeline struct {
 	InFlight                 uint64 // submitted, and not yet finished by a leader

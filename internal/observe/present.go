@@ -65,6 +65,7 @@ const (
 	Permit   Role = "permits"
 	Leader   Role = "leader"
 	Batch    Role = "batch"
+	Away     Role = "away"
 	Open     Role = "open"
 	Repairer Role = "repairer"
 	Inside   Role = "inside"

@@ -58,6 +58,15 @@ func (c Call) Index() uint32 { return c.slot.index() }
 // Whoever makes done true must then add the slot to a Wakes.
 func (c Call) Await(ctx context.Context, done func() bool) error { return c.slot.await(ctx, done) }
 
+// AwaitUncounted is Await for an idle caller, whose giving up is no sign of trouble, or for
+// one that calls Host.CountEnd itself.
+func (c Call) AwaitUncounted(ctx context.Context, done func() bool) error {
+	c.slot.uncounted = true
+	err := c.slot.await(ctx, done)
+	c.slot.uncounted = false
+	return err
+}
+
 // OnClose is for a call that makes a Hold. Unless that is released first, closing the
 // set runs evict after all calls have returned and before it frees any slot. So evict
 // can stop work that is done outside calls, before a peer takes it for abandoned.

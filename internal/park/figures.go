@@ -55,6 +55,13 @@ func (h Host) CountEnd(cause error) error {
 	return cause
 }
 
+func (s *Slot) countEnd(cause error) error {
+	if s.uncounted {
+		return cause
+	}
+	return Host{s.set}.CountEnd(cause)
+}
+
 // figuresOf is Figures, with what the protocol does not know.
 func (set *Set) figuresOf(name, kind string, p Protocol) observe.Figures {
 	f := p.Figures(Host{set})
@@ -62,10 +69,13 @@ func (set *Set) figuresOf(name, kind string, p Protocol) observe.Figures {
 		f.Present = new(observe.Present)
 	}
 	f.Present.Name, f.Present.Kind, f.Present.Set, f.Present.Who = name, kind, set.name, set.home.who
-	// A process has had what it holds for as long as it has not run, noted or not.
+	// A process has had what it took for as long as it has not run, noted or not. What is
+	// handed to it may have come since.
 	for i := range f.Present.Holds {
 		hold := &f.Present.Holds[i]
-		hold.Age = max(hold.Age, set.home.who(hold.Process).Silence)
+		if peer := set.home.who(hold.Process); hold.Role != observe.Permit && hold.Role != observe.Next && hold.Role != observe.Away {
+			hold.Age = max(hold.Age, peer.Silence)
+		}
 	}
 	if oldest := f.Present.Oldest; oldest != nil {
 		oldest.Age = max(oldest.Age, set.home.who(oldest.Process).Silence)

@@ -69,7 +69,7 @@ func AwaitFutex(ctx context.Context, c Call, f Futex, check func() (expect uint3
 		pause.At("slot.futex.checked")
 		// A cancellation or a Close after this changes the word that check has read.
 		if err := s.ended(ctx); err != nil {
-			return Host{s.set}.CountEnd(err)
+			return s.countEnd(err)
 		}
 		s.cell.word.Or(uint64(asThread)) // only so that it counts as asleep
 		s.sleeps++

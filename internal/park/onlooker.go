@@ -97,7 +97,7 @@ func (o *Onlooker) alive(p shm.Process) bool         { return p != 0 && o.living
 func (o *Onlooker) who(p glance.Process) glance.Peer { return o.segment.Who(p) }
 
 func (o *Onlooker) figures() observe.Figures {
-	return o.figuresWith(observe.Peers{Attached: o.segment.Attached(), Deaths: o.segment.Deaths, NameLost: o.segment.NameLost})
+	return o.figuresWith(observe.PeersOf(&o.segment.Header))
 }
 
 func (o *Onlooker) probeOf(name, kind string, p Protocol) observe.Probe {

@@ -231,12 +231,12 @@ func (h *shared) who(p glance.Process) glance.Peer { return tenant.Of(h.seg).Who
 
 func (h *shared) figures() observe.Figures {
 	_, deaths := h.seg.Departures()
-	return h.figuresWith(observe.Peers{Attached: len(h.seg.Peers()), Deaths: deaths, NameLost: errors.Is(h.seg.CheckName(), shm.ErrNameLost)})
+	return h.figuresWith(&observe.Peers{Attached: len(h.seg.Peers()), Deaths: deaths, NameLost: errors.Is(h.seg.CheckName(), shm.ErrNameLost)})
 }
 
-func (h *shared) figuresWith(peers observe.Peers) observe.Figures {
+func (h *shared) figuresWith(peers *observe.Peers) observe.Figures {
 	f := h.slotFigures()
 	f.Kernel = h.set.kernelFigures(func(i int) shm.Process { return shm.Process(h.set.doorbells.all[i].opening.Load()) })
-	f.Peers = &peers
+	f.Peers = peers
 	return f
 }

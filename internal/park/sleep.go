@@ -20,7 +20,7 @@ func (s *Slot) await(ctx context.Context, done func() bool) error {
 	}
 	for !done() {
 		if err := s.ended(ctx); err != nil {
-			return Host{s.set}.CountEnd(err)
+			return s.countEnd(err)
 		}
 		if !s.intact() {
 			return errs.Broken("a slot was overwritten while it had an owner")

@@ -31,14 +31,15 @@ type Slot struct {
 	released atomic.Bool
 	inKernel atomic.Bool // the owner sleeps as a thread
 	// From here on the fields are the owner's alone, except as noted.
-	uses     uint32          // calls, holds and tickets that have not ended
-	watched  <-chan struct{} // Done of the context that will interrupt the slot, if any
-	style    Style
-	borrowed bool  // from lend, not Acquire
-	resident bool  // it stays on its cell, and calls counts its whole loan as one
-	prepared bool  // it has a Ticket
-	wanted   bool  // Ready has been called for it
-	sleeps   uint8 // counts round, for sampling
+	uses      uint32          // calls, holds and tickets that have not ended
+	watched   <-chan struct{} // Done of the context that will interrupt the slot, if any
+	style     Style
+	borrowed  bool  // from lend, not Acquire
+	resident  bool  // it stays on its cell, and calls counts its whole loan as one
+	prepared  bool  // it has a Ticket
+	wanted    bool  // Ready has been called for it
+	uncounted bool  // it is in AwaitUncounted
+	sleeps    uint8 // counts round, for sampling
 
 	watch   ctxwatch.Watch[Slot]
 	pending Pending       // written only while not selecting

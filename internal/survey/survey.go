@@ -13,6 +13,7 @@ import (
 	"github.com/wakeup/wakeup/internal/glance"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/words"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
 )
@@ -34,8 +35,8 @@ type Region struct {
 func Read(file *os.File) (s *Segment, err error) {
 	err = glance.Read(file, func(seg *glance.Segment) error {
 		if seg.Outdated {
-			return fmt.Errorf("%w: it has version %d, which does not say what it holds; %d processes are attached. "+
-				"It can be inspected once its service has been rebuilt with this release and restarted", shm.ErrVersion, seg.Version, seg.Attached())
+			return fmt.Errorf("%w: it has version %d, which does not say what it holds, and %s attached. "+
+				"It can be inspected once its service has been rebuilt with this release and restarted", shm.ErrVersion, seg.Version, words.Count(seg.Attached(), "process"))
 		}
 		s = read(seg)
 		return nil

@@ -2,6 +2,7 @@ package wakestat
 
 import (
 	"net/http"
+	"slices"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -25,7 +26,7 @@ func Exporter(target *Target) http.Handler {
 			return nil, err
 		}
 		seg, err := survey.Read(file)
-		if err != nil || len(seg.Sources) == 0 {
+		if err != nil {
 			return nil, err
 		}
 		return families(seg)
@@ -35,10 +36,22 @@ func Exporter(target *Target) http.Handler {
 	return mux
 }
 
+// segmentSource reports the processes of a segment that has no set to do so.
+const segmentSource = "segment"
+
 func families(seg *survey.Segment) ([]*dto.MetricFamily, error) {
-	sources := map[string]metrics.Source{}
+	byName := map[string]observe.Figures{}
 	for _, figures := range seg.Sources {
-		sources[figures.Present.Name] = observe.NewProbe(func() observe.Figures { return figures }, nil)
+		byName[figures.Present.Name] = figures
+	}
+	if !slices.ContainsFunc(seg.Sources, func(f observe.Figures) bool { return f.Peers != nil }) {
+		figures := byName[segmentSource]
+		figures.Peers = observe.PeersOf(&seg.Header)
+		byName[segmentSource] = figures
+	}
+	sources := map[string]metrics.Source{}
+	for name, figures := range byName {
+		sources[name] = observe.NewProbe(func() observe.Figures { return figures }, nil)
 	}
 	collector, err := metrics.New(metrics.Config{Sources: sources})
 	if err != nil {

@@ -112,7 +112,7 @@ func process(p inspect.Process) string {
 
 func holder(h inspect.Holder) string {
 	text := process(h.Process)
-	if noun := map[inspect.Role]string{inspect.Reader: "hold", inspect.Permits: "permit", inspect.Batch: "item"}[h.Role]; noun != "" {
+	if noun := map[inspect.Role]string{inspect.Reader: "hold", inspect.Permits: "permit", inspect.Batch: "item", inspect.Away: "request"}[h.Role]; noun != "" {
 		text += ", " + words.Count(h.Count, noun)
 	}
 	if h.Role == inspect.Permits && h.Age == 0 { // nobody has had to wait, so it is not known
