@@ -230,7 +230,8 @@ func TestWatchFollowsARestartUntilItIsInterrupted(t *testing.T) {
 func export(t *testing.T, path string) (scrape func() (int, string)) {
 	url := start(t, "--metrics-addr", "127.0.0.1:0", path).Said(`serving (\S+)\n`)
 	return func() (int, string) {
-		response := must(http.Get(url))
+		response, err := http.Get(url)
+		check(err)
 		defer response.Body.Close()
 		return response.StatusCode, string(must(io.ReadAll(response.Body)))
 	}

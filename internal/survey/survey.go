@@ -25,7 +25,7 @@ type Segment struct {
 	Sources []observe.Figures // of the sets and primitives, in the order of their regions
 }
 
-// A Region's Name is valid UTF-8, and no other's, unless it is empty.
+// A Region has a Name that is valid UTF-8, and no other's unless it is empty.
 type Region struct {
 	Name, Kind, Set string
 	Size            int
