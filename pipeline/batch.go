@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/wakeup/wakeup/internal/chain"
 	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/sema"
 )
@@ -26,7 +27,7 @@ type batch struct {
 	failures table.Buffer[error] // in ordinary memory
 	due      int                 // runs not yet delivered; guarded by the leader's lock
 
-	prev, next *batch // among the leader's open ones
+	link chain.Link[batch] // among the leader's open ones
 }
 
 type item struct {

@@ -70,36 +70,23 @@ func (ln *lane) awaited(oldest, next uint64) (n int) {
 	return n
 }
 
-// openBatches lists those that are taken and not released, oldest first, under the
-// leader's lock. It reads the clock once for each that comes to the front.
-type openBatches struct{ front, back *batch }
-
 func (l *Leader) addOpen(b *batch) {
-	if b.prev, b.next = l.open.back, nil; b.prev == nil {
-		l.setOldestOpen(b)
-	} else {
-		b.prev.next = b
+	if l.open.PushBack(b, &b.link); l.open.Front() == b {
+		l.noteOldestOpen()
 	}
-	l.open.back = b
 }
 
 func (l *Leader) removeOpen(b *batch) {
-	if b.prev == nil {
-		l.setOldestOpen(b.next)
-	} else {
-		b.prev.next = b.next
+	wasOldest := l.open.Front() == b
+	if l.open.Remove(&b.link); wasOldest {
+		l.noteOldestOpen()
 	}
-	if b.next == nil {
-		l.open.back = b.prev
-	} else {
-		b.next.prev = b.prev
-	}
-	b.prev, b.next = nil, nil
 }
 
-func (l *Leader) setOldestOpen(b *batch) {
+// noteOldestOpen reads the clock once for each batch that comes to the front.
+func (l *Leader) noteOldestOpen() {
 	state, key := l.core.state, uint64(observe.Nothing)
-	if l.open.front = b; b != nil {
+	if !l.open.Empty() {
 		state.fronts++
 		key = state.fronts
 		state.holding.Note(key)

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/wakeup/wakeup/internal/chain"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
@@ -47,7 +48,7 @@ func (p *Pipeline) Lead(ctx context.Context, lead func(*Leader) error) error {
 		}
 		l := &Leader{core: c, call: call, id: uint64(call.ID()), accounts: make([]account, len(c.lanes))}
 		defer l.resign()
-		l.setOldestOpen(nil)
+		l.noteOldestOpen()
 		c.state.naps.Store(c.state.naps.Load() | 1 + 1) // the last leader may have died in one
 		c.state.leading.Note(observe.Nothing)           // it may have led on this slot before
 		c.state.leading.Note(l.id)
@@ -94,9 +95,9 @@ type Leader struct {
 	accounts []account   // by lane
 	first    int         // the lane to take first; it rotates, so that none is favoured
 	spare    []*batch
-	open     openBatches
-	wakes    park.Wakes    // owed by the step under way
-	courier  chan struct{} // closed when the courier has left the slot; nil if there is none
+	open     chain.List[batch] // taken and not released
+	wakes    park.Wakes        // owed by the step under way
+	courier  chan struct{}     // closed when the courier has left the slot; nil if there is none
 
 	taking, ended atomic.Bool
 	working       sync.WaitGroup // Takes, Releases and the courier

@@ -136,13 +136,13 @@ type debts struct {
 
 // unlock does what any change may have made possible, and pays the debts after dropping the lock.
 func (p *port) unlock(owed *debts) {
-	if p.blocked.front != nil {
+	if !p.blocked.Empty() {
 		p.admitBlocked(owed)
 	}
 	if p.reaper != nil && (len(p.ready.completions.Items) != 0 || p.hasRoomForRefused()) {
 		p.finish(p.reaper, nil, owed)
 	}
-	if p.scout == nil && (p.blocked.back != nil || p.asleep.back != nil) {
+	if p.scout == nil && (!p.blocked.Empty() || !p.asleep.Empty()) {
 		p.appointScout(owed)
 	}
 	p.mu.Unlock()
@@ -188,8 +188,8 @@ func (p *port) shut(cause error, owed *debts) {
 		p.withdraw(number, cause, unknown, owed)
 	}
 	for _, list := range []*waiterList{&p.blocked, &p.asleep} {
-		for list.front != nil {
-			p.finish(list.front, cause, owed)
+		for !list.Empty() {
+			p.finish(list.Front(), cause, owed)
 		}
 	}
 	pause.At("pipeline.close.withdrawn")

@@ -33,7 +33,7 @@ func (p *port) call(ctx context.Context, request, buf []byte, note uint32) *wait
 	w.own.stack, w.own.context, w.own.request = prefetch.Stack(), prefetch.OfContext(ctx), prefetch.OfBytes(request)
 	p.mu.Lock()
 	f := flight{waiter: w, began: p.began()}
-	if p.blocked.front != nil || !p.admit(f, request, note) {
+	if !p.blocked.Empty() || !p.admit(f, request, note) {
 		p.enterLate(w, f, request, true)
 		return w
 	}
@@ -49,7 +49,7 @@ func (p *port) call(ctx context.Context, request, buf []byte, note uint32) *wait
 func (p *port) submit(tag uint64, request []byte, mayWait bool) *waiter {
 	p.mu.Lock()
 	f := flight{waiter: forReap, tag: tag, began: p.began()}
-	if p.blocked.front != nil || !p.admit(f, request, noNote) {
+	if !p.blocked.Empty() || !p.admit(f, request, noNote) {
 		w := p.newWaiter()
 		p.enterLate(w, f, request, mayWait)
 		return w
@@ -110,7 +110,7 @@ func (p *port) isFull() bool { return max(int(p.submitted-p.retired), p.unreaped
 // hasRoomForRefused ends a Reap that follows ErrFull. Room can be taken up by requests that
 // have no completion to come: answered but not yet finished, withdrawn, or others' Calls.
 func (p *port) hasRoomForRefused() bool {
-	if p.refused == none || p.blocked.front != nil || p.isFull() {
+	if p.refused == none || !p.blocked.Empty() || p.isFull() {
 		return false
 	}
 	free := p.free
@@ -127,7 +127,7 @@ func (p *port) awaitAdmission(ctx context.Context, w *waiter) error {
 }
 
 func (p *port) admitBlocked(owed *debts) {
-	for w := p.blocked.front; w != nil && p.admit(w.flight, w.request, noNote); w = p.blocked.front {
+	for w := p.blocked.Front(); w != nil && p.admit(w.flight, w.request, noNote); w = p.blocked.Front() {
 		owed.submitted = true
 		if w.request = nil; w.flight.waiter == forReap {
 			p.finish(w, nil, owed)

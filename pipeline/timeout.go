@@ -94,13 +94,13 @@ func (p *port) expire() {
 		}
 		p.withdraw(d.checked, ErrTimeout, errTimeoutUnknown, &owed)
 	}
-	for w := p.blocked.front; w != nil && due(&w.flight); w = p.blocked.front {
+	for w := p.blocked.Front(); w != nil && due(&w.flight); w = p.blocked.Front() {
 		p.finish(w, ErrTimeout, &owed)
 	}
 }
 
 func (p *port) dateNewest(now time.Duration) {
-	for w := p.blocked.back; w != nil && w.flight.began == undated; w = w.prev {
+	for w := p.blocked.Back(); w != nil && w.flight.began == undated; w = w.link.Prev() {
 		w.flight.began = now
 	}
 	for number := p.submitted; number != p.retired && p.flight(number-1).began == undated; number-- {

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/wakeup/wakeup/internal/chain"
 	"github.com/wakeup/wakeup/internal/ctxwatch"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
@@ -31,7 +32,7 @@ type waiter struct {
 	err      error
 
 	list       *waiterList
-	prev, next *waiter
+	link       chain.Link[waiter]
 	number     uint64 // of its request, once that is admitted
 	note       uint32
 	watched    <-chan struct{} // Done of the context that will interrupt it, if any
@@ -84,9 +85,9 @@ func (p *port) enlist(w *waiter) {
 
 // appointScout picks the newest waiter, which will probably wait the longest.
 func (p *port) appointScout(owed *debts) {
-	heir := p.blocked.back
+	heir := p.blocked.Back()
 	if heir == nil {
-		heir = p.asleep.back
+		heir = p.asleep.Back()
 	}
 	p.scout = heir
 	heir.scouting.Store(true)
@@ -96,8 +97,10 @@ func (p *port) appointScout(owed *debts) {
 // finish ends a wait. From then on w is its goroutine's, unless that is the scout.
 func (p *port) finish(w *waiter, err error, owed *debts) {
 	w.err, w.ahead = err, footprint{}
-	if w.next != nil && w.next.next != nil { // the very next would leave the fetch too little time
-		w.ahead = w.next.next.own
+	if next := w.link.Next(); next != nil {
+		if after := next.link.Next(); after != nil { // the very next would leave the fetch too little time
+			w.ahead = after.own
+		}
 	}
 	if w == p.reaper {
 		p.reaper = nil
@@ -275,29 +278,15 @@ func (l *wakeList) wakeAll() {
 	wakeLists.Put(l)
 }
 
-// A waiterList is linked through its waiters, so that joining and leaving allocate nothing.
-type waiterList struct{ front, back *waiter }
+// A waiterList also tells each of its waiters which list that is in.
+type waiterList struct{ chain.List[waiter] }
 
 func (l *waiterList) pushBack(w *waiter) {
-	w.list, w.prev = l, l.back
-	if l.back == nil {
-		l.front = w
-	} else {
-		l.back.next = w
-	}
-	l.back = w
+	w.list = l
+	l.PushBack(w, &w.link)
 }
 
 func (l *waiterList) remove(w *waiter) {
-	if w.prev == nil {
-		l.front = w.next
-	} else {
-		w.prev.next = w.next
-	}
-	if w.next == nil {
-		l.back = w.prev
-	} else {
-		w.next.prev = w.prev
-	}
-	w.list, w.prev, w.next = nil, nil, nil
+	w.list = nil
+	l.Remove(&w.link)
 }

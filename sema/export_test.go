@@ -5,7 +5,7 @@ func Queued(s *Semaphore) (n int) {
 	q := s.waiters()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for w := q.first; w != nil; w = w.next {
+	for w := q.line.Front(); w != nil; w = w.link.Next() {
 		n++
 	}
 	return n

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/wakeup/wakeup/internal/chain"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
@@ -25,16 +26,17 @@ type queue struct {
 
 	repaired atomic.Uint64 // the segment's departures at the last Repair
 
-	mu                 sync.Mutex // guards the links, and changes of a waiter's state
-	first, last, scout *waiter
-	linked             int
-	show               func(waiters int) // tells the segment, if there is one
+	mu     sync.Mutex // guards the links, and changes of a waiter's state
+	line   chain.List[waiter]
+	scout  *waiter
+	linked int
+	show   func(waiters int) // tells the segment, if there is one
 }
 
 type waiter struct {
-	prev, next *waiter
-	index      uint32
-	state      atomic.Uint32
+	link  chain.Link[waiter]
+	index uint32
+	state atomic.Uint32
 }
 
 // A waiter's state.
@@ -137,10 +139,10 @@ func (q *queue) leave(w *waiter, cause error) error {
 }
 
 func (q *queue) appointScout() (index uint32, appointed bool) {
-	if !q.sem.isShared() || q.scout != nil || q.first == nil {
+	if !q.sem.isShared() || q.scout != nil || q.line.Empty() {
 		return 0, false
 	}
-	q.scout = q.first
+	q.scout = q.line.Front()
 	q.scout.state.Store(scouting)
 	return q.scout.index, true
 }
@@ -157,7 +159,7 @@ func (q *queue) serveAndUnlock() uint32 {
 	defer wakes.Flush()
 	for ; ; q.mu.Lock() {
 		index, seen, ok := q.serveFirst()
-		more := ok && q.first != nil
+		more := ok && !q.line.Empty()
 		q.mu.Unlock()
 		if ok {
 			wakes.Add(q.host, index)
@@ -169,8 +171,8 @@ func (q *queue) serveAndUnlock() uint32 {
 }
 
 func (q *queue) serveFirst() (index uint32, seen uint64, ok bool) {
-	for word := q.sem.word(); q.first != nil && !q.sem.closed.Load(); {
-		if w := q.first; q.sem.TryWait() {
+	for word := q.sem.word(); !q.line.Empty() && !q.sem.closed.Load(); {
+		if w := q.line.Front(); q.sem.TryWait() {
 			index = w.index // w is its owner's again once it is served
 			q.unlink(w)
 			w.state.Store(served)
@@ -184,31 +186,16 @@ func (q *queue) serveFirst() (index uint32, seen uint64, ok bool) {
 }
 
 func (q *queue) link(w *waiter, index uint32) {
-	w.prev, w.next, w.index = q.last, nil, index
+	w.index = index
 	w.state.Store(queued)
-	if q.last == nil {
-		q.first = w
-	} else {
-		q.last.next = w
-	}
-	q.last = w
+	q.line.PushBack(w, &w.link)
 	q.count(1)
 }
 
 func (q *queue) unlink(w *waiter) {
-	if w.prev == nil {
-		q.first = w.next
-	} else {
-		w.prev.next = w.next
-	}
-	if w.next == nil {
-		q.last = w.prev
-	} else {
-		w.next.prev = w.prev
-	}
-	w.prev, w.next = nil, nil
+	q.line.Remove(&w.link)
 	q.count(-1)
-	if q.first == nil && !q.sem.isShared() {
+	if q.line.Empty() && !q.sem.isShared() {
 		q.sem.own.And(^uint64(asleep))
 	}
 }

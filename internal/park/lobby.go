@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/futex"
+	"github.com/wakeup/wakeup/internal/chain"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/table"
 )
@@ -20,14 +21,14 @@ type lobby struct {
 	guests  table.Table[guest] // by seat
 	forCall bool               // a call that borrows a slot waits too
 
-	mu          sync.Mutex // guards the links, and changes of scout
-	first, last *guest
-	scout       atomic.Uint32 // the first's seat, or nobody
+	mu    sync.Mutex // guards the links, and changes of scout
+	line  chain.List[guest]
+	scout atomic.Uint32 // the first's seat, or nobody
 }
 
 type guest struct {
-	prev, next *guest
-	seat       uint32
+	link chain.Link[guest]
+	seat uint32
 }
 
 const nobody = ^uint32(0)
@@ -109,14 +110,11 @@ func (l *lobby) join(seat uint32) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	g := l.guests.At(seat)
-	*g = guest{prev: l.last, seat: seat}
-	if l.last == nil {
-		l.first = g
+	g.seat = seat
+	if l.line.Empty() {
 		l.scout.Store(seat)
-	} else {
-		l.last.next = g
 	}
-	l.last = g
+	l.line.PushBack(g, &g.link)
 }
 
 // leave wakes the next in line if that is the scout now. It looks for itself, so a
@@ -125,23 +123,13 @@ func (l *lobby) leave(seat uint32) {
 	pause.At("vacancy.wait.ended")
 	l.mu.Lock()
 	g := l.guests.At(seat)
-	if g.prev == nil {
-		l.first = g.next
-	} else {
-		g.prev.next = g.next
-	}
-	if g.next == nil {
-		l.last = g.prev
-	} else {
-		g.next.prev = g.prev
-	}
-	hasHeir := g.prev == nil && g.next != nil
+	hasHeir := l.line.Front() == g && g.link.Next() != nil
+	l.line.Remove(&g.link)
 	if hasHeir {
-		l.scout.Store(l.first.seat)
-	} else if l.first == nil {
+		l.scout.Store(l.line.Front().seat)
+	} else if l.line.Empty() {
 		l.scout.Store(nobody)
 	}
-	*g = guest{}
 	l.mu.Unlock()
 	if hasHeir {
 		l.wakeScout()
