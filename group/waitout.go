@@ -7,12 +7,10 @@ package group
 
 import (
 	"context"
-	"runtime"
-	"sync"
-	"weak"
 
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/primitive"
 )
 
 // waitOut is withdraw for a member that must outlast its batch. It also returns why
@@ -44,27 +42,6 @@ func (t *turn) take() { t.held <- struct{}{} }
 func (t *turn) give() { <-t.held }
 
 // turns lets all the handles that one set has on a group share a turn.
-var turns = struct {
-	sync.Mutex
-	of map[*state]weak.Pointer[turn]
-}{of: make(map[*state]weak.Pointer[turn])}
+var turns primitive.Common[*state, turn]
 
-func turnOf(group *state) *turn {
-	turns.Lock()
-	defer turns.Unlock()
-	t := turns.of[group].Value()
-	if t == nil {
-		t = &turn{make(chan struct{}, 1)}
-		turns.of[group] = weak.Make(t)
-		runtime.AddCleanup(t, dropTurn, group)
-	}
-	return t
-}
-
-func dropTurn(group *state) {
-	turns.Lock()
-	defer turns.Unlock()
-	if turns.of[group].Value() == nil { // or a later handle has made a new one
-		delete(turns.of, group)
-	}
-}
+func turnOf(group *state) *turn { return turns.Get(group, &turn{make(chan struct{}, 1)}) }

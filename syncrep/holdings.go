@@ -3,14 +3,12 @@ package syncrep
 import (
 	"cmp"
 	"context"
-	"runtime"
 	"slices"
-	"sync"
 	"sync/atomic"
-	"weak"
 
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/table"
 )
 
@@ -53,21 +51,10 @@ type holdingsKey struct {
 
 // allHoldings lets the handles that share a bound share what lies behind it. A set
 // keeps its first handle on a name, and so the holdings, until it closes.
-var allHoldings sync.Map // holdingsKey to weak.Pointer[holdings]
+var allHoldings primitive.Common[holdingsKey, holdings]
 
 func holdingsOf(opening park.Opening, b *bound) *holdings {
-	key, fresh := holdingsKey{opening, b}, &holdings{enrolling: make(chan struct{}, 1)}
-	for {
-		entry, found := allHoldings.LoadOrStore(key, weak.Make(fresh))
-		if !found {
-			runtime.AddCleanup(fresh, func(key holdingsKey) { allHoldings.CompareAndDelete(key, entry) }, key)
-			return fresh
-		}
-		if h := entry.(weak.Pointer[holdings]).Value(); h != nil {
-			return h
-		}
-		allHoldings.CompareAndDelete(key, entry)
-	}
+	return allHoldings.Get(holdingsKey{opening, b}, &holdings{enrolling: make(chan struct{}, 1)})
 }
 
 // A tally counts how often each position is open. It is a sorted array, since most
