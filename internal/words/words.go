@@ -13,9 +13,10 @@ import (
 func Text(s string) string {
 	var text strings.Builder
 	for _, r := range s {
-		if quoted := strconv.QuoteRune(r); strconv.IsPrint(r) {
+		if strconv.IsPrint(r) {
 			text.WriteRune(r)
 		} else {
+			quoted := strconv.QuoteRune(r)
 			text.WriteString(quoted[1 : len(quoted)-1])
 		}
 	}
