@@ -2,8 +2,9 @@
 //
 // A [Semaphore] is a counting semaphore for any number of waiters. A [Set] has
 // one semaphore per [Slot], each with one owner, for a leader that must release
-// particular waiters. A [Weighted] has permits that return when their holder dies. All work in ordinary memory and across processes. The
-// primitives of packages group, cond, procarray and syncrep sleep on a Set.
+// particular waiters. A [Weighted] has permits that return when their holder dies.
+// All work in ordinary memory and across processes. The primitives of packages
+// pipeline, lock, group, cond, procarray and syncrep sleep on a Set.
 //
 // Posting publishes a token and learns how its waiter sleeps. A [Batch]
 // collects the wakes that are owed, and Flush pays them:
@@ -20,7 +21,7 @@
 // A post happens before the wait that takes its token returns. A wait that
 // returns an error has taken no token, and one whose context has already ended
 // takes none even if it could. Tokens that a process had taken when it died are
-// not returned, as a Weighted's permits are.
+// not returned; for that, use a Weighted.
 //
 // Within one process, and with no need to batch, a buffered channel is simpler.
 package sema
