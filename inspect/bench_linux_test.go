@@ -14,7 +14,7 @@ import (
 )
 
 // A reader looks up each attachment as a process of its own, so a few children can stand
-// for a thousand, which would swamp a small machine as they died.
+// for a thousand, which would take about 5 GiB.
 const (
 	children        = 20
 	attachmentsEach = 50
