@@ -167,10 +167,13 @@ func armBehindASleeper(w *world, here, there *sema.Set) {
 
 func stopAWaiter(w *world, here, there *sema.Set) {
 	held, served := slot(there), make(chan struct{})
-	w.partyUnderWay("stopped", func() {
-		w.stopAt("vacancy.wait.armed", served)
-		w.ok(visit(forever, here))
+	pause.Hook(func(point string) {
+		if point == "vacancy.wait.looked" { // it must first sleep, or it takes no wake
+			w.stopAt("vacancy.wait.armed", served)
+		}
 	})
+	w.partyUnderWay("stopped", func() { w.ok(visit(forever, here)) })
+	pause.Hook(w.scheduler.at)
 	w.party("waiter", func() { w.ok(visit(forever, there)); close(served) })
 	w.party("holder", func() { w.ok(held.Release()) })
 }
