@@ -2,6 +2,7 @@ package settest
 
 import (
 	"errors"
+	"runtime/pprof"
 	"testing"
 	"time"
 
@@ -23,12 +24,14 @@ func Go(f func() error) <-chan error {
 	return result
 }
 
-// Receive returns the next value from c, and ends the test if none comes.
+// Receive returns the next value from c, and ends the test if none comes. It then shows
+// where every goroutine is, since a rare hang may not come again.
 func Receive[T any](t testing.TB, c <-chan T) (value T) {
 	t.Helper()
 	select {
 	case value = <-c:
 	case <-time.After(peertest.Patience):
+		Check(t, pprof.Lookup("goroutine").WriteTo(t.Output(), 1))
 		t.Fatal("a call hangs")
 	}
 	return value
