@@ -24,7 +24,7 @@ func FuzzNoMessagePanicsTheServer(f *testing.F) {
 	f.Fuzz(func(t *testing.T, kind byte, body []byte) {
 		frame := pt.CopyData(body)
 		frame[0] = kind
-		_, _ = pgproto3.NewBackend(bytes.NewReader(frame[1:]), io.Discard).ReceiveStartupMessage()
+		_, _ = readStartup(bytes.NewReader(frame[1:]))
 		message, _ := pgproto3.NewBackend(bytes.NewReader(frame), io.Discard).Receive()
 		if copied, ok := message.(*pgproto3.CopyData); ok {
 			var s Stream

@@ -83,33 +83,28 @@ func (s *session) run(ctx context.Context) error {
 func (s *session) handshake() error {
 	_ = s.conn.SetDeadline(time.Now().Add(idleTimeout))
 	for range 3 { // libpq may ask for GSS, then for TLS, and then starts
-		message, err := s.backend.ReceiveStartupMessage()
-		if err != nil {
-			return receiveError(err)
+		switch first, err := readStartup(s.reader); {
+		case err == nil:
+			return s.greet(first)
+		case !errors.Is(err, errWantsEncryption):
+			return err
 		}
-		switch message := message.(type) {
-		case *pgproto3.StartupMessage:
-			return s.greet(message)
-		case *pgproto3.SSLRequest, *pgproto3.GSSEncRequest:
-			if _, err := s.conn.Write([]byte{'N'}); err != nil {
-				return err
-			}
-		default:
-			return violation("unexpected %T instead of a startup message", message)
+		if _, err := s.conn.Write([]byte{'N'}); err != nil {
+			return err
 		}
 	}
 	return violation("too many requests for encryption")
 }
 
-func (s *session) greet(startup *pgproto3.StartupMessage) error {
-	name := startup.Parameters["application_name"]
+func (s *session) greet(first startup) error {
+	name := first.parameters["application_name"]
 	s.name = name[:min(len(name), maxNameLen)]
-	s.user = startup.Parameters["user"]
-	if !slices.Contains([]string{"true", "on", "yes", "1"}, strings.ToLower(startup.Parameters["replication"])) {
+	s.user = first.parameters["user"]
+	if !slices.Contains([]string{"true", "on", "yes", "1"}, strings.ToLower(first.parameters["replication"])) {
 		return fmt.Errorf("%w: only physical replication is served; connect with replication=true", errors.ErrUnsupported)
 	}
-	if startup.ProtocolVersion != pgproto3.ProtocolVersion30 {
-		s.backend.Send(&pgproto3.NegotiateProtocolVersion{NewestMinorProtocol: pgproto3.ProtocolVersion30})
+	if answer := first.negotiation(); answer != nil {
+		s.backend.Send(answer)
 	}
 	s.backend.Send(&pgproto3.AuthenticationOk{})
 	// pg_receivewal refuses a server newer than itself, and one older than 11
