@@ -106,9 +106,10 @@ func (c *core[T]) Place(l *table.Layout) {
 	c.arrivals.Place(l)
 	c.entries.Place(l)
 	c.backlog.Place(l)
-	c.failures.Place(l)
 	c.damage.PlaceOne(l)
-	c.items.Place(l) // last, so that the rest can be read without knowing T
+	// These come last, so that the rest can be read without knowing T.
+	relay.PlaceFor[T](&c.failures, l)
+	c.items.Place(l)
 }
 
 func (c *core[T]) Start(host park.Host) {

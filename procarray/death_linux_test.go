@@ -120,7 +120,7 @@ func TestContextEndsACommitBehindAStoppedReader(t *testing.T) {
 }
 
 func TestDamagedArrayNeverFaultsOrSpins(t *testing.T) {
-	clearSize := group.Size[[2]uint64](settest.Slots) // an ID and an index
+	clearSize := group.Size[procarray.Ending](settest.Slots)
 	for region, size := range map[string]int{
 		"array":       procarray.Size(settest.Slots) - clearSize,
 		"array.clear": clearSize,

@@ -14,10 +14,9 @@ func (c *core) Figures(host park.Host) observe.Figures {
 		present.Waiters, present.Holds, present.Broken = of.Waiters, of.Holds, of.Broken
 	}
 	c.lock.Describe(host, present)
-	c.idLock.Describe(host, present)
 	if index, key := c.oldest(); key != observe.Nothing {
 		present.Oldest = &observe.Transaction{
-			ID: c.ids.At(index).Load(), Xmin: c.members.At(index).xmin.Load(), Process: host.Owner(index), Age: c.state.oldest.Age(key),
+			ID: uint64(c.members.At(index).running()), Xmin: c.members.At(index).xmin.Load(), Process: host.Owner(index), Age: c.state.oldest.Age(key),
 		}
 	}
 	return observe.Figures{
@@ -26,9 +25,14 @@ func (c *core) Figures(host park.Host) observe.Figures {
 		Locks: []observe.Lock{
 			c.lock.Figures(sharedClass, "array_shared"),
 			c.lock.Figures(exclusiveClass, "array_exclusive"),
-			c.idLock.Figures(exclusiveClass, "id"),
+			{Name: "id", Acquired: c.idsTaken()},
 		},
 	}
+}
+
+func (c *core) idsTaken() uint64 {
+	origin := c.state.origin.Load() // first, as it rises last
+	return max(c.state.nextID.Load(), origin) - origin
 }
 
 // oldest finds the member that holds OldestXmin back, and gives a key for its transaction.
@@ -36,9 +40,9 @@ func (c *core) Figures(host park.Host) observe.Figures {
 // one. A snapshot that nothing has ended since holds nothing back, and does not count.
 func (c *core) oldest() (index uint32, key uint64) {
 	var lowest uint64
-	for i, id := range c.runningIDs() {
-		if lowest == 0 || uint64(id) < lowest {
-			index, lowest = i, uint64(id)
+	for i, m := range c.members.All() {
+		if id := uint64(m.running()); id != 0 && (lowest == 0 || id < lowest) {
+			index, lowest = i, id
 		}
 	}
 	xmax := c.state.xmax.Load()

@@ -3,47 +3,152 @@
 package procarray_test
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
 	"testing"
 
+	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
+	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
+	"github.com/wakeup/wakeup/shm"
 )
 
 func TestRepairSparesTheNextMemberOfASlot(t *testing.T) {
-	set, err := sema.NewSet(sema.SetConfig{Slots: 2})
+	seg, set, a := newShared(t)
+	slot, err := set.Acquire(sema.Auto)
 	settest.Check(t, err)
-	t.Cleanup(func() { set.Close() })
-	a, err := open(set)
+	old := join(t, a.With(slot))
+	other, err := set.Acquire(sema.Auto)
 	settest.Check(t, err)
-	old := join(t, a)
-	quitter, _ := begin(t, a)
+	peer := a.With(other)
 
 	reached, resume := settest.StopAt(t, "procarray.repair.read", 1)
-	repaired := settest.Go(func() error { quitter.Leave(); return nil })
+	repaired := settest.Go(func() error { settest.Upset(t, seg); seg.Recover(); return nil })
 	settest.Receive(t, reached)
+	index := slot.ID().Index()
 	old.Leave()
-	_, id := begin(t, a) // on old's slot
+	settest.Check(t, slot.Release())
+	for slot, err = set.Acquire(sema.Auto); err == nil && slot.ID().Index() != index; {
+		slot, err = set.Acquire(sema.Auto)
+	}
+	settest.Check(t, err)
+	_, id := begin(t, a.With(slot))
 	resume()
 	settest.Expect(t, repaired)
-	expectRunning(t, a, id, true)
+	expectRunning(t, peer, id, true)
 }
 
-func TestNoLaterIDIsIssuedBeforeOneIsInTheArray(t *testing.T) {
+func TestLeaveLooksAtNoOtherMember(t *testing.T) {
 	settest.Each(t, open, func(t *testing.T, w world) {
-		assign := func(party int) <-chan error {
-			p := join(t, w.At(party))
-			return settest.Go(func() error { _, err := p.ID(t.Context()); return err })
+		var procs []*procarray.Proc
+		for party := range 100 {
+			p, _ := begin(t, w.At(party))
+			procs = append(procs, p)
 		}
-		reached, resume := settest.StopAt(t, "procarray.assign.issued", 1)
-		first := assign(0)
-		settest.Receive(t, reached)
-		second := assign(1)
-		settest.AwaitAsleep(t, w.Set(0), 1)
-		resume()
-		settest.Expect(t, first)
-		settest.Expect(t, second)
+		defer pause.Hook(func(point string) {
+			if point == "procarray.repair.read" || point == "procarray.rebuild.bounded" {
+				t.Errorf("a Leave reached %s", point)
+			}
+		})()
+		for i, p := range procs {
+			p.Leave()
+			expectOldest(t, w.At(0), procarray.ID(i+2))
+		}
 	})
+}
+
+// stopTaking starts a member that has taken an ID and not recorded it.
+func stopTaking(t *testing.T, a *procarray.Array) (finish func() procarray.ID) {
+	p, id := join(t, a), procarray.ID(0)
+	reached, resume := settest.StopAt(t, "procarray.assign.issued", 1)
+	taken := settest.Go(func() (err error) { id, err = p.ID(t.Context()); return err })
+	settest.Receive(t, reached)
+	return func() procarray.ID { resume(); settest.Expect(t, taken); return id }
+}
+
+func TestStoppedTakerHoldsUpNobodyAndStaysRunning(t *testing.T) {
+	settest.Each(t, open, func(t *testing.T, w world) {
+		finish := stopTaking(t, w.At(0))
+		p, later := begin(t, w.At(1))
+		settest.Check(t, p.Commit(t.Context()))
+		var snap procarray.Snapshot
+		settest.Check(t, p.Snapshot(t.Context(), &snap))
+		if id := finish(); id != 1 || later != 2 || snap.Visible(id) || !snap.Visible(later) {
+			t.Errorf("IDs %d and %d were issued, and %v seen running", id, later, slices.Collect(snap.Running()))
+		}
+	})
+}
+
+func TestRepairEndsAnUnrecordedIDAndItsTakerGetsAnother(t *testing.T) {
+	seg, _, a := newShared(t)
+	finish := stopTaking(t, a)
+	settest.Upset(t, seg)
+	seg.Recover()
+	expectOldest(t, a, 2)
+	if id := finish(); id != 2 {
+		t.Errorf("ID %d was issued", id)
+	}
+	expectRunning(t, a, 1, false)
+	expectRunning(t, a, 2, true)
+}
+
+// The ID is taken after the repair has read the next one, so that repair does not end it.
+func TestIDThatIsRevokedLateStillEnds(t *testing.T) {
+	seg, _, a := newShared(t)
+	reached, resume := settest.StopAt(t, "procarray.rebuild.bounded", 1)
+	repaired := settest.Go(func() error { settest.Upset(t, seg); seg.Recover(); return nil })
+	settest.Receive(t, reached)
+	finish := stopTaking(t, a)
+	resume()
+	settest.Expect(t, repaired)
+	if id := finish(); id != 2 {
+		t.Errorf("ID %d was issued", id)
+	}
+	expectRunning(t, a, 1, false)
+}
+
+// hanger opens a transaction and commits it, but hangs at a point.
+var hanger = peertest.Register("hanger", func(seg *shm.Segment, args []string) error {
+	ctx := context.Background()
+	a, err := openIn(seg)
+	if err != nil {
+		return err
+	}
+	p, err := a.Join(ctx)
+	if err != nil {
+		return err
+	}
+	pause.Hook(func(point string) {
+		if point == args[0] {
+			fmt.Println("hangs")
+			select {}
+		}
+	})
+	_, err = p.ID(ctx)
+	return errors.Join(err, p.Commit(ctx))
+})
+
+func TestDeathInATransactionLeavesNoIDRunning(t *testing.T) {
+	for _, point := range []string{"procarray.assign.issued", "procarray.end.cleared"} {
+		t.Run(point, func(t *testing.T) {
+			seg, _, a := newShared(t)
+			before, _ := begin(t, a)
+			child := peertest.Start(t, seg, hanger, point)
+			child.Expect("hangs")
+			after, _ := begin(t, a)
+			child.Kill()
+			seg.Recover()
+			for id, running := range []bool{false, true, false, true, false} {
+				expectRunning(t, a, procarray.ID(id), running)
+			}
+			settest.Check(t, errors.Join(after.Commit(t.Context()), before.Commit(t.Context())))
+			expectOldest(t, a, 4)
+		})
+	}
 }
 
 // The array is repaired only once, and that may be just as a newcomer takes

@@ -17,6 +17,7 @@ import (
 type Proc struct {
 	core   *core
 	slot   park.Hold
+	index  uint32
 	member *member
 	clears *group.Group[ending]
 	id     ID
@@ -48,7 +49,7 @@ func (p *Proc) join(ctx context.Context, call park.Call) error {
 		c.evict(call.Index())
 		c.lock.UnlockAndWake()
 	}
-	p.member, p.clears = m, c.clears.With(primitive.Slot(call))
+	p.index, p.member, p.clears = call.Index(), m, c.clears.With(primitive.Slot(call))
 	return nil
 }
 
@@ -63,44 +64,36 @@ func (p *Proc) Leave() {
 			return
 		}
 		p.member.generation.Store(left)
-		p.core.lock.Defer(lwlock.Repair)
+		p.core.leavers.Add(p.index)
+		p.core.lock.Defer(lwlock.Routine)
 	})
 }
 
-// ID returns the open transaction's ID, assigning one if it has none.
-func (p *Proc) ID(ctx context.Context) (ID, error) {
+// ID returns the open transaction's ID, assigning one if it has none. It takes no
+// lock and never waits, so the context is not used.
+func (p *Proc) ID(_ context.Context) (ID, error) {
 	if p.ending {
 		return 0, ErrEnding
 	}
-	if err := p.slot.Call(func(call park.Call) error { return p.assign(ctx, call) }); err != nil {
+	if err := p.slot.Call(p.assign); err != nil {
 		return 0, err
 	}
 	return p.id, nil
 }
 
-func (p *Proc) assign(ctx context.Context, call park.Call) error {
-	if p.id != 0 {
-		return nil
-	}
-	c, index := p.core, call.Index()
-	if err := c.idLock.Lock(ctx, call, exclusiveClass); err != nil {
-		return err
-	}
-	// The ID must be in the array before a later one is issued. Otherwise the
-	// later one could end, and a snapshot would take this one for ended too.
-	// A death before that only skips an ID that nobody was given.
-	for {
-		p.id = ID(c.state.nextID.Add(1) - 1)
-		pause.At("procarray.assign.issued")
-		c.ids.At(index).Store(uint64(p.id))
-		c.running.At(index / 64).Or(1 << (index % 64))
-		floor := ID(c.state.floor.Load())
-		if p.id >= floor { // see endBelowFloor
-			break
+func (p *Proc) assign(park.Call) error {
+	for c, m := p.core, p.member; p.id == 0; {
+		if m.id.Load() != 0 {
+			m.id.Store(0) // before the taking, so that a rebuild after it is noticed
 		}
-		raise(&c.state.nextID, floor) // it has been, unless the floor is damaged
+		id := c.state.nextID.Add(1) - 1
+		pause.At("procarray.assign.issued")
+		if m.id.CompareAndSwap(0, id) {
+			p.id = ID(id)
+		} else {
+			c.lock.Defer(lwlock.Repair) // the rebuild may have read nextID too early to end this one
+		}
 	}
-	c.idLock.UnlockAndWake()
 	return nil
 }
 
@@ -111,8 +104,8 @@ func (p *Proc) assign(ctx context.Context, call park.Call) error {
 // If ctx ends while it waits, the transaction may or may not have ended. Call
 // Commit again, or Leave.
 func (p *Proc) Commit(ctx context.Context) error {
-	return p.slot.Call(func(call park.Call) error {
-		c, request := p.core, ending{p.id, call.Index()}
+	return p.slot.Call(func(park.Call) error {
+		c, request := p.core, ending{ID: p.id, Index: p.index}
 		switch {
 		case p.id == 0:
 			p.member.xmin.Store(0)

@@ -1,6 +1,7 @@
 // Package procarray tracks running transactions as PostgreSQL's proc array
 // does: it assigns IDs, takes snapshots, and ends transactions by group clear.
 //
+// Taking an ID is one atomic addition, and a snapshot copies a bitmap.
 // Ending a transaction needs the array's lock exclusively. A caller that finds
 // it busy joins a group, whose leader ends them all under one hold and wakes
 // them in one batch. An uncontended commit makes no system call and allocates
@@ -16,8 +17,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
-	"math/bits"
+	"math"
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/group"
@@ -25,13 +25,13 @@ import (
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/sema"
 )
 
-// An ID names a transaction. IDs rise by one and never wrap. Zero is no ID.
+// An ID names a transaction. IDs rise by one and never wrap, but the repair after a death
+// may skip a few. Zero is no ID.
 type ID uint64
 
 // maxFirstID leaves more IDs than any machine can use.
@@ -69,27 +69,34 @@ type state struct {
 	completions uint64
 	_           [48]byte
 
-	nextID  atomic.Uint64 // rises under the ID lock, or to a FirstID
-	floor   atomic.Uint64 // the last FirstID that it was raised to
+	nextID  atomic.Uint64
+	origin  atomic.Uint64 // what nextID would be if no ID had been taken
 	decider atomic.Uint32 // the opening of the set whose FirstID holds
 
 	oldest  observe.Witness
 	notedAt atomic.Int64 // see NoteHolds
 }
 
-// A member is the part of a slot's state that snapshots do not scan.
+// A member is a slot's state.
 type member struct {
-	generation atomic.Uint32 // of the slot that joined; 0 if none; left if it awaits repair
+	generation atomic.Uint32 // of the slot that joined; 0 if none; or left
 	xmin       atomic.Uint64
+	id         atomic.Uint64 // 0 if none; or revoked
 }
 
-const left = 2 // even, so it matches no slot
+const (
+	// left marks a member whose transaction is yet to be aborted. It is even, so it matches no slot.
+	left = 2
+	// revoked keeps a member from recording an ID that it may have taken. See rebuild.
+	revoked = math.MaxUint64
+)
 
-// An ending asks the leader to end a transaction. Naming the ID makes it
-// harmless if it runs again, or after its member has gone.
-type ending struct {
-	ID    ID
-	Index uint32
+// running returns the member's ID, or 0.
+func (m *member) running() ID {
+	if id := m.id.Load(); id != revoked {
+		return ID(id)
+	}
+	return 0
 }
 
 type core struct {
@@ -98,24 +105,19 @@ type core struct {
 	view   primitive.View[*core] // for calls on a slot that comes from outside
 	state  *state
 	lock   lwlock.Lock // shared to read the running set, exclusive to shrink it
-	idLock lwlock.Lock
 	clears *group.Group[ending]
 
-	ids     table.Table[atomic.Uint64] // dense, by slot
-	running table.Table[atomic.Uint64] // a bit per slot, set whenever it has a confirmed ID
 	members table.Table[member]
-
-	_      [table.CacheLine]byte // the fields above are only read
-	latest sharedScan
+	leavers table.Marks // where to look for members that have left
+	gaps    gaps
 }
 
 func (c *core) Place(l *table.Layout) {
 	c.state = table.Place[state](l)
 	c.lock.Place(l)
-	c.idLock.Place(l)
-	c.ids.Place(l)
-	c.running.PlaceEvery(l, 64)
 	c.members.Place(l)
+	c.leavers.Place(l)
+	c.gaps.place(l)
 }
 
 func (c *core) Start(host park.Host) {
@@ -123,19 +125,13 @@ func (c *core) Start(host park.Host) {
 	if c.state.xmax.CompareAndSwap(0, uint64(max(c.cfg.FirstID, 1))) && c.cfg.FirstID != 0 {
 		c.state.decider.Store(uint32(host.Opening()))
 	}
+	c.state.origin.CompareAndSwap(0, c.state.xmax.Load())
 	c.state.nextID.CompareAndSwap(0, c.state.xmax.Load())
-	c.lock.Start(host, func(lwlock.Work, *park.Wakes) {
-		c.endBelowFloor()
-		c.abortAbandoned()
-	})
+	c.lock.Start(host, c.doWork)
 	c.lock.AdmitReaders()
-	c.idLock.Start(host, nil)
 }
 
-func (c *core) Repair() {
-	c.idLock.Repair()
-	c.lock.Repair()
-}
+func (c *core) Repair() { c.lock.Repair() }
 
 func (c *core) Idle(index uint32) bool { return c.members.At(index).generation.Load() == 0 }
 
@@ -177,7 +173,7 @@ func (a *Array) open(set *sema.Set, name string, cfg Config) (err error) {
 		},
 		Run:    c.endAll,
 		Exit:   c.lock.UnlockAndWake,
-		Repair: func() error { return nil }, // see end; the members ask again
+		Repair: func() error { return nil }, // the lock's repair does it; the members ask again
 	})
 	if err == nil {
 		c.honourFirstID()
@@ -198,25 +194,24 @@ func (a *Array) With(slot *sema.Slot) *Array {
 	return &Array{a.probe, a.view.With(slot)}
 }
 
-// InProgress reports whether the transaction has been assigned and has not ended.
+// InProgress reports whether the transaction has been assigned and has not ended. It
+// costs the shared lock, and what [Snapshot.Visible] does.
 func (a *Array) InProgress(ctx context.Context, id ID) (found bool, err error) {
+	c := a.view.Core
 	err = read(ctx, a.view, func() {
-		for _, running := range a.view.Core.runningIDs() {
-			found = found || running == id
-		}
+		gaps := c.gaps.set()
+		found = gaps.has(id) || ID(c.state.xmax.Load()) <= id && id < ID(c.state.nextID.Load())
 	})
 	return found, err
 }
 
 // OldestXmin returns an ID below which every transaction has ended, for every
-// snapshot of a transaction that is still open and every later one.
+// snapshot of a transaction that is still open and every later one. It reads every member.
 func (a *Array) OldestXmin(ctx context.Context) (oldest ID, err error) {
 	c := a.view.Core
 	err = read(ctx, a.view, func() {
-		oldest = ID(c.state.xmax.Load())
-		for _, id := range c.runningIDs() {
-			oldest = min(oldest, id)
-		}
+		gaps := c.gaps.set()
+		oldest = gaps.lowest(ID(c.state.xmax.Load()))
 		for _, m := range c.members.All() {
 			if xmin := ID(m.xmin.Load()); xmin != 0 {
 				oldest = min(oldest, xmin)
@@ -241,74 +236,4 @@ func read(ctx context.Context, view primitive.View[*core], f func()) error {
 		f()
 		return nil
 	})
-}
-
-// runningIDs yields each running transaction's slot and ID. Under the lock
-// none ends, and one that it misses is being assigned, so is at least xmax.
-func (c *core) runningIDs() iter.Seq2[uint32, ID] {
-	return func(yield func(uint32, ID) bool) {
-		for word := range c.running.Len() {
-			for marks := c.running.At(word).Load(); marks != 0; marks &= marks - 1 {
-				index := word*64 + uint32(bits.TrailingZeros64(marks))
-				if id := ID(c.ids.At(index).Load()); id != 0 && !yield(index, id) {
-					return
-				}
-			}
-		}
-	}
-}
-
-func (c *core) endAll(endings []ending) error {
-	for _, e := range endings {
-		c.end(e)
-	}
-	return nil
-}
-
-// end needs the exclusive lock. Its steps are ordered so that the array is
-// right after each: until the ID is cleared the transaction is simply running.
-// A death here therefore needs no repair.
-func (c *core) end(e ending) {
-	id := c.ids.At(e.Index)
-	if ID(id.Load()) != e.ID {
-		return
-	}
-	c.state.completions++
-	if uint64(e.ID) >= c.state.xmax.Load() {
-		c.state.xmax.Store(uint64(e.ID) + 1)
-	}
-	pause.At("procarray.end.counted")
-	c.members.At(e.Index).xmin.Store(0)
-	id.Store(0)
-	c.running.At(e.Index / 64).And(^(uint64(1) << (e.Index % 64)))
-}
-
-// abortAbandoned ends what members that died or left had open.
-func (c *core) abortAbandoned() {
-	for index, m := range c.members.All() {
-		generation := m.generation.Load()
-		if generation == 0 {
-			continue
-		}
-		pause.At("procarray.repair.read")
-		if generation != left && c.host.Owned(index, generation) {
-			continue
-		}
-		// The member may have left in good order since it was read, and the
-		// slot have a new one. Neither step takes the lock.
-		if m.generation.Load() == generation {
-			c.evict(index)
-		}
-	}
-}
-
-// evict needs the exclusive lock, and a member that will not act again.
-func (c *core) evict(index uint32) {
-	if id := ID(c.ids.At(index).Load()); id != 0 {
-		c.end(ending{id, index})
-	}
-	m := c.members.At(index)
-	m.xmin.Store(0)
-	pause.At("procarray.repair.aborted")
-	m.generation.Store(0)
 }

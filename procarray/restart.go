@@ -1,13 +1,10 @@
 package procarray
 
 // A segment may outlive its service, whose log may since have gone past the array.
-// Open takes no context, so the skip waits for no lock. It raises the next ID and a
-// floor at once, and leaves xmax to the lock's next holder, which no later reader
-// gets past.
+// Open takes no context, so the skip waits for no lock. It raises the next ID at once,
+// and leaves the lower ones to a rebuild, which no later reader gets past.
 
 import (
-	"sync/atomic"
-
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
@@ -22,10 +19,9 @@ func (c *core) honourFirstID() {
 	}
 	pause.At("procarray.start.unused")
 	c.host.Step(func() {
-		raise(&c.state.nextID, c.cfg.FirstID)
-		raise(&c.state.floor, c.cfg.FirstID)
+		c.skipTo(c.cfg.FirstID)
 		pause.At("procarray.start.skipping")
-		c.lock.Defer(lwlock.Routine)
+		c.lock.Defer(lwlock.Repair)
 		c.state.decider.Store(uint32(c.host.Opening()))
 	})
 }
@@ -39,17 +35,11 @@ func (c *core) inUse() bool {
 	return c.host.IsOpen(park.Opening(c.state.decider.Load()))
 }
 
-// endBelowFloor needs the exclusive lock. A lower ID is in the array by now, or its
-// taker will see the floor and take another.
-func (c *core) endBelowFloor() {
-	if floor := c.state.floor.Load(); floor > c.state.xmax.Load() {
-		c.state.completions++
-		c.state.xmax.Store(floor)
-	}
-}
-
-func raise(word *atomic.Uint64, to ID) {
-	for old := word.Load(); old < uint64(to); old = word.Load() {
-		word.CompareAndSwap(old, uint64(to))
+func (c *core) skipTo(id ID) {
+	next := &c.state.nextID
+	for old := next.Load(); old < uint64(id); old = next.Load() {
+		if next.CompareAndSwap(old, uint64(id)) {
+			c.state.origin.Add(uint64(id) - old)
+		}
 	}
 }

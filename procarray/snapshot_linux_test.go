@@ -32,11 +32,10 @@ func TestOldestXminWaitsForEveryOpenSnapshot(t *testing.T) {
 	})
 }
 
-// With this many transactions open, one member's scan is shared with the next.
-func TestLongScanServesEveryTakerUntilATransactionEnds(t *testing.T) {
+func TestEachTakerSeesEveryOpenTransactionButItsOwn(t *testing.T) {
 	_, _, array := newShared(t)
 	open := map[procarray.ID]*procarray.Proc{}
-	const last = 40
+	const last = 140
 	for range last {
 		p, id := begin(t, array)
 		open[id] = p

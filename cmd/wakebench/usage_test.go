@@ -51,7 +51,7 @@ func TestBadUsageIsRefusedBeforeAnyRun(t *testing.T) {
 		{"--hold 1ms", `unknown flag: --hold`},
 		{"comit", `command "comit" is unknown: use commit, `},
 		{"groupclear --hold -1", `--hold -1s is out of range`},
-		{"groupclear -c 20000", `out of range for groupclear.*use 1 to 16384`},
+		{"groupclear -c 200000", `out of range for groupclear.*use 1 to 131072`},
 		{"syncrep --variant scan", `--variant "scan" is unknown: use base, `},
 		{"syncrep --level sync", `--level "sync" is unknown: use write, flush, apply`},
 		{"syncrep --standbys -1", `--standbys -1 is out of range`},

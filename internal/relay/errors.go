@@ -23,6 +23,20 @@ func (e *Errors) Place(l *table.Layout) { e.place(l, 1) }
 // PlaceOne lays out one error, at index 0.
 func (e *Errors) PlaceOne(l *table.Layout) { e.place(l, table.MaxSlots) }
 
+// PlaceFor lays out the errors of items of type T.
+func PlaceFor[T any](e *Errors, l *table.Layout) {
+	if _, ok := any(new(T)).(interface{ infallible() }); ok {
+		e.PlaceOne(l)
+	} else {
+		e.Place(l)
+	}
+}
+
+// Infallible is embedded in an item that never fails, to save each slot the room for an error.
+type Infallible struct{}
+
+func (Infallible) infallible() {}
+
 func (e *Errors) place(l *table.Layout, slotsEach uint32) {
 	if e.shared = l.Shared(); e.shared {
 		e.records.PlaceEvery(l, slotsEach)

@@ -190,26 +190,26 @@ func openBoth(seg *shm.Segment, arraySet string, use func(*procarray.Array) erro
 
 var issuer = peertest.Register("issuer", func(seg *shm.Segment, args []string) error {
 	pause.Hook(func(point string) {
-		if point == "procarray.assign.issued" {
+		if point == "procarray.end.cleared" {
 			fmt.Println("locked")
 			select {}
 		}
 	})
-	return openBoth(seg, args[0], takeID).Submit(background, 0)
+	return openBoth(seg, args[0], transactOn).Submit(background, 0)
 })
 
-func takeID(array *procarray.Array) error {
+func transactOn(array *procarray.Array) error {
 	proc := must(array.Join(background))
 	defer proc.Leave()
-	_, err := proc.ID(background)
-	return err
+	must(proc.ID(background))
+	return proc.Commit(background)
 }
 
 func TestUsersRepairMayUseWhatTheDeadHadLocked(t *testing.T) {
 	for _, arraySet := range []string{"set", "another"} {
 		t.Run(arraySet, func(t *testing.T) {
 			seg := peertest.Segment(t, 8<<20)
-			g := openBoth(seg, arraySet, takeID)
+			g := openBoth(seg, arraySet, transactOn)
 			kill(t, peertest.Start(t, seg, issuer, arraySet), "locked")
 			settest.Expect(t, settest.Go(func() error { return g.Submit(background, 1) }))
 		})

@@ -39,12 +39,12 @@ func fails(t *testing.T, err error, want string) {
 func TestCommitThatIsStillRunningIsCaught(t *testing.T) {
 	_, a, b := open(t)
 	// a believes that it committed a transaction that b keeps open.
-	a.last, a.commits = must(b.proc.ID(t.Context())), 1
+	a.last = must(b.proc.ID(t.Context()))
 	fails(t, a.Do(t.Context()), "early wake")
 
-	// A later commit raises xmax past it, so that only the search can tell.
+	// A later commit raises xmax past it, so that only its bit can tell.
 	running := a.last
-	a.last, a.commits = 0, 0
+	a.last = 0
 	if err := a.Do(t.Context()); err != nil {
 		t.Fatal(err)
 	}

@@ -28,15 +28,15 @@ func slots(spec wakebench.Spec) int { return spec.Clients + 1 } // one is the ho
 // Size implements [wakebench.Workload].
 func (Workload) Size(spec wakebench.Spec) (int, error) {
 	if spec.Clients > maxClients {
-		return 0, fmt.Errorf("--clients %d is out of range for groupclear, where each client's snapshot may list all the others: use 1 to %d",
+		return 0, fmt.Errorf("--clients %d is out of range for groupclear, where each client's snapshot may have a bit for every other: use 1 to %d",
 			spec.Clients, maxClients)
 	}
 	return sema.SetSize(slots(spec)) + procarray.Size(slots(spec)) + shm.SizeOf[stage](spec.Clients), nil
 }
 
-// maxClients keeps the snapshots, at 8 bytes for each pair of clients, within
-// 2 GiB.
-const maxClients = 16384
+// maxClients keeps the snapshots, at up to two bits for each pair of clients, within
+// 4 GiB.
+const maxClients = 131_072
 
 // Open implements [wakebench.Workload].
 func (Workload) Open(env *wakebench.Env) (wakebench.Instance, error) {
@@ -102,23 +102,19 @@ func (in *instance) Client(ctx context.Context, index int) (wakebench.Client, er
 }
 
 type client struct {
-	slot    *sema.Slot
-	proc    *procarray.Proc
-	stage   *stage
-	snap    procarray.Snapshot
-	last    procarray.ID // of the latest commit
-	commits uint64
+	slot  *sema.Slot
+	proc  *procarray.Proc
+	stage *stage
+	snap  procarray.Snapshot
+	last  procarray.ID // of the latest commit
 }
-
-// searchEvery spaces out the one check that costs as much as a snapshot.
-const searchEvery = 16
 
 func (c *client) Do(ctx context.Context) error {
 	c.stage.call = inSnapshot
 	if err := c.proc.Snapshot(ctx, &c.snap); err != nil {
 		return err
 	}
-	if c.snap.Xmax() <= c.last || c.commits%searchEvery == 1 && !c.snap.Visible(c.last) {
+	if c.last != 0 && !c.snap.Visible(c.last) {
 		return fmt.Errorf("early wake: transaction %d committed, but a later snapshot does not see it", c.last)
 	}
 	c.stage.call = inID
@@ -131,7 +127,6 @@ func (c *client) Do(ctx context.Context) error {
 	}
 	c.stage.call = inCommit
 	c.last = id
-	c.commits++
 	return c.proc.Commit(ctx)
 }
 

@@ -1,0 +1,4 @@
+package procarray
+
+// Ending is the item of the array's group.
+type Ending = ending
