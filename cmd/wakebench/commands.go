@@ -16,7 +16,6 @@ import (
 	"github.com/wakeup/wakeup/internal/wakebench/doctor"
 	"github.com/wakeup/wakeup/internal/wakebench/groupclear"
 	"github.com/wakeup/wakeup/internal/wakebench/replay"
-	"github.com/wakeup/wakeup/internal/wakebench/report"
 	"github.com/wakeup/wakeup/internal/wakebench/synccommit"
 	"github.com/wakeup/wakeup/syncrep"
 )
@@ -144,16 +143,4 @@ func doctorCommand() *cobra.Command {
 			return failed(doctor.Write(cmd.OutOrStdout(), command.Version(version)))
 		},
 	}
-}
-
-func reportCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "report FILE.json...",
-		Short:   "Draw result files as one self-contained HTML page",
-		Example: "  wakebench report commit.json syncrep.json --out report.html",
-		Args:    cobra.MinimumNArgs(1),
-	}
-	out := cmd.Flags().String("out", "report.html", "`file` to write")
-	cmd.RunE = func(_ *cobra.Command, paths []string) error { return report.Create(*out, paths...) }
-	return cmd
 }

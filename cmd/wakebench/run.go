@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/command"
 	"github.com/wakeup/wakeup/internal/wakebench"
+	"github.com/wakeup/wakeup/internal/wakebench/outfile"
 	"github.com/wakeup/wakeup/internal/wakebench/result"
 )
 
@@ -122,7 +124,11 @@ func (c *runCommand) run(cmd *cobra.Command, _ []string) error {
 
 	err = plan.Run(cmd.Context(), out)
 	if len(out.Results.Results) > 0 {
-		err = errors.Join(err, out.Results.Save(c.out, format))
+		saveErr := c.save(out.Results, format)
+		if saveErr != nil && errors.Is(err, context.Canceled) {
+			cmd.PrintErrln("wakebench:", saveErr) // main will say only that it was interrupted
+		}
+		err = errors.Join(err, saveErr)
 	}
 	if err == nil {
 		linger, cancel := context.WithTimeout(cmd.Context(), c.metricsLinger)
@@ -130,4 +136,12 @@ func (c *runCommand) run(cmd *cobra.Command, _ []string) error {
 		<-linger.Done()
 	}
 	return failed(err)
+}
+
+func (c *runCommand) save(results *result.File, format result.Format) error {
+	var text bytes.Buffer
+	if err := results.Write(&text, format); err != nil {
+		return err
+	}
+	return outfile.Save(c.out, text.Bytes())
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/wakeup/wakeup/internal/wakebench/outfile"
 	"github.com/wakeup/wakeup/internal/wakebench/result"
 )
 
@@ -23,8 +24,21 @@ type Input struct {
 
 // Create reads the result files at paths and writes their page to out, or
 // only the throughput chart if out ends in ".svg". It leaves out untouched
-// if an input is bad, and refuses to overwrite one.
+// if an input is bad or the disk is full, and refuses to overwrite an input.
 func Create(out string, paths ...string) error {
+	if strings.EqualFold(filepath.Ext(out), ".svg") {
+		return create(out, paths, WriteThroughputSVG)
+	}
+	return create(out, paths, WriteHTML)
+}
+
+// Reprint is Create for the formats that a run writes. If out is empty, it writes
+// to standard output.
+func Reprint(out string, format result.Format, paths ...string) error {
+	return create(out, paths, func(w io.Writer, inputs ...Input) error { return writeText(w, format, inputs) })
+}
+
+func create(out string, paths []string, write func(io.Writer, ...Input) error) error {
 	inputs, err := Load(paths...)
 	if err != nil {
 		return err
@@ -36,15 +50,33 @@ func Create(out string, paths ...string) error {
 			}
 		}
 	}
-	write := WriteHTML
-	if strings.EqualFold(filepath.Ext(out), ".svg") {
-		write = WriteThroughputSVG
-	}
 	var buf bytes.Buffer
 	if err := write(&buf, inputs...); err != nil {
 		return err
 	}
-	return os.WriteFile(out, buf.Bytes(), 0o666)
+	return outfile.Save(out, buf.Bytes())
+}
+
+// writeText joins inputs as the page does, and names the parts if there are several.
+func writeText(w io.Writer, format result.Format, inputs []Input) error {
+	parts := combine(inputs)
+	if format == result.JSON && len(parts) > 1 {
+		return fmt.Errorf("%s and %s cannot be one result file: they repeat a case, or differ in machine or version",
+			parts[0].names[0], parts[1].names[0])
+	}
+	var gap string
+	for _, p := range parts {
+		if len(parts) > 1 {
+			if _, err := fmt.Fprintf(w, "%s==> %s <==\n", gap, strings.Join(p.names, ", ")); err != nil {
+				return err
+			}
+			gap = "\n"
+		}
+		if err := p.file.Write(w, format); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Load reads result files. The inputs are named without their directories,
@@ -94,6 +126,7 @@ func WriteThroughputSVG(w io.Writer, inputs ...Input) error {
 type part struct {
 	names []string
 	file  result.File
+	noted map[string]bool
 }
 
 // combine joins inputs from the same machine and build, so that a sweep can
@@ -109,14 +142,15 @@ func combine(inputs []Input) []part {
 			return p.file.Env == in.File.Env && !shareCase(p.file.Results, in.File.Results)
 		})
 		if i < 0 {
-			i, parts = len(parts), append(parts, part{file: result.File{Env: in.File.Env}})
+			i, parts = len(parts), append(parts, part{file: result.File{Schema: result.Schema, Env: in.File.Env}, noted: map[string]bool{}})
 		}
 		p := &parts[i]
 		p.names = append(p.names, in.Name)
 		p.file.Results = append(p.file.Results, in.File.Results...)
 		p.file.Interrupted = p.file.Interrupted || in.File.Interrupted
 		for _, note := range in.File.Notes {
-			if !slices.Contains(p.file.Notes, note) {
+			if !p.noted[note] {
+				p.noted[note] = true
 				p.file.Notes = append(p.file.Notes, note)
 			}
 		}
