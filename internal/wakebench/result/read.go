@@ -48,6 +48,9 @@ func Read(r io.Reader) (*File, error) {
 	if err := checkSchema(data); err != nil {
 		return nil, err
 	}
+	if err := checkCounts(data); err != nil {
+		return nil, err
+	}
 	var f File
 	if err := json.Unmarshal(data, &f); err != nil {
 		return nil, explain(data, err)
@@ -139,7 +142,7 @@ func (r Result) check() error {
 		return errors.New(`"clients", "procs" or "max_senders" is negative`)
 	case r.Payload < 0:
 		return errors.New(`"payload" is negative`)
-	case r.OpsPerSec == 0 && len(r.Runs) > 0 && summarise(r.Runs).OpsPerSec > 0:
+	case r.OpsPerSec == 0 && len(r.Runs) > 0 && medianThroughput(r.Runs) > 0:
 		return errors.New(`"ops_per_sec" is missing or 0, unlike that of its runs`)
 	}
 	for _, run := range append(slices.Clip(r.Runs), r.Figures) {
@@ -150,4 +153,12 @@ func (r Result) check() error {
 		}
 	}
 	return nil
+}
+
+func medianThroughput(runs []Figures) float64 {
+	rates := make([]float64, len(runs))
+	for i, run := range runs {
+		rates[i] = run.OpsPerSec
+	}
+	return median(rates)
 }

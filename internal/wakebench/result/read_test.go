@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -156,6 +157,46 @@ func TestFileCutAnywhereIsCalledTruncated(t *testing.T) {
 func TestOversizedFileIsRefused(t *testing.T) {
 	if _, err := Read(bytes.NewReader(make([]byte, maxFileBytes+1))); err == nil || !strings.Contains(err.Error(), "64 MiB") {
 		t.Errorf("got %v, want the limit", err)
+	}
+}
+
+func TestSwarmOfEntriesIsRefusedBeforeItIsDecoded(t *testing.T) {
+	swarm := func(entry string, n int) string { return "[" + strings.Repeat(entry+",", n-1) + entry + "]" }
+	for _, c := range []struct{ list, members string }{
+		{"results", `"results":` + swarm("{}", 3_000_000)},
+		{"results", `"Results":` + swarm("null", maxResults+1) + `,"results":[]`},
+		{"runs", `"results":` + swarm(`{"workload":"commit","runs":`+swarm("{}", 1000)+"}", 3000)},
+		{"group_sizes", `"results":[{"workload":"commit","runs":[{"group_sizes":` + swarm("{}", maxSizeBuckets+1) + "}]}]"},
+		{"notes", `"results":[{"workload":"commit"}],"notes":` + swarm(`""`, 3_000_000)},
+	} {
+		text := `{"schema":1,` + c.members + "}"
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, err := Read(strings.NewReader(text))
+		runtime.ReadMemStats(&after)
+		if err == nil || !strings.Contains(err.Error(), `entries in "`+c.list) {
+			t.Errorf("%s: got %v, want the limit", c.list, err)
+		}
+		if used := after.TotalAlloc - before.TotalAlloc; used > 256<<20 {
+			t.Errorf("%s: allocated %d bytes for a file of %d", c.list, used, len(text))
+		}
+	}
+}
+
+func TestLimitsOnEntriesAdmitAnyFileThatFits(t *testing.T) {
+	for limit, shortest := range map[int]any{maxResults: Result{}, maxRuns: Figures{}, maxSizeBuckets: SizeBucket{}} {
+		text, err := json.Marshal(shortest)
+		if fit := maxFileBytes / len(text); err != nil || fit > limit {
+			t.Errorf("%d of %T fit, and the limit is %d (%v)", fit, shortest, limit, err)
+		}
+	}
+}
+
+func TestFileAtTheLimitOpensWhole(t *testing.T) {
+	runs := strings.Repeat("{},", maxRuns-1) + "{}"
+	f, err := Read(strings.NewReader(`{"schema":1,"later":{"runs":[{}]},"results":[{"workload":"commit","notes":[1],"runs":[` + runs + "]}]}"))
+	if err != nil || len(f.Results[0].Runs) != maxRuns {
+		t.Errorf("not all runs were read; error %v", err)
 	}
 }
 
