@@ -22,6 +22,10 @@ func TestBadUsageIsRefusedBeforeAnyRun(t *testing.T) {
 		{"-c 8,1000001", `--clients 1000001 is out of range`},
 		{"-c many", `invalid argument "many" for "-c, --clients"`},
 		{"-c 1000000 --mode per-waiter", `blocks a thread for each client.*--mode doorbell`},
+		{"-c 8190 --procs 0 --mode per-waiter", `the limit is 8189 in one process`},
+		{"groupclear -c 8190 --procs 0 --mode per-waiter", `the limit is 8189 in one process`},
+		{"syncrep -c 8100 --procs 0 --standbys 64 --mode per-waiter", `the limit is 8062 in one process`},
+		{"replay --max-senders 9000 --senders 8191 --mode per-waiter", `a thread for each sender, and the limit is 8190`},
 		{"--procs -1", `--procs -1 is out of range: use 0 to 1000`},
 		{"--mode fast", `--mode "fast" is unknown: use per-waiter, batched, doorbell-futex, doorbell, auto`},
 		{"--mode=", `--mode "" is unknown`},
@@ -62,6 +66,7 @@ func TestBadUsageIsRefusedBeforeAnyRun(t *testing.T) {
 		{"replay --max-senders 100,10 --senders 11", `--senders 11 is out of range: use 0 to 10`},
 		{"report", `at least 1 arg`},
 		{"report DIR/absent.json --out DIR/page.html", `absent.json`},
+		{"report DIR/absent.json --out DIR/absent/page.html", `--out .* cannot be written: no such file`},
 	} {
 		t.Run(c.args, func(t *testing.T) {
 			if out := start(t, expand(c.args)).exits(exitUsage, c.want).Stdout.String(); out != "" {

@@ -7,12 +7,12 @@ import (
 	"math"
 	"os"
 	"path"
+	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/wakeup/wakeup/sema"
 )
 
 // The largest run that is accepted on any machine.
@@ -20,17 +20,6 @@ const (
 	MaxClients = 1_000_000
 	MaxProcs   = 1000
 	MaxPayload = 16 << 20
-)
-
-// Rough costs, for refusing a run that could not fit.
-const (
-	bytesPerClient    = 8 << 10
-	bytesPerDriven    = 256      // a client without a goroutine
-	bytesPerThread    = 48 << 10 // with its kernel stack
-	bytesPerProcess   = 4 << 20
-	threadsPerProcess = 8
-	filesPerProcess   = 2 // the supervisor's socket and pidfd
-	spareFiles        = 32
 )
 
 // A Limit is how much of something is left, and which setting says so.
@@ -48,13 +37,21 @@ func (l *Limit) lower(left int64, source string) {
 // Limits are what this machine leaves for a run.
 type Limits struct {
 	Threads, Memory, Files Limit
+
+	// These bind each process, and are what one as large as this may add.
+	addressSpace, data Limit
+	// fileSize binds the segment, which is a file.
+	fileSize Limit
+	runtime  goRuntime
 }
 
 // ReadLimits reads the kernel's, the cgroup's and this process's limits. One
 // that cannot be read is taken as absent.
 func ReadLimits() Limits {
 	none := Limit{Left: math.MaxInt64}
-	l := Limits{none, none, none}
+	l := Limits{Threads: none, Memory: none, Files: none, addressSpace: none, data: none, fileSize: none}
+	self, _ := os.ReadFile("/proc/self/status")
+	l.runtime = readGoRuntime(self)
 
 	var inUse int64 // the fourth field of loadavg is "running/all"
 	if load, err := os.ReadFile("/proc/loadavg"); err == nil {
@@ -66,8 +63,17 @@ func ReadLimits() Limits {
 			l.Threads.lower(n-inUse, "sysctl kernel."+name)
 		}
 	}
-	if n, ok := softLimit(unix.RLIMIT_NPROC); ok && os.Geteuid() != 0 {
-		l.Threads.lower(n, "ulimit -u")
+	if n, ok := softLimit(unix.RLIMIT_NPROC); ok && !isMachinesRoot() {
+		l.Threads.lower(n-usersThreads(), "ulimit -u")
+	}
+	if n, ok := softLimit(unix.RLIMIT_AS); ok {
+		l.addressSpace.lower(n-procNumber(self, "VmSize")<<10, "ulimit -v")
+	}
+	if n, ok := softLimit(unix.RLIMIT_DATA); ok {
+		l.data.lower(n-procNumber(self, "VmData")<<10, "ulimit -d")
+	}
+	if n, ok := softLimit(unix.RLIMIT_FSIZE); ok {
+		l.fileSize.lower(n, "ulimit -f")
 	}
 	if n, ok := softLimit(unix.RLIMIT_NOFILE); ok {
 		l.Files.lower(n, "ulimit -n")
@@ -98,6 +104,46 @@ func (l *Limits) lowerToCgroup() {
 	}
 }
 
+// isMachinesRoot is false for the root of a user namespace, whom ulimit -u binds.
+func isMachinesRoot() bool {
+	uids, _ := os.ReadFile("/proc/self/uid_map")
+	var inside, outside int64
+	_, _ = fmt.Sscan(string(uids), &inside, &outside)
+	return os.Geteuid() == 0 && outside == 0
+}
+
+// usersThreads counts those that already count against ulimit -u.
+func usersThreads() (threads int64) {
+	realUID := strconv.Itoa(os.Getuid()) + "\t"
+	files, _ := filepath.Glob("/proc/[0-9]*/status")
+	for _, file := range files {
+		if status, _ := os.ReadFile(file); strings.HasPrefix(procField(status, "Uid"), realUID) {
+			threads += procNumber(status, "Threads")
+		}
+	}
+	return threads
+}
+
+// A goRuntime is what this binary's threads cost on this machine.
+type goRuntime struct {
+	maxProcs int64
+	threads  int64 // that this process has now
+	// In a binary that links the C library, that makes the threads. Each reserves
+	// a whole stack, and the first few a malloc arena. Otherwise these are 0.
+	cStack, cArenas int64
+}
+
+func readGoRuntime(status []byte) goRuntime {
+	r := goRuntime{maxProcs: int64(runtime.GOMAXPROCS(0)), threads: procNumber(status, "Threads")}
+	if runtime.NumCgoCall() > 0 { // the runtime makes one as it starts
+		r.cStack, r.cArenas = 2<<20, 8*int64(runtime.NumCPU()) // glibc's defaults
+		if n, ok := softLimit(unix.RLIMIT_STACK); ok {
+			r.cStack = n
+		}
+	}
+	return r
+}
+
 func readNumber(file string) (int64, bool) {
 	text, _ := os.ReadFile(file)
 	n, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
@@ -108,45 +154,4 @@ func softLimit(resource int) (int64, bool) {
 	var limit unix.Rlimit
 	err := unix.Getrlimit(resource, &limit)
 	return int64(limit.Cur), err == nil && limit.Cur <= math.MaxInt64
-}
-
-// clientMemory includes the request that each client, or each driver, keeps.
-func clientMemory(spec Spec) int64 {
-	if spec.Async() {
-		return int64(spec.Clients)*bytesPerDriven + int64(spec.Hosts())*int64(spec.Payload)
-	}
-	return int64(spec.Clients) * int64(bytesPerClient+spec.Payload)
-}
-
-// admit refuses a run that would exhaust something, and says what.
-func (l Limits) admit(spec Spec, segmentSize int) error {
-	procs := int64(spec.Procs + 1)
-	threads := procs * threadsPerProcess
-	advice := "use fewer --clients or --procs"
-	if spec.BlocksThreads() {
-		advice = "use fewer --clients, or --mode doorbell-futex,doorbell"
-		// The leader may block a thread or two of its own.
-		if most := sema.MaxThreads - 2; spec.ClientsPerHost() > most {
-			return fmt.Errorf("%v: this mode blocks a thread for each client, and a process may have %d: raise --procs, %s",
-				spec, most, advice)
-		}
-		threads += int64(spec.Clients)
-	}
-	if threads > l.Threads.Left {
-		return fmt.Errorf("%v: needs about %d threads, and %s leaves %d: %s",
-			spec, threads, l.Threads.Source, l.Threads.Left, advice)
-	}
-	memory := int64(segmentSize) + clientMemory(spec) + threads*bytesPerThread + procs*bytesPerProcess
-	if memory > l.Memory.Left {
-		if spec.Payload > 0 {
-			advice += ", or a smaller --payload"
-		}
-		return fmt.Errorf("%v: needs about %d MiB of memory, and %s leaves %d MiB: %s",
-			spec, memory>>20, l.Memory.Source, l.Memory.Left>>20, advice)
-	}
-	if files := procs*filesPerProcess + spareFiles; files > l.Files.Left {
-		return fmt.Errorf("%v: needs about %d descriptors, and %s allows %d: use fewer --procs",
-			spec, files, l.Files.Source, l.Files.Left)
-	}
-	return nil
 }

@@ -65,6 +65,10 @@ func NewPlan(workload Workload, opts Options) (*Plan, error) {
 	if len(opts.Vias) == 0 && len(traits.Routes) > 0 {
 		opts.Vias = traits.Routes[:1]
 	}
+	if n := choices(opts.Clients) * choices(opts.Procs) * choices(opts.MaxSenders) * choices(opts.Payloads) *
+		choices(opts.Vias) * choices(modes) * choices(opts.Variants); n > maxCombinations {
+		return nil, fmt.Errorf("the sweep has %.0f combinations, and the limit is %d: use shorter lists, or measure it in pieces", n, maxCombinations)
+	}
 
 	specs := []Spec{{Workload: traits.Name, Settings: opts.Settings}}
 	specs = sweep(specs, opts.Clients, func(s *Spec, n int) { s.Clients = n })
@@ -106,6 +110,13 @@ func checkAsync(spec Spec) error {
 	}
 	return nil
 }
+
+// maxCombinations would take more than half a day with the default runs.
+const maxCombinations = 10_000
+
+// choices returns a list's factor in the size of a sweep. Their product may not
+// fit an integer.
+func choices[T any](values []T) float64 { return float64(max(len(values), 1)) }
 
 // sweep returns each distinct combination of a spec and a value, or the specs
 // as they are if there are no values.

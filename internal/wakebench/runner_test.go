@@ -14,12 +14,14 @@ import (
 	"testing"
 	"time"
 
+	testchild "github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/wakebench/result"
 	"github.com/wakeup/wakeup/shm"
 )
 
 func TestMain(m *testing.M) {
 	RunIfChild(solo{})
+	testchild.Main()
 	os.Setenv("GORACE", "atexit_sleep_ms=0 halt_on_error=1") // for the children
 	os.Exit(m.Run())
 }
