@@ -11,6 +11,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/wakeup/wakeup/internal/stall"
 )
 
 const (
@@ -41,6 +43,7 @@ func wait(word *atomic.Uint32, expect uint32, scope Scope, deadline time.Time, m
 			return err
 		}
 	}
+	stall.Bound()
 	_, _, errno := unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), op|scope.flag(),
 		uintptr(expect), uintptr(unsafe.Pointer(timeout)), 0, uintptr(mask))
 	switch errno {

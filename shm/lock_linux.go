@@ -5,6 +5,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/wakeup/wakeup/internal/stall"
 )
 
 // tryLockBytes reports false if another open file description has a lock in the way.
@@ -17,6 +19,7 @@ func tryLockBytes(file *os.File, kind lockKind, offset, n int64) (bool, error) {
 }
 
 func lockByte(file *os.File, kind lockKind, offset int64) error {
+	stall.Bound()
 	return setLock(file, unix.F_OFD_SETLKW, kind, offset, 1)
 }
 

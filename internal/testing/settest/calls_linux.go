@@ -2,6 +2,7 @@ package settest
 
 import (
 	"errors"
+	"runtime/metrics"
 	"runtime/pprof"
 	"testing"
 	"time"
@@ -25,16 +26,31 @@ func Go(f func() error) <-chan error {
 }
 
 // Receive returns the next value from c, and ends the test if none comes. It then shows
-// where every goroutine is, since a rare hang may not come again.
+// where every goroutine is, since a rare hang may not come again, and whether it was the
+// runtime that stood still.
 func Receive[T any](t testing.TB, c <-chan T) (value T) {
 	t.Helper()
 	select {
 	case value = <-c:
 	case <-time.After(peertest.Patience):
 		Check(t, pprof.Lookup("goroutine").WriteTo(t.Output(), 1))
-		t.Fatal("a call hangs")
+		t.Fatalf("a call hangs; the longest that the runtime took to stop the world was about %.3g s", longestStop())
 	}
 	return value
+}
+
+func longestStop() (seconds float64) {
+	samples := []metrics.Sample{{Name: "/sched/pauses/stopping/gc:seconds"}, {Name: "/sched/pauses/stopping/other:seconds"}}
+	metrics.Read(samples)
+	for _, sample := range samples {
+		stops := sample.Value.Float64Histogram()
+		for i, n := range stops.Counts {
+			if n != 0 {
+				seconds = max(seconds, stops.Buckets[i])
+			}
+		}
+	}
+	return seconds
 }
 
 // Expect ends the test unless the result matches every error in want or, given none, is nil.
