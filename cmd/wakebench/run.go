@@ -79,6 +79,7 @@ func (c *runCommand) finish() *cobra.Command {
 	flags.Uint64VarP(&o.Transactions, "transactions", "t", 0, "end each run after at least this many operations, in place of --duration")
 	flags.Var(command.Seconds(&o.Warmup, 200*time.Millisecond), "warmup", "unmeasured time before each run")
 	flags.IntVar(&o.Runs, "runs", 5, "runs of each combination, interleaved")
+	flags.Var(command.Seconds(&o.Settle, 0), "settle", "then go on for up to this long, until every ratio is known to within 5%")
 	flags.Var(command.Seconds(&o.Watchdog, 10*time.Second), "watchdog", "fail a run that makes no progress for this long")
 	flags.Float64Var(&o.ShortSubmits, "short-submits", 0, "for soaks: the `probability` that a ring is made to take only part of a batch")
 	flags.StringVar(&c.format, "format", string(result.Table), "table, json or benchstat")

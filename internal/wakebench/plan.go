@@ -26,6 +26,8 @@ type Options struct {
 	Procs      []int
 	MaxSenders []int // may be nil
 	Runs       int
+	// Settle is how long to go on, after Runs rounds, with the cases whose ratios are not settled.
+	Settle time.Duration
 	Settings
 }
 
@@ -38,6 +40,7 @@ type Plan struct {
 	workload Workload
 	specs    []Spec
 	runs     int
+	settle   time.Duration
 	notes    []string
 }
 
@@ -48,7 +51,7 @@ func NewPlan(workload Workload, opts Options) (*Plan, error) {
 	if err := opts.check(traits); err != nil {
 		return nil, err
 	}
-	p := &Plan{workload: workload, runs: opts.Runs}
+	p := &Plan{workload: workload, runs: opts.Runs, settle: opts.Settle}
 	modes, err := p.chooseModes(opts.Modes)
 	if err != nil {
 		return nil, err
@@ -186,6 +189,7 @@ func (o Options) check(traits Traits) error {
 		InRange("--payload", 0, MaxPayload, o.Payloads...),
 		InRange("--timeout", 0, day, o.Timeout),
 		InRange("--runs", 1, 1000, o.Runs),
+		InRange("--settle", 0, day, o.Settle),
 		InRange("--warmup", 0, day, o.Warmup),
 		InRange("--watchdog", 100*time.Millisecond, day, o.Watchdog),
 		InRange("--flush", 0, time.Minute, o.Flush),

@@ -31,5 +31,6 @@ func newProgress(w io.Writer, runs int) progress {
 }
 
 func (p progress) begin(spec Spec) { p.bar.Describe(spec.String()) }
+func (p progress) extend(runs int) { p.bar.Reset(); p.bar.ChangeMax(runs) }
 func (p progress) end()            { _ = p.bar.Add(1) }
 func (p progress) close()          { _ = p.bar.Clear() }

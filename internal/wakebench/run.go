@@ -3,11 +3,13 @@
 package wakebench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/wakeup/wakeup/internal/wakebench/result"
 	"github.com/wakeup/wakeup/shm"
@@ -34,24 +36,43 @@ func (p *Plan) Run(ctx context.Context, out Outputs) error {
 	bar := newProgress(out.Progress, p.runs*len(p.specs))
 	defer bar.close()
 
-	for round := range p.runs {
-		order := slices.All(p.specs)
-		if round%2 == 1 { // so that none always follows the same other
-			order = slices.Backward(p.specs)
+	specs := p.specs
+	var deadline time.Time
+	for round := 0; len(specs) != 0; round++ {
+		if err := p.runRound(ctx, specs, round, out, bar); err != nil {
+			out.Results.Interrupted = true
+			return cmp.Or(ctx.Err(), err)
 		}
-		for _, spec := range order {
-			bar.begin(spec)
-			got, err := p.runOne(ctx, spec, out.Metrics)
-			if err != nil {
-				out.Results.Interrupted = true
-				if ctx.Err() != nil {
-					return ctx.Err()
-				}
-				return fmt.Errorf("%v: %w", spec, err)
-			}
-			out.Results.Add(spec.resultCase(got.backend), got.figures)
-			bar.end()
+		if round+1 < p.runs {
+			continue
 		}
+		if deadline.IsZero() {
+			deadline = time.Now().Add(p.settle)
+		}
+		if !time.Now().Before(deadline) {
+			break
+		}
+		// A case that sits a round out never comes back, so runs stay paired by their places.
+		unsettled := out.Results.Unsettled()
+		specs = slices.DeleteFunc(slices.Clone(specs), func(s Spec) bool { return !unsettled[s.resultCase("")] })
+		bar.extend(len(specs))
+	}
+	return nil
+}
+
+func (p *Plan) runRound(ctx context.Context, specs []Spec, round int, out Outputs, bar progress) error {
+	order := slices.All(specs)
+	if round%2 == 1 { // so that none always follows the same other
+		order = slices.Backward(specs)
+	}
+	for _, spec := range order {
+		bar.begin(spec)
+		got, err := p.runOne(ctx, spec, out.Metrics)
+		if err != nil {
+			return fmt.Errorf("%v: %w", spec, err)
+		}
+		out.Results.Add(spec.resultCase(got.backend), got.figures)
+		bar.end()
 	}
 	return nil
 }

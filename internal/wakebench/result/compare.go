@@ -1,12 +1,8 @@
 package result
 
 import (
-	"fmt"
 	"maps"
-	"math"
 	"slices"
-
-	"golang.org/x/perf/benchmath"
 )
 
 // baselineMode is what every other mode is compared with.
@@ -30,23 +26,6 @@ func IsBaseline(name string) bool {
 	return name == baselineMode || slices.Contains(slices.Collect(maps.Values(baselineVariants)), name)
 }
 
-// A verdict says whether two sets of runs differ by more than they vary.
-type verdict int
-
-const (
-	untested verdict = iota // one side has a single run
-	withinNoise
-	distinct
-)
-
-// A ratio compares a result's throughput with its baseline's.
-type ratio struct {
-	median float64
-	// low and high pair the slowest run of one side with the fastest of the other.
-	low, high float64
-	verdict   verdict
-}
-
 // Samples returns a figure of each run of r, or of its summary if the file
 // kept no runs.
 func (r Result) Samples(figure func(Figures) float64) []float64 {
@@ -60,73 +39,59 @@ func (r Result) Samples(figure func(Figures) float64) []float64 {
 	return samples
 }
 
-// compare reports false if a run of the baseline completed nothing.
-func compare(r, baseline Result) (ratio, bool) {
-	throughput := func(f Figures) float64 { return f.OpsPerSec }
-	ours, theirs := r.Samples(throughput), baseline.Samples(throughput)
-	if baseline.OpsPerSec <= 0 || slices.Min(theirs) <= 0 {
-		return ratio{}, false
-	}
-	compared := spread(ours, theirs)
-	compared.median = r.OpsPerSec / baseline.OpsPerSec
-	return compared, true
-}
-
-// spread returns all of a ratio but its median.
-func spread(ours, theirs []float64) ratio {
-	return ratio{
-		low:     slices.Min(ours) / slices.Max(theirs),
-		high:    slices.Max(ours) / slices.Min(theirs),
-		verdict: judge(ours, theirs),
-	}
-}
-
-// Compare divides the median of ours by that of theirs. It also describes the
-// ratio as the table does, with its spread and whether it is within noise. The
-// ratio is NaN if a side is empty, or one of theirs is not positive.
-func Compare(ours, theirs []float64) (float64, string) {
-	if len(ours) == 0 || len(theirs) == 0 || slices.Min(theirs) <= 0 {
-		return math.NaN(), "n/a"
-	}
-	r := spread(ours, theirs)
-	r.median = Median(ours) / Median(theirs)
-	return r.median, r.String()
-}
-
 // Median returns the middle of values, which must not be empty.
 func Median(values []float64) float64 { return median(slices.Clone(values)) }
 
-// judge tests at the 5% level. It uses benchstat's rank test where that can
-// reach the level, which takes four runs a side. With fewer it uses Welch's
-// t-test, on logarithms because noise grows with throughput.
-func judge(a, b []float64) verdict {
-	var test benchmath.Assumption = benchmath.AssumeNothing
-	switch runs := min(len(a), len(b)); {
-	case runs < 2:
-		return untested
-	case runs < 4:
-		test = benchmath.AssumeNormal
-	}
-	sample := func(values []float64) *benchmath.Sample {
-		logs := make([]float64, len(values))
-		for i, v := range values {
-			logs[i] = math.Log1p(v)
-		}
-		return benchmath.NewSample(logs, &benchmath.DefaultThresholds)
-	}
-	if test.Compare(sample(a), sample(b)).P < benchmath.DefaultThresholds.CompareAlpha {
-		return distinct
-	}
-	return withinNoise
+func throughput(f Figures) float64 { return f.OpsPerSec }
+func cpuTime(f Figures) float64    { return f.CPUUSPerOp }
+
+// A contrast sets each result against the one that differs from it only in having
+// baseline as its value of one dimension.
+type contrast struct {
+	baseline  string
+	dimension func(*Case) *string
+	byCase    map[Case]Result
 }
 
-func (r ratio) String() string {
-	if r.verdict == untested {
-		return formatFactor(r.median) + "x (1 run)"
+func (s Sheet) contrasts() []contrast {
+	byCase := map[Case]Result{}
+	for _, r := range s.Results {
+		byCase[r.Choices()] = r
 	}
-	s := fmt.Sprintf("%sx (%s-%s)", formatFactor(r.median), formatFactor(r.low), formatFactor(r.high))
-	if r.verdict == withinNoise {
-		s += " noise"
+	all := []contrast{
+		{baselineVariants[s.Workload], func(c *Case) *string { return &c.Variant }, byCase},
+		{baselineMode, func(c *Case) *string { return &c.Mode }, byCase},
+		{s.baselineVia(), func(c *Case) *string { return &c.Via }, byCase},
 	}
-	return s
+	return slices.DeleteFunc(all, func(c contrast) bool { return c.baseline == "" })
+}
+
+func (c contrast) baselineOf(r Result) Case {
+	baseline := r.Choices()
+	*c.dimension(&baseline) = c.baseline
+	return baseline
+}
+
+// ratio has no pairs if r is a baseline, or has none.
+func (c contrast) ratio(r Result, figure func(Figures) float64) Ratio {
+	baseline := c.baselineOf(r)
+	if baseline == r.Choices() {
+		return Compare(nil, nil)
+	}
+	return Compare(r.Samples(figure), c.byCase[baseline].Samples(figure))
+}
+
+// Unsettled returns the [Case.Choices] of both sides of every ratio that is not yet within Tolerance.
+func (f *File) Unsettled() map[Case]bool {
+	cases := map[Case]bool{}
+	for _, s := range f.Sheets() {
+		for _, c := range s.contrasts() {
+			for _, r := range s.Results {
+				if ratio := c.ratio(r, throughput); ratio.Pairs != 0 && !ratio.Within(Tolerance) {
+					cases[r.Choices()], cases[c.baselineOf(r)] = true, true
+				}
+			}
+		}
+	}
+	return cases
 }

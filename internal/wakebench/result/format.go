@@ -1,11 +1,9 @@
 package result
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 )
 
 // A Format is a way of writing a File.
@@ -41,16 +39,4 @@ func (f *File) Write(w io.Writer, format Format) error {
 	}
 	_, err := ParseFormat(string(format))
 	return err
-}
-
-// Save is Write to the file at path or, if that is empty, to standard output.
-func (f *File) Save(path string, format Format) error {
-	if path == "" {
-		return f.Write(os.Stdout, format)
-	}
-	var text bytes.Buffer
-	if err := f.Write(&text, format); err != nil {
-		return err
-	}
-	return os.WriteFile(path, text.Bytes(), 0o666)
 }

@@ -29,16 +29,14 @@ const blank = "-"
 func (s Sheet) Panels() []Panel {
 	op := s.Op()
 	all := []Panel{
-		{"Throughput", []Column{
+		{"Throughput", slices.Concat([]Column{
 			s.backends(),
-			s.figure("", op+"s/s", FormatNumber, func(f Figures) float64 { return f.OpsPerSec }),
-			s.ratios(baselineVariants[s.Workload], func(c *Case) *string { return &c.Variant }),
-			s.ratios(baselineMode, func(c *Case) *string { return &c.Mode }),
-			s.ratios(s.baselineVia(), func(c *Case) *string { return &c.Via }),
+			s.figure("", op+"s/s", FormatNumber, throughput),
+		}, s.ratios("", throughput, func(contrast) bool { return true }), s.ratios("CPU/"+op, cpuTime, s.isUndecided), []Column{
 			s.measured("mean", "group", FormatNumber, func(f Figures) float64 { return f.GroupSizeMean }),
 			s.measured("real", "flush", FormatMicros, func(f Figures) float64 { return f.FlushMeasuredUS }),
 			s.measured("real", "hold", FormatMicros, func(f Figures) float64 { return f.HoldMeasuredUS }),
-		}},
+		})},
 		{"Latency", slices.Concat(
 			s.latencies(op, func(f Figures) Latency { return f.Latency }),
 			s.latencies("wake", func(f Figures) Latency { return f.WakeLatency })[:3],
@@ -47,7 +45,7 @@ func (s Sheet) Panels() []Panel {
 			s.measured("leader", "/waiter", FormatMicros, func(f Figures) float64 { return f.LeaderNSPerWaiter / 1000 }),
 			s.figure("wake calls", "/"+op, FormatNumber, func(f Figures) float64 { return f.WakeSyscallsPerOp }),
 			s.measured("switches", "/"+op, FormatNumber, func(f Figures) float64 { return f.ContextSwitchesPerOp }),
-			s.measured("CPU", "/"+op, FormatMicros, func(f Figures) float64 { return f.CPUUSPerOp }),
+			s.measured("CPU", "/"+op, FormatMicros, cpuTime),
 			s.measured("peak", "threads", FormatNumber, func(f Figures) float64 { return float64(f.PeakThreads) }),
 			s.measured("peak", "memory", formatBytes, func(f Figures) float64 { return float64(f.PeakRSSBytes) }),
 		}},
@@ -130,29 +128,30 @@ func (s Sheet) queueLock(above, heading string, format func(float64) string, get
 // baselineCell fills the cell that would compare a baseline with itself.
 const baselineCell = "baseline"
 
-// ratios compares each result with the one that differs from it only in
-// having baseline as its value of one dimension.
-func (s Sheet) ratios(baseline string, dimension func(*Case) *string) Column {
-	if baseline == "" {
-		return Column{}
-	}
-	byCase := map[Case]Result{}
-	for _, r := range s.Results {
-		byCase[r.Choices()] = r
-	}
-	c := s.column("", "vs "+baseline, func(r Result) string {
-		wanted := r.Choices()
-		if *dimension(&wanted) == baseline {
-			return baselineCell
+// ratios returns a column for each contrast that is wanted.
+func (s Sheet) ratios(above string, figure func(Figures) float64, wanted func(contrast) bool) (columns []Column) {
+	for _, c := range s.contrasts() {
+		if !wanted(c) {
+			continue
 		}
-		*dimension(&wanted) = baseline
-		if ratio, ok := compare(r, byCase[wanted]); ok {
-			return ratio.String()
-		}
-		return blank
+		column := s.column(above, "vs "+c.baseline, func(r Result) string {
+			if c.baselineOf(r) == r.Choices() {
+				return baselineCell
+			}
+			return c.ratio(r, figure).String()
+		})
+		column.Text = true
+		columns = append(columns, column)
+	}
+	return columns
+}
+
+// isUndecided reports whether throughput left a question open, which CPU time may answer.
+func (s Sheet) isUndecided(c contrast) bool {
+	return slices.ContainsFunc(s.Results, func(r Result) bool {
+		ratio := c.ratio(r, throughput)
+		return ratio.Pairs > 1 && ratio.Undecided()
 	})
-	c.Text = true
-	return c
 }
 
 // groups shows the share of commits that went through a group, then the

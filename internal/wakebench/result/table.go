@@ -14,9 +14,9 @@ const (
 )
 
 // Legend explains the figures and ratios of a sheet to its reader.
-const Legend = `Figures are medians over runs. A ratio compares throughput; its brackets span ` +
-	`every pairing of a run with one of the baseline's. "noise" marks a difference ` +
-	`within noise (p >= 0.05); a single run cannot tell.`
+const Legend = `Figures are medians over runs. A ratio is the median over pairs of runs that took turns, ` +
+	`with its 95% confidence interval. "level" marks no difference beyond 5%, and "noise" one that these runs ` +
+	`cannot decide; --settle adds runs.`
 
 // InterruptedNote tells the reader of an interrupted file what that means.
 const InterruptedNote = "Interrupted: only the runs that finished are shown."

@@ -32,31 +32,6 @@ func wantInTable(t *testing.T, f *File, phrases ...string) {
 	}
 }
 
-func TestRatioHasSpreadAndVerdict(t *testing.T) {
-	for _, tc := range []struct {
-		baseline, other []float64
-		want            string
-	}{
-		{[]float64{100}, []float64{5000}, "50.0x (1 run)"},
-		{[]float64{90, 100, 110}, []float64{200}, "2.00x (1 run)"},
-		{[]float64{100, 104}, []float64{5000, 5200}, "50.0x (48.1-52.0)"},
-		{[]float64{100, 120}, []float64{121, 143}, "1.20x (1.01-1.43) noise"},
-		{[]float64{80, 100, 110}, []float64{2000, 4000, 4400}, "40.0x (18.2-55.0)"},
-		{[]float64{90, 100, 110}, []float64{99, 105, 120}, "1.05x (0.90-1.33) noise"},
-		{[]float64{99, 100, 101}, []float64{49, 50, 51}, "0.50x (0.49-0.52)"},
-		{[]float64{100, 100, 100}, []float64{100, 100, 100}, "1.00x (1.00-1.00) noise"},
-		{[]float64{10, 99, 100, 101, 102}, []float64{103, 104, 105, 106, 107}, "1.05x (1.01-10.7)"},
-		{[]float64{96, 98, 100, 102, 104}, []float64{97, 99, 101, 103, 105}, "1.01x (0.93-1.09) noise"},
-	} {
-		f := NewFile("test")
-		addRuns(f, Case{Mode: "a"}, tc.baseline...)
-		addRuns(f, Case{Mode: "b"}, tc.other...)
-		if got, ok := compare(f.Results[1], f.Results[0]); !ok || got.String() != tc.want {
-			t.Errorf("%v against %v = %q, %v; want %q", tc.other, tc.baseline, got, ok, tc.want)
-		}
-	}
-}
-
 func TestEachRowIsComparedWithItsOwnBaseline(t *testing.T) {
 	f := NewFile("test")
 	addRuns(f, Case{Workload: Commit, Mode: "x/sync semaphore", Clients: 8}, 30)
