@@ -50,7 +50,11 @@ func (g *grouped) Lead(context.Context) (wakebench.Leader, error) {
 	return &leader{g.ledger, func(context.Context) error { return nil }, func(int) string { return "" }}, nil
 }
 
+// Client has each call borrow a slot, as a program's would, unless it must be a thread's.
 func (g *grouped) Client(_ context.Context, index int) (wakebench.Client, error) {
+	if g.env.Mode.Sleep != sema.Thread {
+		return g.waitingClient(index, &member{g.group, nil, uint32(index)}), nil
+	}
 	slot, err := g.set.Acquire(g.env.Mode.Sleep)
 	if err != nil {
 		return nil, err
@@ -65,4 +69,4 @@ type member struct {
 }
 
 func (m *member) Commit(ctx context.Context) error { return m.group.Submit(ctx, m.client) }
-func (m *member) Surplus() bool                    { return m.slot.TryWait() }
+func (m *member) Surplus() bool                    { return m.slot != nil && m.slot.TryWait() }
