@@ -35,7 +35,9 @@ func (c *core) end(e ending) {
 	if ID(m.id.Load()) != e.ID {
 		return
 	}
-	m.xmin.Store(0)
+	if m.xmin.Load() != 0 {
+		m.xmin.Store(0)
+	}
 	m.id.Store(0)
 	pause.At("procarray.end.cleared")
 	c.state.completions++

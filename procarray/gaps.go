@@ -13,7 +13,7 @@ import (
 // a later one ends, and leaves when it ends itself. A death can leave the set half
 // changed, and a repair then builds it again from the members.
 type gaps struct {
-	state  *gapState
+	state  *gapState // on a line that the lock's holder has anyway
 	recent table.List[uint64]
 	old    table.List[oldWord]
 }
@@ -26,7 +26,6 @@ type gapState struct {
 }
 
 func (g *gaps) place(l *table.Layout) {
-	g.state = table.Place[gapState](l)
 	g.recent.Place(l)
 	g.old.Place(l)
 }

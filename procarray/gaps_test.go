@@ -14,7 +14,7 @@ func TestGapsAgreeWithAList(t *testing.T) {
 	for _, slots := range []uint32{1, 2, 3, 9, 70, 700} {
 		for name, space := range map[string]*table.Space{"fixed": table.OnHeap(int(slots)), "growing": table.InPages()} {
 			t.Run(fmt.Sprint(name, "/", slots), func(t *testing.T) {
-				var g gaps
+				g := gaps{state: new(gapState)}
 				space.Lay(nil, g.place)
 				playGaps(t, &g, slots, rand.New(rand.NewPCG(uint64(slots), 0)))
 			})

@@ -9,6 +9,7 @@ import (
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/prefetch"
 	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/sema"
 )
@@ -106,10 +107,11 @@ func (p *Proc) assign(park.Call) error {
 func (p *Proc) Commit(ctx context.Context) error {
 	return p.slot.Call(func(park.Call) error {
 		c, request := p.core, ending{ID: p.id, Index: p.index}
+		prefetch.Of(p.member).Fetch(1) // or its miss would be taken under the lock
 		switch {
 		case p.id == 0:
 			p.member.xmin.Store(0)
-		case c.lock.TryLock(exclusiveClass):
+		case c.lock.TryLockSoon(exclusiveClass):
 			c.end(request)
 			c.lock.UnlockAndWake()
 		default:

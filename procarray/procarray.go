@@ -67,7 +67,8 @@ type state struct {
 	// Guarded by the array lock, but for their first values.
 	xmax        atomic.Uint64 // the latest completed ID + 1
 	completions uint64
-	_           [48]byte
+	gaps        gapState
+	_           [16]byte
 
 	nextID  atomic.Uint64
 	origin  atomic.Uint64 // what nextID would be if no ID had been taken
@@ -121,7 +122,7 @@ func (c *core) Place(l *table.Layout) {
 }
 
 func (c *core) Start(host park.Host) {
-	c.host = host
+	c.host, c.gaps.state = host, &c.state.gaps
 	if c.state.xmax.CompareAndSwap(0, uint64(max(c.cfg.FirstID, 1))) && c.cfg.FirstID != 0 {
 		c.state.decider.Store(uint32(host.Opening()))
 	}
