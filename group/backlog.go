@@ -8,24 +8,22 @@ import (
 	"slices"
 
 	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/radix"
 )
 
-// An arrival is a queued member, in a form that sorts oldest first.
+// An arrival is a queued member, in a form that sorts by age.
 //
-//	bits 24-63  maxAge less its age: how many serial numbers it is before the cutoff
+//	bits 24-63  its age: how many serial numbers it is before the cutoff
 //	bits  0-23  its slot
 type arrival uint64
 
-const (
-	indexBits = 24
-	maxAge    = 1<<(64-indexBits) - 1
-)
+const indexBits = 24
 
 func makeArrival(age uint64, index uint32) arrival {
-	return arrival(maxAge-age)<<indexBits | arrival(index)
+	return arrival(age)<<indexBits | arrival(index)
 }
 
-func (a arrival) age() uint64   { return maxAge - uint64(a>>indexBits) }
+func (a arrival) age() uint64   { return uint64(a >> indexBits) }
 func (a arrival) index() uint32 { return uint32(a) & (1<<indexBits - 1) }
 
 type backlogState struct {
@@ -93,7 +91,8 @@ func (c *core[T]) takeArrivals() []arrival {
 			c.arrived.Append(makeArrival(cutoff-st.serial(), index))
 		}
 	})
-	slices.Sort(c.arrived.Items)
+	c.arrived.Grow(len(c.arrived.Items)) // for the sort
+	slices.Reverse(radix.Sort(c.arrived.Items, indexBits))
 	return c.arrived.Items
 }
 

@@ -2,6 +2,7 @@ package group
 
 import (
 	"context"
+	"runtime"
 	"slices"
 
 	"github.com/wakeup/wakeup/internal/errs"
@@ -62,6 +63,8 @@ func (c *core[T]) lead(ctx context.Context, call park.Call, own *entry, wakes *p
 		if err := c.cfg.Enter(ctx, primitive.Slot(call)); err != nil {
 			return err
 		}
+	} else if c.crowdIsComingBack() {
+		runtime.Gosched()
 	}
 	if c.turn != nil {
 		c.turn.take()
@@ -83,6 +86,15 @@ func (c *core[T]) lead(ctx context.Context, call park.Call, own *entry, wakes *p
 	outcome, failure = c.run()
 	c.state.stage.Store(publishing)
 	return nil
+}
+
+// crowdIsComingBack reports whether the last batch woke many goroutines here, of which few
+// have run. An heir is woken last and so runs first, and would take a batch of next to nothing.
+// In a segment the other processes fill the batch, and a yield only keeps them waiting.
+func (c *core[T]) crowdIsComingBack() bool {
+	const crowd = 16
+	backlog := &c.state.backlog
+	return !c.shared && c.lastBatch >= crowd && backlog.end == 0 && c.state.serials.Load()-backlog.cutoff < uint64(c.lastBatch)
 }
 
 func (c *core[T]) run() (outcome status, err error) {
@@ -113,6 +125,7 @@ func (c *core[T]) publish(outcome status, failure error, wakes *park.Wakes) {
 		c.storeResults(failure)
 	}
 	c.state.sizes.Record(uint64(len(c.members.Items)))
+	c.lastBatch = len(c.members.Items)
 	c.host.SyncRace()
 	c.host.Step(func() {
 		for i, index := range c.members.Items {

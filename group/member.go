@@ -80,8 +80,9 @@ type state struct {
 }
 
 type core[T any] struct {
-	host park.Host
-	cfg  Config[T]
+	host   park.Host
+	cfg    Config[T]
+	shared bool
 
 	state    *state
 	arrivals table.Marks
@@ -94,15 +95,16 @@ type core[T any] struct {
 	turn *turn // nil without Config.WaitOut
 
 	// The leader's scratch space.
-	arrived table.Buffer[arrival]
-	members table.Buffer[uint32]
-	batch   table.Buffer[T]
-	errs    table.Buffer[error]  // beside batch, for Config.RunEach
-	wanted  table.Buffer[uint32] // the places in batch whose members want their items back
+	lastBatch int // its size
+	arrived   table.Buffer[arrival]
+	members   table.Buffer[uint32]
+	batch     table.Buffer[T]
+	errs      table.Buffer[error]  // beside batch, for Config.RunEach
+	wanted    table.Buffer[uint32] // the places in batch whose members want their items back
 }
 
 func (c *core[T]) Place(l *table.Layout) {
-	c.state = table.Place[state](l)
+	c.state, c.shared = table.Place[state](l), l.Shared()
 	c.arrivals.Place(l)
 	c.entries.Place(l)
 	c.backlog.Place(l)
