@@ -26,6 +26,7 @@ type Batch struct {
 	stakedIn []*Set // those that count this batch as a step
 
 	local     table.Buffer[*Slot] // goroutines of this process, oldest first
+	knocks    []knock
 	doorbells []doorbellWake
 	futexes   []futexWake
 	kernel    wake.Batch
@@ -88,7 +89,7 @@ func (b *Batch) owe(set *Set, index uint32, c *cell, w word) {
 			b.shareOf(set).sleepers++
 		}
 	}
-	if w&asThread != 0 {
+	if w&armed == asThread {
 		b.addFutexOf(set, futexWake{overlay.LowHalf(&c.word), 1, set.scope})
 		return
 	}
@@ -100,14 +101,42 @@ func (b *Batch) owe(set *Set, index uint32, c *cell, w word) {
 		}
 		// This handle may be closed, and the slot belong to its successor.
 	}
-	if bell := set.doorbells.of(owner); bell != nil {
+	switch {
+	case set.doorbells.of(owner) == nil:
+	case w&armed == atHatch:
+		b.knocks = append(b.knocks, knock{set, owner, index})
+	default:
 		if first {
 			c.order.Store(b.sleepers)
 		}
-		bell.mark(index >> set.doorbells.shift)
-		pause.At("doorbell.post.marked")
-		b.addDoorbell(set, bell, owner.Index())
+		b.markReady(set, owner, index)
 	}
+}
+
+func (b *Batch) markReady(set *Set, owner shm.Process, index uint32) {
+	bell := set.doorbells.of(owner)
+	bell.mark(index >> set.doorbells.shift)
+	pause.At("doorbell.post.marked")
+	b.addDoorbell(set, bell, owner.Index())
+}
+
+type knock struct {
+	set   *Set
+	owner shm.Process
+	index uint32
+}
+
+// flushKnocks counts each as a futex wake, which it stands in for.
+func (b *Batch) flushKnocks() {
+	for _, k := range b.knocks {
+		if k.set.knock(k.owner) {
+			k.set.countKernel(wake.Stats{FutexWakes: 1, FutexCalls: 1})
+		} else {
+			b.markReady(k.set, k.owner, k.index)
+		}
+	}
+	clear(b.knocks)
+	b.knocks = b.knocks[:0]
 }
 
 func (b *Batch) addDoorbell(set *Set, bell *doorbell, process int) {
@@ -167,6 +196,9 @@ func (b *Batch) flushSlots(set *Set) {
 	}
 
 	// Other processes first, so that they work while this one readies its own.
+	if len(b.knocks) != 0 {
+		b.flushKnocks()
+	}
 	for i := range b.doorbells {
 		if d := &b.doorbells[i]; d.begin() {
 			b.addFutexOf(d.set, futexWake{&d.bell.word, 1, futex.Shared})
@@ -182,9 +214,7 @@ func (b *Batch) flushSlots(set *Set) {
 	for i := range b.doorbells {
 		b.doorbells[i].end()
 	}
-	for _, s := range b.local.Items {
-		s.wakeGoroutine()
-	}
+	wakeGoroutines(b.local.Items)
 
 	for _, other := range b.others {
 		other.set.countFlush(other.sleepers, start)

@@ -40,7 +40,8 @@ func inState(word, state uint32) uint32 { return word&^pumpStateMask | state }
 type doorbell struct {
 	word    atomic.Uint32
 	opening atomic.Uint64 // an Opening above the shm.Process that has the set open here, or 0
-	_       [table.CacheLine - 16]byte
+	hatch   hatchAddress
+	_       [table.CacheLine - 32]byte
 	ready   [readyWords]atomic.Uint64
 }
 

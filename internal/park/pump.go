@@ -6,6 +6,8 @@ import (
 
 	"github.com/wakeup/wakeup/futex"
 	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/radix"
+	"github.com/wakeup/wakeup/internal/table"
 )
 
 func (h *shared) doorbell() *doorbell { return h.set.doorbells.of(h.set.self) }
@@ -25,15 +27,18 @@ func (h *shared) stopPump() {
 
 func (h *shared) runPump() {
 	set, bell := h.set, h.doorbell()
-	var keys, scratch []uint64
+	var keys []uint64
+	var slots table.Buffer[*Slot]
 	for !set.closed.Load() {
 		if keys = h.takeOwed(bell, keys[:0]); len(keys) != 0 {
-			keys, scratch = sortByOrder(keys, scratch)
+			keys = radix.Sort(keys, 32)
 			for _, key := range keys {
 				if s := set.slots.At(uint32(key)).Load(); s != nil {
-					s.wakeGoroutine()
+					slots.Append(s)
 				}
 			}
+			wakeGoroutines(slots.Items)
+			slots.Reset()
 			// A goroutine that blocks in a system call keeps its processor for
 			// a while. Let those just readied have it first.
 			runtime.Gosched()

@@ -87,6 +87,9 @@ type Set struct {
 	spare sync.Pool                         // of Slots that were borrowed
 	lobby *lobby                            // nil in a growing set
 
+	ownHatch ownHatch
+	knockers knockers
+
 	exited    chan struct{} // tells Close that a call has returned
 	closeOnce sync.Once
 	name      string // empty in ordinary memory

@@ -137,6 +137,7 @@ func (h *shared) close(mine []*Slot) {
 		h.returnHolds(running)
 	})
 	h.stopPump()
+	h.set.closeHatches()
 	h.set.setTiming(false)
 	releaseThreads(threadsPerSet)
 	h.closeBackend()
@@ -220,11 +221,15 @@ func (h *shared) closing() bool { return tenant.Of(h.seg).Closing() }
 func (h *shared) prepareSleep(style Style) word {
 	// A process's only waiter would need the pump's thread anyway, and is woken
 	// sooner without a second hop.
+	how := asGoroutine
 	if style == Auto && h.held.Load() == 1 {
-		return asThread
+		if !h.set.hatchIsOpen() {
+			return asThread
+		}
+		how = atHatch
 	}
 	h.startPump()
-	return asGoroutine
+	return how
 }
 
 func (h *shared) who(p glance.Process) glance.Peer { return tenant.Of(h.seg).Who(p) }

@@ -41,12 +41,14 @@ func (s *Slot) await(ctx context.Context, done func() bool) error {
 		}
 		pause.At("slot.sleep.rechecked")
 		s.sleeps++
+		s.stacks.noteOwn()
 		if how == asGoroutine && cancelled == nil && !s.timed() {
 			<-s.wake // the usual case, kept off a deeper frame: the stack is cold on waking
 			s.disarm()
 		} else if err := s.sleep(ctx, how, cancelled); err != nil {
 			return err
 		}
+		s.stacks.fetchAhead()
 	}
 	return nil
 }
@@ -59,7 +61,7 @@ func (s *Slot) watchContext(ctx context.Context, how word) <-chan struct{} {
 		return nil
 	}
 	streak := uint8(ctxwatch.GoroutineStreak)
-	if how == asThread {
+	if how != asGoroutine {
 		streak = ctxwatch.ThreadStreak
 	}
 	if s.watched = nil; !s.watch.Note(ctx, streak, s, (*Slot).interrupt) {
@@ -92,11 +94,15 @@ func (s *Slot) sleep(ctx context.Context, how word, cancelled <-chan struct{}) (
 		start = sinceStart()
 	}
 	switch {
-	case how == asThread:
+	case how != asGoroutine:
 		if cancelled != nil {
 			defer context.AfterFunc(ctx, s.interrupt)()
 		}
-		err = s.sleepAsThread()
+		if how == atHatch {
+			err = s.sleepAtHatch()
+		} else {
+			err = s.sleepAsThread()
+		}
 	case cancelled == nil:
 		<-s.wake
 	default:
@@ -149,7 +155,7 @@ func (s *Slot) wakeGoroutine() {
 			}
 		case c.swap(w, w&^sleepBits):
 			pause.At("slot.goroutine.elected")
-			send(s.wake)
+			s.wakeLocally()
 			return
 		}
 	}
@@ -178,6 +184,6 @@ func (s *Slot) interrupt() {
 	// For a damaged word, which only a sleeper on a fixed or shared set can have. Any
 	// other's channel may belong to a synctest bubble that has ended.
 	if !s.resident && s.inCall() {
-		send(s.wake)
+		s.wakeLocally()
 	}
 }

@@ -29,7 +29,7 @@ type Slot struct {
 	cell     *cell
 	calls    atomic.Int32 // calls under way, which Close waits for
 	released atomic.Bool
-	inKernel atomic.Bool // the owner sleeps as a thread
+	inKernel atomic.Bool // the owner sleeps as a thread, or at the hatch
 	// From here on the fields are the owner's alone, except as noted.
 	uses      uint32          // calls, holds and tickets that have not ended
 	watched   <-chan struct{} // Done of the context that will interrupt the slot, if any
@@ -41,6 +41,7 @@ type Slot struct {
 	uncounted bool  // it is in AwaitUncounted
 	sleeps    uint8 // counts round, for sampling
 
+	stacks  stacks
 	watch   ctxwatch.Watch[Slot]
 	pending Pending       // written only while not selecting
 	serial  atomic.Uint32 // tells a Ticket from the slot's earlier ones
@@ -53,7 +54,8 @@ type Slot struct {
 	ready   chan struct{}
 	futex   Futex // what the owner sleeps on, if not the cell
 
-	_ [8]byte // to 192 bytes, a size that the allocator aligns to the cache line
+	_ [56]byte // to 256 bytes, a size that the allocator aligns to the cache line
+
 }
 
 func (set *Set) newSlot(style Style) *Slot {

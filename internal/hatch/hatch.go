@@ -1,0 +1,15 @@
+// Package hatch lets a goroutine sleep in Go's network poller until another process knocks.
+//
+// A goroutine that blocks in futex(2) keeps its processor, so each of its wakes also wakes
+// the runtime's monitor, which then polls for a while. In a process that does little else
+// that is most of the cost. The poller leaves the monitor asleep.
+//
+// A hatch is a pipe, which a peer opens through /proc. That can fail, as between
+// containers, so there must be another way in.
+package hatch
+
+// An Address says where a Hatch is, to a process that sees the same /proc.
+type Address struct {
+	PID, FD uint32
+	Inode   uint64 // not zero
+}

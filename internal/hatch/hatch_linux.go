@@ -1,0 +1,144 @@
+package hatch
+
+// unsafe is sound here: each pointer becomes an integer inside the system call's
+// argument list. The calls are raw because they never block, and an ordinary one
+// would wake the monitor.
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Hatch has one sleeper at a time.
+type Hatch struct {
+	Address
+	file  *os.File
+	conn  syscall.RawConn
+	check func(fd uintptr) bool // made once, as it escapes
+	woken func() bool
+	sink  [64]byte
+}
+
+// New returns a Hatch, which the caller must close.
+func New() (*Hatch, error) {
+	var ends [2]int
+	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
+		return nil, os.NewSyscallError("pipe2", err)
+	}
+	defer unix.Close(ends[0])
+	defer unix.Close(ends[1])
+	// The default of 16 pages counts against a limit that all the user's pipes share.
+	_, _ = unix.FcntlInt(uintptr(ends[0]), unix.F_SETPIPE_SZ, 1)
+	inode, err := inodeOfPipe(ends[0])
+	if err != nil {
+		return nil, err
+	}
+	fd, err := reopen(ends[0])
+	if err != nil {
+		return nil, err
+	}
+	h := &Hatch{Address: Address{uint32(os.Getpid()), uint32(fd), inode}, file: os.NewFile(uintptr(fd), "hatch")}
+	h.check = h.drainAndCheck
+	h.conn, err = h.file.SyscallConn()
+	if err = errors.Join(err, h.file.SetReadDeadline(time.Time{})); err != nil { // the poller may have refused it
+		return nil, errors.Join(err, h.Close())
+	}
+	return h, nil
+}
+
+// Sleep returns once woken reports true, or after an Interrupt. woken runs at first and after each knock.
+func (h *Hatch) Sleep(woken func() bool) error {
+	h.woken = woken
+	err := h.conn.Read(h.check)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return h.file.SetReadDeadline(time.Time{})
+	}
+	return err
+}
+
+// drainAndCheck asks last with the pipe empty, so that any later knock is an edge.
+func (h *Hatch) drainAndCheck(fd uintptr) bool {
+	if h.woken() {
+		return true
+	}
+	for n := uintptr(len(h.sink)); n == uintptr(len(h.sink)); {
+		n, _, _ = unix.RawSyscall(unix.SYS_READ, fd, uintptr(unsafe.Pointer(&h.sink)), n)
+	}
+	return h.woken()
+}
+
+// Interrupt ends the present Sleep, or the next. Unlike a knock it cannot fail.
+func (h *Hatch) Interrupt() { _ = h.file.SetReadDeadline(time.Unix(1, 0)) }
+
+// Close must not overlap a Sleep.
+func (h *Hatch) Close() error { return h.file.Close() }
+
+// A Knocker is a peer's way to a Hatch.
+type Knocker struct {
+	Address
+	fd int
+}
+
+// Reach returns a Knocker, which the caller must close.
+func Reach(a Address) (*Knocker, error) {
+	// O_PATH opens nothing, and the number may by now name anything in any process.
+	found, err := unix.Open(fmt.Sprintf("/proc/%d/fd/%d", a.PID, a.FD), unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("open", err)
+	}
+	defer unix.Close(found)
+	if inode, err := inodeOfPipe(found); err != nil || inode != a.Inode {
+		return nil, errors.Join(errors.New("hatch: another file is there"), err)
+	}
+	fd, err := reopen(found)
+	if err != nil {
+		return nil, err
+	}
+	return &Knocker{a, fd}, nil
+}
+
+// Knock has the sleeper, if there is one, check again.
+func (k *Knocker) Knock() error {
+	_, _, errno := unix.RawSyscall(unix.SYS_WRITE, uintptr(k.fd), uintptr(unsafe.Pointer(&knock)), 1)
+	if errno != 0 && errno != unix.EAGAIN { // a full pipe has had its edge
+		return os.NewSyscallError("write", errno)
+	}
+	return nil
+}
+
+var knock byte
+
+// Close must not overlap a Knock.
+func (k *Knocker) Close() error { return unix.Close(k.fd) }
+
+func inodeOfPipe(fd int) (uint64, error) {
+	var file unix.Stat_t
+	var system unix.Statfs_t
+	if err := errors.Join(unix.Fstat(fd, &file), unix.Fstatfs(fd, &system)); err != nil {
+		return 0, err
+	}
+	if system.Type != unix.PIPEFS_MAGIC || file.Ino == 0 {
+		return 0, errors.New("hatch: not a pipe")
+	}
+	return file.Ino, nil
+}
+
+// reopen gives both ends in one descriptor, so a knock never raises SIGPIPE. It leaves
+// the upper half of the descriptors to the program.
+func reopen(pipe int) (int, error) {
+	fd, err := unix.Open(fmt.Sprint("/proc/self/fd/", pipe), unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return 0, os.NewSyscallError("open", err)
+	}
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil || uint64(fd) >= limit.Cur/2 {
+		return 0, errors.Join(errors.New("hatch: descriptors are short"), err, unix.Close(fd))
+	}
+	return fd, nil
+}

@@ -1,0 +1,149 @@
+package park
+
+// A quiet process's only waiter sleeps at a hatch, which is several times cheaper to wake
+// than a thread. It is armed as a goroutine all the same, so a waker that cannot reach the
+// hatch goes by the doorbell. That waker also withdraws the hatch's address, and the
+// process goes back to sleeping as a thread.
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/wakeup/wakeup/internal/hatch"
+	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/shm"
+)
+
+const (
+	// sleepsBeforeHatch keeps a process that seldom waits from costing its wakers a descriptor.
+	sleepsBeforeHatch = 64
+	// quietGoroutines is the most that a quiet process has. A busy one looks at the
+	// network poller only every 10 ms.
+	quietGoroutines = 32
+)
+
+// A hatchAddress is written before its process first sleeps there.
+type hatchAddress struct {
+	pid, fd atomic.Uint32
+	inode   atomic.Uint64 // 0 once withdrawn
+}
+
+func (a *hatchAddress) load() hatch.Address {
+	return hatch.Address{Inode: a.inode.Load(), PID: a.pid.Load(), FD: a.fd.Load()}
+}
+
+// ownHatch is the sleeper's side.
+type ownHatch struct {
+	sleeps  atomic.Uint32
+	hatch   atomic.Pointer[hatch.Hatch]
+	sleeper atomic.Pointer[Slot]
+	woken   func() bool // made once, as it escapes
+}
+
+// hatchIsOpen is for the set's only slot, before each sleep.
+func (set *Set) hatchIsOpen() bool {
+	own, address := &set.ownHatch, &set.doorbells.of(set.self).hatch
+	if runtime.NumGoroutine() > quietGoroutines {
+		return false
+	}
+	if own.sleeps.Load() < sleepsBeforeHatch && own.sleeps.Add(1) == sleepsBeforeHatch {
+		if h, err := hatch.New(); err == nil { // a thread serves otherwise
+			address.pid.Store(h.PID)
+			address.fd.Store(h.FD)
+			address.inode.Store(h.Inode)
+			own.woken = func() bool { return own.sleeper.Load().wokenAtHatch() }
+			own.hatch.Store(h)
+		}
+	}
+	h := own.hatch.Load()
+	return h != nil && address.inode.Load() == h.Inode
+}
+
+func (s *Slot) sleepAtHatch() error {
+	own := &s.set.ownHatch
+	if !own.sleeper.CompareAndSwap(nil, s) { // the count of slots is damaged
+		<-s.wake
+		return nil
+	}
+	defer own.sleeper.Store(nil)
+	// Either wakeLocally sees this, or wokenAtHatch sees what it has sent.
+	s.inKernel.Store(true)
+	defer s.inKernel.Store(false)
+	pause.At("hatch.sleep.entered")
+	return own.hatch.Load().Sleep(own.woken)
+}
+
+func (s *Slot) wokenAtHatch() bool {
+	select {
+	case <-s.wake:
+		return true
+	default:
+		return s.cell.load()&sleepBits != atHatch
+	}
+}
+
+// wakeLocally ends a sleep as a goroutine, wherever that is.
+func (s *Slot) wakeLocally() {
+	if send(s.wake); s.inKernel.Load() {
+		if h := s.set.ownHatch.hatch.Load(); h != nil {
+			h.Interrupt()
+		}
+	}
+}
+
+// knockers is the waker's side.
+type knockers struct {
+	mu        sync.RWMutex // keeps a descriptor from being closed, and reused, under a knock
+	byProcess map[int]*hatch.Knocker
+}
+
+// knock reports false if the waker must use the doorbell.
+func (set *Set) knock(owner shm.Process) bool {
+	k, published := &set.knockers, &set.doorbells.of(owner).hatch
+	address := published.load()
+	k.mu.RLock()
+	known := k.byProcess[owner.Index()]
+	ok := known != nil && known.Address == address && known.Knock() == nil
+	k.mu.RUnlock()
+	if ok || address.Inode != 0 && set.reachAndKnock(owner, address) {
+		return true
+	}
+	published.inode.CompareAndSwap(address.Inode, 0)
+	return false
+}
+
+func (set *Set) reachAndKnock(owner shm.Process, address hatch.Address) bool {
+	reached, err := hatch.Reach(address)
+	if err != nil {
+		return false
+	}
+	ok := reached.Knock() == nil
+	k := &set.knockers
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if !set.closed.Load() { // a batch may be flushed after Close
+		if k.byProcess == nil {
+			k.byProcess = map[int]*hatch.Knocker{}
+		}
+		k.byProcess[owner.Index()], reached = reached, k.byProcess[owner.Index()]
+	}
+	if reached != nil {
+		_ = reached.Close() // nothing is lost if closing a pipe fails
+	}
+	return ok
+}
+
+// closeHatches comes after the set is marked closed, and its calls have returned.
+func (set *Set) closeHatches() {
+	if h := set.ownHatch.hatch.Load(); h != nil {
+		_ = h.Close()
+	}
+	k := &set.knockers
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, knocker := range k.byProcess {
+		_ = knocker.Close()
+	}
+	k.byProcess = nil
+}

@@ -1,0 +1,191 @@
+//go:build linux && pausepoints
+
+package park
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"testing"
+
+	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/testing/child"
+	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/shm"
+)
+
+func TestMain(m *testing.M) {
+	peertest.Main()
+	os.Exit(m.Run())
+}
+
+// quietly runs a test in a process of its own, which has few goroutines.
+func quietly(t *testing.T, test func(s *Slot, peer *Set)) {
+	child.Isolate(t, func() {
+		set, peer := twoSets(t, 2)
+		s := must(set.Acquire(Auto))
+		for range sleepsBeforeHatch - 1 {
+			wakeFrom(t, s, asThread, peer)
+		}
+		test(s, peer)
+	})
+}
+
+func sleepingAs(t *testing.T, s *Slot, how word, wait func(context.Context) error) (endsWith func(error)) {
+	t.Helper()
+	endsWith = sleeping(t, s, wait)
+	if got := s.cell.load() & armed; got != how {
+		t.Fatalf("the slot sleeps as %b, want %b", got, how)
+	}
+	if how != asGoroutine {
+		until(t, "the owner has made its last check", s.inKernel.Load)
+	}
+	return endsWith
+}
+
+func wakeFrom(t *testing.T, s *Slot, how word, waker *Set) {
+	t.Helper()
+	endsWith := sleepingAs(t, s, how, s.Wait)
+	post(t, waker, s, nil)
+	endsWith(nil)
+}
+
+func TestLoneWaiterMovesToItsHatchAndIsWokenFromAnywhere(t *testing.T) {
+	quietly(t, func(s *Slot, peer *Set) {
+		defer pause.Hook(func(point string) {
+			if point == "doorbell.post.marked" {
+				t.Error("a wake went by the doorbell")
+			}
+		})()
+		for range 100 {
+			wakeFrom(t, s, atHatch, peer)
+			wakeFrom(t, s, atHatch, s.set)
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		endsWith := sleepingAs(t, s, atHatch, func(context.Context) error { return s.Wait(ctx) })
+		cancel()
+		endsWith(context.Canceled)
+
+		endsWith = sleepingAs(t, s, atHatch, s.Wait)
+		s.set.Close()
+		endsWith(errs.ErrClosed)
+	})
+}
+
+func TestKnocksThatNobodyHeardDoNotBlockTheHatch(t *testing.T) {
+	quietly(t, func(s *Slot, peer *Set) {
+		wakeFrom(t, s, atHatch, peer)
+		for range 2 * os.Getpagesize() {
+			if !peer.knock(s.set.self) {
+				t.Fatal("a knock failed")
+			}
+		}
+		wakeFrom(t, s, atHatch, peer)
+		wakeFrom(t, s, atHatch, peer)
+	})
+}
+
+// To a waker in another container, the address names nothing, or somebody else's file.
+func TestWakerThatCannotReachTheHatchUsesTheDoorbell(t *testing.T) {
+	for _, there := range []string{"nothing", "a pipe", "a file"} {
+		t.Run(there, func(t *testing.T) {
+			quietly(t, func(s *Slot, peer *Set) {
+				r, w, err := os.Pipe()
+				file := must(os.Create(t.TempDir() + "/file"))
+				endsWith := sleepingAs(t, s, atHatch, s.Wait)
+				fd := map[string]uintptr{"nothing": 1 << 20, "a pipe": must(w, err).Fd(), "a file": file.Fd()}[there]
+				s.set.doorbells.of(s.set.self).hatch.fd.Store(uint32(fd))
+				post(t, peer, s, nil)
+				endsWith(nil)
+				wakeFrom(t, s, asThread, peer)
+
+				w.Close()
+				if n, _ := r.Read(make([]byte, 1)); n != 0 || must(file.Stat()).Size() != 0 {
+					t.Error("a knock went to a stranger")
+				}
+			})
+		})
+	}
+}
+
+func TestBusyProcessLeavesItsHatch(t *testing.T) {
+	quietly(t, func(s *Slot, peer *Set) {
+		wakeFrom(t, s, atHatch, peer)
+		for range quietGoroutines {
+			go func() { <-t.Context().Done() }()
+		}
+		wakeFrom(t, s, asThread, peer)
+	})
+}
+
+func TestHatchesGoWithTheirSetsAndASuccessorsIsFound(t *testing.T) {
+	quietly(t, func(s *Slot, peer *Set) {
+		before := peertest.Descriptors(t)
+		wakeFrom(t, s, atHatch, peer)
+		s.set.Close()
+		set := must(OpenShared(s.set.home.(*shared).seg, "set", 2, nil))
+		set.ownHatch.sleeps.Store(sleepsBeforeHatch - 1)
+		s = must(set.Acquire(Auto))
+		wakeFrom(t, s, atHatch, peer)
+		wakeFrom(t, s, atHatch, peer)
+		set.Close()
+		peer.Close()
+		if after := peertest.Descriptors(t); after != before {
+			t.Errorf("%d descriptors became %d", before, after)
+		}
+	})
+}
+
+func TestCloseEndsASleepAtTheHatchWhateverTheCellSays(t *testing.T) {
+	quietly(t, func(s *Slot, _ *Set) {
+		endsWith := sleepingAs(t, s, atHatch, s.Wait)
+		s.cell.word.Add(2 << generationShift)
+		s.set.Interrupt()
+		endsWith(errs.ErrClosed)
+	})
+}
+
+func TestWakeJustBeforeTheSleepAtTheHatchIsHeard(t *testing.T) {
+	quietly(t, func(s *Slot, peer *Set) {
+		for _, waker := range []*Set{peer, s.set, peer} {
+			remove := pause.Hook(func(point string) {
+				if point == "hatch.sleep.entered" {
+					post(t, waker, s, nil)
+				}
+			})
+			done := make(chan error, 1)
+			go func() { done <- s.Wait(context.Background()) }()
+			until(t, "the wait ends", func() bool { return len(done) != 0 })
+			remove()
+		}
+	})
+}
+
+// knocker posts to a slot, and hangs before it pays the wake.
+var knocker = peertest.Register("knocker", func(seg *shm.Segment, args []string) error {
+	set, err := OpenShared(seg, "set", 2, nil)
+	id, parseErr := strconv.ParseUint(args[0], 10, 64)
+	if err = errors.Join(err, parseErr); err != nil {
+		return err
+	}
+	pause.Hook(func(point string) {
+		if point == "batch.flush.entered" {
+			fmt.Println("hangs")
+			select {}
+		}
+	})
+	return set.Post(ID(id), nil)
+})
+
+func TestKnockThatADeadWakerOwedIsPaid(t *testing.T) {
+	quietly(t, func(s *Slot, _ *Set) {
+		endsWith := sleepingAs(t, s, atHatch, s.Wait)
+		waker := peertest.Start(t, s.set.home.(*shared).seg, knocker, fmt.Sprint(uint64(s.ID())))
+		waker.Expect("hangs")
+		waker.Kill()
+		endsWith(nil)
+	})
+}
