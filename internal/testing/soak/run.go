@@ -37,21 +37,19 @@ func Run(plan Plan, out io.Writer) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, service.End()) }()
-	r := &run{Supervisor: s, service: service, rand: rand.New(rand.NewPCG(plan.Seed, 0))}
+	rally := newRally()
+	defer func() { err = errors.Join(err, rally.end()) }()
+	r := &run{Supervisor: s, service: service, rally: rally, rand: rand.New(rand.NewPCG(plan.Seed, 0))}
 	start := time.Now()
 	var firstMemory int
 	for reported := start; s.kills < plan.Kills || s.Wakes() < plan.Wakes || time.Since(start) < plan.Duration; {
-		step := r.cycle
-		if plan.Kills != 0 && s.kills >= plan.Kills && s.Wakes() < plan.Wakes {
-			step = r.bulkRound // only wakes are lacking
-		}
-		if err := step(); err != nil {
+		if err := r.next(plan)(); err != nil {
 			return fmt.Errorf("after %d kills: %w", s.kills, err)
 		}
 		if r.slowest > plan.Settle {
 			return fmt.Errorf("survivors of kill %d took %v to settle; the limit is %v", s.kills, r.slowest, plan.Settle)
 		}
-		if s.kills == warmKills {
+		if s.kills == warmKills && firstMemory == 0 {
 			firstMemory = r.memory()
 		}
 		if time.Since(reported) > 30*time.Second {
@@ -75,8 +73,21 @@ type run struct {
 	*Supervisor
 	rand                     *rand.Rand
 	service                  *Service
+	rally                    *rally
 	stops, signals, restarts int
 	slowest                  time.Duration
+}
+
+// next keeps the wakes level with the kills, so that both are spread over the whole run.
+func (r *run) next(plan Plan) func() error {
+	const mostCycles = 500 // each takes about a second
+	switch {
+	case plan.Kills != 0 && r.Wakes() < plan.Wakes && float64(r.Wakes())*float64(plan.Kills) < float64(plan.Wakes)*float64(r.kills):
+		return r.bulkRound
+	case r.kills%max(plan.Kills/mostCycles, 1) != 0:
+		return r.killRound
+	}
+	return r.cycle
 }
 
 // bulkRound is a round of large batches.
@@ -89,8 +100,7 @@ func (r *run) bulkRound() error {
 }
 
 // cycle is a bulk round, one with signals and a stop, one with visitors and one with
-// a kill, and some restarts of the service.
-// Worker 0 is never killed, so that its memory shows any leak.
+// a kill, some restarts of the service, and a rally.
 func (r *run) cycle() error {
 	if err := r.bulkRound(); err != nil {
 		return err
@@ -103,10 +113,14 @@ func (r *run) cycle() error {
 	}
 
 	r.Resume()
-	if err := cmp.Or(r.Visit(), r.Visit(), r.Visit(), r.Rest(), r.restart()); err != nil {
+	if err := cmp.Or(r.Visit(), r.Visit(), r.Visit(), r.Rest(), r.restart(), r.rally.play(r.rand.IntN(hermits))); err != nil {
 		return err
 	}
+	return r.killRound()
+}
 
+// killRound never kills worker 0, so that its memory shows any leak.
+func (r *run) killRound() error {
 	r.Resume()
 	time.Sleep(r.upTo(100 * time.Millisecond))
 	victim := 1 + r.rand.IntN(Workers-1)

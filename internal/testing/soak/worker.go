@@ -28,6 +28,7 @@ func Register(prepare func(*shm.Segment)) {
 	child.Register(workerRole, func() { play(prepare) })
 	child.Register(serverRole, func() { prepare(nil); serve() })
 	child.Register(visitorRole, visit)
+	child.Register(hermitRole, liveAsHermit)
 }
 
 func play(prepare func(*shm.Segment)) {
