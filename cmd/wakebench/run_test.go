@@ -129,6 +129,17 @@ func TestSweepClampsProcsAndKeepsEachRun(t *testing.T) {
 	}
 }
 
+func TestSettleAddsPairsOnlyWhereThereIsARatio(t *testing.T) {
+	args := "-c 1 --flush 5ms --format json" + brief
+	if runs := start(t, args+" --mode auto --settle 1h").exits(0).results().Results[0].Runs; len(runs) != 1 {
+		t.Errorf("a case with no baseline had %d runs", len(runs))
+	}
+	results := start(t, args+" --mode per-waiter,auto --settle 1s").exits(0).results().Results
+	if base, other := len(results[0].Runs), len(results[1].Runs); base < 2 || other != base {
+		t.Errorf("the baseline had %d runs, and its partner %d", base, other)
+	}
+}
+
 func TestOpenLoopCountsTimeSpentBehindSchedule(t *testing.T) {
 	// One client can do at most 500 commits a second, so the hundredth is over
 	// 190 ms late, though each takes only 2.

@@ -44,6 +44,7 @@ func TestBadUsageIsRefusedBeforeAnyRun(t *testing.T) {
 		{"-T 1 -t 5", `duration transactions`},
 		{"--warmup -1ms", `--warmup -1ms is out of range`},
 		{"--flush 110", `--flush 1m50s is out of range`},
+		{"--settle 48h", `--settle .* is out of range`},
 		{"--runs 0", `--runs 0 is out of range`},
 		{"-R NaN", `--rate NaN is out of range`},
 		{"--format xml", `"xml".*json`},
