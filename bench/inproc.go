@@ -4,15 +4,10 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"slices"
 
 	"github.com/wakeup/wakeup/bench/internal/inproc"
 	"github.com/wakeup/wakeup/sema"
 )
-
-// noAllocation leaves room for the runtime's own, which are counted too.
-var noAllocation = goal{"none: under 0.01", under(0.01, allocations).holds}
 
 func sampleOf(c inproc.Cost, err error) (sample, error) {
 	s := sample{allocsPerOp: c.AllocsPerOp, bytesPerOp: c.BytesPerOp}
@@ -20,85 +15,82 @@ func sampleOf(c inproc.Cost, err error) (sample, error) {
 	return s, err
 }
 
-func measureQueue(ctx context.Context, l *lab, s *sheet) error {
-	waits := commits.called("waits/s")
-	for _, fresh := range []bool{false, true} {
-		for _, step := range []int{64, crowd} {
-			load := inproc.Load{
-				Waiters: l.size(crowd), Step: l.size(step), FreshContexts: fresh,
-				Warmup: l.span(100 * ms), Duration: l.span(150 * ms), Patience: patience,
-			}
-			on := func(name string, open func() inproc.Queue) contender {
-				return contender{name, func(ctx context.Context) (sample, error) { return sampleOf(load.Run(ctx, open())) }}
-			}
-			all, err := l.interleave(ctx, 7, on("`syncrep.Queue`", inproc.Wakeup), on("etcd `WaitTime`", inproc.Etcd),
-				on("Badger `WaterMark`", inproc.Badger), on("`sync.Cond`", inproc.Cond), on("a channel per waiter", inproc.Channels))
-			if err != nil {
-				return err
-			}
-			where := fmt.Sprintf("%d at a time", load.Step)
-			if step == crowd {
-				where = "all at once"
-			}
-			ours, etcd, badger, cond := all[0], all[1], all[2], all[3]
-			if fresh {
-				s.compare(where+", a fresh context per wait", all, ours, waits, allocations)
-				continue
-			}
-			s.compare(where, all, ours, waits, allocations)
-			s.wantRatio(where, ours, etcd, waits, atLeast(2))
-			s.wantRatio(where, ours, badger, waits, atLeast(2))
-			if step == crowd {
-				s.wantRatio(where, ours, cond, waits, level)
-			}
+func measureQueue(s *sheet) {
+	const etcd, badger, cond, channels = "etcd `WaitTime`", "Badger `WaterMark`", "`sync.Cond`", "a channel per waiter"
+	peers := map[string]func() inproc.Queue{etcd: inproc.Etcd, badger: inproc.Badger, cond: inproc.Cond, channels: inproc.Channels}
+	for _, c := range []struct {
+		where            string
+		step             int
+		fresh            bool
+		headline, others []string
+	}{
+		{"positions, 64 at a time", 64, false, []string{etcd}, []string{badger, cond, channels}},
+		{"positions, all at once", crowd, false, []string{cond}, []string{etcd, channels}},
+		{"positions, 64 at a time, a context per wait", 64, true, nil, []string{etcd, channels}},
+	} {
+		load := inproc.Load{
+			Waiters: s.size(crowd), Step: s.size(c.step), FreshContexts: c.fresh,
+			Warmup: s.span(60 * ms), Duration: s.span(60 * ms), Patience: patience,
+		}
+		on := func(name string, open func() inproc.Queue) contender {
+			return contender{name, func(ctx context.Context) (sample, error) { return sampleOf(load.Run(ctx, open())) }}
+		}
+		ours := on("`syncrep.Queue`", inproc.Wakeup)
+		for _, peer := range c.headline {
+			s.headline(c.where, ours, on(peer, peers[peer]))
+		}
+		for _, peer := range c.others {
+			s.compare(c.where, ours, on(peer, peers[peer]))
 		}
 	}
-	return nil
 }
 
-const pairWindow = 100 * ms
+func measureWatermark(s *sheet) {
+	for _, c := range []struct {
+		callers int
+		yield   bool
+	}{{16, false}, {256, false}, {crowd, false}, {crowd, true}} {
+		load := inproc.Commits{Callers: s.size(c.callers), Yield: c.yield, Warmup: s.span(60 * ms), Duration: s.span(60 * ms), Patience: patience}
+		on := func(name string, open func() inproc.Mark) contender {
+			return contender{name, func(ctx context.Context) (sample, error) { return sampleOf(load.Run(ctx, open())) }}
+		}
+		where := counted(load.Callers, "caller")
+		if c.yield {
+			where += ", yielding before `Done`"
+		}
+		s.compare(where, on("`syncrep.Watermark`", inproc.WakeupMark), on("Badger `WaterMark`", inproc.BadgerMark))
+	}
+}
 
-var (
-	pairRate = commits.called("pairs/s")
-	pairTime = figure{"time per pair", micros, func(s sample) float64 { return 1e6 / s.OpsPerSec }}
-)
+func measureGroup(s *sheet) {
+	for _, callers := range []int{1, 256, crowd} {
+		load := inproc.Appends{Callers: s.size(callers), Dir: s.walDir, Warmup: s.span(60 * ms), Duration: s.span(brief), Deadline: patience}
+		on := func(name string, open inproc.Committer) contender {
+			return contender{name, func(ctx context.Context) (sample, error) { return sampleOf(load.Run(ctx, open)) }}
+		}
+		s.headline(counted(load.Callers, "caller")+" in one process, real `fdatasync`",
+			on("`group.Group`", inproc.Group), on("a writer goroutine", inproc.Writer))
+	}
+}
+
+const pairWindow = 20 * ms
 
 func (l *lab) inPairs(name string, pairs inproc.Pairs) contender {
 	return contender{name, func(ctx context.Context) (sample, error) { return sampleOf(pairs.Run(ctx, l.span(pairWindow))) }}
 }
 
-func measureUncontended(ctx context.Context, l *lab, s *sheet) error {
-	all, err := l.interleave(ctx, 11, l.inPairs("`sema.Semaphore`", inproc.WakeupPairs()),
-		l.inPairs("a buffered channel", inproc.ChannelPairs()), l.inPairs("`x/sync/semaphore`", inproc.WeightedPairs()))
-	if err != nil {
-		return err
-	}
-	ours := all[0]
-	s.compare("post and wait", all, ours, pairRate, pairTime, allocations)
-	for _, theirs := range all[1:] {
-		s.wantRatio("", ours, theirs, pairRate, atLeast(1.5))
-	}
-	s.wantValue("", ours, allocations, noAllocation)
-	return nil
+func measureUncontended(s *sheet) {
+	ours := s.inPairs("`sema.Semaphore`", inproc.WakeupPairs())
+	s.compare("post and wait", ours, s.inPairs("a buffered channel", inproc.ChannelPairs()))
+	s.compare("post and wait", ours, s.inPairs(xsync, inproc.WeightedPairs()))
 }
 
-func measureAllocations(ctx context.Context, l *lab, s *sheet) error {
+func measureAllocations(s *sheet) {
 	as := func(name string, sleep sema.Sleep, fresh bool) contender {
-		sleeps := inproc.Sleeps{Sleep: sleep, FreshContexts: fresh, Waits: l.size(1000)}
+		sleeps := inproc.Sleeps{Sleep: sleep, FreshContexts: fresh, Waits: s.size(1000)}
 		return contender{name, func(ctx context.Context) (sample, error) { return sampleOf(sleeps.Run(ctx)) }}
 	}
-	all, err := l.interleave(ctx, 3,
+	s.list("sleeping as", s.repeat("allocations", 3,
 		as("goroutine, reused context", sema.Goroutine, false), as("thread, reused context", sema.Thread, false),
-		as("goroutine, fresh context", sema.Goroutine, true), as("thread, fresh context", sema.Thread, true))
-	if err != nil {
-		return err
-	}
-	t := s.table("sleeping as", allocations.name, allocated.name, "runs")
-	for _, r := range all {
-		t.row(slices.Concat([]string{r.name}, r.show(allocations, allocated), []string{r.count()})...)
-	}
-	for _, reused := range all[:2] {
-		s.wantValue("", reused, allocations, noAllocation)
-	}
-	return nil
+		as("goroutine, fresh context", sema.Goroutine, true), as("thread, fresh context", sema.Thread, true)), allocations, allocated)
 }

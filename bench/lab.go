@@ -3,11 +3,8 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/wakeup/wakeup/bench/internal/glibc"
@@ -21,6 +18,9 @@ const (
 	workers  = 8
 	crowd    = 4096
 	patience = time.Minute
+
+	// Short runs make close pairs. Thousands of threads take 100 ms to go round once, and need longer.
+	brief, forThreads = 120 * ms, 400 * ms
 )
 
 // A lab runs contenders, at full size or for a smoke run.
@@ -47,46 +47,10 @@ func (l *lab) span(d time.Duration) time.Duration {
 	return d
 }
 
-// A contender is one case, which can be run any number of times.
-type contender struct {
-	name string
-	run  func(context.Context) (sample, error)
-}
-
-func (c contender) called(name string) contender {
-	c.name = name
-	return c
-}
-
-func (c contender) qualified(detail string) contender { return c.called(c.name + ", " + detail) }
-
-// interleave has the contenders take turns, in reverse order every other round,
-// so that a change in the machine's speed touches them all alike.
-func (l *lab) interleave(ctx context.Context, runs int, contenders ...contender) ([]series, error) {
-	if l.quick {
-		runs = 1
-	}
-	all := make([]series, len(contenders))
-	for round := range cmp.Or(l.runs, runs) {
-		order := slices.All(contenders)
-		if round%2 == 1 {
-			order = slices.Backward(contenders)
-		}
-		for i, c := range order {
-			got, err := c.run(ctx)
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", c.name, err)
-			}
-			all[i] = series{c.name, append(all[i].runs, got)}
-		}
-	}
-	return all, nil
-}
-
 // spec describes a closed loop of clients in the usual number of workers.
 func (l *lab) spec(clients int, window time.Duration) wakebench.Spec {
 	spec := wakebench.Spec{Clients: l.size(clients), Procs: min(workers, l.size(clients)), Settings: wakebench.Settings{
-		Duration: l.span(window), Warmup: l.span(min(window/4, 200*ms)), Watchdog: patience,
+		Duration: l.span(window), Warmup: l.span(min(window/2, 200*ms)), Watchdog: patience,
 	}}
 	if l.quick {
 		spec.Transactions = 100 // on a slow machine, a brief window could be empty
@@ -96,28 +60,14 @@ func (l *lab) spec(clients int, window time.Duration) wakebench.Spec {
 
 func code(name string) string { return "`" + name + "`" }
 
-// inModes returns a contender for each mode.
-func inModes(w wakebench.Workload, spec wakebench.Spec, modes ...string) []contender {
-	contenders := make([]contender, len(modes))
-	for i, mode := range modes {
-		contenders[i] = inMode(w, spec, mode)
-	}
-	return contenders
-}
-
 func inMode(w wakebench.Workload, spec wakebench.Spec, mode string) contender {
 	spec.Mode = mode
 	return contender{code(mode), func(ctx context.Context) (sample, error) { return runOnce(ctx, w, spec, nil) }}
 }
 
-// inVariants returns a contender for each variant of one mode.
-func inVariants(w wakebench.Workload, spec wakebench.Spec, mode string, variants ...string) []contender {
-	contenders := make([]contender, len(variants))
-	for i, variant := range variants {
-		spec.Variant = variant
-		contenders[i] = inMode(w, spec, mode).called(code(variant))
-	}
-	return contenders
+func inVariant(w wakebench.Workload, spec wakebench.Spec, mode, variant string) contender {
+	spec.Variant = variant
+	return inMode(w, spec, mode).called(code(variant))
 }
 
 // runOnce goes through wakebench's runner. metrics may be nil.

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -22,36 +23,39 @@ import (
 // A section is one block of the page, and the runs that fill it.
 type section struct {
 	name    string
-	measure func(context.Context, *lab, *sheet) error
+	anchor  string // of the heading that gives its method
+	measure func(*sheet)
 }
 
 var sections = []section{
-	{"commit", measureCommit},
-	{"clients", measureClients},
-	{"routes", measureRoutes},
-	{"payloads", measurePayloads},
-	{"skipping", measureSkipping},
-	{"rate", measureRate},
-	{"fdatasync", measureFdatasync},
-	{"one-client", measureOneClient},
-	{"processes", measureProcesses},
-	{"scale", measureScale},
-	{"queue", measureQueue},
-	{"watermark", measureWatermark},
-	{"uncontended", measureUncontended},
-	{"allocations", measureAllocations},
-	{"backend", measureBackend},
-	{"idle", measureIdle},
-	{"deaths", measureDeaths},
-	{"locks", measureLocks},
-	{"weighted", measureWeighted},
-	{"groupclear", measureGroupClear},
-	{"syncrep", measureSyncRep},
-	{"replay", measureReplay},
-	{"metrics", measureMetrics},
+	{"self", "method", measureSelf},
+	{"commit", "commits", measureCommit},
+	{"clients", "batching-alone", measureClients},
+	{"backend", "batching-alone", measureBackend},
+	{"skipping", "batching-alone", measureSkipping},
+	{"fdatasync", "commits", measureFdatasync},
+	{"rate", "latency", measureRate},
+	{"one-client", "latency", measureOneClient},
+	{"routes", "routes", measureRoutes},
+	{"payloads", "real-requests", measurePayloads},
+	{"processes", "a-process-for-each-waiter", measureProcesses},
+	{"scale", "scale", measureScale},
+	{"group", "a-group-in-one-process", measureGroup},
+	{"groupclear", "group-clear", measureGroupClear},
+	{"syncrep", "synchronous-replication", measureSyncRep},
+	{"replay", "synchronous-replication", measureReplay},
+	{"queue", "positions-in-one-process", measureQueue},
+	{"watermark", "positions-in-one-process", measureWatermark},
+	{"locks", "locks-and-permits", measureLocks},
+	{"weighted", "locks-and-permits", measureWeighted},
+	{"uncontended", "locks-and-permits", measureUncontended},
+	{"deaths", "recovery-from-a-death", measureDeaths},
+	{"metrics", "overheads", measureMetrics},
+	{"idle", "overheads", measureIdle},
+	{"allocations", "overheads", measureAllocations},
 }
 
-// The exit statuses are wakebench's. A missed target is not a failure.
+// The exit statuses are wakebench's.
 const (
 	exitFailed      = 1
 	exitUsage       = 2
@@ -76,6 +80,7 @@ type options struct {
 	page, walDir  string
 	stdout, quick bool
 	runs          int
+	time          time.Duration
 }
 
 func parse(args []string, stderr io.Writer) (o options, err error) {
@@ -88,13 +93,16 @@ func parse(args []string, stderr io.Writer) (o options, err error) {
 	only := flags.String("only", "", "run only these comma-separated `sections`: "+strings.Join(names, ", "))
 	flags.BoolVar(&o.stdout, "stdout", false, "print the tables, and leave the page and charts alone")
 	flags.BoolVar(&o.quick, "quick", false, "a smoke run, tiny and brief, whose figures mean nothing; implies -stdout")
-	flags.IntVar(&o.runs, "runs", 0, "runs of each case (default each section's own)")
+	flags.IntVar(&o.runs, "runs", 0, "exactly this many runs of each case (default as many as settle it)")
+	flags.DurationVar(&o.time, "time", 10*time.Second, "how long a comparison may go on; headlines get 3 times that, and close ones 8")
 	flags.StringVar(&o.page, "page", "../docs/performance.md", "the `file` to rewrite; charts go beside it")
 	flags.StringVar(&o.walDir, "wal", ".", "a `directory` on the disk to fdatasync")
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}
-	o.stdout = o.stdout || o.quick
+	if o.quick {
+		o.stdout, o.runs = true, cmp.Or(o.runs, 1)
+	}
 	chosen := names
 	if *only != "" {
 		chosen = strings.Split(*only, ",")
@@ -111,7 +119,7 @@ func (o options) check(extra []string) error {
 	if len(extra) > 0 {
 		return fmt.Errorf("unexpected argument %q: name sections with -only", extra[0])
 	}
-	if err := wakebench.InRange("-runs", 0, 1000, o.runs); err != nil {
+	if err := errors.Join(wakebench.InRange("-runs", 0, 1000, o.runs), wakebench.InRange("-time", 0, time.Hour, o.time)); err != nil {
 		return err
 	}
 	log, err := wakebench.CreateUnnamed(o.walDir)
@@ -141,23 +149,24 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (status i
 	l := &lab{options: o, scratch: scratch}
 	for _, s := range o.sections {
 		fmt.Fprintf(stderr, "%-12s", s.name)
-		began, out := time.Now(), new(sheet)
-		err := s.measure(ctx, l, out)
+		began, out := time.Now(), &sheet{lab: l, ctx: ctx}
+		s.measure(out)
+		err := out.err
 		if ctx.Err() != nil {
 			fmt.Fprintln(stderr, "interrupted")
 			return exitInterrupted
 		}
 		if err == nil && !o.stdout {
-			err = updatePage(o.page, s.name, out)
+			err = updatePage(o.page, s, out)
 		}
 		if err != nil {
 			fmt.Fprintln(stderr, "failed:", err)
 			status = exitFailed
 			continue
 		}
-		fmt.Fprintf(stderr, "%4.0fs  %s\n", time.Since(began).Seconds(), out.score())
+		fmt.Fprintf(stderr, "%4.0fs\n", time.Since(began).Seconds())
 		if o.stdout {
-			fmt.Fprintf(stdout, "## %s\n\n%s\n", s.name, out.markdown())
+			fmt.Fprintf(stdout, "## %s\n\n%s%s", s.name, out.headlinesAlone(), out.markdown())
 		}
 	}
 	return status

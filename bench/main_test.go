@@ -4,12 +4,12 @@ package main
 
 import (
 	"context"
-	"math"
 	"os"
 	"path/filepath"
-	"slices"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/wakeup/wakeup/internal/testing/testenv"
 	"github.com/wakeup/wakeup/internal/wakebench/result"
@@ -71,17 +71,23 @@ func TestThePageHasEverySection(t *testing.T) {
 	if err := checkPage(realPage, sections); err != nil {
 		t.Error(err)
 	}
+	headings := strings.ReplaceAll(strings.ToLower(read(t, realPage)), " ", "-")
+	for _, s := range sections {
+		if !strings.Contains(headings, "##-"+s.anchor+"\n") {
+			t.Errorf("section %s links to #%s, which is no heading", s.name, s.anchor)
+		}
+	}
 }
 
 func TestARunRewritesOnlyItsOwnBlock(t *testing.T) {
 	const before = "prose\n<!-- begin idle -->kept<!-- end idle -->\n<!-- begin uncontended -->"
 	const after = "<!-- end uncontended -->\nanalysis\n"
-	page := writePage(t, before+"stale"+after)
+	page := writePage(t, "<!-- begin summary --><!-- end summary -->"+before+"stale"+after)
 	if status, _, stderr := invoke(t, "-only", "uncontended", "-runs", "1", "-page", page); status != 0 {
 		t.Fatal(stderr)
 	}
 	got := read(t, page)
-	if !strings.HasPrefix(got, before) || !strings.HasSuffix(got, after) || strings.Contains(got, "stale") ||
+	if !strings.Contains(got, before) || !strings.HasSuffix(got, after) || strings.Contains(got, "stale") ||
 		!strings.Contains(got, "x/sync") || !strings.Contains(got, machine()) {
 		t.Errorf("the page became:\n%s", got)
 	}
@@ -109,44 +115,49 @@ func TestBadUsageIsRefusedBeforeAnyRun(t *testing.T) {
 	}
 }
 
-func TestVerdictsFollowTheFigures(t *testing.T) {
-	at := func(rates ...float64) (s series) {
-		for _, rate := range rates {
-			s.runs = append(s.runs, sample{Figures: result.Figures{OpsPerSec: rate}})
-		}
-		return s
+func steady(name string, order *[]string, rates ...float64) contender {
+	runs := 0
+	return contender{name, func(context.Context) (s sample, err error) {
+		*order = append(*order, name)
+		s.OpsPerSec, s.CPUUSPerOp = rates[runs%len(rates)], 1
+		runs++
+		return s, nil
+	}}
+}
+
+func TestABoutAlternatesUntilItsIntervalIsNarrow(t *testing.T) {
+	var order []string
+	s := &sheet{lab: &lab{options: options{time: time.Hour}}, ctx: t.Context()}
+	s.compare("steady", steady("a", &order, 20), steady("b", &order, 10))
+	if got := strings.Join(order, ""); got != "abbaabbaabba" {
+		t.Errorf("the order was %s", got)
 	}
-	for _, c := range []struct {
-		ours, theirs series
-		goal         goal
-		want         string
-	}{
-		{at(20, 21, 19, 20), at(10, 10, 10, 10), atLeast(2), "| 2.00x (1.90-2.10) | at least 2x | met |"},
-		{at(19, 19, 19, 90), at(10, 10, 10, 10), atLeast(2), "| 1.90x (1.90-9.00) | at least 2x | **missed** |"},
-		{at(9, 10, 10, 11), at(9, 10, 10, 11), ahead, "noise | above 1x | **missed** |"},
-		{at(1), at(0), atMost(1), "| n/a | at most 1x | **missed** |"},
+	s.compare("one outlier", steady("a", &order, 20, 20, 90, 20, 20, 20, 20, 20, 20, 20), steady("b", &order, 10))
+	s.time = 0
+	s.compare("wild", steady("a", &order, 5, 20), steady("b", &order, 10))
+	for _, want := range []string{
+		"| steady | a: 20/s | b: 10/s | 2.00x (2.00-2.00) | 6 |",
+		"| one outlier | a: 20/s | b: 10/s | 2.00x (2.00-2.00) | 8 |",
+		"| 1.00x (0.50-2.00) noise | 6 |\n| wild: CPU per operation |",
 	} {
-		var s sheet
-		s.wantRatio("", c.ours, c.theirs, commits, c.goal)
-		if got := s.markdown(); !strings.Contains(got, c.want) {
-			t.Errorf("want %q in:\n%s", c.want, got)
+		if !strings.Contains(s.markdown(), want) {
+			t.Errorf("no %q in:\n%s", want, s.markdown())
 		}
-	}
-	if level.holds(math.NaN()) {
-		t.Error("NaN met a target")
 	}
 }
 
-func TestContendersTakeTurns(t *testing.T) {
-	var order []string
-	logged := func(name string) contender {
-		return contender{name, func(context.Context) (sample, error) {
-			order = append(order, name)
-			return sample{}, nil
-		}}
+func TestALeadInACostIsTurnedRound(t *testing.T) {
+	costing := func(us float64) series { return series{runs: []sample{{Figures: result.Figures{CPUUSPerOp: us}}}} }
+	if got := (bout{ours: costing(1), theirs: costing(4)}).lead(cpuTime).String(); got != "4.00x (1 run)" {
+		t.Errorf("a quarter of the cost is %s", got)
 	}
-	all, err := new(lab).interleave(t.Context(), 3, logged("a"), logged("b"))
-	if err != nil || !slices.Equal(order, strings.Split("abbaab", "")) || all[1].name != "b" || len(all[1].runs) != 3 {
-		t.Errorf("order %v, series %v, error %v", order, all, err)
+}
+
+func TestTheSummaryKeepsOtherSectionsRows(t *testing.T) {
+	rows := func(text string) table { return table{[][]string{{text}}} }
+	first, second := sections[1], sections[2]
+	got := summaryWith(summaryWith(summaryWith("", second, rows("kept")), first, rows("stale")), first, rows("new"))
+	if strings.Contains(got, "stale") || !regexp.MustCompile(`(?s)\| new \|.*\| kept \|`).MatchString(got) {
+		t.Errorf("the summary became:\n%s", got)
 	}
 }

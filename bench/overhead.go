@@ -13,47 +13,27 @@ import (
 
 	"github.com/wakeup/wakeup/bench/internal/idle"
 	"github.com/wakeup/wakeup/internal/wakebench"
-	"github.com/wakeup/wakeup/internal/wakebench/result"
 )
 
-func measureIdle(ctx context.Context, l *lab, s *sheet) error {
-	// One run gives both figures.
-	var typical series
-	all, err := l.interleave(ctx, 3, contender{"the busiest process", func(ctx context.Context) (sample, error) {
-		shares, err := idle.Measure(ctx, l.span(500*ms), l.span(3*time.Second))
+func measureIdle(s *sheet) {
+	share := cost("share of a core", func(v float64) string { return fmt.Sprintf("%.3f%%", 100*v) },
+		func(s sample) float64 { return s.coreShare })
+	busiest := contender{"the busiest process", func(ctx context.Context) (sample, error) {
+		shares, err := idle.Measure(ctx, s.span(500*ms), s.span(3*time.Second))
 		if err != nil {
 			return sample{}, err
 		}
-		typical = series{"the median process", append(typical.runs, sample{coreShare: result.Median(shares)})}
 		return sample{coreShare: slices.Max(shares)}, nil
-	}})
-	if err != nil {
-		return err
-	}
-	share := figure{
-		"share of a core",
-		func(v float64) string { return fmt.Sprintf("%.3f%%", 100*v) },
-		func(s sample) float64 { return s.coreShare },
-	}
-	t := s.table(fmt.Sprintf("%d processes of %d waiters", idle.Procs, idle.WaitersPerProc), share.name, "runs")
-	for _, r := range []series{typical, all[0]} {
-		t.row(r.name, share.format(r.median(share)), r.count())
-	}
-	s.wantValue("", all[0], share, under(0.001, share))
-	return nil
+	}}
+	where := fmt.Sprintf("%d idle processes of %d waiters", idle.Procs, idle.WaitersPerProc)
+	s.list(where, s.repeat(where, 3, busiest), share)
 }
 
-func measureMetrics(ctx context.Context, l *lab, s *sheet) error {
-	spec := l.commitSpec(crowd, time.Second)
+func measureMetrics(s *sheet) {
+	spec := s.callSpec(crowd, brief)
 	spec.Mode = doorbell
-	all, err := l.interleave(ctx, 41, inMode(commitWorkload, spec, doorbell).called("no collector"),
-		contender{"scraped every second", func(ctx context.Context) (sample, error) { return runScraped(ctx, spec) }})
-	if err != nil {
-		return err
-	}
-	s.compare(code(doorbell)+", "+counted(spec.Clients, "client"), all, all[0], commits, latencyP99, cpuTime)
-	s.wantRatio("", all[1], all[0], commits, atLeast(0.97))
-	return nil
+	scraped := contender{"scraped", func(ctx context.Context) (sample, error) { return runScraped(ctx, spec) }}
+	s.show(s.fight(clientsOf(spec), scraped, byMode(spec, doorbell).called("no collector"), rate, utmost), rate)
 }
 
 // runScraped scrapes at intervals as long as the window, so one falls within it.

@@ -3,15 +3,12 @@
 package main
 
 import (
-	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/wakeup/wakeup/internal/wakebench"
 	"github.com/wakeup/wakeup/internal/wakebench/groupclear"
 	"github.com/wakeup/wakeup/internal/wakebench/replay"
-	"github.com/wakeup/wakeup/internal/wakebench/result"
 	"github.com/wakeup/wakeup/internal/wakebench/synccommit"
 )
 
@@ -21,50 +18,19 @@ var (
 	replayWorkload     replay.Workload
 )
 
-func measureGroupClear(ctx context.Context, l *lab, s *sheet) error {
-	for _, clients := range []int{1000, crowd} {
-		for _, hold := range []time.Duration{0, flush} {
-			spec := l.spec(clients, 400*ms)
-			spec.Hold = hold
-			all, err := l.interleave(ctx, 7, inModes(groupClearWorkload, spec, fourModes...)...)
-			if err != nil {
-				return err
-			}
-			where, want := counted(spec.Clients, "client")+", no hold", level
-			if hold > 0 {
-				where, want = fmt.Sprintf("%s, hold %dus", counted(spec.Clients, "client"), hold.Microseconds()), atLeast(5)
-			}
-			base, bell := all[0], all[3]
-			t := s.table(where, commits.name, "against "+base.name, latencyP99.name, heldShare.name, groupedShare.name, groupSize.name,
-				"median group", "p99 group", "runs")
-			for _, r := range all {
-				sizes := fileOf(r).Results[0].Figures
-				t.row(slices.Concat([]string{r.name}, r.against(base, commits), r.show(latencyP99, heldShare, groupedShare, groupSize),
-					[]string{sizeAt(sizes, 0.5), sizeAt(sizes, 0.99), r.count()})...)
-			}
-			s.wantRatio(where, bell, base, commits, want)
-		}
+func measureGroupClear(s *sheet) {
+	in := func(spec wakebench.Spec, mode string) contender { return inMode(groupClearWorkload, spec, mode) }
+	for _, clients := range []int{crowd, 4 * crowd, 100_000} {
+		many, few := warmedUp(s.spec(clients, 2*brief)), s.spec(64, 2*brief)
+		s.compare("`doorbell`", in(many, doorbell).called(clientsOf(many)), in(few, doorbell).called(clientsOf(few)))
 	}
-	return nil
-}
-
-// sizeAt names the bucket of group sizes that holds a quantile.
-func sizeAt(f result.Figures, quantile float64) string {
-	buckets := sample{Figures: f}.groups().GroupSizes
-	var total, seen uint64
-	for _, b := range buckets {
-		total += b.Groups
-	}
-	for _, b := range buckets {
-		if seen += b.Groups; seen == 0 || float64(seen) < quantile*float64(total) {
-			continue
-		}
-		if b.Min == b.Max {
-			return fmt.Sprint(b.Min)
-		}
-		return fmt.Sprintf("%d-%d", b.Min, b.Max)
-	}
-	return "no groups"
+	spec := s.spec(crowd, forThreads)
+	s.headline("group clear, "+clientsOf(spec), in(spec, doorbell), in(spec, perWaiter), latencyP99)
+	s.compare(clientsOf(spec), in(spec, batched), in(spec, perWaiter))
+	spec = s.spec(1000, 2*brief)
+	s.compare(clientsOf(spec), in(spec, batched), in(spec, perWaiter))
+	spec.Hold = flush
+	s.compare(clientsOf(spec)+", `--hold 110us`", in(spec, doorbell), in(spec, perWaiter))
 }
 
 func (l *lab) syncRepSpec(clients int, window time.Duration) wakebench.Spec {
@@ -74,63 +40,35 @@ func (l *lab) syncRepSpec(clients int, window time.Duration) wakebench.Spec {
 	return spec
 }
 
-func measureSyncRep(ctx context.Context, l *lab, s *sheet) error {
-	const dissected = 750 // clients at which each change is also run alone
-	for _, mode := range []string{perWaiter, doorbell} {
-		for _, clients := range []int{1, 128, dissected} {
-			variants := []string{"base", "all"}
-			if clients == dissected {
-				variants = append(variants, "wake-after-unlock", "compute-before-lock", "release-per-drain", "watermark")
-			}
-			spec := l.syncRepSpec(clients, 300*ms)
-			all, err := l.interleave(ctx, 15, inVariants(syncRepWorkload, spec, mode, variants...)...)
-			if err != nil {
-				return err
-			}
-			where := code(mode) + ", " + counted(spec.Clients, "client")
-			base, changed := all[0], all[1]
-			s.compare(where, all, base, commits, senderLocks, clientLocks, blockedShare, watermarkHit)
-			s.wantRatio(where, changed, base, commits, level)
-			if clients > 1 {
-				// Not a ratio: a share can be zero.
-				was := base.median(blockedShare)
-				s.wantValue(where, changed, blockedShare, goal{"under `base`'s " + percent(was), under(was, blockedShare).holds})
-			}
-		}
-	}
+func measureSyncRep(s *sheet) {
+	spec := s.syncRepSpec(crowd, 2*forThreads)
+	s.headline("synchronous replication, "+clientsOf(spec), inMode(syncRepWorkload, spec, doorbell), inMode(syncRepWorkload, spec, perWaiter))
 
-	spec := l.syncRepSpec(crowd, 800*ms)
-	all, err := l.interleave(ctx, 4, inModes(syncRepWorkload, spec, perWaiter, doorbell)...)
-	if err != nil {
-		return err
+	const clients = 750
+	overBase := func(mode string, clients int, variant string, f figure, e effort) bout {
+		spec := s.syncRepSpec(clients, brief)
+		return s.fight(code(mode)+", "+clientsOf(spec),
+			inVariant(syncRepWorkload, spec, mode, variant), inVariant(syncRepWorkload, spec, mode, "base"), f, e)
 	}
-	where := "`all`, " + counted(spec.Clients, "client")
-	s.compare(where, all, all[0], commits, latencyP99, cpuTime)
-	s.wantRatio(where, all[1], all[0], commits, atLeast(5))
-	return nil
+	s.show(overBase(doorbell, clients, "all", rate, utmost), rate)
+	s.show(overBase(perWaiter, clients, "all", rate, utmost), rate, blockedShare)
+	s.show(overBase(doorbell, 1, "all", rate, usual), rate)
+	s.show(overBase(perWaiter, clients, "wake-after-unlock", blockedShare, usual), blockedShare)
+	s.show(overBase(perWaiter, clients, "release-per-drain", senderLocks, usual), senderLocks)
+	s.show(overBase(perWaiter, clients, "watermark", clientLocks, usual), clientLocks)
+	s.show(overBase(doorbell, clients, "compute-before-lock", rate, usual), rate)
 }
 
-func measureReplay(ctx context.Context, l *lab, s *sheet) error {
-	records := commits.called("records/s")
-	for _, senders := range []int{0, 4} {
-		runs := 5
-		if senders == 0 {
-			runs = 11 // the target is close
-		}
-		for _, slots := range []int{10, 10_000} {
-			spec := l.spec(0, 200*ms)
-			spec.MaxSenders, spec.Senders = slots, senders
-			all, err := l.interleave(ctx, runs, inVariants(replayWorkload, spec, wakebench.AutoMode, "none", "scan", "registry")...)
-			if err != nil {
-				return err
-			}
-			where := fmt.Sprintf("%s, %d in use", counted(slots, "slot"), senders)
-			none, registry := all[0], all[2]
-			s.compare(where, all, none, records)
-			if senders == 0 {
-				s.wantRatio(where, registry, none, records, atLeast(0.95))
-			}
-		}
+func measureReplay(s *sheet) {
+	for _, c := range []struct {
+		slots, senders int
+		against        string
+		effort         effort
+	}{{10_000, 0, "none", utmost}, {10_000, 4, "none", utmost}, {10, 0, "scan", usual}, {10_000, 0, "scan", usual}} {
+		spec := s.spec(0, brief/2)
+		spec.MaxSenders, spec.Senders = c.slots, c.senders
+		in := func(variant string) contender { return inVariant(replayWorkload, spec, wakebench.AutoMode, variant) }
+		where := fmt.Sprintf("replay, %s, %d in use", counted(c.slots, "slot"), c.senders)
+		s.show(s.fight(where, in("registry"), in(c.against), rate, c.effort), rate)
 	}
-	return nil
 }

@@ -5,7 +5,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/wakeup/wakeup/internal/wakebench/result"
@@ -17,7 +16,7 @@ type sample struct {
 	result.Figures
 	allocsPerOp, bytesPerOp float64
 	coreShare               float64
-	firstUS, lastUS         float64 // from a kill until the first and the last survivor were through
+	recoveryUS              float64 // from a kill until the last survivor was through
 	p999US, longestUS       float64 // waits for a lock or for permits
 }
 
@@ -35,8 +34,14 @@ func (s series) values(f figure) []float64 {
 	return values
 }
 
-func (s series) median(f figure) float64 { return result.Median(s.values(f)) }
-func (s series) count() string           { return strconv.Itoa(len(s.runs)) }
+func (s series) median(f figure) float64 {
+	if len(s.runs) == 0 {
+		return 0
+	}
+	return result.Median(s.values(f))
+}
+
+func (s series) count() string { return strconv.Itoa(len(s.runs)) }
 
 // show formats the median of each figure.
 func (s series) show(figures ...figure) []string {
@@ -45,42 +50,6 @@ func (s series) show(figures ...figure) []string {
 		cells[i] = f.format(s.median(f))
 	}
 	return cells
-}
-
-// spread formats a median, and then the lowest and highest values.
-func (s series) spread(f figure) string {
-	values := s.values(f)
-	return fmt.Sprintf("%s (%s to %s)", f.format(s.median(f)), f.format(slices.Min(values)), f.format(slices.Max(values)))
-}
-
-// medians formats one figure of each series.
-func medians(all []series, f figure) []string {
-	cells := make([]string, len(all))
-	for i, s := range all {
-		cells[i] = f.format(s.median(f))
-	}
-	return cells
-}
-
-// against returns two cells: a median, and its ratio to the baseline's.
-func (s series) against(baseline series, f figure) []string {
-	shown := "baseline"
-	if s.name != baseline.name {
-		_, shown = ratio(s, baseline, f)
-	}
-	return append(s.show(f), shown)
-}
-
-func ratio(ours, theirs series, f figure) (float64, string) {
-	return result.Compare(ours.values(f), theirs.values(f))
-}
-
-// faster returns whichever has the higher median throughput.
-func faster(a, b series) series {
-	if a.median(commits) >= b.median(commits) {
-		return a
-	}
-	return b
 }
 
 // fileOf gathers runs as wakebench would have.
@@ -94,67 +63,52 @@ func fileOf(all ...series) *result.File {
 	return file
 }
 
-// A figure is a column of a table.
+// A figure is something that a run measures.
 type figure struct {
-	name   string
-	format func(float64) string
-	of     func(sample) float64
+	name           string
+	format         func(float64) string
+	of             func(sample) float64
+	higherIsBetter bool
 }
 
-func (f figure) called(name string) figure {
-	f.name = name
-	return f
+// cost returns a figure of which less is better.
+func cost(name string, format func(float64) string, of func(sample) float64) figure {
+	return figure{name: name, format: format, of: of}
 }
+
+func (f figure) is(other figure) bool { return f.name == other.name }
 
 // memoryAddedTo is the resident memory that each client beyond base's costs.
-func memoryAddedTo(base series, name string, format func(float64) string) figure {
-	return figure{name, format, func(run sample) float64 {
-		return (float64(run.PeakRSSBytes) - base.median(resident)) / float64(run.Clients-base.runs[0].Clients)
-	}}
+func memoryAddedTo(base series, name string) figure {
+	inBytes := func(n float64) string { return result.FormatCount(int(n)) + " B" }
+	resident := base.median(cost("", nil, func(s sample) float64 { return float64(s.PeakRSSBytes) }))
+	return cost(name, inBytes, func(run sample) float64 {
+		return (float64(run.PeakRSSBytes) - resident) / float64(run.Clients-base.runs[0].Clients)
+	})
 }
 
 // The short names keep the table below readable.
 var number, micros, percent = result.FormatNumber, result.FormatMicros, result.FormatPercent
 
-// ifCounted is for figures that the C program leaves out.
-func ifCounted(v float64) string {
-	if v == 0 {
-		return "-"
-	}
-	return number(v)
-}
+func perSecond(v float64) string  { return number(v) + "/s" }
+func hundredths(v float64) string { return fmt.Sprintf("%.2f", v) }
 
-func kibibytes(bytes float64) string { return fmt.Sprintf("%.2f KiB", bytes/(1<<10)) }
-func mebibytes(bytes float64) string { return fmt.Sprintf("%.0f MiB", bytes/(1<<20)) }
-
-func (s sample) groups() *result.GroupFigures {
-	return cmp.Or(s.GroupFigures, new(result.GroupFigures))
-}
 func (s sample) locks() *result.SyncRepFigures {
 	return cmp.Or(s.SyncRepFigures, new(result.SyncRepFigures))
 }
 
 var (
-	commits      = figure{"commits/s", number, func(s sample) float64 { return s.OpsPerSec }}
-	latencyP99   = figure{"p99 latency", micros, func(s sample) float64 { return s.Latency.P99 }}
-	wakeP50      = figure{"p50 wake latency", micros, func(s sample) float64 { return s.WakeLatency.P50 }}
-	wakeP99      = figure{"p99 wake latency", micros, func(s sample) float64 { return s.WakeLatency.P99 }}
-	leaderTime   = figure{"leader time per waiter", micros, func(s sample) float64 { return s.LeaderNSPerWaiter / 1e3 }}
-	wakeSyscalls = figure{"wake syscalls per commit", ifCounted, func(s sample) float64 { return s.WakeSyscallsPerOp }}
-	cpuTime      = figure{"CPU per commit", micros, func(s sample) float64 { return s.CPUUSPerOp }}
-	switches     = figure{"context switches per commit", ifCounted, func(s sample) float64 { return s.ContextSwitchesPerOp }}
-	threads      = figure{"threads per process", ifCounted, func(s sample) float64 { return float64(s.PeakThreads) }}
-	resident     = figure{"resident memory", mebibytes, func(s sample) float64 { return float64(s.PeakRSSBytes) }}
-	groupSize    = figure{"mean group", number, func(s sample) float64 { return s.GroupSizeMean }}
-	flushTime    = figure{"real flush", micros, func(s sample) float64 { return s.FlushMeasuredUS }}
-	heldShare    = figure{"held", percent, func(s sample) float64 { return s.groups().HeldFraction }}
-	groupedShare = figure{"grouped", percent, func(s sample) float64 { return s.groups().GroupedFraction }}
-	senderLocks  = figure{"sender locks per commit", number, func(s sample) float64 { return s.locks().SenderLocksPerOp }}
-	clientLocks  = figure{"client locks per commit", number, func(s sample) float64 { return s.locks().ClientLocksPerOp }}
-	blockedShare = figure{"blocked", percent, func(s sample) float64 { return s.locks().BlockedFraction }}
-	watermarkHit = figure{"watermark hits", percent, func(s sample) float64 { return s.locks().FastPathFraction }}
-	allocations  = figure{"allocations per wait", hundredths, func(s sample) float64 { return s.allocsPerOp }}
-	allocated    = figure{"bytes per wait", hundredths, func(s sample) float64 { return s.bytesPerOp }}
+	rate         = figure{"rate", perSecond, func(s sample) float64 { return s.OpsPerSec }, true}
+	latencyP99   = cost("p99 latency", micros, func(s sample) float64 { return s.Latency.P99 })
+	wakeP50      = cost("p50 wake latency", micros, func(s sample) float64 { return s.WakeLatency.P50 })
+	wakeP99      = cost("p99 wake latency", micros, func(s sample) float64 { return s.WakeLatency.P99 })
+	leaderTime   = cost("leader's time per wake", micros, func(s sample) float64 { return s.LeaderNSPerWaiter / 1e3 })
+	wakeSyscalls = cost("wake calls per commit", number, func(s sample) float64 { return s.WakeSyscallsPerOp })
+	cpuTime      = cost("CPU per operation", micros, func(s sample) float64 { return s.CPUUSPerOp })
+	threads      = cost("threads per process", number, func(s sample) float64 { return float64(s.PeakThreads) })
+	senderLocks  = cost("sender's locks per commit", number, func(s sample) float64 { return s.locks().SenderLocksPerOp })
+	clientLocks  = cost("client's locks per commit", number, func(s sample) float64 { return s.locks().ClientLocksPerOp })
+	blockedShare = cost("locks that blocked", percent, func(s sample) float64 { return s.locks().BlockedFraction })
+	allocations  = cost("allocations per wait", hundredths, func(s sample) float64 { return s.allocsPerOp })
+	allocated    = cost("bytes per wait", hundredths, func(s sample) float64 { return s.bytesPerOp })
 )
-
-func hundredths(v float64) string { return fmt.Sprintf("%.2f", v) }

@@ -4,21 +4,29 @@ package main
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
-	"github.com/wakeup/wakeup/internal/wakebench/report"
 	"github.com/wakeup/wakeup/internal/wakebench/result"
 )
 
-// A sheet is what one section found.
+// A sheet runs one section's contenders, and holds what they found. After a failure it
+// runs nothing more, and its series are empty.
 type sheet struct {
-	charts  []chart
-	tables  []*table
-	targets [][]string
-	met     int
+	*lab
+	ctx context.Context
+	err error
+
+	charts    []chart
+	tables    []*table
+	leads     *table // one of tables, once there is a row for it
+	headlines table  // rows for the page's first table
 }
 
 type chart struct {
@@ -26,12 +34,94 @@ type chart struct {
 	svg       []byte
 }
 
+// ok records the first failure, and reports whether there has been none.
+func (s *sheet) ok(err error) bool {
+	s.err = cmp.Or(s.err, err)
+	return s.err == nil
+}
+
+func (s *sheet) takeTurns(where string, contenders []contender, more func([]series) bool) []series {
+	if s.err == nil {
+		all, err := takeTurns(s.ctx, contenders, more)
+		if err == nil {
+			return all
+		}
+		s.err = fmt.Errorf("%s: %w", where, err)
+	}
+	return make([]series, len(contenders))
+}
+
+// repeat is for figures that need no ratio.
+func (s *sheet) repeat(where string, runs int, contenders ...contender) []series {
+	return s.takeTurns(where, contenders, func(all []series) bool { return len(all[0].runs) < cmp.Or(s.runs, runs) })
+}
+
+// fight pairs runs until the lead in f has a narrow interval, or the time is up.
+func (s *sheet) fight(where string, ours, theirs contender, f figure, e effort) bout {
+	began := time.Now()
+	all := s.takeTurns(where, []contender{ours, theirs}, func(all []series) bool {
+		return !s.settled(bout{where, all[0], all[1]}, f, e, began)
+	})
+	return bout{where, all[0], all[1]}
+}
+
+// compare adds a row of rates, and one for each further figure.
+func (s *sheet) compare(where string, ours, theirs contender, further ...figure) {
+	s.show(s.fight(where, ours, theirs, rate, usual), append([]figure{rate}, further...)...)
+}
+
+// headline is compare, but the rates go in the page's first table.
+func (s *sheet) headline(where string, ours, theirs contender, further ...figure) {
+	b := s.fight(where, ours, theirs, rate, careful)
+	s.headlines.row(b.cells(rate)...)
+	s.show(b, further...)
+}
+
+var leadHeader = []string{"case", "ours", "against", "lead", "pairs"}
+
+// show adds a row for each figure, and one of CPU time if the rates decide nothing.
+func (s *sheet) show(b bout, figures ...figure) {
+	if b.lead(rate).Undecided() && b.lead(cpuTime).Pairs > 1 && !slices.ContainsFunc(figures, cpuTime.is) {
+		figures = append(figures, cpuTime)
+	}
+	for _, f := range figures {
+		if s.leads == nil {
+			s.leads = s.table(leadHeader...)
+		}
+		s.leads.row(b.cells(f)...)
+	}
+}
+
+func (b bout) cells(f figure) []string {
+	where := b.where
+	if !f.is(rate) {
+		where += ": " + f.name
+	}
+	side := func(s series) string { return s.name + ": " + f.format(s.median(f)) }
+	return []string{where, side(b.ours), side(b.theirs), b.lead(f).String(), strconv.Itoa(len(b.ours.runs))}
+}
+
+// list adds a table of medians, with a row for each series.
+func (s *sheet) list(label string, all []series, figures ...figure) {
+	header := []string{label}
+	for _, f := range figures {
+		header = append(header, f.name)
+	}
+	t := s.table(append(header, "runs")...)
+	for _, r := range all {
+		t.row(slices.Concat([]string{r.name}, r.show(figures...), []string{r.count()})...)
+	}
+}
+
 type table struct{ rows [][]string }
 
+func newTable(header ...string) *table {
+	return &table{[][]string{header, slices.Repeat([]string{"---"}, len(header))}}
+}
+
 func (s *sheet) table(header ...string) *table {
-	t := &table{[][]string{header, slices.Repeat([]string{"---"}, len(header))}}
-	s.tables = append(s.tables, t)
-	return t
+	s.tables = append(s.tables, newTable(header...))
+	return s.tables[len(s.tables)-1]
 }
 
 func (t *table) row(cells ...string) { t.rows = append(t.rows, cells) }
@@ -44,117 +134,21 @@ func (t *table) String() string {
 	return b.String()
 }
 
-// compare adds a table with a row for each series: the first figure, its ratio
-// to the baseline's, and the other figures.
-func (s *sheet) compare(label string, all []series, baseline series, first figure, others ...figure) {
-	header := []string{label, first.name, "against " + baseline.name}
-	for _, f := range others {
-		header = append(header, f.name)
-	}
-	t := s.table(append(header, "runs")...)
-	for _, r := range all {
-		t.row(slices.Concat([]string{r.name}, r.against(baseline, first), r.show(others...), []string{r.count()})...)
-	}
-}
-
-// lead is compare with each ratio turned round: the first series against the row's.
-func (s *sheet) lead(label string, all []series, first figure, others ...figure) {
-	header := []string{label, first.name, all[0].name + " against it"}
-	for _, f := range others {
-		header = append(header, f.name)
-	}
-	t := s.table(append(header, "runs")...)
-	for i, r := range all {
-		shown := "-"
-		if i > 0 {
-			_, shown = ratio(all[0], r, first)
-		}
-		t.row(slices.Concat([]string{r.name}, r.show(first), []string{shown}, r.show(others...), []string{r.count()})...)
-	}
-}
-
-// A goal is a target for a median or a ratio of medians. NaN meets none.
-type goal struct {
-	text  string
-	holds func(float64) bool
-}
-
-func atLeast(x float64) goal {
-	return goal{fmt.Sprintf("at least %gx", x), func(v float64) bool { return v >= x }}
-}
-
-func atMost(x float64) goal {
-	return goal{fmt.Sprintf("at most %gx", x), func(v float64) bool { return v <= x }}
-}
-
-func under(limit float64, f figure) goal {
-	return goal{"under " + f.format(limit), func(v float64) bool { return v < limit }}
-}
-
-var (
-	ahead = goal{"above 1x", func(v float64) bool { return v > 1 }}
-	// level is "no slower", with the allowance that the other close targets have.
-	level = goal{"level: at least 0.95x", atLeast(0.95).holds}
-)
-
-func (s *sheet) target(what string, value float64, shown string, g goal) {
-	verdict := "**missed**"
-	if g.holds(value) {
-		verdict = "met"
-		s.met++
-	}
-	s.targets = append(s.targets, []string{what, shown, g.text, verdict})
-}
-
-// wantRatio sets a target for ours divided by theirs. where may be empty.
-func (s *sheet) wantRatio(where string, ours, theirs series, f figure, g goal) {
-	value, shown := ratio(ours, theirs, f)
-	s.target(subject(where, f, ours.name+" against "+theirs.name), value, shown, g)
-}
-
-// wantValue sets a target for a median.
-func (s *sheet) wantValue(where string, ours series, f figure, g goal) {
-	value := ours.median(f)
-	s.target(subject(where, f, ours.name), value, f.format(value), g)
-}
-
-func subject(where string, f figure, who string) string {
-	if where != "" {
-		who += ", " + where
-	}
-	return f.name + ": " + who
-}
-
-func (s *sheet) score() string {
-	if len(s.targets) == 0 {
-		return "no targets"
-	}
-	return fmt.Sprintf("%d of %d targets met", s.met, len(s.targets))
-}
-
-func (s *sheet) chart(file, alt string, draw func(io.Writer) error) error {
+func (s *sheet) chart(file, alt string, draw func(io.Writer) error) {
 	var svg bytes.Buffer
-	if err := draw(&svg); err != nil {
-		return err
+	if s.err == nil && s.ok(draw(&svg)) {
+		s.charts = append(s.charts, chart{file, alt, svg.Bytes()})
 	}
-	s.charts = append(s.charts, chart{file, alt, svg.Bytes()})
-	return nil
 }
 
-// bars charts a figure of each series, and colours those that are ours.
-func (s *sheet) bars(file, title string, f figure, all []series, ours ...series) error {
-	c := report.BarChart{Title: title, Subtitle: machine(), Format: f.format}
-	for _, r := range all {
-		values := r.values(f)
-		c.Bars = append(c.Bars, report.Bar{
-			Label: strings.ReplaceAll(r.name, "`", ""), Value: r.median(f), Low: slices.Min(values), High: slices.Max(values),
-			Highlight: slices.ContainsFunc(ours, func(o series) bool { return o.name == r.name }),
-		})
+func (s *sheet) headlinesAlone() string {
+	if len(s.headlines.rows) == 0 {
+		return ""
 	}
-	return s.chart(file, title, c.WriteSVG)
+	return newTable(leadHeader...).String() + s.headlines.String() + "\n"
 }
 
-// markdown ends with the machine, since sections can be measured apart.
+// markdown leaves out the headlines.
 func (s *sheet) markdown() string {
 	var b strings.Builder
 	for _, c := range s.charts {
@@ -163,12 +157,6 @@ func (s *sheet) markdown() string {
 	for _, t := range s.tables {
 		fmt.Fprintln(&b, t)
 	}
-	if len(s.targets) > 0 {
-		t := new(sheet).table("target for", "measured", "target", "result")
-		t.rows = append(t.rows, s.targets...)
-		fmt.Fprintln(&b, t)
-	}
-	fmt.Fprintf(&b, "Measured on %s.\n", machine())
 	return b.String()
 }
 

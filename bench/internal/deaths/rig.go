@@ -55,30 +55,30 @@ func (r *Rig) populate(ctx context.Context, idlers int) (err error) {
 }
 
 // Kill blocks the survivors, kills the holder at a random moment within spread,
-// and replaces it. It returns how long the first and the last survivor took.
-func (r *Rig) Kill(ctx context.Context, spread time.Duration) (first, last time.Duration, err error) {
+// and replaces it. It returns how long the last survivor took.
+func (r *Rig) Kill(ctx context.Context, spread time.Duration) (last time.Duration, err error) {
 	for _, p := range r.survivors {
 		if err := block(ctx, p); err != nil {
-			return 0, 0, fmt.Errorf("block a survivor: %w", err)
+			return 0, fmt.Errorf("block a survivor: %w", err)
 		}
 	}
 	if err := sleep(ctx, rand.N(spread)); err != nil {
-		return 0, 0, err
+		return 0, err
 	}
 	killed := wakebench.Now()
 	if err := r.victim.Signal(syscall.SIGKILL); err != nil {
-		return 0, 0, fmt.Errorf("kill the holder: %w", err)
+		return 0, fmt.Errorf("kill the holder: %w", err)
 	}
 	delays := make([]time.Duration, Survivors)
 	for i, p := range r.survivors {
 		if delays[i], err = delaySince(ctx, p, killed); err != nil {
-			return 0, 0, fmt.Errorf("a survivor: %w", err)
+			return 0, fmt.Errorf("a survivor: %w", err)
 		}
 	}
 	r.victim.Kill()
 	// Not before now: attaching may look for the dead, and so help the survivors.
 	r.victim, err = r.site.start(ctx, holder)
-	return slices.Min(delays), slices.Max(delays), err
+	return slices.Max(delays), err
 }
 
 func block(ctx context.Context, p *child.Process) error {

@@ -34,7 +34,7 @@ func TestGettingThroughBeforeTheKillFailsTheRound(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer r.Close()
-	if _, _, err := r.Kill(t.Context(), time.Millisecond); err == nil || !strings.Contains(err.Error(), "before the kill") {
+	if _, err := r.Kill(t.Context(), time.Millisecond); err == nil || !strings.Contains(err.Error(), "before the kill") {
 		t.Errorf("got %v, want a complaint about an early survivor", err)
 	}
 }
@@ -45,7 +45,7 @@ func TestARigOutlivesItsVictimsAndLeavesNoSegment(t *testing.T) {
 		t.Fatal(err)
 	}
 	for range 2 {
-		if _, _, err := r.Kill(t.Context(), time.Millisecond); err != nil {
+		if _, err := r.Kill(t.Context(), time.Millisecond); err != nil {
 			t.Error(err)
 			break
 		}

@@ -28,11 +28,8 @@ type Bar struct {
 	Value float64
 	// Low and High, if they differ, are drawn as the value's range.
 	Low, High float64
-	// Highlight colours the bar; the others are grey.
-	Highlight bool
 
-	// fill overrides Highlight.
-	fill color.Color
+	fill color.Color // grey if nil
 }
 
 // WriteSVG writes c as a standalone SVG image that suits both light and dark
@@ -89,11 +86,8 @@ func (c BarChart) svg() ([]byte, error) {
 }
 
 func (b Bar) color() color.Color {
-	switch {
-	case b.fill != nil:
+	if b.fill != nil {
 		return b.fill
-	case b.Highlight:
-		return palette[0]
 	}
 	return mutedFill
 }

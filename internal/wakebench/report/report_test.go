@@ -181,7 +181,7 @@ func TestExtremeFiguresCanBeDrawn(t *testing.T) {
 
 func TestBarsAreLabelledAndProportional(t *testing.T) {
 	var b strings.Builder
-	check(t, BarChart{Title: "T", Bars: []Bar{{Label: "ours", Value: 4e6, Highlight: true}, {Label: "theirs", Value: 1e6}}}.WriteSVG(&b))
+	check(t, BarChart{Title: "T", Bars: []Bar{{Label: "ours", Value: 4e6}, {Label: "theirs", Value: 1e6}}}.WriteSVG(&b))
 	if got, want := texts(t, b.String()), []string{"T", "ours", "4M", "theirs", "1M"}; !slices.Equal(got, want) {
 		t.Errorf("labels %q, want %q", got, want)
 	}
