@@ -18,11 +18,12 @@ import (
 // A Hatch has one sleeper at a time.
 type Hatch struct {
 	Address
-	file  *os.File
-	conn  syscall.RawConn
-	check func(fd uintptr) bool // made once, as it escapes
-	woken func() bool
-	sink  [64]byte
+	file   *os.File
+	conn   syscall.RawConn
+	check  func(fd uintptr) bool // made once, as it escapes
+	woken  func() bool
+	checks uint
+	sink   [256]byte
 }
 
 // New returns a Hatch, which the caller must close.
@@ -43,6 +44,9 @@ func New() (*Hatch, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !everyKnockIsHeard(fd) {
+		return nil, errors.Join(errors.New("hatch: the kernel merges knocks"), unix.Close(fd))
+	}
 	h := &Hatch{Address: Address{uint32(os.Getpid()), uint32(fd), inode}, file: os.NewFile(uintptr(fd), "hatch")}
 	h.check = h.drainAndCheck
 	h.conn, err = h.file.SyscallConn()
@@ -62,15 +66,37 @@ func (h *Hatch) Sleep(woken func() bool) error {
 	return err
 }
 
-// drainAndCheck asks last with the pipe empty, so that any later knock is an edge.
+// drainAndCheck asks last, since draining can take back a knock that the poller has not
+// yet seen. It drains seldom: that costs a system call, and the next knock a page.
 func (h *Hatch) drainAndCheck(fd uintptr) bool {
-	if h.woken() {
-		return true
-	}
-	for n := uintptr(len(h.sink)); n == uintptr(len(h.sink)); {
-		n, _, _ = unix.RawSyscall(unix.SYS_READ, fd, uintptr(unsafe.Pointer(&h.sink)), n)
+	if h.checks++; h.checks%checksPerDrain == 0 {
+		for n := uintptr(len(h.sink)); n == uintptr(len(h.sink)); {
+			n, _, _ = unix.RawSyscall(unix.SYS_READ, fd, uintptr(unsafe.Pointer(&h.sink)), n)
+		}
 	}
 	return h.woken()
+}
+
+const checksPerDrain = 128
+
+// everyKnockIsHeard checks that a write to a pipe is an edge even if the pipe is not empty,
+// which some kernels before 5.14 and some sandboxes do not make it.
+func everyKnockIsHeard(fd int) bool {
+	poller, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(poller)
+	events := []unix.EpollEvent{{Events: unix.EPOLLIN | unix.EPOLLET}}
+	heard := func() bool {
+		knockErr := (&Knocker{fd: fd}).Knock()
+		n, err := unix.EpollWait(poller, events, 0)
+		return knockErr == nil && err == nil && n == 1
+	}
+	if unix.EpollCtl(poller, unix.EPOLL_CTL_ADD, fd, &events[0]) != nil || !heard() {
+		return false
+	}
+	return heard()
 }
 
 // Interrupt ends the present Sleep, or the next. Unlike a knock it cannot fail.
@@ -103,11 +129,11 @@ func Reach(a Address) (*Knocker, error) {
 	return &Knocker{a, fd}, nil
 }
 
-// Knock has the sleeper, if there is one, check again.
+// Knock has the sleeper, if there is one, check again. It fails while the pipe is full.
 func (k *Knocker) Knock() error {
 	_, _, errno := unix.RawSyscall(unix.SYS_WRITE, uintptr(k.fd), uintptr(unsafe.Pointer(&knock)), 1)
-	if errno != 0 && errno != unix.EAGAIN { // a full pipe has had its edge
-		return os.NewSyscallError("write", errno)
+	if errno != 0 {
+		return errno
 	}
 	return nil
 }

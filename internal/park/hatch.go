@@ -104,21 +104,22 @@ func (set *Set) knock(owner shm.Process) bool {
 	address := published.load()
 	k.mu.RLock()
 	known := k.byProcess[owner.Index()]
-	ok := known != nil && known.Address == address && known.Knock() == nil
+	isKnown := known != nil && known.Address == address
+	ok := isKnown && known.Knock() == nil
 	k.mu.RUnlock()
-	if ok || address.Inode != 0 && set.reachAndKnock(owner, address) {
-		return true
+	if isKnown || address.Inode == 0 {
+		return ok
 	}
-	published.inode.CompareAndSwap(address.Inode, 0)
-	return false
-}
-
-func (set *Set) reachAndKnock(owner shm.Process, address hatch.Address) bool {
 	reached, err := hatch.Reach(address)
 	if err != nil {
+		published.inode.CompareAndSwap(address.Inode, 0)
 		return false
 	}
-	ok := reached.Knock() == nil
+	defer set.keepKnocker(owner, reached)
+	return reached.Knock() == nil
+}
+
+func (set *Set) keepKnocker(owner shm.Process, reached *hatch.Knocker) {
 	k := &set.knockers
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -131,7 +132,6 @@ func (set *Set) reachAndKnock(owner shm.Process, address hatch.Address) bool {
 	if reached != nil {
 		_ = reached.Close() // nothing is lost if closing a pipe fails
 	}
-	return ok
 }
 
 // closeHatches comes after the set is marked closed, and its calls have returned.

@@ -75,16 +75,17 @@ func TestLoneWaiterMovesToItsHatchAndIsWokenFromAnywhere(t *testing.T) {
 	})
 }
 
-func TestKnocksThatNobodyHeardDoNotBlockTheHatch(t *testing.T) {
+func TestFullHatchIsPassedByAndThenEmptied(t *testing.T) {
 	quietly(t, func(s *Slot, peer *Set) {
 		wakeFrom(t, s, atHatch, peer)
-		for range 2 * os.Getpagesize() {
-			if !peer.knock(s.set.self) {
-				t.Fatal("a knock failed")
-			}
+		for peer.knock(s.set.self) {
 		}
-		wakeFrom(t, s, atHatch, peer)
-		wakeFrom(t, s, atHatch, peer)
+		for range 200 {
+			wakeFrom(t, s, atHatch, peer)
+		}
+		if !peer.knock(s.set.self) {
+			t.Error("the hatch is still full")
+		}
 	})
 }
 
