@@ -76,10 +76,10 @@ type Sleep uint8
 
 const (
 	// Auto sleeps as Thread while it is its process's only slot of a set in a
-	// segment, which saves a hop, and as Goroutine otherwise. If that slot sleeps
-	// often, in a process of at most 32 goroutines, it moves to the runtime's network
-	// poller. That is cheaper still, but costs each process that wakes it a descriptor,
-	// and is heard up to 10 ms late while every processor is busy.
+	// segment, which saves a hop, and as Goroutine otherwise. While that process
+	// has at most 32 goroutines and uses little CPU, the slot sleeps in the runtime's
+	// network poller. That is cheaper still, but costs each process that wakes it a
+	// descriptor. If every processor then turns busy, a few wakes can be 10 ms late.
 	Auto = Sleep(park.Auto)
 	// Goroutine parks in the Go runtime. Other processes reach all such
 	// sleepers of a set through one thread, the process's doorbell.

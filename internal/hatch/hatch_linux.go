@@ -143,6 +143,12 @@ var knock byte
 // Close must not overlap a Knock.
 func (k *Knocker) Close() error { return unix.Close(k.fd) }
 
+func processTime() time.Duration {
+	var used unix.Timespec
+	_, _, _ = unix.RawSyscall(unix.SYS_CLOCK_GETTIME, unix.CLOCK_PROCESS_CPUTIME_ID, uintptr(unsafe.Pointer(&used)), 0) // the clock exists
+	return time.Duration(used.Nano())
+}
+
 func inodeOfPipe(fd int) (uint64, error) {
 	var file unix.Stat_t
 	var system unix.Statfs_t

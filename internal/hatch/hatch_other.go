@@ -2,7 +2,12 @@
 
 package hatch
 
-import "errors"
+import (
+	"errors"
+	"time"
+)
+
+func processTime() time.Duration { return 0 }
 
 // A Hatch needs Linux.
 type Hatch struct{ Address }

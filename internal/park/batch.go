@@ -128,9 +128,11 @@ type knock struct {
 
 // flushKnocks counts each as a futex wake, which it stands in for.
 func (b *Batch) flushKnocks() {
+	flushes := uint64(1)
 	for _, k := range b.knocks {
 		if k.set.knock(k.owner) {
-			k.set.countKernel(wake.Stats{FutexWakes: 1, FutexCalls: 1})
+			k.set.countKernel(wake.Stats{Flushes: flushes, FutexWakes: 1, FutexCalls: 1})
+			flushes = 0
 		} else {
 			b.markReady(k.set, k.owner, k.index)
 		}

@@ -6,21 +6,12 @@ package park
 // process goes back to sleeping as a thread.
 
 import (
-	"runtime"
 	"sync"
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/hatch"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/shm"
-)
-
-const (
-	// sleepsBeforeHatch keeps a process that seldom waits from costing its wakers a descriptor.
-	sleepsBeforeHatch = 64
-	// quietGoroutines is the most that a quiet process has. A busy one looks at the
-	// network poller only every 10 ms.
-	quietGoroutines = 32
 )
 
 // A hatchAddress is written before its process first sleeps there.
@@ -35,7 +26,8 @@ func (a *hatchAddress) load() hatch.Address {
 
 // ownHatch is the sleeper's side.
 type ownHatch struct {
-	sleeps  atomic.Uint32
+	gauge   hatch.Gauge // the lone slot's
+	opened  sync.Once
 	hatch   atomic.Pointer[hatch.Hatch]
 	sleeper atomic.Pointer[Slot]
 	woken   func() bool // made once, as it escapes
@@ -44,10 +36,10 @@ type ownHatch struct {
 // hatchIsOpen is for the set's only slot, before each sleep.
 func (set *Set) hatchIsOpen() bool {
 	own, address := &set.ownHatch, &set.doorbells.of(set.self).hatch
-	if runtime.NumGoroutine() > quietGoroutines {
+	if !own.gauge.Quiet() {
 		return false
 	}
-	if own.sleeps.Load() < sleepsBeforeHatch && own.sleeps.Add(1) == sleepsBeforeHatch {
+	own.opened.Do(func() {
 		if h, err := hatch.New(); err == nil { // a thread serves otherwise
 			address.pid.Store(h.PID)
 			address.fd.Store(h.FD)
@@ -55,7 +47,7 @@ func (set *Set) hatchIsOpen() bool {
 			own.woken = func() bool { return own.sleeper.Load().wokenAtHatch() }
 			own.hatch.Store(h)
 		}
-	}
+	})
 	h := own.hatch.Load()
 	return h != nil && address.inode.Load() == h.Inode
 }
@@ -63,7 +55,9 @@ func (set *Set) hatchIsOpen() bool {
 func (s *Slot) sleepAtHatch() error {
 	own := &s.set.ownHatch
 	if !own.sleeper.CompareAndSwap(nil, s) { // the count of slots is damaged
-		<-s.wake
+		if word(s.cell.word.And(^uint64(asThread)))&owed == 0 {
+			<-s.wake
+		}
 		return nil
 	}
 	defer own.sleeper.Store(nil)

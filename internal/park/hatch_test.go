@@ -9,8 +9,10 @@ import (
 	"os"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/hatch"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
@@ -27,11 +29,17 @@ func quietly(t *testing.T, test func(s *Slot, peer *Set)) {
 	child.Isolate(t, func() {
 		set, peer := twoSets(t, 2)
 		s := must(set.Acquire(Auto))
-		for range sleepsBeforeHatch - 1 {
-			wakeFrom(t, s, asThread, peer)
-		}
+		settleIn(t, s, peer)
 		test(s, peer)
 	})
+}
+
+// settleIn has s sleep until its next sleep will be at the hatch, however slow this machine is.
+func settleIn(t *testing.T, s *Slot, peer *Set) {
+	s.set.ownHatch.gauge.CPUTime = func() time.Duration { return 0 }
+	for range hatch.FirstSpan {
+		wakeFrom(t, s, asThread, peer)
+	}
 }
 
 func sleepingAs(t *testing.T, s *Slot, how word, wait func(context.Context) error) (endsWith func(error)) {
@@ -115,7 +123,7 @@ func TestWakerThatCannotReachTheHatchUsesTheDoorbell(t *testing.T) {
 func TestBusyProcessLeavesItsHatch(t *testing.T) {
 	quietly(t, func(s *Slot, peer *Set) {
 		wakeFrom(t, s, atHatch, peer)
-		for range quietGoroutines {
+		for range hatch.MaxGoroutines {
 			go func() { <-t.Context().Done() }()
 		}
 		wakeFrom(t, s, asThread, peer)
@@ -128,8 +136,8 @@ func TestHatchesGoWithTheirSetsAndASuccessorsIsFound(t *testing.T) {
 		wakeFrom(t, s, atHatch, peer)
 		s.set.Close()
 		set := must(OpenShared(s.set.home.(*shared).seg, "set", 2, nil))
-		set.ownHatch.sleeps.Store(sleepsBeforeHatch - 1)
 		s = must(set.Acquire(Auto))
+		settleIn(t, s, peer)
 		wakeFrom(t, s, atHatch, peer)
 		wakeFrom(t, s, atHatch, peer)
 		set.Close()

@@ -70,7 +70,7 @@ func (s *Slot) wakeSelect(c *cell, w word) bool {
 	if s.selects {
 		s.yieldIfOver(c)
 	} else {
-		send(s.wake) // the word is damaged
+		s.wakeLocally() // the word is damaged
 	}
 	return true
 }

@@ -10,7 +10,7 @@
 package stall
 
 import (
-	"math"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -20,7 +20,8 @@ const longest = 200 * time.Millisecond
 
 var (
 	start = time.Now()
-	timer = time.AfterFunc(math.MaxInt64, func() {})
+	// It is made late, because the runtime reports no deadlock while a timer is pending.
+	timer = sync.OnceValue(func() *time.Timer { return time.AfterFunc(longest, func() {}) })
 	due   atomic.Int64 // since start; never later than the timer
 )
 
@@ -28,7 +29,7 @@ var (
 // half its time, which is for the caller to reach the kernel in.
 func Bound() {
 	if now := time.Since(start); time.Duration(due.Load())-now < longest/2 {
-		timer.Reset(longest)
+		timer().Reset(longest)
 		due.Store(int64(now + longest))
 	}
 }
