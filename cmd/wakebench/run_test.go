@@ -265,11 +265,11 @@ func TestWakeSyscallsAgreeWithStrace(t *testing.T) {
 			if mode == "batched" || mode == "doorbell" {
 				testenv.Ring(t)
 			}
-			in, count := traced(t, "futex,io_uring_enter", "-c 16 --procs 2 --flush 2ms --format json --mode "+mode+brief+" -t 2000")
+			in, count := traced(t, "futex,io_uring_enter,write", "-c 16 --procs 2 --flush 2ms --format json --mode "+mode+brief+" -t 2000")
 			r := in.results().Results[0]
 			// The Go runtime's own futexes are private. The trace also covers
 			// the start and the end of the run, which the window does not.
-			seen := count(`futex\(0x\w+, FUTEX_WAKE(_BITSET)?,|io_uring_enter\(`) / float64(r.Completed)
+			seen := count(`futex\(0x\w+, FUTEX_WAKE(_BITSET)?,|io_uring_enter\(|write\(\d+, "\\0", 1\b`) / float64(r.Completed)
 			if ratio := r.WakeSyscallsPerOp / seen; ratio < 0.8 || ratio > 1.25 {
 				t.Errorf("reported %.4f wake syscalls per commit; strace saw %.4f", r.WakeSyscallsPerOp, seen)
 			}

@@ -36,7 +36,7 @@ type ownHatch struct {
 // hatchIsOpen is for the set's only slot, before each sleep.
 func (set *Set) hatchIsOpen() bool {
 	own, address := &set.ownHatch, &set.doorbells.of(set.self).hatch
-	if !own.gauge.Quiet() {
+	if pause.Kernel() != nil || !own.gauge.Quiet() {
 		return false
 	}
 	own.opened.Do(func() {
@@ -64,7 +64,7 @@ func (s *Slot) sleepAtHatch() error {
 	// Either wakeLocally sees this, or wokenAtHatch sees what it has sent.
 	s.inKernel.Store(true)
 	defer s.inKernel.Store(false)
-	pause.At("hatch.sleep.entered")
+	pause.At("futex.wait.entered") // which this stands in for
 	return own.hatch.Load().Sleep(own.woken)
 }
 

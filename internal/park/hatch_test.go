@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -160,8 +161,9 @@ func TestCloseEndsASleepAtTheHatchWhateverTheCellSays(t *testing.T) {
 func TestWakeJustBeforeTheSleepAtTheHatchIsHeard(t *testing.T) {
 	quietly(t, func(s *Slot, peer *Set) {
 		for _, waker := range []*Set{peer, s.set, peer} {
+			var posted atomic.Bool
 			remove := pause.Hook(func(point string) {
-				if point == "hatch.sleep.entered" {
+				if point == "futex.wait.entered" && s.inKernel.Load() && !posted.Swap(true) {
 					post(t, waker, s, nil)
 				}
 			})

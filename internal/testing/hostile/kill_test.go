@@ -123,8 +123,8 @@ func TestKillAtEveryPoint(t *testing.T) {
 // a caller, repair a group, succeed a holder or die with a position open. See TestKillTheOnlyWaker,
 // TestKillWhileClosingASet, TestUpgradeSurvivesAKillAtEveryStep, TestKillAStarvedReader,
 // TestKillAGroupsRepairer, TestKillALocksHolderAtEachStep, TestKillAHolderOfPermitsAtEachStep
-// and TestKillAWatermarksRepairer. Nor is any a lone waiter: the soak's hermits die at their hatches.
-var killedElsewhere = regexp.MustCompile(`^(hatch\.|queue\.close\.|set\.close\.|segment\.upgrade\.|lock\.read\.fed|lock\.reserve\.|lock\.heir\.|permits\.(rebuild|strike)\.|group\.repair\.next|watermark\.repair\.)`)
+// and TestKillAWatermarksRepairer.
+var killedElsewhere = regexp.MustCompile(`^(queue\.close\.|set\.close\.|segment\.upgrade\.|lock\.read\.fed|lock\.reserve\.|lock\.heir\.|permits\.(rebuild|strike)\.|group\.repair\.next|watermark\.repair\.)`)
 
 // isRareInAPipeline leaves a point to the direct tests only if they do have it.
 func isRareInAPipeline(point string) bool {
