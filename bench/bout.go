@@ -47,6 +47,7 @@ func takeTurns(ctx context.Context, contenders []contender, more func([]series) 
 // speed changes from one second to the next, so a third between them would spoil the pairs.
 type bout struct {
 	where        string
+	onRate       bool // it was run to settle the rates
 	ours, theirs series
 }
 

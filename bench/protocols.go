@@ -20,17 +20,20 @@ var (
 
 func measureGroupClear(s *sheet) {
 	in := func(spec wakebench.Spec, mode string) contender { return inMode(groupClearWorkload, spec, mode) }
+	// A run either meets a preempted holder or does not, so these need many.
+	compare := func(where string, ours, theirs contender, e effort) {
+		s.show(s.fight(where, ours, theirs, rate, e), rate)
+	}
 	for _, clients := range []int{crowd, 4 * crowd, 100_000} {
 		many, few := warmedUp(s.spec(clients, 2*brief)), s.spec(64, 2*brief)
-		s.compare("`doorbell`", in(many, doorbell).called(clientsOf(many)), in(few, doorbell).called(clientsOf(few)))
+		compare("`doorbell`", in(many, doorbell).called(clientsOf(many)), in(few, doorbell).called(clientsOf(few)), careful)
 	}
-	spec := s.spec(crowd, forThreads)
-	s.headline("group clear, "+clientsOf(spec), in(spec, doorbell), in(spec, perWaiter), latencyP99)
-	s.compare(clientsOf(spec), in(spec, batched), in(spec, perWaiter))
-	spec = s.spec(1000, 2*brief)
-	s.compare(clientsOf(spec), in(spec, batched), in(spec, perWaiter))
+	spec := s.spec(crowd, 2*brief)
+	s.headline("group clear, "+clientsOf(spec), in(spec, doorbell), in(spec, perWaiter))
+	compare(clientsOf(spec), in(spec, batched), in(spec, perWaiter), utmost)
+	spec = s.spec(1000, brief)
 	spec.Hold = flush
-	s.compare(clientsOf(spec)+", `--hold 110us`", in(spec, doorbell), in(spec, perWaiter))
+	compare(clientsOf(spec)+", `--hold 110us`", in(spec, doorbell), in(spec, perWaiter), careful)
 }
 
 func (l *lab) syncRepSpec(clients int, window time.Duration) wakebench.Spec {

@@ -60,9 +60,9 @@ func (s *sheet) repeat(where string, runs int, contenders ...contender) []series
 func (s *sheet) fight(where string, ours, theirs contender, f figure, e effort) bout {
 	began := time.Now()
 	all := s.takeTurns(where, []contender{ours, theirs}, func(all []series) bool {
-		return !s.settled(bout{where, all[0], all[1]}, f, e, began)
+		return !s.settled(bout{ours: all[0], theirs: all[1]}, f, e, began)
 	})
-	return bout{where, all[0], all[1]}
+	return bout{where, f.is(rate), all[0], all[1]}
 }
 
 // compare adds a row of rates, and one for each further figure.
@@ -81,7 +81,7 @@ var leadHeader = []string{"case", "ours", "against", "lead", "pairs"}
 
 // show adds a row for each figure, and one of CPU time if the rates decide nothing.
 func (s *sheet) show(b bout, figures ...figure) {
-	if b.lead(rate).Undecided() && b.lead(cpuTime).Pairs > 1 && !slices.ContainsFunc(figures, cpuTime.is) {
+	if b.onRate && b.lead(rate).Undecided() && b.lead(cpuTime).Pairs > 1 && !slices.ContainsFunc(figures, cpuTime.is) {
 		figures = append(figures, cpuTime)
 	}
 	for _, f := range figures {
