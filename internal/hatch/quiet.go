@@ -2,6 +2,7 @@ package hatch
 
 import (
 	"runtime"
+	"sync"
 	"time"
 )
 
@@ -11,6 +12,7 @@ type Gauge struct {
 	// CPUTime, if not nil, stands in for the process's clock.
 	CPUTime func() time.Duration
 
+	mu           sync.Mutex // the race detector cannot see that sleepers take turns
 	quiet        bool
 	sleeps, span int // since the last reading, and until the next
 	backoff      int // span is this many doublings of FirstSpan, if the process is not quiet
@@ -32,6 +34,8 @@ func (g *Gauge) Quiet() bool {
 	if runtime.NumGoroutine() > MaxGoroutines {
 		return false
 	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	if g.sleeps == g.span {
 		g.read()
 	}

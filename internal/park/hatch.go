@@ -26,7 +26,7 @@ func (a *hatchAddress) load() hatch.Address {
 
 // ownHatch is the sleeper's side.
 type ownHatch struct {
-	gauge   hatch.Gauge // the lone slot's
+	gauge   hatch.Gauge
 	opened  sync.Once
 	hatch   atomic.Pointer[hatch.Hatch]
 	sleeper atomic.Pointer[Slot]
