@@ -11,9 +11,11 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -21,6 +23,8 @@ import (
 
 	"github.com/wakeup/wakeup/inspect"
 	"github.com/wakeup/wakeup/internal/glance"
+	"github.com/wakeup/wakeup/internal/overlay"
+	"github.com/wakeup/wakeup/internal/race"
 	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/procarray"
@@ -144,6 +148,9 @@ func TestDamageAnywhereGivesAReportOrAnError(t *testing.T) {
 }
 
 func TestTruncationDuringAReadIsAnErrorAndNoFault(t *testing.T) {
+	if race.Enabled {
+		t.Skip("under the race detector a reader has a copy, which cannot shrink")
+	}
 	contents, file := stuckCopy(t)
 	visits := 0
 	err := glance.Read(file, func(seg *glance.Segment) error {
@@ -153,6 +160,32 @@ func TestTruncationDuringAReadIsAnErrorAndNoFault(t *testing.T) {
 	})
 	if !errors.Is(err, shm.ErrNotSegment) || !strings.Contains(err.Error(), "truncated") || visits != 1 {
 		t.Errorf("%v, after %d visits", err, visits)
+	}
+}
+
+func TestTruncationInTheMidstOfAnAtomicIsNoFault(t *testing.T) {
+	contents, file := stuckCopy(t)
+	for range 20 {
+		var truncated atomic.Bool
+		err := glance.Read(file, func(seg *glance.Segment) error {
+			go func() {
+				check(file.Truncate(int64(len(contents) / 4)))
+				truncated.Store(true)
+			}()
+			for word := overlay.Value[atomic.Uint64](seg.Regions[len(seg.Regions)-1].Mem); !truncated.Load(); {
+				for range 100 {
+					word.Load()
+				}
+			}
+			return nil
+		})
+		if err != nil && !errors.Is(err, shm.ErrNotSegment) {
+			t.Fatal(err)
+		}
+		for !truncated.Load() {
+			runtime.Gosched()
+		}
+		must(file.WriteAt(contents, 0))
 	}
 }
 

@@ -4,7 +4,8 @@
 // Reading a segment does not attach to it, write to it or take any lock, so it cannot harm
 // or hold up a service, however stuck that is. Nor is it one instant's picture: a count
 // can be off by the callers that moved meanwhile. Damaged contents give a wrong or
-// partial report, or an error, and never a fault.
+// partial report, or an error, and never a fault. Under the race detector, each reading
+// copies the whole segment.
 //
 // # Ages
 //

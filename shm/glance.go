@@ -5,6 +5,7 @@ package shm
 // may change, or be truncated, at any instruction.
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/glance"
 	"github.com/wakeup/wakeup/internal/overlay"
+	"github.com/wakeup/wakeup/internal/race"
 )
 
 func init() { glance.Open, glance.Read = openToGlance, glanceAt }
@@ -73,6 +75,9 @@ func glanceOnce(file *os.File, visit func(*glance.Segment) error) (err error) {
 			panic(value)
 		}
 	}()
+	if race.Enabled { // The detector does each atomic on a stack where a fault is fatal.
+		mem = bytes.Clone(mem)
+	}
 
 	r := roster{file: file, head: overlay.Value[header](mem)}
 	seg := &glance.Segment{Header: glance.Header{
