@@ -28,6 +28,7 @@ func (a *hatchAddress) load() hatch.Address {
 type ownHatch struct {
 	gauge   hatch.Gauge
 	opened  sync.Once
+	shut    atomic.Bool // it could not be made, or has been withdrawn
 	hatch   atomic.Pointer[hatch.Hatch]
 	sleeper atomic.Pointer[Slot]
 	woken   func() bool // made once, as it escapes
@@ -36,7 +37,7 @@ type ownHatch struct {
 // hatchIsOpen is for the set's only slot, before each sleep.
 func (set *Set) hatchIsOpen() bool {
 	own, address := &set.ownHatch, &set.doorbells.of(set.self).hatch
-	if pause.Kernel() != nil || !own.gauge.Quiet() {
+	if pause.Kernel() != nil || own.shut.Load() || !own.gauge.Quiet() {
 		return false
 	}
 	own.opened.Do(func() {
@@ -48,8 +49,11 @@ func (set *Set) hatchIsOpen() bool {
 			own.hatch.Store(h)
 		}
 	})
-	h := own.hatch.Load()
-	return h != nil && address.inode.Load() == h.Inode
+	if h := own.hatch.Load(); h == nil || address.inode.Load() != h.Inode {
+		own.shut.Store(true)
+		return false
+	}
+	return true
 }
 
 func (s *Slot) sleepAtHatch() error {

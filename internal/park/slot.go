@@ -55,7 +55,6 @@ type Slot struct {
 	futex   Futex // what the owner sleeps on, if not the cell
 
 	_ [56]byte // to 256 bytes, a size that the allocator aligns to the cache line
-
 }
 
 func (set *Set) newSlot(style Style) *Slot {
