@@ -91,9 +91,10 @@ func (c *core[T]) takeArrivals() []arrival {
 			c.arrived.Append(makeArrival(cutoff-st.serial(), index))
 		}
 	})
-	c.arrived.Grow(len(c.arrived.Items)) // for the sort
-	slices.Reverse(radix.Sort(c.arrived.Items, indexBits))
-	return c.arrived.Items
+	c.arrived.Grow(len(c.arrived.Items)) // the sort's scratch space, which the buffer lets go after a crowd
+	arrived := radix.Sort(c.arrived.Items, indexBits)
+	slices.Reverse(arrived)
+	return arrived
 }
 
 // arrivedToBacklog follows takeArrivals, and keeps those that were not taken.
