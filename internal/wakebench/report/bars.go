@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"image/color"
-	"io"
 	"math"
 
 	"gonum.org/v1/plot/vg"
@@ -31,10 +30,6 @@ type Bar struct {
 
 	fill color.Color // grey if nil
 }
-
-// WriteSVG writes c as a standalone SVG image that suits both light and dark
-// backgrounds. Values must be finite and not negative.
-func (c BarChart) WriteSVG(w io.Writer) error { return writeChart(w, c) }
 
 func (c BarChart) svg() ([]byte, error) {
 	if len(c.Bars) == 0 {

@@ -135,7 +135,7 @@ func TestUsersTextStaysText(t *testing.T) {
 	}
 	var line, bar strings.Builder
 	check(t, WriteThroughputSVG(&line, Input{text, f}))
-	check(t, BarChart{Title: text, Subtitle: text, Bars: []Bar{{Label: text, Value: 1}}}.WriteSVG(&bar))
+	check(t, writeChart(&bar, BarChart{Title: text, Subtitle: text, Bars: []Bar{{Label: text, Value: 1}}}))
 	for name, out := range map[string]string{"page": page(t, Input{text, f}), "lines": line.String(), "bars": bar.String()} {
 		if strings.Contains(out, "<b ") {
 			t.Errorf("%s: the text became markup", name)
@@ -181,7 +181,7 @@ func TestExtremeFiguresCanBeDrawn(t *testing.T) {
 
 func TestBarsAreLabelledAndProportional(t *testing.T) {
 	var b strings.Builder
-	check(t, BarChart{Title: "T", Bars: []Bar{{Label: "ours", Value: 4e6}, {Label: "theirs", Value: 1e6}}}.WriteSVG(&b))
+	check(t, writeChart(&b, BarChart{Title: "T", Bars: []Bar{{Label: "ours", Value: 4e6}, {Label: "theirs", Value: 1e6}}}))
 	if got, want := texts(t, b.String()), []string{"T", "ours", "4M", "theirs", "1M"}; !slices.Equal(got, want) {
 		t.Errorf("labels %q, want %q", got, want)
 	}
@@ -195,7 +195,7 @@ func TestBarsAreLabelledAndProportional(t *testing.T) {
 		t.Errorf("filled shapes have lengths %v, want two bars of 4 to 1 and no background", lengths)
 	}
 	for _, bad := range [][]Bar{nil, {{Value: -1}}, {{Value: math.NaN()}}, {{High: math.Inf(1)}}} {
-		if err := (BarChart{Bars: bad}).WriteSVG(io.Discard); err == nil {
+		if err := writeChart(io.Discard, BarChart{Bars: bad}); err == nil {
 			t.Errorf("drew %v", bad)
 		}
 	}
