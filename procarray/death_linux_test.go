@@ -17,15 +17,20 @@ import (
 	"github.com/wakeup/wakeup/shm"
 )
 
+func openAndJoin(ctx context.Context, seg *shm.Segment) (*procarray.Array, *procarray.Proc, error) {
+	a, err := openIn(seg)
+	if err != nil {
+		return nil, nil, err
+	}
+	p, err := a.Join(ctx)
+	return a, p, err
+}
+
 // victim opens a transaction and prints its ID. Then it idles, holds the shared
 // lock or commits, as its argument says, and never exits.
 var victim = peertest.Register("victim", func(seg *shm.Segment, args []string) error {
 	ctx := context.Background()
-	a, err := openIn(seg)
-	if err != nil {
-		return err
-	}
-	p, err := a.Join(ctx)
+	a, p, err := openAndJoin(ctx, seg)
 	if err != nil {
 		return err
 	}

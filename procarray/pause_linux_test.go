@@ -114,11 +114,7 @@ func TestIDThatIsRevokedLateStillEnds(t *testing.T) {
 // hanger opens a transaction and commits it, but hangs at a point.
 var hanger = peertest.Register("hanger", func(seg *shm.Segment, args []string) error {
 	ctx := context.Background()
-	a, err := openIn(seg)
-	if err != nil {
-		return err
-	}
-	p, err := a.Join(ctx)
+	_, p, err := openAndJoin(ctx, seg)
 	if err != nil {
 		return err
 	}

@@ -81,16 +81,11 @@ func (r *rally) play(victim int) error {
 	return nil
 }
 
-func (r *rally) replace(place int) error {
+func (r *rally) replace(place int) (err error) {
 	if last := r.players[place]; last != nil {
 		last.Kill()
 	}
-	file, err := r.seg.File()
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	r.players[place], err = child.Launch(hermitRole, child.Options{Args: []string{fmt.Sprint(place)}, Files: []*os.File{file}, ShareStderr: true})
+	r.players[place], err = launch(hermitRole, r.seg, child.Options{Args: []string{fmt.Sprint(place)}})
 	return err
 }
 

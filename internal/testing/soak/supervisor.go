@@ -82,17 +82,10 @@ func (s *Supervisor) Restart(w int, env ...string) error {
 		own.actors[i].running.Store(0)
 	}
 
-	file, err := s.seg.File()
-	if err != nil {
-		return err
-	}
-	defer file.Close()
 	s.started++
-	launched, err := child.Launch(workerRole, child.Options{
-		Args:        []string{fmt.Sprint(w), fmt.Sprint(s.started)},
-		Env:         append([]string{fmt.Sprint("GOMAXPROCS=", []int{1, 2, 16}[s.started%3])}, env...),
-		Files:       []*os.File{file},
-		ShareStderr: true,
+	launched, err := launch(workerRole, s.seg, child.Options{
+		Args: []string{fmt.Sprint(w), fmt.Sprint(s.started)},
+		Env:  append([]string{fmt.Sprint("GOMAXPROCS=", []int{1, 2, 16}[s.started%3])}, env...),
 	})
 	if err != nil {
 		return err
@@ -100,6 +93,17 @@ func (s *Supervisor) Restart(w int, env ...string) error {
 	p := &process{Process: launched}
 	s.workers[w] = p
 	return s.await("the worker to start", func() bool { return own.ready.Load() || p.buried() })
+}
+
+// launch starts a child that inherits seg as its first file.
+func launch(role child.Role, seg *shm.Segment, options child.Options) (*child.Process, error) {
+	file, err := seg.File()
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	options.Files, options.ShareStderr = []*os.File{file}, true
+	return child.Launch(role, options)
 }
 
 // closeAccounts has the last requests of a dead worker's takers served, so that

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"os"
 
 	"github.com/wakeup/wakeup/group"
 	"github.com/wakeup/wakeup/internal/testing/child"
@@ -23,12 +22,7 @@ const visitorRole = "soak visitor"
 // Visit runs a process that lives for a few milliseconds. It may be a lookout, be
 // prompted or be repairing when it ends.
 func (s *Supervisor) Visit() error {
-	file, err := s.seg.File()
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	p, err := child.Launch(visitorRole, child.Options{Files: []*os.File{file}, ShareStderr: true, Lifetime: hang})
+	p, err := launch(visitorRole, s.seg, child.Options{Lifetime: hang})
 	if err != nil {
 		return err
 	}
