@@ -36,9 +36,9 @@ func New() (*Hatch, error) {
 	defer unix.Close(ends[1])
 	// The default of 16 pages counts against a limit that all the user's pipes share.
 	_, _ = unix.FcntlInt(uintptr(ends[0]), unix.F_SETPIPE_SZ, 1)
-	inode, err := inodeOfPipe(ends[0])
-	if err != nil {
-		return nil, err
+	inode := pipeAt(ownLink(ends[0]))
+	if inode == 0 {
+		return nil, errNoPipe
 	}
 	fd, err := reopen(ends[0])
 	if err != nil {
@@ -113,14 +113,19 @@ type Knocker struct {
 
 // Reach returns a Knocker, which the caller must close.
 func Reach(a Address) (*Knocker, error) {
-	// O_PATH opens nothing, and the number may by now name anything in any process.
-	found, err := unix.Open(fmt.Sprintf("/proc/%d/fd/%d", a.PID, a.FD), unix.O_PATH|unix.O_CLOEXEC, 0)
+	// The number may name anything in any process, and may change. So look at it, pin it
+	// with O_PATH, which opens nothing, and look again.
+	link := fmt.Sprintf("/proc/%d/fd/%d", a.PID, a.FD)
+	if !a.isAt(link) {
+		return nil, errNoPipe
+	}
+	found, err := unix.Open(link, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("open", err)
 	}
 	defer unix.Close(found)
-	if inode, err := inodeOfPipe(found); err != nil || inode != a.Inode {
-		return nil, errors.Join(errors.New("hatch: another file is there"), err)
+	if !a.isAt(ownLink(found)) {
+		return nil, errNoPipe
 	}
 	fd, err := reopen(found)
 	if err != nil {
@@ -149,22 +154,24 @@ func processTime() time.Duration {
 	return time.Duration(used.Nano())
 }
 
-func inodeOfPipe(fd int) (uint64, error) {
-	var file unix.Stat_t
-	var system unix.Statfs_t
-	if err := errors.Join(unix.Fstat(fd, &file), unix.Fstatfs(fd, &system)); err != nil {
-		return 0, err
-	}
-	if system.Type != unix.PIPEFS_MAGIC || file.Ino == 0 {
-		return 0, errors.New("hatch: not a pipe")
-	}
-	return file.Ino, nil
+var errNoPipe = errors.New("hatch: /proc does not show the pipe")
+
+func ownLink(fd int) string { return fmt.Sprint("/proc/self/fd/", fd) }
+
+func (a Address) isAt(link string) bool { return a.Inode != 0 && pipeAt(link) == a.Inode }
+
+// pipeAt returns the inode of the unnamed pipe behind a link of /proc, or 0. A stat would
+// ask a stranger's file system, which may hang.
+func pipeAt(link string) (inode uint64) {
+	target, _ := os.Readlink(link)
+	_, _ = fmt.Sscanf(target, "pipe:[%d]", &inode)
+	return inode
 }
 
 // reopen gives both ends in one descriptor, so a knock never raises SIGPIPE. It leaves
 // the upper half of the descriptors to the program.
 func reopen(pipe int) (int, error) {
-	fd, err := unix.Open(fmt.Sprint("/proc/self/fd/", pipe), unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	fd, err := unix.Open(ownLink(pipe), unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return 0, os.NewSyscallError("open", err)
 	}

@@ -146,7 +146,7 @@ var parkMutants = []mutant{
 	{"hatch: withdraw an address that is out of reach", "internal/park/hatch.go", "./internal/park CannotReach",
 		edit("published.inode.CompareAndSwap(address.Inode, 0)", "")},
 	{"hatch: knock on no other pipe", "internal/hatch/hatch_linux.go", "./internal/park CannotReach/a_pipe",
-		edit("err != nil || inode != a.Inode {", "err != nil || inode == 0 {")},
+		edit("pipeAt(link) == a.Inode", "pipeAt(link) != 0")},
 	{"hatch: notice a successor's", "internal/park/hatch.go", "./internal/park SuccessorsIsFound",
 		edit(" && known.Address == address", "")},
 	{"hatch: empty it now and then", "internal/hatch/hatch_linux.go", "./internal/park FullHatch",
