@@ -82,7 +82,7 @@ type Hold struct {
 // Slots describes a set's.
 type Slots struct {
 	All, Taken int
-	Wanted     bool // a caller has found none free, and may still be waiting
+	Wanted     bool // a caller has waited for one, and may still be waiting
 }
 
 // Replication describes a primary.
