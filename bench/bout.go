@@ -69,7 +69,11 @@ var (
 	usual   = effort{result.Tolerance, 1}
 	careful = effort{result.Tolerance, 3}            // for a headline
 	utmost  = effort{math.Sqrt(result.Tolerance), 8} // narrow enough to be level, or not
+	dogged  = effort{result.Tolerance, 45}           // for runs that differ severalfold by chance
 )
+
+// vague is the reach of an interval that says too little. Its bout gets a headline's time.
+const vague = 1.2
 
 // settled reports whether a bout that began at some time needs no more pairs.
 func (o options) settled(b bout, f figure, e effort, began time.Time) bool {
@@ -77,5 +81,9 @@ func (o options) settled(b bout, f figure, e effort, began time.Time) bool {
 	if o.runs != 0 {
 		return pairs >= o.runs
 	}
-	return b.lead(f).Within(e.within) || pairs >= result.EnoughPairs && time.Since(began) >= e.times*o.time
+	lead := b.lead(f)
+	if !lead.Within(vague) {
+		e.times = max(e.times, careful.times)
+	}
+	return lead.Within(e.within) || pairs >= result.EnoughPairs && time.Since(began) >= e.times*o.time
 }

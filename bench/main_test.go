@@ -146,6 +146,23 @@ func TestABoutAlternatesUntilItsIntervalIsNarrow(t *testing.T) {
 	}
 }
 
+func TestAVagueBoutGetsMoreTime(t *testing.T) {
+	for spread, wantOver := range map[float64]bool{1.1: true, 2: false} {
+		var b bout
+		for i := range 10 {
+			b.ours.runs = append(b.ours.runs, sample{Figures: result.Figures{OpsPerSec: []float64{spread, 1 / spread}[i%2]}})
+			b.theirs.runs = append(b.theirs.runs, sample{Figures: result.Figures{OpsPerSec: 1}})
+		}
+		o := options{time: time.Hour}
+		if over := o.settled(b, rate, usual, time.Now().Add(-2*o.time)); over != wantOver {
+			t.Errorf("ratios within %vx of 1, after twice the time: over is %v", spread, over)
+		}
+		if !o.settled(b, rate, usual, time.Now().Add(-careful.times*o.time)) {
+			t.Errorf("ratios within %vx of 1 got more time than a headline", spread)
+		}
+	}
+}
+
 func TestALeadInACostIsTurnedRound(t *testing.T) {
 	costing := func(us float64) series { return series{runs: []sample{{Figures: result.Figures{CPUUSPerOp: us}}}} }
 	if got := (bout{ours: costing(1), theirs: costing(4)}).lead(cpuTime).String(); got != "4.00x (1 run)" {

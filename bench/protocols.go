@@ -29,11 +29,11 @@ func measureGroupClear(s *sheet) {
 		compare("`doorbell`", in(many, doorbell).called(clientsOf(many)), in(few, doorbell).called(clientsOf(few)), careful)
 	}
 	spec := s.spec(crowd, 2*brief)
-	s.headline("group clear, "+clientsOf(spec), in(spec, doorbell), in(spec, perWaiter))
-	compare(clientsOf(spec), in(spec, batched), in(spec, perWaiter), utmost)
+	s.showFirst(s.fight("group clear, "+clientsOf(spec), in(spec, doorbell), in(spec, perWaiter), rate, dogged))
+	compare(clientsOf(spec), in(spec, batched), in(spec, perWaiter), dogged)
 	spec = s.spec(1000, brief)
 	spec.Hold = flush
-	compare(clientsOf(spec)+", `--hold 110us`", in(spec, doorbell), in(spec, perWaiter), careful)
+	compare(clientsOf(spec)+", `--hold 110us`", in(spec, doorbell), in(spec, perWaiter), utmost)
 }
 
 func (l *lab) syncRepSpec(clients int, window time.Duration) wakebench.Spec {

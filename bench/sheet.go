@@ -72,7 +72,11 @@ func (s *sheet) compare(where string, ours, theirs contender, further ...figure)
 
 // headline is compare, but the rates go in the page's first table.
 func (s *sheet) headline(where string, ours, theirs contender, further ...figure) {
-	b := s.fight(where, ours, theirs, rate, careful)
+	s.showFirst(s.fight(where, ours, theirs, rate, careful), further...)
+}
+
+// showFirst is show, with a row of rates in the page's first table.
+func (s *sheet) showFirst(b bout, further ...figure) {
 	s.headlines.row(b.cells(rate)...)
 	s.show(b, further...)
 }
