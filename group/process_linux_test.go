@@ -153,7 +153,7 @@ func TestCloseWaitsForRepair(t *testing.T) {
 				return err
 			})
 			settest.Expect(t, f.taken, group.ErrClosed)
-			// A Close that does not wait has nothing left to do, and so gets this far first.
+			awaitParkedOrGone(closing, "stopRepairs")
 			set, err := settest.Open(peer)
 			settest.Check(t, err)
 			g, err := opener(group.Config[int]{Run: func([]int) error { return nil }})(set)

@@ -109,7 +109,7 @@ func TestCloseLetsNoCallReturnUnderItsOwnBatch(t *testing.T) {
 
 			closing := settest.Go(closer)
 			settest.Expect(t, queued, group.ErrClosed)
-			awaitParkedOrGone(follower)
+			awaitParkedOrGone(follower, "(*turn).take")
 			s.endings <- func() error { return errDisk }
 			settest.Expect(t, follower, errDisk)
 			settest.Expect(t, leader, errDisk)
@@ -118,10 +118,10 @@ func TestCloseLetsNoCallReturnUnderItsOwnBatch(t *testing.T) {
 	}
 }
 
-// awaitParkedOrGone returns once a call that Close has woken waits for its turn, or has returned.
-func awaitParkedOrGone(result <-chan error) {
+// awaitParkedOrGone returns once a call has reached a function that blocks, or has returned.
+func awaitParkedOrGone(result <-chan error, function string) {
 	stacks := make([]byte, 1<<20)
-	for len(result) == 0 && !bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("(*turn).take")) {
+	for len(result) == 0 && !bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte(function)) {
 		runtime.Gosched()
 	}
 }
