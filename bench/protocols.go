@@ -25,7 +25,8 @@ func measureGroupClear(s *sheet) {
 		s.show(s.fight(where, ours, theirs, rate, e), rate)
 	}
 	for _, clients := range []int{crowd, 4 * crowd, 100_000} {
-		many, few := warmedUp(s.spec(clients, 2*brief)), s.spec(64, 2*brief)
+		window := max(2*brief, time.Duration(clients)*20*time.Microsecond) // several turns of every client
+		many, few := warmedUp(s.spec(clients, window)), s.spec(64, 2*brief)
 		compare("`doorbell`", in(many, doorbell).called(clientsOf(many)), in(few, doorbell).called(clientsOf(few)), careful)
 	}
 	spec := s.spec(crowd, 2*brief)
