@@ -9,17 +9,23 @@ import (
 func TestLibraryCompilesForOtherPlatforms(t *testing.T) {
 	skipUnlessAsked(t)
 	goTool := testenv.Program(t, "go")
-	// With -trimpath, the arm64 build is cached for the release.
-	args := []string{"build", "-trimpath"}
+	var packages []string
 	for _, layer := range layers {
-		args = append(args, "./"+layer)
+		packages = append(packages, "./"+layer)
 	}
-	for _, target := range []struct{ os, arch string }{
-		{"linux", "arm64"}, {"linux", "riscv64"}, {"darwin", "arm64"}, {"windows", "amd64"},
+	const (
+		asReleased  = "-trimpath"          // the release then finds this build in the cache
+		unoptimized = "-gcflags=all=-N -l" // a third quicker, for code that is never run
+	)
+	for _, target := range []struct{ os, arch, flag string }{
+		{"linux", "arm64", asReleased},
+		{"linux", "riscv64", unoptimized},
+		{"darwin", "arm64", unoptimized},
+		{"windows", "amd64", unoptimized},
 	} {
 		t.Run(target.os+"-"+target.arch, func(t *testing.T) {
 			env := []string{"CGO_ENABLED=0", "GOOS=" + target.os, "GOARCH=" + target.arch}
-			output(t, command(t, root, env, goTool, args...))
+			output(t, command(t, root, env, goTool, append([]string{"build", target.flag}, packages...)...))
 		})
 	}
 }
