@@ -108,8 +108,9 @@ func TestIdleLeaderIsBlamedOnlyIfItIsStopped(t *testing.T) {
 	p := s.await("requests", func(p inspect.Primitive) bool { return len(p.Holders) == 1 && p.Holders[0].Age > time.Second })
 	equal(t, p.Verdict, "")
 	leader.Stop()
+	s.says("requests", `No waiters on "requests", whose leader, PID %d, is stopped.`, leader.PID())
 	s.start("requests=2")
-	s.says("requests", `2 waiters on "requests", whose leader, PID %d, is stopped.`, leader.PID())
+	s.says("requests", `2 waiters on "requests", whose leader, PID %d, has taken nothing for N s and is stopped.`, leader.PID())
 }
 
 func TestBatchThatIsNeverReleasedKeepsItsAgeWhileOthersPass(t *testing.T) {
