@@ -80,6 +80,7 @@ func TestFreshKeepsAStoppedProcessesSegmentButNotADeadOnes(t *testing.T) {
 	wantState(t, seg, false, 7)
 	check(t, seg.Close())
 	child.Kill()
+	peertest.AwaitGone(path, child.PID())
 	wantState(t, create(t, path, freshly), true, 0)
 }
 
@@ -149,7 +150,7 @@ var halfWay = child.Register("halfWay", func() {
 
 // whileHalfWay calls attach during another process's set-up, and then ends that.
 func whileHalfWay(t *testing.T, path string, attach func(path string) (*shm.Segment, error), end func(*child.Child)) (seg *shm.Segment, err error) {
-	creator := child.Start(t, halfWay, child.Options{Args: []string{path}})
+	creator := peertest.StartAt(t, path, halfWay)
 	creator.Expect("half way")
 	returned := make(chan struct{})
 	go func() {

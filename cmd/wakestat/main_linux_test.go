@@ -25,6 +25,7 @@ import (
 	"github.com/wakeup/wakeup/group"
 	"github.com/wakeup/wakeup/inspect"
 	"github.com/wakeup/wakeup/internal/testing/child"
+	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/testenv"
 	"github.com/wakeup/wakeup/internal/wakestat"
 	"github.com/wakeup/wakeup/metrics"
@@ -91,7 +92,7 @@ var hungService = child.Register("service", func() {
 })
 
 func startService(t *testing.T, path string) *child.Child {
-	service := child.Start(t, hungService, child.Options{Args: []string{path}})
+	service := peertest.StartAt(t, path, hungService)
 	service.AwaitLines(2)
 	return service
 }

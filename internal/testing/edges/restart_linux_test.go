@@ -134,7 +134,7 @@ var server = child.Register("server", func() {
 func TestRestartAfterAKillNeedsNoPoll(t *testing.T) {
 	path := segmentPath(t)
 	for deaths := range 5 {
-		c := child.Start(t, server, child.Options{Args: []string{path}})
+		c := peertest.StartAt(t, path, server)
 		c.Expect(fmt.Sprint(deaths, " deaths, 1 attached"))
 		c.Kill()
 	}
@@ -144,7 +144,7 @@ func TestSuccessorAtTheSameIndexRepairsForItsPredecessor(t *testing.T) {
 	path := segmentPath(t)
 	supervisor := attach(t, path, false) // has no set open, and so only frees the index
 	for range 3 {
-		c := child.Start(t, server, child.Options{Args: []string{path}})
+		c := peertest.StartAt(t, path, server)
 		c.Line() // it has had every standby's place
 		c.Kill()
 		supervisor.Recover()

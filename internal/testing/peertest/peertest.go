@@ -77,13 +77,22 @@ func Descriptors(t testing.TB) int {
 // A Child is a process that plays a role. It is killed when the test ends.
 type Child = child.Child
 
-// Start runs role in a new process attached to seg.
+// Start runs role in a new process attached to seg. Once it is reaped, its lock is gone too.
 func Start(t testing.TB, seg *shm.Segment, role string, args ...string) *Child {
 	t.Helper()
 	file, err := seg.File()
 	check(t, err)
 	defer file.Close()
-	return child.Start(t, child.Role(role), child.Options{Args: args, Files: []*os.File{file}, ShareStderr: true})
+	return child.Start(t, child.Role(role), child.Options{
+		Args: args, Files: []*os.File{file}, ShareStderr: true, Reaped: func(pid int) { awaitGoneFrom(seg, pid) },
+	})
+}
+
+// StartAt runs role in a new process, whose argument is the path of the segment that it
+// opens. Once it is reaped, its lock is gone too.
+func StartAt(t testing.TB, path string, role child.Role) *Child {
+	t.Helper()
+	return child.Start(t, role, child.Options{Args: []string{path}, Reaped: func(pid int) { AwaitGone(path, pid) }})
 }
 
 func check(t testing.TB, err error) {

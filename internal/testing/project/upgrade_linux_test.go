@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/testenv"
 )
 
@@ -45,6 +46,7 @@ type service struct {
 	*exec.Cmd
 	input io.Closer
 	said  string
+	path  string // of its segment
 }
 
 func startService(t *testing.T, program, how, path string, env ...string) service {
@@ -57,19 +59,20 @@ func startService(t *testing.T, program, how, path string, env ...string) servic
 	check(t, err)
 	check(t, cmd.Start())
 	said, _ := bufio.NewReader(out).ReadString('\n') // empty if it dies
-	s := service{cmd, input, said}
+	s := service{cmd, input, said, path}
 	t.Cleanup(s.kill)
 	return s
 }
 
 func (s service) kill() {
 	_ = s.Process.Kill() // it may have ended
-	_ = s.Wait()
+	s.stop()
 }
 
 func (s service) stop() {
 	s.input.Close()
 	_ = s.Wait() // what it said is the verdict
+	peertest.AwaitGone(s.path, s.Process.Pid)
 }
 
 func (s service) found(t *testing.T, starts int) service {
