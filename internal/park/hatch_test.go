@@ -46,7 +46,9 @@ func settleIn(t *testing.T, s *Slot, peer *Set) {
 func sleepingAs(t *testing.T, s *Slot, how word, wait func(context.Context) error) (endsWith func(error)) {
 	t.Helper()
 	endsWith = sleeping(t, s, wait)
-	if got := s.cell.load() & armed; got != how {
+	var got word // a sleep may end for no reason, and the slot is then unarmed for a moment
+	until(t, "the owner sleeps", func() bool { got = s.cell.load() & armed; return got != 0 })
+	if got != how {
 		t.Fatalf("the slot sleeps as %b, want %b", got, how)
 	}
 	if how != asGoroutine {
