@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
@@ -109,7 +110,7 @@ func New() *Registry {
 // Open returns the Registry called name on set, creating it if need be. On a set
 // in ordinary memory, every call makes a new Registry.
 func Open(set *sema.Set, name string) (*Registry, error) {
-	view, probe, err := primitive.Open(set, name, "registry", new(core))
+	view, probe, err := primitive.Open(set, name, kind.Kind{Family: kind.Registry}, new(core))
 	if err != nil {
 		return nil, fmt.Errorf("cond: open %q: %w", name, err)
 	}

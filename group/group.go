@@ -32,6 +32,7 @@ import (
 	"reflect"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/overlay"
 	"github.com/wakeup/wakeup/internal/park"
@@ -144,8 +145,8 @@ func Open[T any](set *sema.Set, name string, cfg Config[T]) (*Group[T], error) {
 	g := new(Group[T])
 	known, err := relay.Know(cfg.Errors)
 	if err = cmp.Or(cfg.validate(), err); err == nil {
-		kind := "group of " + overlay.Shape(reflect.TypeFor[T]())
-		g.view, g.probe, err = primitive.Open(set, name, kind, &core[T]{cfg: cfg, failures: relay.Errors{Known: known}})
+		k := kind.Kind{Family: kind.Group, Type: overlay.Shape(reflect.TypeFor[T]())}
+		g.view, g.probe, err = primitive.Open(set, name, k, &core[T]{cfg: cfg, failures: relay.Errors{Known: known}})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("group: open %q: %w", name, err)

@@ -71,7 +71,8 @@ type state struct {
 
 	leads   observe.Tally
 	leading observe.Witness
-	_       [24]byte
+	vetted  atomic.Bool // see Succeed
+	_       [20]byte
 
 	// The leader's alone.
 	stage   atomic.Uint32

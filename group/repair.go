@@ -32,6 +32,17 @@ func (c *core[T]) Repair() {
 	}
 }
 
+// Succeed has Config.Repair run once, since the predecessor's leader may have died in a batch.
+func (c *core[T]) Succeed([]byte) {
+	const nobody = 1 // no attachment has this name
+	if c.cfg.Repair != nil && !c.state.vetted.Load() && c.seizeLead() {
+		c.state.stage.Store(running)
+		c.state.leader.Store(nobody)
+		c.host.Upset()
+		c.state.vetted.Store(true)
+	}
+}
+
 func (c *core[T]) RepairsInPart() bool { return c.cfg.Repair == nil }
 
 // maySucceed leaves a dead leader to a process whose Config.Repair can work.

@@ -267,7 +267,7 @@ func TestWhatIsNoSegmentIsRefusedWithItsCauseAndNothingIsCreated(t *testing.T) {
 		"empty":   {[]byte{}, shm.ErrNotSegment, "empty"},
 		"foreign": {[]byte("\x1b[2J and more"), shm.ErrNotSegment, `foreign file that starts with "\x1b[2J`},
 		"short":   {whole[:len(whole)-1], shm.ErrNotSegment, "truncated"},
-		"older":   {withVersion(1), shm.ErrVersion, "version 1, which does not say what it holds"},
+		"older":   {withVersion(1), shm.ErrVersion, "version 1, which only its own release can read"},
 		"later":   {withVersion(9), shm.ErrVersion, "version 9"},
 	} {
 		path := filepath.Join(dir, name)

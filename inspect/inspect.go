@@ -22,7 +22,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/wakeup/wakeup/internal/glance"
 	"github.com/wakeup/wakeup/internal/observe"
@@ -75,7 +74,11 @@ func ReadFile(file *os.File) (*Report, error) {
 		r.Processes = append(r.Processes, a)
 	}
 	for _, region := range seg.Regions {
-		r.Regions = append(r.Regions, Region{Name: region.Name, Kind: survey.Family(region.Kind), Shape: shapeOf(region.Kind), Set: region.Set, Size: region.Size})
+		shape := region.Kind.Shape()
+		if region.OtherVersion {
+			shape = "another build's version, which this one cannot read"
+		}
+		r.Regions = append(r.Regions, Region{Name: region.Name, Kind: region.Kind.Family.String(), Shape: shape, Set: region.Set, Size: region.Size})
 	}
 	r.Verdicts = r.verdicts(seg.Unfinished)
 	return r, nil
@@ -105,7 +108,7 @@ func processOf(peer glance.Peer) Process {
 func primitiveOf(f observe.Figures) Primitive {
 	now := f.Present
 	who := func(p glance.Process) Process { return processOf(now.Who(p)) }
-	p := Primitive{Name: now.Name, Kind: survey.Family(now.Kind), Set: now.Set, Waiters: now.WaiterCount(), Broken: now.Broken, Closed: now.Closed}
+	p := Primitive{Name: now.Name, Kind: now.Kind.Family.String(), Set: now.Set, Waiters: now.WaiterCount(), Broken: now.Broken, Closed: now.Closed}
 	for process, n := range now.Waiters {
 		p.Waiting = append(p.Waiting, Waiting{who(process), n})
 	}
@@ -135,14 +138,4 @@ func primitiveOf(f observe.Figures) Primitive {
 	}
 	p.Tokens, p.Verdict = now.Tokens, p.verdict(now.Slots != nil && now.Slots.Wanted)
 	return p
-}
-
-// shapeOf leaves out a kind that says no more than its family.
-func shapeOf(kind string) string {
-	for _, preposition := range []string{" of ", " with "} {
-		if _, shape, ok := strings.Cut(kind, preposition); ok {
-			return shape
-		}
-	}
-	return ""
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wakeup/wakeup/internal/survey"
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/words"
 )
 
@@ -27,7 +27,7 @@ func (r *Report) verdicts(unfinished bool) []string {
 		verdicts = append(verdicts, "The segment's creator is still setting it up, and every other process that starts waits for that.")
 	}
 	if r.NameLost && !r.Stale {
-		verdicts = append(verdicts, "The segment has lost its name: a process that starts now will make another, and run beside these.")
+		verdicts = append(verdicts, "The segment has lost its name: no process can join these by that name.")
 	}
 	for _, p := range r.Primitives {
 		if p.Verdict != "" && (!r.Stale || p.Broken != "") {
@@ -125,7 +125,7 @@ func (p *Primitive) heldUp() string {
 }
 
 func (p *Primitive) leaderless() string {
-	if p.Kind != survey.Pipeline || len(p.Holders) != 0 || p.Taken == 0 {
+	if p.Kind != kind.Pipeline.String() || len(p.Holders) != 0 || p.Taken == 0 {
 		return ""
 	}
 	return fmt.Sprintf("which has %s and no leader", words.Count(p.Taken, "client"))
@@ -152,7 +152,7 @@ func (p *Primitive) standing() string {
 	for _, pos := range p.Positions {
 		if pos.Waiters != 0 && pos.Stalled >= longHold {
 			level := ""
-			if p.Kind == survey.Primary {
+			if p.Kind == kind.Primary.String() {
 				level = pos.Level + " "
 			}
 			return fmt.Sprintf("whose %sposition has stood at %d for %s", level, pos.Released, words.Age(pos.Stalled))

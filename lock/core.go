@@ -28,6 +28,7 @@ type state struct {
 	broken   atomic.Bool
 	mendable atomic.Bool // some opener has given a Config.Repair
 	repairs  atomic.Uint64
+	vetted   atomic.Bool // see Succeed
 }
 
 type core struct {
@@ -50,6 +51,13 @@ func (c *core) Start(host park.Host) {
 		c.state.mendable.Store(true)
 	}
 	c.lock.StartLent(host)
+}
+
+// Succeed has Config.Repair run once, since a writer may have gone with the predecessor held.
+func (c *core) Succeed([]byte) {
+	if c.repair != nil && !c.state.vetted.Load() && c.lock.Orphan() {
+		c.state.vetted.Store(true)
+	}
 }
 
 // refusal is read with the lock held. Either Close finds that hold, or this finds the

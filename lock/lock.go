@@ -16,6 +16,7 @@ import (
 	"fmt"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/primitive"
@@ -66,7 +67,7 @@ func New() *RWMutex {
 // Open returns the RWMutex called name on set, creating it if need be. On a set in
 // ordinary memory, every call makes a new one.
 func Open(set *sema.Set, name string, cfg Config) (*RWMutex, error) {
-	view, probe, err := primitive.Open(set, name, "lock", &core{repair: cfg.Repair})
+	view, probe, err := primitive.Open(set, name, kind.Kind{Family: kind.Lock}, &core{repair: cfg.Repair})
 	if err != nil {
 		return nil, fmt.Errorf("lock: open %q: %w", name, err)
 	}

@@ -178,7 +178,7 @@ func TestArrayReportsItsLocks(t *testing.T) {
 		_, err := proc.ID(t.Context())
 		must(t, errors.Join(err, proc.Snapshot(t.Context(), new(procarray.Snapshot)), proc.Commit(t.Context())))
 	}
-	for _, lock := range []string{"id", "array_shared", "array_exclusive"} {
+	for _, lock := range []string{"array_shared", "array_exclusive"} {
 		want[`lock_acquisitions_total{lock="`+lock+`"}`] += 3
 	}
 	page.shows(want)

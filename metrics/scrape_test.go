@@ -51,7 +51,7 @@ var everything = observe.NewProbe(func() observe.Figures {
 		Pipeline: &observe.Pipeline{
 			InFlight: 29, RequestBytes: 30, ReplyBytes: 31, BatchSizes: histogram(32), SpaceWaits: 33, Timeouts: 34, Clients: 35, HasLeader: true,
 		},
-		Locks:         []observe.Lock{{Name: "id", Acquired: 24, Blocked: 25}},
+		Locks:         []observe.Lock{{Name: "write", Acquired: 24, Blocked: 25}},
 		Levels:        []observe.Level{{Name: "flush", Depth: 26, Released: 27}},
 		WatermarkHits: 28,
 	}
@@ -86,8 +86,8 @@ func TestEachFigureHasItsSeries(t *testing.T) {
 		`lock_repairs_total`:                             46,
 		`peers`:                                          22,
 		`peer_deaths_total`:                              23,
-		`lock_acquisitions_total{lock="id"}`:             24,
-		`lock_blocks_total{lock="id"}`:                   25,
+		`lock_acquisitions_total{lock="write"}`:          24,
+		`lock_blocks_total{lock="write"}`:                25,
 		`syncrep_queue_depth{level="flush"}`:             26,
 		`syncrep_released_position{level="flush"}`:       27,
 		`syncrep_fast_path_waits_total`:                  28,

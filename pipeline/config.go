@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/wakeup/wakeup/internal/kind"
 )
 
 // Config describes a pipeline. A zero field takes its default. Every process gives the
@@ -63,9 +65,9 @@ func within(field string, value, most int) error {
 	return nil
 }
 
-func (cfg Config) kind() string {
-	return fmt.Sprintf("pipeline with MaxClients %d, MaxInFlight %d, MaxRequest %d, MaxReply %d and Buffer %d",
-		cfg.MaxClients, cfg.MaxInFlight, cfg.MaxRequest, cfg.MaxReply, cfg.Buffer)
+func (cfg Config) kind() kind.Kind {
+	limits := kind.Limits{uint64(cfg.MaxClients), uint64(cfg.MaxInFlight), uint64(cfg.MaxRequest), uint64(cfg.MaxReply), uint64(cfg.Buffer)}
+	return kind.Kind{Family: kind.Pipeline, Limits: limits}
 }
 
 // ClientConfig describes a Client.

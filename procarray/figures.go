@@ -25,14 +25,8 @@ func (c *core) Figures(host park.Host) observe.Figures {
 		Locks: []observe.Lock{
 			c.lock.Figures(sharedClass, "array_shared"),
 			c.lock.Figures(exclusiveClass, "array_exclusive"),
-			{Name: "id", Acquired: c.idsTaken()},
 		},
 	}
-}
-
-func (c *core) idsTaken() uint64 {
-	origin := c.state.origin.Load() // first, as it rises last
-	return max(c.state.nextID.Load(), origin) - origin
 }
 
 // oldest finds the member that holds OldestXmin back, and gives a key for its transaction.

@@ -22,6 +22,7 @@ import (
 
 	"github.com/wakeup/wakeup/group"
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
@@ -70,8 +71,7 @@ type state struct {
 	gaps        gapState
 	_           [16]byte
 
-	nextID  atomic.Uint64
-	origin  atomic.Uint64 // what nextID would be if no ID had been taken
+	nextID  atomic.Uint64 // at nextIDAt
 	decider atomic.Uint32 // the opening of the set whose FirstID holds
 
 	oldest  observe.Witness
@@ -126,7 +126,6 @@ func (c *core) Start(host park.Host) {
 	if c.state.xmax.CompareAndSwap(0, uint64(max(c.cfg.FirstID, 1))) && c.cfg.FirstID != 0 {
 		c.state.decider.Store(uint32(host.Opening()))
 	}
-	c.state.origin.CompareAndSwap(0, c.state.xmax.Load())
 	c.state.nextID.CompareAndSwap(0, c.state.xmax.Load())
 	c.lock.Start(host, c.doWork)
 	c.lock.AdmitReaders()
@@ -164,7 +163,7 @@ func (a *Array) open(set *sema.Set, name string, cfg Config) (err error) {
 		return fmt.Errorf("FirstID %d is above 2^63", cfg.FirstID)
 	}
 	c := &core{cfg: cfg}
-	if a.view, a.probe, err = primitive.Open(set, name, "proc array", c); err != nil {
+	if a.view, a.probe, err = primitive.Open(set, name, kind.Kind{Family: kind.Array}, c); err != nil {
 		return err
 	}
 	c.view = a.view

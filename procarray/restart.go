@@ -5,10 +5,26 @@ package procarray
 // and leaves the lower ones to a rebuild, which no later reader gets past.
 
 import (
+	"encoding/binary"
+
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
 )
+
+// nextIDAt is where every version of the array has had its next ID, and must keep it.
+const nextIDAt = 64
+
+// Succeed carries on from the predecessor's next ID, since the embedder's regions may hold
+// lower ones. Every opener does so before it takes any.
+func (c *core) Succeed(predecessor []byte) {
+	if len(predecessor) < nextIDAt+8 {
+		return
+	}
+	if next := binary.NativeEndian.Uint64(predecessor[nextIDAt:]); next > c.state.xmax.Load() && next <= maxFirstID+maxFirstID/2 {
+		c.skipTo(ID(next))
+	}
+}
 
 func (c *core) honourFirstID() {
 	if ID(c.state.xmax.Load()) >= c.cfg.FirstID {
@@ -20,8 +36,6 @@ func (c *core) honourFirstID() {
 	pause.At("procarray.start.unused")
 	c.host.Step(func() {
 		c.skipTo(c.cfg.FirstID)
-		pause.At("procarray.start.skipping")
-		c.lock.Defer(lwlock.Repair)
 		c.state.decider.Store(uint32(c.host.Opening()))
 	})
 }
@@ -38,8 +52,8 @@ func (c *core) inUse() bool {
 func (c *core) skipTo(id ID) {
 	next := &c.state.nextID
 	for old := next.Load(); old < uint64(id); old = next.Load() {
-		if next.CompareAndSwap(old, uint64(id)) {
-			c.state.origin.Add(uint64(id) - old)
-		}
+		next.CompareAndSwap(old, uint64(id))
 	}
+	pause.At("procarray.start.skipping")
+	c.lock.Defer(lwlock.Repair)
 }

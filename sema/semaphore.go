@@ -9,6 +9,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/glance"
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/overlay"
 	"github.com/wakeup/wakeup/internal/park"
@@ -21,7 +22,7 @@ import (
 // SemaphoreSize is the segment space that OpenSemaphore needs.
 const SemaphoreSize = 64
 
-const semaphoreKind = "semaphore"
+var semaphoreKind = kind.Kind{Family: kind.Semaphore}
 
 type lateProbe = observe.Late
 
@@ -56,7 +57,7 @@ func OpenSemaphore(seg *shm.Segment, name string) (*Semaphore, error) {
 	if seg == nil {
 		return nil, errors.New("sema: open semaphore: nil segment")
 	}
-	mem, err := tenant.Of(seg).Region(name, SemaphoreSize, semaphoreKind, glance.Label{Name: name, Kind: semaphoreKind})
+	mem, err := tenant.Of(seg).Region(glance.Label{Name: name, Kind: semaphoreKind}, SemaphoreSize)
 	if err != nil {
 		return nil, fmt.Errorf("sema: open semaphore: %w", err)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/permits"
@@ -47,7 +48,7 @@ func OpenWeighted(set *Set, name string, n int64) (*Weighted, error) {
 	case n < 0:
 		err = fmt.Errorf("%d permits is below zero", n)
 	default:
-		w.handle, w.probe, err = set.core().Open(name, fmt.Sprintf("weighted semaphore of %d permits", n), w.pool)
+		w.handle, w.probe, err = set.core().Open(name, kind.Kind{Family: kind.Weighted, Limits: kind.Limits{uint64(n)}}, w.pool)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("sema: open weighted %q: %w", name, err)

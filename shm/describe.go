@@ -9,15 +9,21 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/internal/glance"
+	"github.com/wakeup/wakeup/internal/kind"
 )
 
 // A label is a glance.Label. All who write one write the same bytes, and then raise
 // written, so a death here leaves it to the region's next opener.
 type label struct {
 	written atomic.Uint32
-	kind    [1 + glance.MaxKind]byte
-	set     uint64 // the key of its directory entry
-	name    [1 + glance.MaxName]byte
+	labelText
+}
+
+type labelText struct {
+	typeName [1 + glance.MaxType]byte
+	name     [1 + glance.MaxName]byte
+	set      uint64 // the key of its directory entry
+	limits   kind.Limits
 }
 
 // How much of a label is written.
@@ -27,20 +33,20 @@ const (
 )
 
 // labelOf has none to keep for the second half of an upgraded segment's directory.
-func (a *annex) labelOf(index int) *label {
-	if index >= len(a.labels) {
+func (h *header) labelOf(index int) *label {
+	if index >= len(h.labels) {
 		return new(label)
 	}
-	return &a.labels[index]
+	return &h.labels[index]
 }
 
 func (l *label) write(text glance.Label) {
 	switch written := l.written.Load(); {
-	case text.Name == "" || written >= allWritten:
-	case text.Kind != "":
+	case written >= allWritten:
+	case text.Kind.Family != kind.Bytes:
 		putText(l.name[:], text.Name)
-		putText(l.kind[:], text.Kind)
-		if text.Set != "" {
+		putText(l.typeName[:], text.Kind.Type)
+		if l.limits = text.Kind.Limits; text.Set != "" {
 			l.set = hash(text.Set)
 		}
 		l.written.Store(allWritten)
@@ -71,7 +77,7 @@ const (
 	_         = uint32(math.MaxUint32 - ((2*maxRegions-1)<<countBits | maxCount)) // every index fits
 )
 
-func (s *Segment) presence() *presence { return &s.annex.presences[s.self.Index()] }
+func (s *Segment) presence() *presence { return &s.head.presences[s.self.Index()] }
 
 func (p *presence) begin() {
 	self := glance.Self()
@@ -93,10 +99,10 @@ func (s *Segment) notePoll() {
 // ShowWaiters returns a function that publishes how many wait on a semaphore here.
 // Its calls must not overlap.
 func (s attachment) ShowWaiters(name string) func(waiters int) {
-	region, _ := s.existingEntry(name)
+	region, _ := s.lastRegion(name, descriptor.isCurrent)
 	var shown *atomic.Uint32
 	return func(waiters int) {
-		entries, word := &s.presence().semaphores, uint32(region<<countBits|min(waiters, maxCount))
+		entries, word := &s.presence().semaphores, uint32(region.index<<countBits|min(waiters, maxCount))
 		switch {
 		case shown != nil && waiters == 0:
 			shown.Store(0)

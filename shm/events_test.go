@@ -90,6 +90,28 @@ func TestDeathIsHeardWithoutThePoll(t *testing.T) {
 	}
 }
 
+func TestDeathIsHeardAfterTheKernelDropsTheWatch(t *testing.T) {
+	seg := unpolled(t)
+	victim, p := startIdler(t, seg, noPoll)
+	until(t, "both processes look out", func() bool { return len(shm.Lookouts(seg)) == 2 })
+	check(t, shm.DropWatch(seg))
+	time.Sleep(4 * shm.LateLock) // for the sweeps that earlier events began
+	crowd{p: victim}.kill(t, seg, p)
+}
+
+// Linux 6.1.170 and 6.12.100 drop the watches here.
+func TestDeathIsHeardOnceTheNameAndTheCreatorHaveGone(t *testing.T) {
+	path, maker := startNamed(t)
+	seg := must(shm.Open(path))
+	defer seg.Close()
+	shm.StopPolling(seg)
+	victim, p := startIdler(t, seg, noPoll)
+	check(t, shm.Remove(path))
+	maker.Kill()
+	time.Sleep(4 * shm.LateLock)
+	crowd{p: victim}.kill(t, seg, p)
+}
+
 var creator = child.Register("creator", func() {
 	seg := must(shm.CreateAnonymous(1))
 	fmt.Println(seg.Self())

@@ -39,8 +39,8 @@ func StopPolling(s *Segment) { s.alarm.stop() }
 
 // Lookouts returns the attachments that have seats.
 func Lookouts(s *Segment) (seated []Process) {
-	for i := range s.annex.seats {
-		if p := holderOf(s.annex.seats[i].Load()); s.Alive(p) {
+	for i := range s.head.seats {
+		if p := holderOf(s.head.seats[i].Load()); s.Alive(p) {
 			seated = append(seated, p)
 		}
 	}
@@ -53,8 +53,15 @@ func Prompts(s *Segment, p Process) uint32 { return s.listenerOf(p).prompts.Load
 // DropLock makes s look dead, with no event.
 func DropLock(s *Segment) error { return unlockBytes(s.file, livenessByte(s.self.Index()), 1) }
 
-// AnnexSize is what an upgrade adds to any segment.
-var AnnexSize = int64(annexSize)
+// SetVersion makes a region one that another build has made.
+func SetVersion(s *Segment, name string, version uint8) {
+	r, _ := s.lastRegion(name, descriptor.isCurrent)
+	r.version = version
+	r.entry.descriptor.Store(r.pack())
+}
+
+// HeaderSize is what a segment takes besides its room.
+var HeaderSize = int64(headerSize)
 
 // LateLock is how long a lookout goes on sweeping after an event.
 const LateLock = lateLock

@@ -12,9 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// createNameless builds an unfinished segment in a file without a name, with the gate
-// held. Until giveName, a crash or an error leaves nothing.
-func createNameless(path string, cfg Config) (*os.File, error) {
+// createNameless returns a file that says only that it is an unfinished segment.
+func createNameless(path string, mode fs.FileMode) (*os.File, error) {
 	dir := filepath.Dir(path)
 	fd, err := unix.Open(dir, unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
 	switch {
@@ -28,8 +27,10 @@ func createNameless(path string, cfg Config) (*os.File, error) {
 		return nil, err
 	}
 	file := os.NewFile(uintptr(fd), path)
-	if err = lockByte(file, exclusive, gateByte); err == nil {
-		err = remake(file, cfg)
+	p := newPreamble(0)
+	p.Unfinished = 1
+	if err = setMode(file, mode); err == nil {
+		err = p.write(file)
 	}
 	if err != nil {
 		file.Close()
@@ -50,7 +51,7 @@ func createAnonymous(size int) (*os.File, error) {
 		return nil, err
 	}
 	file := os.NewFile(uintptr(fd), "memfd:wakeup")
-	if err = format(file, size, false); err == nil {
+	if err = format(file, newPreamble(size)); err == nil {
 		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK)
 	}
 	if err != nil {
@@ -126,6 +127,19 @@ func ownership(info fs.FileInfo, err error) string {
 		return fmt.Sprintf("user %d may not search a directory on its path", os.Geteuid())
 	}
 	return fmt.Sprintf("it belongs to user %d with mode %04o, and this process runs as user %d", ownerOf(info), info.Mode().Perm(), os.Geteuid())
+}
+
+func inodeOf(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Ino }
+
+// mountRoot returns where the mount that holds dir begins.
+func mountRoot(dir string) string {
+	for ; dir != "/"; dir = filepath.Dir(dir) {
+		var info unix.Statx_t
+		if unix.Statx(unix.AT_FDCWD, dir, 0, 0, &info) != nil || info.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
+			break
+		}
+	}
+	return dir
 }
 
 func ownerOf(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }

@@ -16,16 +16,18 @@ func watchCloses(*os.File) (*closeEvents, error) { return nil, errors.ErrUnsuppo
 func (*closeEvents) wait(time.Time) error        { return errors.ErrUnsupported }
 func (*closeEvents) close()                      {}
 
-func giveName(*os.File, string) error                     { return errors.ErrUnsupported }
-func createNameless(string, Config) (*os.File, error)     { return nil, errors.ErrUnsupported }
-func createAnonymous(int) (*os.File, error)               { return nil, errors.ErrUnsupported }
-func openNamed(string) (*os.File, error)                  { return nil, errors.ErrUnsupported }
-func openToRead(string) (*os.File, error)                 { return nil, errors.ErrUnsupported }
-func isAnonymous(*os.File) bool                           { return false }
-func reopen(*os.File) (*os.File, error)                   { return nil, errors.ErrUnsupported }
-func ownership(fs.FileInfo, error) string                 { return "" }
-func checkNotPlanted(*os.File, string, fs.FileMode) error { return errors.ErrUnsupported }
-func hasName(*os.File, string) (bool, error)              { return false, errors.ErrUnsupported }
+func giveName(*os.File, string) error                      { return errors.ErrUnsupported }
+func createNameless(string, fs.FileMode) (*os.File, error) { return nil, errors.ErrUnsupported }
+func createAnonymous(int) (*os.File, error)                { return nil, errors.ErrUnsupported }
+func openNamed(string) (*os.File, error)                   { return nil, errors.ErrUnsupported }
+func openToRead(string) (*os.File, error)                  { return nil, errors.ErrUnsupported }
+func isAnonymous(*os.File) bool                            { return false }
+func inodeOf(fs.FileInfo) uint64                           { return 0 }
+func mountRoot(dir string) string                          { return dir }
+func reopen(*os.File) (*os.File, error)                    { return nil, errors.ErrUnsupported }
+func ownership(fs.FileInfo, error) string                  { return "" }
+func checkNotPlanted(*os.File, string, fs.FileMode) error  { return errors.ErrUnsupported }
+func hasName(*os.File, string) (bool, error)               { return false, errors.ErrUnsupported }
 
 func tryLockBytes(*os.File, lockKind, int64, int64) (bool, error) {
 	return false, errors.ErrUnsupported

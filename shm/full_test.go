@@ -17,9 +17,14 @@ import (
 	"github.com/wakeup/wakeup/shm"
 )
 
-func TestFullFileSystemIsAnErrorAtCreation(t *testing.T) {
+// onTmpfs runs body in a child, with a directory that is a file system of that size.
+func onTmpfs(t *testing.T, size string, body func(t *testing.T, dir string)) {
 	if child.Isolated(t) {
-		fillSmallTmpfs(t, flag.Arg(0))
+		if err := syscall.Mount("tmpfs", flag.Arg(0), "tmpfs", 0, "size="+size); err != nil {
+			fmt.Println(err)
+			os.Exit(mountRefused)
+		}
+		body(t, flag.Arg(0))
 		return
 	}
 	p, err := child.Launch(child.Test(t), child.Options{Args: []string{t.TempDir()}, Attr: &syscall.SysProcAttr{
@@ -27,7 +32,7 @@ func TestFullFileSystemIsAnErrorAtCreation(t *testing.T) {
 		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
 		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
 	}})
-	const skip = "no private tmpfs here, so only the file size limit is tested:"
+	const skip = "no private tmpfs here:"
 	if err != nil {
 		t.Skip(skip, err)
 	}
@@ -40,11 +45,23 @@ func TestFullFileSystemIsAnErrorAtCreation(t *testing.T) {
 
 const mountRefused = 77
 
+func TestRacingCreatorsNeedRoomForOnlyOneSegment(t *testing.T) {
+	onTmpfs(t, "64m", func(t *testing.T, dir string) {
+		for range 10 {
+			started := make(chan *shm.Segment)
+			for range 4 {
+				go func() { started <- must(shm.OpenOrCreate(dir+"/segment", shm.Config{Size: 36 << 20})) }()
+			}
+			for _, seg := range []*shm.Segment{<-started, <-started, <-started, <-started} {
+				check(t, errors.Join(seg.Remove(), seg.Close()))
+			}
+		}
+	})
+}
+
+func TestFullFileSystemIsAnErrorAtCreation(t *testing.T) { onTmpfs(t, "1m", fillSmallTmpfs) }
+
 func fillSmallTmpfs(t *testing.T, dir string) {
-	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=1m"); err != nil {
-		fmt.Println(err)
-		os.Exit(mountRefused)
-	}
 	path := filepath.Join(dir, "segment")
 	_, err := shm.Create(path, shm.Config{Size: 2 << 20})
 	wantErr(t, err, syscall.ENOSPC)

@@ -2,8 +2,8 @@ package shm
 
 // Every way into a segment leads through its gate, a lock on one byte of the file.
 // A process holds it shared from before it reads the header until it has its
-// liveness lock. One that is to create, discard or upgrade the contents holds it
-// alone, and so can trust a finding that nobody is attached.
+// liveness lock. One that finds nobody attached takes it alone, and so can trust that
+// finding while it makes the contents, or readies them for a new run.
 //
 // Contents that are being made say so in the header, from the first write to the
 // last. Whoever passes the gate and still finds that knows that their maker is gone,
@@ -56,7 +56,7 @@ func (o opener) openName(ctx context.Context, name string) (seg *Segment, err er
 			seg, err = o.enter(ctx, file)
 			err = fail(op, o.path, err)
 		case o.cfg != nil && errors.Is(err, fs.ErrNotExist):
-			seg, err = o.create()
+			seg, err = o.create(ctx)
 			err = fail("create", o.path, err)
 		case o.onlyNew && exists(o.path):
 			return nil, fail(op, o.path, fs.ErrExist)
@@ -69,19 +69,23 @@ func (o opener) openName(ctx context.Context, name string) (seg *Segment, err er
 	}
 }
 
-// create makes the file. With no set-up to keep others from, it is whole before it has
-// a name, so that a creator who is stopped holds nobody up.
-func (o opener) create() (*Segment, error) {
-	file, err := createNameless(o.path, *o.cfg)
+// create gives the name to a file that is unfinished and has no space yet. Whoever first
+// gets its gate reserves that, so racing creators need room for only one segment.
+func (o opener) create(ctx context.Context) (*Segment, error) {
+	file, err := createNameless(o.path, o.cfg.Mode)
+	if err == nil {
+		if err = giveName(file, o.path); err != nil {
+			file.Close()
+		}
+	}
 	switch {
-	case err != nil && exists(o.path): // the winner of a race may have taken the space too
+	case errors.Is(err, fs.ErrExist), err != nil && exists(o.path):
 		return nil, errAgain
 	case err != nil:
 		return nil, err
-	case o.setUp == nil:
-		return o.attach(file, true, (*Segment).finish, (*Segment).openGate, (*Segment).takeName)
 	}
-	return o.attach(file, true, (*Segment).takeName, o.setUp, (*Segment).finish, (*Segment).openGate)
+	pause.At("segment.start.named")
+	return o.enter(ctx, file)
 }
 
 func exists(path string) bool {
@@ -94,7 +98,7 @@ type need int
 
 const (
 	nothing need = iota
-	upgrading
+	restarting
 	remaking
 )
 
@@ -104,32 +108,79 @@ func (o opener) enter(ctx context.Context, file *os.File) (*Segment, error) {
 		file.Close()
 		return nil, err
 	}
-	var next need
-	var err error
+	s := &Segment{path: o.path, file: file}
+	next, err := o.passGate(ctx, file)
+	if err == nil {
+		if err = o.prepare(ctx, s, next); err != nil && next == remaking {
+			discardIfUnfinished(file, o.path)
+		}
+	}
+	if err != nil {
+		s.claim.drop()
+		closeLocked(file)
+		return nil, err
+	}
+	switch s.first, s.created = next != nothing, next == remaking; next {
+	case remaking:
+		return s.attach(o.setUp, (*Segment).finish, (*Segment).openGate)
+	case restarting:
+		return s.attach(o.setUp, (*Segment).openGate)
+	}
+	return s.attach((*Segment).openGate, o.setUp)
+}
+
+// passGate leaves file with the gate, to itself unless nothing is needed.
+func (o opener) passGate(ctx context.Context, file *os.File) (next need, err error) {
 	for _, hold := range []lockKind{shared, exclusive} {
-		if err = awaitGate(ctx, file, hold); err != nil {
-			break
+		if err := awaitGate(ctx, file, hold); err != nil {
+			return nothing, err
 		}
 		if next, err = o.examine(file); err != nil || next == nothing {
 			break
 		}
 		pause.At("segment.start.examined")
 	}
-	switch {
-	case err != nil:
-	case next == upgrading:
-		err = upgradeFile(file, cmp.Or(o.cfg, new(Config)).Size)
-	case next == remaking:
-		err = remake(file, *o.cfg)
+	return next, err
+}
+
+// prepare claims the name, and does what the file needs.
+func (o opener) prepare(ctx context.Context, s *Segment, next need) error {
+	if o.path != "" {
+		err := s.claim.open(s.file, o.path)
+		if err == nil && next != nothing {
+			err = s.claim.checkRivals(ctx)
+		}
+		// Either whoever finds the name gone finds the claim, or this finds the name gone.
+		s.claim.take()
+		pause.At("segment.start.claimed")
+		if err = cmp.Or(o.checkName(s.file), err); err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		closeLocked(file)
-		return nil, err
+	switch next {
+	case restarting:
+		return restart(s.file, cmp.Or(o.cfg, new(Config)).Size)
+	case remaking:
+		return remake(s.file, *o.cfg)
 	}
-	if next == remaking {
-		return o.attach(file, true, o.setUp, (*Segment).finish, (*Segment).openGate)
+	return nil
+}
+
+// discardIfUnfinished needs the gate to itself. If it fails, the next creator takes the file.
+func discardIfUnfinished(file *os.File, path string) {
+	if _, err := readPreamble(file); errors.Is(err, errUnfinished) {
+		_ = unlinkIfSame(file, path)
 	}
-	return o.attach(file, false, (*Segment).openGate, o.setUp)
+}
+
+func (o opener) checkName(file *os.File) error {
+	if o.path == "" {
+		return nil
+	}
+	if named, err := hasName(file, o.path); err != nil || !named {
+		return cmp.Or(err, errAgain)
+	}
+	return nil
 }
 
 // vet refuses, without waiting at its gate, a file that cannot become a segment.
@@ -151,27 +202,25 @@ func (o opener) vet(file *os.File) (err error) {
 
 // examine needs the gate.
 func (o opener) examine(file *os.File) (need, error) {
-	if o.path != "" {
-		if named, err := hasName(file, o.path); err != nil || !named {
-			return nothing, cmp.Or(err, errAgain)
-		}
+	if err := o.checkName(file); err != nil {
+		return nothing, err
 	}
 	p, err := readPreamble(file)
 	unfinished, fresh := errors.Is(err, errUnfinished), o.cfg != nil && o.cfg.Fresh
-	vacant := (unfinished || fresh) && bytesAreUnlocked(file, oldLivenessBytes, 2*MaxProcesses)
+	vacant := bytesAreUnlocked(file, oldLivenessBytes, 2*MaxProcesses)
 	switch {
-	case vacant && o.cfg != nil:
+	case vacant && o.cfg != nil && (unfinished || fresh):
 		return remaking, nil
 	case o.onlyNew:
 		return nothing, fs.ErrExist
-	case unfinished && !vacant:
+	case !vacant && (unfinished || err == nil && p.PlanAt != 0):
 		return nothing, errs.Broken("a segment that is in use says that it is unfinished")
-	case err != nil || p.Version != oldVersion:
+	case err != nil || !vacant && p.Version == layoutVersion:
 		return nothing, err
 	case fresh:
-		return remaking, nil // which names the old process, unless that has just gone
+		return remaking, nil // this and a restart name an old process, unless that has just gone
 	}
-	return upgrading, nil
+	return restarting, nil
 }
 
 // gateRetry is the longest pause between two tries at the gate.
@@ -198,18 +247,21 @@ func awaitGate(ctx context.Context, file *os.File, hold lockKind) error {
 	}
 }
 
-// attach enters this process in a file, and takes those of steps that are not nil. It
-// owns file.
-func (o opener) attach(file *os.File, created bool, steps ...func(*Segment) error) (*Segment, error) {
-	s, err := newSegment(file, o.path, created)
-	if err != nil {
-		closeLocked(file)
+// attach enters this process in s's file, and takes those of steps that are not nil. It
+// owns the file, and needs the gate.
+func (s *Segment) attach(steps ...func(*Segment) error) (*Segment, error) {
+	if err := s.start(); err != nil {
+		if s.created && s.path != "" {
+			discardIfUnfinished(s.file, s.path)
+		}
+		s.claim.drop()
+		closeLocked(s.file)
 		return nil, err
 	}
 	done := false
 	defer func() {
 		if !done {
-			if created {
+			if s.created {
 				_ = s.Remove() // if the name stays, it is that of an unfinished segment
 			}
 			s.Close()
@@ -229,15 +281,6 @@ func (o opener) attach(file *os.File, created bool, steps ...func(*Segment) erro
 	}
 	done = true
 	return s, nil
-}
-
-func (s *Segment) takeName() error {
-	err := giveName(s.file, s.path)
-	if errors.Is(err, fs.ErrExist) {
-		return errAgain
-	}
-	pause.At("segment.start.named")
-	return err
 }
 
 func (s *Segment) finish() error {

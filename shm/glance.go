@@ -6,7 +6,6 @@ package shm
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,6 +16,7 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/internal/glance"
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/overlay"
 	"github.com/wakeup/wakeup/internal/race"
 )
@@ -48,19 +48,18 @@ func glanceAt(file *os.File, visit func(*glance.Segment) error) error {
 
 func glanceOnce(file *os.File, visit func(*glance.Segment) error) (err error) {
 	p, err := readPreamble(file)
-	size := p.Size
-	if p.Version == layoutVersion {
-		size = cmp.Or(p.Upgrade.Size, p.Size)
-	}
-	if errors.Is(err, errUnfinished) && size >= fileSize(0) && size%cacheLine == 0 {
-		if have, _ := regularSize(file); size <= uint64(have) {
+	if errors.Is(err, errUnfinished) && p.Size >= uint64(headerSize) && p.Size%cacheLine == 0 {
+		if have, _ := regularSize(file); p.Size <= uint64(have) {
 			err = nil // a set-up that hangs is worth seeing
 		}
 	}
 	if err != nil {
 		return err
 	}
-	mem, err := mapToRead(file, int(size))
+	if p.PlanAt != 0 {
+		return fmt.Errorf("%w: it is being upgraded; if that was cut short, the next start finishes it", ErrVersion)
+	}
+	mem, err := mapToRead(file, int(p.Size))
 	if err != nil {
 		return err
 	}
@@ -79,19 +78,19 @@ func glanceOnce(file *os.File, visit func(*glance.Segment) error) (err error) {
 		mem = bytes.Clone(mem)
 	}
 
-	r := roster{file: file, head: overlay.Value[header](mem)}
+	r := roster{file: file, roll: overlay.Value[roll](mem), version: p.Version}
 	seg := &glance.Segment{Header: glance.Header{
-		Version: int(p.Version), Outdated: p.Version != layoutVersion, NameLost: hasLostName(file), Size: len(mem), Deaths: r.head.deaths.Load(),
+		Version: int(p.Version), Outdated: p.Version != layoutVersion, NameLost: hasLostName(file), Size: len(mem), Deaths: r.roll.deaths.Load(),
 	}}
 	if !seg.Outdated {
-		r.annex, seg.Unfinished = overlay.Value[annex](mem[len(mem)-annexSize:]), p.Unfinished != 0
+		r.head, seg.Unfinished = overlay.Value[header](mem), p.Unfinished != 0
 	}
 	seg.Who = r.who
-	for process := range r.head.attachedFrom(0) {
+	for process := range r.roll.attachedFrom(0) {
 		seg.Peers = append(seg.Peers, r.who(glance.Process(process)))
 	}
 	if !seg.Outdated {
-		r.listRegions(seg, mem[headerSize:len(mem)-annexSize])
+		r.listRegions(seg, mem)
 	}
 	return visit(seg)
 }
@@ -110,29 +109,31 @@ func hasLostName(file *os.File) bool {
 
 // A roster reads what a header says.
 type roster struct {
-	file  *os.File
-	head  *header
-	annex *annex  // nil in layout 1
-	self  Process // whose lock file cannot see
+	file    *os.File
+	version uint64
+	roll    *roll
+	head    *header // nil in an earlier layout
+	self    Process // whose lock file cannot see
 }
 
 // Who describes a process, alive or not.
 func (s attachment) Who(p glance.Process) glance.Peer {
-	return roster{s.file, s.head, s.annex, s.self}.who(p)
+	return roster{s.file, layoutVersion, &s.head.roll, s.head, s.self}.who(p)
 }
 
 func (r roster) who(process glance.Process) glance.Peer {
 	p, peer := Process(process), glance.Peer{Process: process, State: glance.Dead}
-	entry, lock := &r.head.processes[p.Index()], livenessByte(p.Index())
+	entry, lock := &r.roll.processes[p.Index()], livenessByte(p.Index())
 	if latest := Process(entry.Load()); !p.attached() || latest != p && latest != p+attachedBit {
 		return peer // another has had its index since
 	}
-	peer.PID = int(r.head.pids[p.Index()].Load())
+	peer.PID = int(r.roll.pids[p.Index()].Load())
 	var overdue time.Duration
-	if r.annex == nil {
+	if r.version == 1 {
 		lock = oldLivenessBytes + int64(p.Index())
-	} else {
-		said := &r.annex.presences[p.Index()]
+	}
+	if r.head != nil {
+		said := &r.head.presences[p.Index()]
 		peer.Name, peer.Namespace = getText(said.name[:]), said.namespace
 		if polled := said.polled.Load(); polled > 0 {
 			overdue = max(time.Since(time.Unix(0, polled))-period, 0)
@@ -147,33 +148,25 @@ func (r roster) who(process glance.Process) glance.Peer {
 	return peer
 }
 
-// listRegions ends at the first entry that is unused, unfinished or damaged, since
-// nothing after it can be found.
-func (r roster) listRegions(seg *glance.Segment, free []byte) {
+func (r roster) listRegions(seg *glance.Segment, mem []byte) {
 	byKey, byIndex := map[uint64]*glance.Region{}, map[int]*glance.Region{}
-	for i, entry := range directory(r.head, r.annex) {
-		size := entry.size.Load()
-		if size == voided {
-			continue
-		}
-		if size == 0 || size > uint64(len(free)) {
-			break
-		}
-		region, label := &glance.Region{Mem: free[:size:size], Waiters: map[glance.Process]int{}}, r.annex.labelOf(i)
-		free = free[min(roundUp(int(size)), len(free)):]
+	seg.Free = len(mem) - headerSize
+	for found := range r.head.allRegions(len(mem)) {
+		region, label := &glance.Region{Mem: found.in(mem), Waiters: map[glance.Process]int{}}, r.head.labelOf(found.index)
+		seg.Free -= roundUp(found.size)
 		switch label.written.Load() {
 		case allWritten:
-			region.Kind, region.Set = getText(label.kind[:]), byKey[label.set]
+			region.Kind = kind.Kind{Family: found.family, Limits: label.limits, Type: getText(label.typeName[:])}
+			region.Set, region.OtherVersion = byKey[label.set], !found.isCurrent()
 			fallthrough
 		case nameWritten:
 			region.Name = getText(label.name[:])
 		}
-		byKey[entry.key.Load()], byIndex[i] = region, region
+		byKey[found.entry.key.Load()], byIndex[found.index] = region, region
 		seg.Regions = append(seg.Regions, region)
 	}
-	seg.Free = len(free)
 	for _, peer := range seg.Peers {
-		entries := &r.annex.presences[Process(peer.Process).Index()].semaphores
+		entries := &r.head.presences[Process(peer.Process).Index()].semaphores
 		for i := range entries {
 			word := entries[i].Load()
 			if region := byIndex[int(word>>countBits)]; region != nil && word&maxCount != 0 && peer.State != glance.Dead {

@@ -1,5 +1,7 @@
 package shm
 
+// A segment is a header and then its regions, end to end.
+
 import (
 	"cmp"
 	"encoding/binary"
@@ -18,30 +20,32 @@ import (
 
 const (
 	magic = "WAKEUPSG"
-	// layoutVersion covers the header and every primitive's shared state.
-	// Raise it when any of them changes, and teach upgrade.go the released ones.
-	layoutVersion = 2
+	// layoutVersion covers the header alone. Package kind has the regions' versions.
+	// If it is raised, oldlayout.go must learn to read the one that it leaves behind.
+	layoutVersion = 3
 	cacheLine     = 64
 )
 
-// identity opens the file. Its first two fields stay put in every version.
-type identity struct {
+// A preamble is what is read before the file is mapped. It is written in one call, behind
+// the gate. Its first two fields stay put in every version.
+type preamble struct {
 	Magic   [8]byte
 	Version uint64
-	Size    uint64 // of the whole file
+	Size    uint64 // of the header and the room for regions
+
+	PlanAt, Planned uint64 // where an upgrade's plan lies and how many regions it has, or 0
+	Unfinished      uint64 // not 0 while the contents are being made
+	Moved           uint64 // how many bytes of the plan are in their new places
+
+	WasLayout1 uint32 // not 0 if a process of that layout may yet try to attach
+	Removed    uint32 // not 0 once Remove has been called; it needs no gate
 }
 
-// A preamble is what is read before the file is mapped. It changes only behind the gate.
-type preamble struct {
-	identity
-	Upgrade    upgrade
-	Unfinished uint64 // not 0 while the contents are being made
-}
+const removedAt = cacheLine - 4
 
-// header is the start of a segment. Apart from the preamble, zero is its initial state.
-type header struct {
+// A roll is the start of the header, which every layout has had in this form.
+type roll struct {
 	preamble
-	_ [cacheLine - 48]byte
 
 	deaths  atomic.Uint64 // attachments that ended without Close
 	patrol  atomic.Int64  // when the poll's last sweep began, in Unix nanoseconds; during one, odd and its latest step
@@ -50,41 +54,66 @@ type header struct {
 
 	processes [MaxProcesses]atomic.Uint64 // the low half is the latest Process at each index
 	pids      [MaxProcesses]atomic.Int32
-	regions   [maxRegions]regionEntry
 }
 
-var headerSize = overlay.Size[header]()
+// header is the start of a segment. Apart from the preamble, zero is its initial state.
+type header struct {
+	roll
+
+	prompted atomic.Uint64 // the departures that attachments were last prompted for
+	seats    [lookouts]atomic.Uint64
+	leftover uint64 // the directory's entries that an upgrade has left, and that may never be used
+	_        [cacheLine - 16 - 8*lookouts]byte
+
+	path      [4096]byte // by which this run's first attachment came, for those that inherit
+	regions   [2 * maxRegions]regionEntry
+	labels    [maxRegions]label
+	listeners [MaxProcesses]listener
+	presences [MaxProcesses]presence
+}
+
+var rollSize, headerSize = overlay.Size[roll](), overlay.Size[header]()
 
 func roundUp(size int) int { return (size + cacheLine - 1) &^ (cacheLine - 1) }
+
+func newPreamble(room int) preamble {
+	return preamble{Magic: [8]byte([]byte(magic)), Version: layoutVersion, Size: uint64(headerSize + roundUp(room))}
+}
+
+func (p preamble) write(file *os.File) error {
+	return bare(binary.Write(io.NewOffsetWriter(file, 0), binary.NativeEndian, p))
+}
 
 // remake gives a named file empty contents, which are unfinished.
 func remake(file *os.File, cfg Config) error {
 	last, _ := readPreamble(file) // whatever it is, it goes
-	if last.Version == oldVersion {
-		if err := keepOutOldProcesses(file); err != nil {
-			return err
-		}
-	}
-	info, err := file.Stat()
-	if err != nil {
+	if err := keepOutOldProcesses(file, last); err != nil {
 		return err
 	}
-	if mode := cmp.Or(cfg.Mode, 0o600); info.Mode().Perm() != mode {
-		if err := file.Chmod(mode); err != nil {
-			return fmt.Errorf("give it mode %04o: %w; %s", mode, bare(err), ownership(info, nil))
-		}
+	if err := setMode(file, cfg.Mode); err != nil {
+		return err
 	}
-	return format(file, cfg.Size, last.Version == oldVersion)
+	p := newPreamble(cfg.Size)
+	p.WasLayout1 = last.WasLayout1
+	return format(file, p)
+}
+
+func setMode(file *os.File, mode fs.FileMode) error {
+	info, err := file.Stat()
+	if mode = cmp.Or(mode, 0o600); err != nil || info.Mode().Perm() == mode {
+		return err
+	}
+	if err := file.Chmod(mode); err != nil {
+		return fmt.Errorf("give it mode %04o: %w; %s", mode, bare(err), ownership(info, nil))
+	}
+	return nil
 }
 
 // format gives a file empty contents, which are unfinished, and reserves their space.
-func format(file *os.File, room int, wasOld bool) error {
-	p := preamble{identity: identity{[8]byte([]byte(magic)), layoutVersion, fileSize(room)}, Unfinished: 1}
-	if wasOld {
-		p.Upgrade.Size = p.Size
-	}
-	if err := binary.Write(io.NewOffsetWriter(file, 0), binary.NativeEndian, p); err != nil {
-		return bare(err)
+func format(file *os.File, p preamble) error {
+	p.Unfinished = 1
+	if err := p.write(file); err != nil {
+		return err
 	}
 	pause.At("segment.start.condemned")
 	empty := func() error { return bare(file.Truncate(int64(binary.Size(p)))) }
@@ -99,20 +128,8 @@ func format(file *os.File, room int, wasOld bool) error {
 	return nil
 }
 
-// attachableSize returns the size of a segment of this layout. It needs the gate.
-func attachableSize(file *os.File) (int, error) {
-	p, err := readPreamble(file)
-	if err != nil && !errors.Is(err, errUnfinished) { // only its maker gets this far with that
-		return 0, err
-	}
-	if p.Upgrade.Size == 0 {
-		return int(p.Size), nil
-	}
-	return int(p.Upgrade.Size), keepOutOldProcesses(file)
-}
-
 // readPreamble reads through the descriptor, since a short file would fault
-// through a mapping.
+// through a mapping. It gives an earlier layout's in the present form.
 func readPreamble(file *os.File) (p preamble, err error) {
 	size, err := regularSize(file)
 	if err != nil {
@@ -127,21 +144,21 @@ func readPreamble(file *os.File) (p preamble, err error) {
 	if err := binary.Read(io.NewSectionReader(file, 0, size), binary.NativeEndian, &p); err != nil {
 		return p, fmt.Errorf("%w: truncated to %d bytes", ErrNotSegment, size)
 	}
-	claimed, least := cmp.Or(p.Upgrade.Size, p.Size), fileSize(0)
+	least := headerSize
 	switch {
 	case p.Version == 0:
 		return p, errHalfInitialised
-	case p.Version == oldVersion:
-		claimed, least = p.Size, uint64(headerSize)
-	case p.Version != layoutVersion:
-		return p, fmt.Errorf("%w: it has version %d, and this program uses version %d", ErrVersion, p.Version, layoutVersion)
-	case p.Unfinished != 0:
-		return p, errUnfinished
+	case p.Version > layoutVersion:
+		return preamble{}, fmt.Errorf("%w: it has version %d, and this program uses version %d", ErrVersion, p.Version, layoutVersion)
+	case p.Version < layoutVersion:
+		p, least = fromOldPreamble(p)
 	}
 	switch {
-	case claimed > uint64(size):
-		return p, fmt.Errorf("%w: truncated to %d of %d bytes", ErrNotSegment, size, claimed)
-	case claimed < least || claimed%cacheLine != 0:
+	case p.Unfinished != 0:
+		return p, errUnfinished
+	case p.Size > uint64(size):
+		return p, fmt.Errorf("%w: truncated to %d of %d bytes", ErrNotSegment, size, p.Size)
+	case p.Size < uint64(least) || p.Size%cacheLine != 0:
 		return p, errHalfInitialised
 	}
 	return p, nil

@@ -75,7 +75,7 @@ func (s *Segment) beat() (seated bool) {
 	if l.events == nil {
 		return false
 	}
-	seat := &s.annex.seats[l.seat]
+	seat := &s.head.seats[l.seat]
 	if word := seat.Load(); holderOf(word) != s.self || !seat.CompareAndSwap(word, seatOf(s.self)|uint64(uint32(word+1))) {
 		l.standDown()
 	}
@@ -89,9 +89,9 @@ func (s *Segment) takeSeat(available func(seat int, word uint64) bool) {
 	if l.events != nil || !s.hearsEvents || s.closed.Load() {
 		return
 	}
-	for i := range s.annex.seats {
+	for i := range s.head.seats {
 		// The seat first, or a crowd of starters would use up the instances.
-		seat := &s.annex.seats[i]
+		seat := &s.head.seats[i]
 		if word := seat.Load(); !available(i, word) || !s.isNeeded() || !seat.CompareAndSwap(word, seatOf(s.self)) {
 			continue
 		}
@@ -122,8 +122,8 @@ func (s *Segment) isNeeded() bool {
 
 // seated returns the origins of the lookouts.
 func (s *Segment) seated() (origins []uint64) {
-	for i := range s.annex.seats {
-		if p := holderOf(s.annex.seats[i].Load()); s.Alive(p) {
+	for i := range s.head.seats {
+		if p := holderOf(s.head.seats[i].Load()); s.Alive(p) {
 			origins = append(origins, s.listenerOf(p).origin.Load())
 		}
 	}

@@ -1,19 +1,21 @@
 package shm
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 )
 
-// ErrNameLost means that a segment's file was deleted, moved or replaced.
+// ErrNameLost means that a segment's file was deleted, moved or replaced. A start by that
+// name gets it while the segment is still in use, unless [Remove] took the name.
 var ErrNameLost = errors.New("segment has lost its name")
 
 // CheckName returns [ErrNameLost] if a process that starts now would not find this
-// segment, but make another and run beside it. It asks the file system, in about two
-// microseconds, so a leader can check before every flush. An inherited attachment
-// knows no path, and notices only deletion. An anonymous segment has no name to lose.
+// segment. It asks the file system, in about two microseconds. An inherited attachment
+// notices only deletion. An anonymous segment has no name to lose.
 func (s *Segment) CheckName() error {
 	named, err := hasName(s.file, s.path)
 	switch {
@@ -26,7 +28,7 @@ func (s *Segment) CheckName() error {
 }
 
 // Remove deletes a segment's name, whatever its layout version. Attached
-// processes carry on. A file that holds something else is left alone, with
+// processes carry on, and another segment may be created beside them. A file that holds something else is left alone, with
 // [ErrNotSegment].
 func Remove(name string) error {
 	path, err := resolve(name)
@@ -57,7 +59,9 @@ func (s *Segment) Remove() error {
 	if s.path == "" {
 		return nil
 	}
-	return fail("remove", s.path, unlinkIfSame(s.file, s.path))
+	err := unlinkIfSame(s.file, s.path)
+	s.dropClaimIfRemoved()
+	return fail("remove", s.path, err)
 }
 
 // unlinkIfSame holds the name's lock, so that of two removers the second cannot
@@ -67,14 +71,28 @@ func unlinkIfSame(file *os.File, path string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, unlockBytes(file, nameByte, 1)) }()
+	// First, or a starter could find the name gone, and take that for an accident.
+	if err := markRemoved(file, 1); err != nil {
+		return err
+	}
 	if named, err := hasName(file, path); err != nil || !named {
 		return err
 	}
-	if err = bare(os.Remove(path)); errors.Is(err, fs.ErrPermission) {
+	if err = bare(os.Remove(path)); err != nil {
+		err = errors.Join(err, markRemoved(file, 0))
+	}
+	if errors.Is(err, fs.ErrPermission) {
 		return fmt.Errorf("%w: that needs write access to the directory and, in a sticky one such as /dev/shm, "+
 			"the file's owner; %s", err, ownership(file.Stat()))
 	}
 	return err
+}
+
+func markRemoved(file *os.File, mark uint32) error {
+	if p, _ := readPreamble(file); p.Version != layoutVersion {
+		return nil // no other layout makes a claim
+	}
+	return bare(binary.Write(io.NewOffsetWriter(file, removedAt), binary.NativeEndian, mark))
 }
 
 // bare drops the path from an error, since fail adds it.

@@ -21,7 +21,7 @@ func TestLostNameIsKnownAtOnce(t *testing.T) {
 	for name, lose := range map[string]func(path string) error{
 		"deleted":  os.Remove,
 		"moved":    func(path string) error { return os.Rename(path, path+".old") },
-		"replaced": func(path string) error { return errors.Join(os.Remove(path), must(shm.Create(path, small)).Close()) },
+		"replaced": func(path string) error { return errors.Join(shm.Remove(path), must(shm.Create(path, small)).Close()) },
 		"its directory became a file": func(path string) error {
 			return errors.Join(os.RemoveAll(filepath.Dir(path)), os.WriteFile(filepath.Dir(path), nil, 0o600))
 		},

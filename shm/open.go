@@ -16,7 +16,7 @@ const MaxSize = 1 << 40
 // Config describes a segment to create.
 type Config struct {
 	// Size is the room for regions, in bytes. Each region takes its size
-	// rounded up to a multiple of 64. The segment's own header, about 400 KiB, comes on top.
+	// rounded up to a multiple of 64. The segment's own header, about 450 KiB, comes on top.
 	Size int
 	// Mode is the file's permission bits, whatever the umask. Zero means 0600.
 	Mode fs.FileMode
@@ -51,6 +51,9 @@ func Open(name string) (*Segment, error) { return opener{}.openName(context.Back
 // Processes that race all end up in the same one. An existing segment keeps
 // its mode, and its size unless it is upgraded; but see Config.Fresh.
 //
+// If the name's last file was deleted while processes use it, other than by [Remove],
+// this and [Create] fail with [ErrNameLost] until those have gone.
+//
 // In a directory such as /dev/shm, anyone can plant a file under the name. One that
 // belongs to neither this user nor the directory's owner is refused with
 // [fs.ErrPermission], unless cfg.Mode lets other users write.
@@ -59,7 +62,7 @@ func OpenOrCreate(name string, cfg Config) (*Segment, error) {
 }
 
 // Start is [OpenOrCreate], and then runs setUp, which opens what the process
-// needs. If the segment is [Segment.Created], every other way of attaching waits
+// needs. If the attachment is [Segment.First], every other way of attaching waits
 // until setUp returns, so work done under that test runs once, and nobody sees it
 // half done. Such a setUp must therefore not wait for another attachment.
 //
@@ -78,6 +81,11 @@ func Start(ctx context.Context, name string, cfg Config, setUp func(*Segment) er
 // unless it comes from [Start].
 func (s *Segment) Created() bool { return s.created }
 
+// First reports whether this attachment found nobody attached, and so began a run of the
+// service. Positions, standby configs and closures then start anew, and it is for this
+// process to recover them from its log. An attachment that is Created is First too.
+func (s *Segment) First() bool { return s.first }
+
 // CreateAnonymous makes a segment with size bytes for regions and no name. It
 // vanishes with its last attachment or descriptor, so nothing can be left
 // behind. Pass it to children with [Segment.File].
@@ -90,7 +98,7 @@ func CreateAnonymous(size int) (*Segment, error) {
 	if err != nil {
 		return nil, fail("create", name, err)
 	}
-	seg, err := opener{}.attach(file, true, (*Segment).finish)
+	seg, err := (&Segment{file: file, first: true, created: true}).attach((*Segment).finish)
 	return seg, fail("create", name, err)
 }
 

@@ -132,10 +132,10 @@ func TestSlowSweepRecruitsNoOtherPoller(t *testing.T) {
 	})
 }
 
-func TestStoppedCreatorWithNoSetUpHoldsNobodyUp(t *testing.T) {
+func TestCreatorThatHasOnlyNamedTheFileHoldsNobodyUp(t *testing.T) {
 	path := freshPath(t)
 	reached, resume := settest.StopAt(t, "segment.start.named", 1)
-	creator := settest.Go(func() error { return must(shm.Create(path, small)).Close() })
+	creator := settest.Go(func() error { return must(shm.OpenOrCreate(path, small)).Close() })
 	settest.Receive(t, reached)
 	settest.Expect(t, settest.Go(func() error { return must(shm.OpenOrCreate(path, freshly)).Close() }))
 	resume()

@@ -105,17 +105,14 @@ func (s *Segment) enrol() error {
 // withdraw ends this attachment through a mapping of its own. If that fails,
 // peers will take it for a death.
 func (s *Segment) withdraw() error {
-	mem, err := mapFile(s.file, headerSize)
-	if err != nil {
-		return err
-	}
-	defer unmap(mem)
-	overlay.Value[header](mem).vacate(s.self)
-	return nil
+	return withMapping(s.file, rollSize, func(mem []byte) error {
+		overlay.Value[roll](mem).vacate(s.self)
+		return nil
+	})
 }
 
 // attachedFrom yields every attachment, starting at an index and going round.
-func (h *header) attachedFrom(first int) iter.Seq[Process] {
+func (h *roll) attachedFrom(first int) iter.Seq[Process] {
 	return func(yield func(Process) bool) {
 		for n := range MaxProcesses {
 			i := (first + n) % MaxProcesses
@@ -150,7 +147,7 @@ func (s attachment) Sweep() { s.sweep() }
 
 func (s attachment) Burials() uint64 { return s.head.burials.Load() }
 
-func (h *header) bury(p Process) {
+func (h *roll) bury(p Process) {
 	if Process(h.processes[p.Index()].Load()) != p {
 		return
 	}
@@ -161,7 +158,7 @@ func (h *header) bury(p Process) {
 }
 
 // vacate ends p, and reports whether this call was the one to do it.
-func (h *header) vacate(p Process) bool {
+func (h *roll) vacate(p Process) bool {
 	entry := &h.processes[p.Index()]
 	last := entry.Load()
 	if Process(last) != p || !entry.CompareAndSwap(last, last+attachedBit) {
@@ -173,7 +170,7 @@ func (h *header) vacate(p Process) bool {
 
 // departures adds up the entries. A counter of its own would take a second
 // step, and a watcher stopped before that step would hide a death from all.
-func (h *header) departures() (n uint64) {
+func (h *roll) departures() (n uint64) {
 	for i := range h.processes {
 		n += h.processes[i].Load() / (2 * attachedBit)
 	}

@@ -30,7 +30,7 @@ var origin = rand.Uint64()
 // noDuty is what a listener starts with.
 const noDuty = 1
 
-func (s *Segment) listenerOf(p Process) *listener { return &s.annex.listeners[p.Index()] }
+func (s *Segment) listenerOf(p Process) *listener { return &s.head.listeners[p.Index()] }
 func (s *Segment) listener() *listener            { return s.listenerOf(s.self) }
 
 // AddDuty has s prompted, unless another with the same duties is, until drop is called.
@@ -73,7 +73,7 @@ func (l *listener) prompt() bool {
 
 // promptIfNew spares the receivers a prompt from each who sees the same departure.
 func (s *Segment) promptIfNew() {
-	if last, now := s.annex.prompted.Load(), s.head.departures(); last != now && s.annex.prompted.CompareAndSwap(last, now) {
+	if last, now := s.head.prompted.Load(), s.head.departures(); last != now && s.head.prompted.CompareAndSwap(last, now) {
 		pause.At("watch.recover.elected")
 		attachment{s}.Prompt()
 	}

@@ -6,11 +6,11 @@
 // reserved, so a full file system is an error at creation and never a fault
 // later.
 //
-// A segment holds live state, not stored data: it is not synced to disk. A service
-// should attach with [Start] and Config.Fresh, so that a restart begins from its own
-// log and not from what the last run left. Without Fresh, a segment of an earlier
-// release is moved to the present layout; its regions and semaphores are kept, and
-// its sets and primitives start anew.
+// A segment holds live state, not stored data: it is not synced to disk. An attachment that
+// finds nobody attached begins a new run. The embedder's regions, semaphores' tokens, a proc
+// array's next ID and any repair that is owed stay. Positions, standby configs, closures and
+// requests start anew, since the log that they spoke of may have changed. Config.Fresh
+// discards everything. A segment of an earlier release is upgraded in place.
 //
 // Processes that share a segment trust each other. Damaged contents give
 // [ErrBroken] where they are noticed, but nothing stops a peer from writing lies
@@ -43,8 +43,8 @@ var (
 	ErrMismatch = errs.ErrMismatch
 	// ErrNotSegment means that a file is empty, truncated, unfinished or foreign.
 	ErrNotSegment = errors.New("not a whole wakeup segment")
-	// ErrVersion means that a segment has a later layout version, or an earlier one
-	// that a live process is still using.
+	// ErrVersion means that a segment has a later layout version; or that a live process is
+	// using an earlier one, or another version of the set or primitive that the error names.
 	ErrVersion = errors.New("segment has another layout version")
 	// ErrFull means that a segment has no room for another region or process.
 	ErrFull = errors.New("segment is full")
@@ -61,9 +61,10 @@ type Segment struct {
 	file    *os.File // this attachment's own open file description; its lock proves life
 	mem     []byte
 	head    *header
-	annex   *annex
 	self    Process
+	first   bool
 	created bool
+	claim   claim
 	nameMu  sync.Mutex // the name's lock does not keep this attachment's goroutines apart
 
 	closed      atomic.Bool
@@ -80,24 +81,42 @@ type Segment struct {
 	onClose     hooks
 }
 
-// newSegment maps file and enters this process in it. It needs the gate.
-func newSegment(file *os.File, path string, created bool) (*Segment, error) {
-	size, err := attachableSize(file)
+// start maps the file and enters this process in it. It needs the gate.
+func (s *Segment) start() error {
+	p, err := readPreamble(s.file)
+	if err == nil || errors.Is(err, errUnfinished) { // only its maker gets this far with that
+		err = keepOutOldProcesses(s.file, p)
+	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	s := &Segment{path: path, file: file, created: created}
-	if s.mem, err = mapFile(file, size); err != nil {
-		return nil, err
+	// A mapping keeps its description open, and a reader of a dead process's /proc files can
+	// keep the mapping. So it must not be the description whose lock proves life.
+	mapped := s.file
+	if other, err := reopen(s.file); err == nil { // its mode may not let its own creator open it
+		defer other.Close()
+		mapped = other
 	}
-	s.head, s.annex = overlay.Value[header](s.mem), overlay.Value[annex](s.mem[size-annexSize:])
-	if err := s.enrol(); err != nil {
+	if s.mem, err = mapFile(mapped, int(p.Size)); err != nil {
+		return err
+	}
+	s.head = overlay.Value[header](s.mem)
+	if s.path == "" {
+		err = s.claimInherited()
+	} else if s.first {
+		s.head.path[copy(s.head.path[:len(s.head.path)-1], s.claim.path)] = 0
+		atomic.StoreUint32(&s.head.Removed, 0) // a remover may have died before it took the name
+	}
+	if err == nil {
+		err = s.enrol()
+	}
+	if err != nil {
 		unmap(s.mem)
-		return nil, err
+		return err
 	}
 	s.link = tenant.NewLink(attachment{s})
 	s.startWatching()
-	return s, nil
+	return nil
 }
 
 // Close ends all this process's waits in the segment with [ErrClosed], then
@@ -120,6 +139,7 @@ func (s *Segment) Close() (err error) {
 		// the collector shows that none is left. Announce the departure only
 		// then, so that peers repair whatever such a call left half done.
 		err = errors.Join(blank(s.mem), s.withdraw())
+		s.claim.drop()
 		closeLocked(s.file)
 		retire(s)
 	})

@@ -80,7 +80,6 @@ func TestFreshKeepsAStoppedProcessesSegmentButNotADeadOnes(t *testing.T) {
 	wantState(t, seg, false, 7)
 	check(t, seg.Close())
 	child.Kill()
-	peertest.AwaitGone(path, child.PID())
 	wantState(t, create(t, path, freshly), true, 0)
 }
 
@@ -305,4 +304,42 @@ func TestCancelledStartsLeaveNothingBehind(t *testing.T) {
 		return nil
 	}))
 	check(t, seg.Close())
+}
+
+// A reader of a process's /proc files keeps its mappings for a moment after it has been reaped.
+func TestStartRightAfterAKillIsFirstThoughProcIsBeingRead(t *testing.T) {
+	for range 50 {
+		path, victim := startNamed(t)
+		var reaped atomic.Bool
+		var reader sync.WaitGroup
+		reader.Go(func() {
+			for !reaped.Load() {
+				_, _ = os.ReadFile(fmt.Sprintf("/proc/%d/smaps", victim.PID())) // it goes
+			}
+		})
+		time.Sleep(time.Millisecond) // for the reader to begin
+		victim.Kill()
+		seg := must(shm.OpenOrCreate(path, freshly))
+		reaped.Store(true)
+		reader.Wait()
+		wantState(t, seg, true, 0)
+		check(t, seg.Close())
+	}
+}
+
+func TestOnlyAStartThatFindsNobodyAttachedIsFirstAndOthersWaitForIt(t *testing.T) {
+	path := freshPath(t)
+	leaveMarked(t, path)
+	seg := must(shm.Start(t.Context(), path, small, func(seg *shm.Segment) error {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		defer cancel()
+		_, err := shm.Start(ctx, path, small, func(*shm.Segment) error { return errors.New("it ran") })
+		wantErr(t, err, context.DeadlineExceeded)
+		return nil
+	}))
+	defer seg.Close()
+	wantState(t, seg, false, 7)
+	if later := peertest.Attach(t, seg); !seg.First() || later.First() {
+		t.Errorf("First is %t and then %t", seg.First(), later.First())
+	}
 }

@@ -1,131 +1,236 @@
 package shm
 
-// A segment of layout 1 is moved to this one in place, by whoever first finds it
-// with no old process attached. The two headers agree, so every region stays
-// where it is, the embedder's and the semaphores' with it. The sets and
-// primitives start anew, in room added at the end of the file.
+// An upgrade drops the sets and primitives that this build cannot use, and packs the other
+// regions behind a header of this layout. It works in place, so it needs no room for a copy
+// of the embedder's data. One path serves an earlier layout and a primitive of another version.
 //
-// Nothing that layout 1 reads is changed until the last step, which writes the
-// version. A death before that leaves a whole old segment.
+//  1. Write a plan past the end of the file: each region that stays, and where it lies.
+//  2. Commit, by writing a preamble that points to the plan. Until then the segment is as
+//     it was, and the build that left it can still have it.
+//  3. Move the regions, in pieces that do not overlap their own source, and count each piece
+//     in the preamble. A piece can thus be moved twice.
+//  4. Write the directory from the plan, zero the free room, and forget the plan.
+//
+// Whoever passes the gate and finds a plan carries on from step 3.
 
 import (
-	"encoding/binary"
 	"fmt"
-	"math"
 	"os"
 	"slices"
+	"sync/atomic"
 
+	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/overlay"
 	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/tenant"
 )
 
-const oldVersion = 1
-
-// An upgrade follows the identity. It is zero in a segment made with this layout.
-type upgrade struct {
-	Size    uint64 // of the whole file, in place of the identity's
-	Regions uint64 // how many directory entries the old layout had made
+// A planned region is one of an inventory, or of a plan.
+type planned struct {
+	key, descriptor, shape uint64
+	from                   uint64 // its offset before the upgrade
+	written                uint64 // of its label
+	label                  labelText
 }
 
-// upgradeFile needs the gate to itself. room is what the caller would give a new
-// segment, or 0.
-func upgradeFile(file *os.File, room int) error {
-	if err := keepOutOldProcesses(file); err != nil {
-		return err
+// An inventory is what a segment of any layout holds.
+type inventory struct {
+	regions  []planned // by rising offset
+	room     int
+	leftover int  // the part of room that an earlier upgrade has added
+	old      bool // it has an earlier layout
+}
+
+// upgrade returns the preamble of a segment that needs none.
+func upgrade(file *os.File, p preamble, room int) (_ preamble, err error) {
+	if p.PlanAt != 0 {
+		if p, err = followPlan(file, p); err != nil {
+			return p, err
+		}
 	}
-	pause.At("segment.upgrade.locked")
-	old, err := readPreamble(file)
+	var have inventory
+	err = withMapping(file, int(p.Size), func(mem []byte) error {
+		if p.Version == layoutVersion {
+			have = takeInventory(mem)
+		} else {
+			have = takeOldInventory(mem, p.Version)
+		}
+		return nil
+	})
+	if plan := have.survivors(); err == nil && (have.old || !slices.Equal(plan, have.regions)) {
+		if p, err = commitPlan(file, p, plan, have.roomFor(plan, room)); err == nil {
+			p, err = followPlan(file, p)
+		}
+	}
 	if err != nil {
-		return err
+		return p, err
 	}
-	mem, err := mapFile(file, int(old.Size))
-	if err != nil {
-		return err
+	if size, _ := regularSize(file); uint64(size) > p.Size {
+		_ = file.Truncate(int64(p.Size)) // an anonymous segment cannot shrink, and keeps its plan
 	}
-	defer unmap(mem)
-	plan := planUpgrade(mem, room)
-	if err := reserve(file, int64(plan.Size)); err != nil {
-		return fmt.Errorf("reserve %d bytes to move it from layout version %d: %w", plan.Size, oldVersion, err)
+	return p, nil
+}
+
+func takeInventory(mem []byte) inventory {
+	head := overlay.Value[header](mem)
+	have := inventory{room: len(mem) - headerSize}
+	for r := range head.allRegions(len(mem)) {
+		l := head.labelOf(r.index)
+		have.regions = append(have.regions, planned{
+			r.entry.key.Load(), r.pack(), r.entry.shape.Load(), uint64(r.offset), uint64(l.written.Load()), l.labelText,
+		})
+	}
+	have.leftover = bytesOf(have.regions, replaced) + bytesOf(have.regions, unclaimed)
+	return have
+}
+
+// survivors returns the regions that stay. Of a primitive that outlives a run and is of
+// another version, the start stays, for its successor to read.
+func (inv inventory) survivors() (plan []planned) {
+	// A primitive names slots and openings of its set, so it cannot outlast that.
+	setsGo := slices.ContainsFunc(inv.regions, func(r planned) bool {
+		d := unpack(r.descriptor)
+		return d.family == kind.Set && d.standing == inUse && !d.isCurrent()
+	})
+	for _, r := range inv.regions {
+		d := unpack(r.descriptor)
+		outdated := d.family.Known() && d.standing == inUse && (!d.isCurrent() || setsGo && d.family.OnSet())
+		if outdated || d.standing == replaced && d.family.Known() {
+			if d.family.PerRun() {
+				continue
+			}
+			d = descriptor{size: min(d.size, tenant.PredecessorSize), standing: replaced, family: d.family}
+			plan = slices.DeleteFunc(plan, func(earlier planned) bool {
+				return earlier.key == r.key && unpack(earlier.descriptor).standing != inUse
+			})
+			r = planned{key: r.key, descriptor: d.pack(), from: r.from}
+		}
+		plan = append(plan, r)
+	}
+	return plan
+}
+
+// roomFor returns the room that a segment needs after plan: what its users have asked for,
+// and what the upgrade leaves over.
+func (inv inventory) roomFor(plan []planned, wanted int) int {
+	asked, kept := inv.room-inv.leftover, bytesOf(plan, inUse)
+	// This caller does not say what its build needs, which may be more for each primitive.
+	if wanted < asked/2 && (inv.old || kept != bytesOf(inv.regions, inUse)) {
+		asked += max(asked-kept, 0) / 2
+	}
+	return max(asked, wanted, kept) + bytesOf(plan, replaced) + bytesOf(plan, unclaimed)
+}
+
+func bytesOf(regions []planned, of standing) (n int) {
+	for _, r := range regions {
+		if d := unpack(r.descriptor); d.standing == of {
+			n += roundUp(d.size)
+		}
+	}
+	return n
+}
+
+var plannedSize = overlay.Size[planned]()
+
+func commitPlan(file *os.File, old preamble, plan []planned, room int) (preamble, error) {
+	p := newPreamble(room)
+	p.PlanAt, p.Planned, p.WasLayout1 = max(old.Size, p.Size), uint64(len(plan)), old.WasLayout1
+	end := int(p.PlanAt) + len(plan)*plannedSize
+	if err := reserve(file, int64(end)); err != nil {
+		return p, fmt.Errorf("reserve %d bytes to upgrade it: %w", end, err)
 	}
 	pause.At("segment.upgrade.reserved")
-	overlay.Value[header](mem).Upgrade = plan
-	pause.At("segment.upgrade.planned")
-	_, err = file.WriteAt(binary.NativeEndian.AppendUint64(nil, layoutVersion), int64(len(magic)))
-	pause.At("segment.upgrade.done")
-	return err
+	return p, withMapping(file, end, func(mem []byte) error {
+		copy(overlay.Slice[planned](mem[p.PlanAt:], len(plan)), plan)
+		pause.At("segment.upgrade.planned")
+		return p.write(file)
+	})
 }
 
-// planUpgrade leaves room for all that would have fitted in the old segment.
-func planUpgrade(mem []byte, room int) upgrade {
-	head, free := overlay.Value[header](mem), mem[headerSize:]
-	var last []byte
-	var entries, abandoned, growth int
-	abandon := func(region []byte) {
-		abandoned += len(region)
-		growth += len(region)/32 + 1024 // at most a bitmap and a few cache lines
-	}
-	for ; entries < maxRegions && head.regions[entries].key.Load() != 0; entries++ {
-		size := head.regions[entries].size.Load()
-		if size == 0 || size > uint64(len(free)) {
-			continue // unfinished or voided
-		}
-		last, free = free[:size], free[min(roundUp(int(size)), len(free)):]
-		if mayBePrimitive(last, head.departures()) {
-			abandon(last)
-		}
-	}
-	if hasPrimitivesSize(last) && slices.Max(last) == 0 {
-		abandon(last) // its opener may have died before writing the head
-	}
-	growth += len(free) / 7 // for primitives not yet opened; the smallest grows by 2/15
-	room = max(room, len(mem)-headerSize+growth) + abandoned
-	return upgrade{Size: fileSize(room), Regions: uint64(entries)}
-}
+var errPlan = errs.Broken("the plan of its upgrade is damaged")
 
-func hasPrimitivesSize(region []byte) bool {
-	return len(region) > cacheLine && len(region)%cacheLine == 0
-}
-
-// mayBePrimitive looks for the head that layout 1 gave a set or a primitive: an odd
-// hash, a count of departures, and zeroes to the end of a cache line. The directory
-// has no names, so an embedder's region can pass too, which only costs room.
-func mayBePrimitive(region []byte, departures uint64) bool {
-	if !hasPrimitivesSize(region) {
-		return false
-	}
-	hash, repaired := binary.NativeEndian.Uint64(region), binary.NativeEndian.Uint64(region[8:])
-	return hash%2 == 1 && hash > math.MaxUint32 && repaired <= departures && slices.Max(region[16:cacheLine]) == 0
-}
-
-// keepOutOldProcesses fails if a process of layout 1 is attached. Otherwise none
-// can attach while file is open, even one that read the version before it changed.
-func keepOutOldProcesses(file *os.File) error {
-	taken := int64(-1)
-	for taken < 0 { // the lock in the way may go before it is found
-		locked, err := tryLockBytes(file, shared, oldLivenessBytes, MaxProcesses)
-		if err != nil || locked {
-			return err
-		}
-		if taken, err = findLock(file, shared, oldLivenessBytes, MaxProcesses); err != nil {
-			return err
-		}
-	}
-	mem, err := mapFile(file, headerSize)
+func followPlan(file *os.File, p preamble) (preamble, error) {
+	pause.At("segment.upgrade.committed")
+	size, err := regularSize(file)
 	if err != nil {
-		return err
+		return p, err
 	}
-	defer unmap(mem)
-	pid := overlay.Value[header](mem).pids[max(taken-oldLivenessBytes, 0)].Load()
-	return fmt.Errorf("%w: process %d is attached with version %d, and this program uses version %d; stop every process of the old build",
-		ErrVersion, pid, oldVersion, layoutVersion)
+	if p.Planned > 2*maxRegions || p.PlanAt < p.Size || p.PlanAt%cacheLine != 0 || p.PlanAt > uint64(size) || p.Planned*uint64(plannedSize) > uint64(size)-p.PlanAt {
+		return p, errPlan
+	}
+	err = withMapping(file, int(size), func(mem []byte) error {
+		plan := overlay.Slice[planned](mem[p.PlanAt:], int(p.Planned))
+		moves, end := movesOf(plan)
+		if end > int(p.Size) || slices.ContainsFunc(moves, func(m move) bool { return m.from < rollSize || m.from > int(p.PlanAt)-m.size }) {
+			return errPlan
+		}
+		moveAll(mem, moves, &overlay.Value[preamble](mem).Moved)
+		clear(mem[rollSize:headerSize])
+		clear(mem[end:p.Size])
+		pause.At("segment.upgrade.cleared")
+		overlay.Value[header](mem).list(plan)
+		return nil
+	})
+	if err != nil {
+		return p, err
+	}
+	pause.At("segment.upgrade.listed")
+	p.PlanAt, p.Planned, p.Moved = 0, 0, 0
+	err = p.write(file)
+	pause.At("segment.upgrade.done")
+	return p, err
 }
 
-// RegionFor gives a set or a primitive its own name, unless layout 1 had used it.
-func (s attachment) RegionFor(name string) string {
-	for i := range min(s.head.Upgrade.Regions, maxRegions) {
-		if s.head.regions[i].key.Load() == hash(name) {
-			return fmt.Sprintf("%s (layout %d)", name, layoutVersion)
+type move struct{ from, to, size int }
+
+// movesOf returns the moves in an order in which none overwrites a later one's source, and
+// where the last region ends. Packing only closes gaps, so those that go up, behind a header
+// that has grown, all come before those that go down.
+func movesOf(plan []planned) (moves []move, end int) {
+	end, up := headerSize, 0
+	for _, r := range plan {
+		m := move{int(r.from), end, roundUp(unpack(r.descriptor).size)}
+		if end += m.size; m.to > m.from {
+			up++
+		}
+		moves = append(moves, m)
+	}
+	slices.Reverse(moves[:up])
+	return moves, end
+}
+
+func moveAll(mem []byte, moves []move, moved *uint64) {
+	var passed uint64
+	for _, m := range moves {
+		distance := max(m.to-m.from, m.from-m.to)
+		for done := 0; distance != 0 && done < m.size; done += distance {
+			n := min(distance, m.size-done)
+			if passed += uint64(n); passed <= *moved {
+				continue
+			}
+			at := done
+			if m.to > m.from {
+				at = m.size - done - n
+			}
+			copy(mem[m.to+at:][:n], mem[m.from+at:])
+			pause.At("segment.upgrade.copied")
+			atomic.StoreUint64(moved, passed)
+			pause.At("segment.upgrade.counted")
 		}
 	}
-	return name
+}
+
+func (h *header) list(plan []planned) {
+	for i, r := range plan {
+		entry, l := &h.regions[i], h.labelOf(i)
+		entry.key.Store(r.key)
+		entry.descriptor.Store(r.descriptor)
+		entry.shape.Store(r.shape)
+		l.labelText = r.label
+		l.written.Store(uint32(r.written))
+		if unpack(r.descriptor).standing != inUse {
+			h.leftover++
+		}
+	}
 }

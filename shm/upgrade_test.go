@@ -3,35 +3,61 @@
 package shm_test
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
-	"io"
+	"hash/fnv"
+	"math/rand/v2"
 	"os"
+	"slices"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/wakeup/wakeup/cond"
+	"github.com/wakeup/wakeup/lock"
+	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
 )
 
-// oldSegment returns a segment that says it has layout 1, whose header is the same.
-// TestRebuiltProgramStartsWhereItsReleaseLeftASegment uses the release's real code.
-func oldSegment(t *testing.T) (path string, file *os.File) {
-	return oldSegmentOf(t, small, func(seg *shm.Segment) { copy(must(seg.Region("own", 5)), "hello") })
+type oldRegion struct {
+	name     string
+	contents []byte
 }
 
-func oldSegmentOf(t *testing.T, cfg shm.Config, fill func(*shm.Segment)) (path string, file *os.File) {
+// oldSegment returns a segment of layout 1 that it has written itself.
+// TestRebuiltProgramStartsWhereItsReleaseLeftASegment uses the releases' real code.
+func oldSegment(t *testing.T) (path string, file *os.File) {
+	return oldSegmentOf(t, small.Size, oldRegion{"own", []byte("hello")})
+}
+
+func oldSegmentOf(t *testing.T, room int, regions ...oldRegion) (path string, file *os.File) {
+	const directoryAt, headerSize = 12416, 28800
+	image, offset := make([]byte, headerSize+room), headerSize
+	copy(image, "WAKEUPSG")
+	must(binary.Encode(image[8:], binary.NativeEndian, [...]int64{1, int64(len(image))}))
+	for i, r := range regions {
+		key := fnv.New64a()
+		key.Write([]byte(r.name))
+		must(binary.Encode(image[directoryAt+16*i:], binary.NativeEndian, [...]uint64{key.Sum64(), uint64(len(r.contents))}))
+		offset += (copy(image[offset:], r.contents) + 63) &^ 63
+	}
 	path = freshPath(t)
-	seg := create(t, path, cfg)
-	fill(seg)
-	check(t, seg.Close())
+	check(t, os.WriteFile(path, image, 0o600))
 	file = must(os.OpenFile(path, os.O_RDWR, 0))
 	t.Cleanup(func() { file.Close() })
-	size := must(file.Stat()).Size() - shm.AnnexSize
-	check(t, file.Truncate(size))
-	check(t, binary.Write(io.NewOffsetWriter(file, 8), binary.NativeEndian, [...]int64{1, size}))
 	return path, file
 }
+
+// likeAPrimitive returns bytes that begin as a set or a primitive of layout 1 does.
+func likeAPrimitive(size int) []byte {
+	contents := bytes.Repeat([]byte{7}, size)
+	clear(contents[:64])
+	binary.NativeEndian.PutUint64(contents, 0x9e3779b97f4a7c15)
+	return contents
+}
+
+func roomOf(path string) int { return int(must(os.Stat(path)).Size() - shm.HeaderSize) }
 
 func TestRacingUpgradersShareOneSegment(t *testing.T) {
 	for range 30 {
@@ -62,34 +88,26 @@ func TestUpgradeGivesTheRoomThatIsAskedFor(t *testing.T) {
 	path, _ := oldSegment(t)
 	seg := must(shm.OpenOrCreate(path, shm.Config{Size: 64 + 1<<20}))
 	defer seg.Close()
-	_, err := seg.Region("more", 1<<20)
-	check(t, err)
+	must(seg.Region("more", 1<<20))
 }
 
-func TestUpgradeAddsRoomForPrimitivesAlone(t *testing.T) {
-	const size = 1 << 20
-	for name, c := range map[string]struct {
-		firstWord       uint64
-		made            bool
-		atLeast, atMost int64
-	}{
-		"a primitive":                {0x9e3779b97f4a7c15, true, size + size/64, size + size/16},
-		"one whose opener died":      {0, true, size + size/64, size + size/16},
-		"one not yet opened":         {0, false, size * 2 / 15, size / 4},
-		"a region with an odd count": {7, true, 0, 0},
-	} {
-		t.Run(name, func(t *testing.T) {
-			path, file := oldSegmentOf(t, shm.Config{Size: size}, func(seg *shm.Segment) {
-				if c.made {
-					binary.NativeEndian.PutUint64(must(seg.Region("r", size)), c.firstWord)
-				}
-			})
-			before := must(file.Stat()).Size()
-			check(t, must(shm.Open(path)).Close())
-			if grown := must(file.Stat()).Size() - before - shm.AnnexSize; grown < c.atLeast || grown > c.atMost {
-				t.Errorf("it grew by %d bytes, want %d to %d", grown, c.atLeast, c.atMost)
-			}
-		})
+func TestRegionThatLooksLikeAnOldPrimitiveStaysUntilOneTakesItsName(t *testing.T) {
+	size := sema.SetSize(1)
+	cfg := shm.Config{Size: 2 * size}
+	path, _ := oldSegmentOf(t, cfg.Size, oldRegion{"set", likeAPrimitive(size)}, oldRegion{"own", likeAPrimitive(size)})
+	check(t, must(shm.OpenOrCreate(path, cfg)).Close())
+	for range 3 {
+		seg := must(shm.OpenOrCreate(path, cfg))
+		must(sema.OpenSet(seg, "set", sema.SetConfig{Slots: 1}))
+		if !bytes.Equal(must(seg.Region("own", size)), likeAPrimitive(size)) {
+			t.Error("the embedder's region has changed")
+		}
+		_, err := sema.OpenSet(seg, "own", sema.SetConfig{Slots: 1})
+		wantErr(t, err, shm.ErrMismatch)
+		check(t, seg.Close())
+	}
+	if room := roomOf(path); room > 3*size+1024 {
+		t.Errorf("it has room for %d bytes, so the old set's was not taken back", room)
 	}
 }
 
@@ -111,11 +129,11 @@ func TestFreshBesideAnOldProcessIsRefusedAndThenKeepsItOut(t *testing.T) {
 
 func TestUpgradeLeavesADirectoryEntryForEachOldPrimitive(t *testing.T) {
 	const regions = 1024
-	path, _ := oldSegmentOf(t, shm.Config{Size: 3 * regions * 64}, func(seg *shm.Segment) {
-		for i := range regions {
-			must(seg.Region(fmt.Sprint("old ", i), 1))
-		}
-	})
+	var old []oldRegion
+	for i := range regions {
+		old = append(old, oldRegion{fmt.Sprint("old ", i), likeAPrimitive(128)})
+	}
+	path, _ := oldSegmentOf(t, regions*128, old...)
 	seg := must(shm.Open(path))
 	defer seg.Close()
 	for i := range regions {
@@ -123,4 +141,81 @@ func TestUpgradeLeavesADirectoryEntryForEachOldPrimitive(t *testing.T) {
 	}
 	_, err := seg.Region("one more", 1)
 	wantErr(t, err, shm.ErrFull)
+}
+
+func TestPrimitiveOfAnotherVersionIsRefusedByNameBesideALiveProcess(t *testing.T) {
+	path, cfg := freshPath(t), shm.Config{Size: sema.SetSize(1) + lock.Size(1) + cond.Size(1)}
+	live := create(t, path, cfg)
+	must(lock.Open(must(sema.OpenSet(live, "set", sema.SetConfig{Slots: 1})), "index", lock.Config{}))
+	shm.SetVersion(live, "index", 200)
+
+	seg := must(shm.Open(path))
+	defer seg.Close()
+	set := must(sema.OpenSet(seg, "set", sema.SetConfig{Slots: 1}))
+	_, err := lock.Open(set, "index", lock.Config{})
+	wantMessage(t, err, shm.ErrVersion, `region "index"`, "lock of version 200", fmt.Sprint("process ", os.Getpid(), " is attached"))
+	must(cond.Open(set, "changed")) // a primitive that both builds agree on still works
+}
+
+// Each start opens the regions in a new order, and leaves some primitives to be made anew.
+func TestUpgradesKeepTheEmbeddersRegionsAndReuseThePrimitivesRoom(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 0))
+	own, cfg := map[string][]byte{}, shm.Config{Size: sema.SetSize(1) + 2*lock.Size(1) + 2*cond.Size(1)}
+	names := []string{"lock 1", "lock 2", "registry 1", "registry 2"}
+	for i := range 6 {
+		contents := make([]byte, 1+r.IntN(200_000))
+		for j := range contents {
+			contents[j] = byte(r.Uint32())
+		}
+		own[fmt.Sprint("own ", i)], names = contents, append(names, fmt.Sprint("own ", i))
+		cfg.Size += shm.SizeOf[byte](len(contents))
+	}
+	for range 10 {
+		path := freshPath(t)
+		for start := range 6 {
+			seg := must(shm.OpenOrCreate(path, cfg))
+			set := must(sema.OpenSet(seg, "set", sema.SetConfig{Slots: 1}))
+			r.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
+			for _, name := range names {
+				switch contents := own[name]; {
+				case name[0] == 'l':
+					must(lock.Open(set, name, lock.Config{}))
+				case name[0] == 'r':
+					must(cond.Open(set, name))
+				case start == 0:
+					copy(must(seg.Region(name, len(contents))), contents)
+				case !bytes.Equal(must(seg.Region(name, len(contents))), contents):
+					t.Fatalf("start %d: %s has changed", start, name)
+				}
+			}
+			for _, name := range slices.Concat(names, []string{"set"}) {
+				if own[name] == nil && r.IntN(3) == 0 {
+					shm.SetVersion(seg, name, 200)
+				}
+			}
+			check(t, seg.Close())
+			if room := roomOf(path); room > cfg.Size+1024 {
+				t.Fatalf("start %d: it has room for %d bytes, and needs %d", start, room, cfg.Size)
+			}
+		}
+		check(t, shm.Remove(path))
+	}
+}
+
+func TestDamagedPlanIsAnErrorAndNoFault(t *testing.T) {
+	const planAt = 24
+	r := rand.New(rand.NewPCG(1, 0))
+	for range 100 {
+		path := freshPath(t)
+		leaveMarked(t, path)
+		image := must(os.ReadFile(path))
+		must(binary.Encode(image[planAt:], binary.NativeEndian, [...]uint64{uint64(len(image)) + 64*r.Uint64N(2), 1 + r.Uint64N(4)}))
+		for range 100 {
+			image = binary.NativeEndian.AppendUint64(image, r.Uint64()|1<<45)
+		}
+		check(t, os.WriteFile(path, image, 0o600))
+		_, err := shm.Open(path)
+		wantErr(t, err, shm.ErrBroken)
+		check(t, shm.Remove(path))
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"reflect"
 
 	"github.com/wakeup/wakeup/internal/glance"
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/overlay"
 )
 
@@ -33,8 +34,7 @@ func Slice[T any](seg *Segment, name string, n int) ([]T, error) {
 	case t.Size() == 0 || n < 1 || n > MaxSize/int(t.Size()):
 		return nil, fmt.Errorf("shm: region %q: %d values of %d bytes is outside 1 to %d bytes", name, n, t.Size(), MaxSize)
 	}
-	shape := "view of " + overlay.Shape(t)
-	mem, err := seg.region(name, n*int(t.Size()), shape, glance.Label{Name: name, Kind: shape})
+	mem, err := attachment{seg}.Region(glance.Label{Name: name, Kind: kind.Kind{Family: kind.View, Type: overlay.Shape(t)}}, n*int(t.Size()))
 	if err != nil {
 		return nil, err
 	}

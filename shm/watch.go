@@ -62,6 +62,7 @@ func (s *Segment) poll() {
 		}
 		seen = s.head.patrol.Load()
 		s.keepSeats()
+		s.dropClaimIfRemoved()
 		s.presence().polled.Store(0)
 		s.announce()
 		s.notePoll()

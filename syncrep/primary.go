@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
@@ -133,7 +134,7 @@ func OpenPrimary(ctx context.Context, set *sema.Set, name string, cfg Config) (*
 	if err := checkConfig(cfg); err != nil {
 		return nil, err
 	}
-	view, probe, err := primitive.Open(set, name, "primary", newPrimary())
+	view, probe, err := primitive.Open(set, name, kind.Kind{Family: kind.Primary}, newPrimary())
 	if err == nil && view.Core.replication.configured.Load() == 0 {
 		err = view.Call(ctx, func(call park.Call) error { return view.Core.configure(ctx, call, cfg, false) })
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
@@ -30,7 +31,7 @@ func NewQueue() *Queue {
 // OpenQueue returns the Queue called name on set, creating it if need be. On a
 // set in ordinary memory, every call makes a new Queue.
 func OpenQueue(set *sema.Set, name string) (*Queue, error) {
-	view, probe, err := primitive.Open(set, name, "position queue", newQueue())
+	view, probe, err := primitive.Open(set, name, kind.Kind{Family: kind.Queue}, newQueue())
 	if err != nil {
 		return nil, fmt.Errorf("syncrep: open queue %q: %w", name, err)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/sema"
@@ -55,11 +56,11 @@ func NewWatermark() *Watermark {
 // OpenWatermark returns the Watermark called name on set, creating it if need be.
 // On a set in ordinary memory, every call makes a new Watermark.
 func OpenWatermark(set *sema.Set, name string, cfg WatermarkConfig) (*Watermark, error) {
-	kind := "watermark"
+	k := kind.Kind{Family: kind.Watermark}
 	if cfg.DoneIfAbandoned {
-		kind = "watermark with DoneIfAbandoned"
+		k.Limits[0] = 1
 	}
-	view, probe, err := primitive.Open(set, name, kind, newWatermark(cfg))
+	view, probe, err := primitive.Open(set, name, k, newWatermark(cfg))
 	if err != nil {
 		return nil, fmt.Errorf("syncrep: open watermark %q: %w", name, err)
 	}

@@ -50,7 +50,6 @@ func TestPrometheusScrapesALiveRun(t *testing.T) {
 	}
 	for _, query := range []string{
 		flushed,
-		`wakeup_lock_acquisitions_total{lock="id",` + run + `}`,
 		`wakebench_operations_total{` + run + `}`,
 	} {
 		if got := server.await(query); got != completed {

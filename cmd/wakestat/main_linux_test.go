@@ -205,7 +205,7 @@ func TestNameWithoutASlashIsInDevShmAndListedThere(t *testing.T) {
 	defer func() { check(seg.Remove()) }()
 	matches(t, output(t, name), `\A/dev/shm/`+name+`: live`)
 	matches(t, output(t), `^`+name+` +3\.\d MiB +1 +live$`)
-	matches(t, output(t, "--format=json"), `{"name":"`+name+`","size":\d+,"processes":1,"stale":false,"layout":2}`)
+	matches(t, output(t, "--format=json"), `{"name":"`+name+`","size":\d+,"processes":1,"stale":false,"layout":3}`)
 }
 
 func TestWatchFollowsARestartUntilItIsInterrupted(t *testing.T) {
@@ -300,7 +300,7 @@ func TestExportFollowsAServiceThroughEachWayOfFailing(t *testing.T) {
 	survivor.Recover()
 	shows(`^wakeup_broken{source="commits"} 1$`, `^wakeup_segment_name_lost{source="slots"} 0$`)
 
-	check(os.Remove(path))
+	check(shm.Remove(path))
 	successor, _, _ := open(path, succeed)
 	defer successor.Close()
 	shows(`^wakeup_broken{source="commits"} 1$`, `^wakeup_segment_name_lost{source="slots"} 1$`)

@@ -82,13 +82,7 @@ func write(path, metricsAddr string) error {
 			return err
 		}
 		commits, err = group.Open(set, "commits", group.Config[journal.Record]{
-			Run: func(records []journal.Record) error {
-				// If it was deleted, newcomers lead a segment of their own.
-				if err := segment.CheckName(); err != nil {
-					return err
-				}
-				return file.Append(records)
-			},
+			Run:      file.Append,
 			MaxItems: journal.MaxBatch,
 			Repair:   file.Repair, // a survivor runs this if a leader dies in Append
 		})

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -120,15 +119,12 @@ func TestRestartAfterTheOnlyProcessIsKilledLeading(t *testing.T) {
 	}
 }
 
-func TestDeletedSegmentEndsTheProcessBeforeItWritesAgain(t *testing.T) {
+func TestNoSecondLeaderStartsOnceTheSegmentIsDeleted(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "log")
 	w := join(t, path)
-	w.Send("before").AwaitLines(1)
 	programtest.Must(t, os.Remove(w.segment))
-	w.Send("after").Exits(1).Said("lost its name")
-	if log, err := os.ReadFile(path); err != nil || bytes.Contains(log, []byte("after")) {
-		t.Errorf("the log holds %q: %v", log, err)
-	}
+	programtest.Start(t, path).Exits(1).Said("lost its name")
+	w.Send("after").AwaitLines(1)
 }
 
 func TestRandomKillsLoseNoAcknowledgedRecord(t *testing.T) {

@@ -5,27 +5,32 @@ package glance
 import (
 	"errors"
 	"os"
+
+	"github.com/wakeup/wakeup/internal/kind"
 )
 
 // A Label is what an opener says of a region.
 type Label struct {
-	Name string
-	Kind string // such as "lock", or "group of int64"; empty for plain bytes
-	Set  string // the name of its set's region, if it is a primitive on one
+	Name  string
+	Kind  kind.Kind
+	Set   string // the name of its set, if it is a set or a primitive on one
+	Slots uint32 // of that set
 }
 
 // How many bytes of a Label are kept.
 const (
 	MaxName = 119
-	MaxKind = 123
+	MaxType = 119
 )
 
 // A Region has an empty Name if nobody has opened it with this layout.
 type Region struct {
-	Name, Kind string
-	Set        *Region
-	Mem        []byte          // read-only, and may change or fault at any time
-	Waiters    map[Process]int // a semaphore's
+	Name         string
+	Kind         kind.Kind
+	OtherVersion bool // this build cannot read its contents
+	Set          *Region
+	Mem          []byte          // read-only, and may change or fault at any time
+	Waiters      map[Process]int // a semaphore's
 }
 
 // A Segment is one that is being read.

@@ -57,6 +57,9 @@ func (l *Lock) Inherit() bool {
 	return ok
 }
 
+// Orphan leaves a lock that is free as a writer does that enters and goes.
+func (l *Lock) Orphan() bool { return l.swap(0, claim(noSlot)<<indexShift|entered) }
+
 func (l *Lock) isOrphan(c claim) bool { return c.phase() == entered && l.isGone(c.holder()) }
 
 // Abandoned reports whether someone who is gone has a hold, or may have ended one and

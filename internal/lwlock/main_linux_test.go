@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
@@ -53,7 +54,7 @@ func (g *guarded) Figures(park.Host) observe.Figures { return observe.Figures{} 
 
 func open(set *sema.Set) (g *guarded, err error) {
 	g = new(guarded)
-	g.view, _, err = primitive.Open(set, "lock", "test lock", g)
+	g.view, _, err = primitive.Open(set, "lock", kind.Kind{Family: kind.Lock}, g)
 	return g, err
 }
 

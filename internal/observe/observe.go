@@ -78,7 +78,7 @@ type Robust struct{ Repairs uint64 }
 
 // Lock counts one class of a lock's callers.
 type Lock struct {
-	Name     string // "array_shared", "array_exclusive", "id", "waiter", "sender", "read" or "write"
+	Name     string // "array_shared", "array_exclusive", "waiter", "sender", "read" or "write"
 	Acquired uint64
 	Blocked  uint64 // acquisitions that slept
 }

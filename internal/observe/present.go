@@ -4,11 +4,13 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/internal/glance"
+	"github.com/wakeup/wakeup/internal/kind"
 )
 
 // Present is who waits on a set or a primitive now, and why.
 type Present struct {
-	Name, Kind, Set string
+	Name, Set string
+	Kind      kind.Kind
 
 	Waiters map[glance.Process]int
 	Holds   []Hold

@@ -1,6 +1,10 @@
 package observe
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/wakeup/wakeup/internal/kind"
+)
 
 // A Source is a set or a primitive. It becomes one by embedding a Probe or a
 // Late, whose methods are unexported so that they add nothing to its API.
@@ -58,7 +62,9 @@ func (l *Late) probe() Probe {
 	if p := l.bound.Load(); p != nil {
 		return *p
 	}
-	return NewProbe(func() Figures { return Figures{Present: &Present{Kind: "semaphore"}, Waits: new(Waits)} }, func(on bool) {
+	return NewProbe(func() Figures {
+		return Figures{Present: &Present{Kind: kind.Kind{Family: kind.Semaphore}}, Waits: new(Waits)}
+	}, func(on bool) {
 		// Either Bind sees the wish, or this sees the probe.
 		l.timing.Store(on)
 		if p := l.bound.Load(); p != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/wakeup/wakeup/internal/glance"
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/shm"
 	"github.com/wakeup/wakeup/wake"
@@ -63,12 +64,12 @@ func (s *Slot) countEnd(cause error) error {
 }
 
 // figuresOf is Figures, with what the protocol does not know.
-func (set *Set) figuresOf(name, kind string, p Protocol) observe.Figures {
+func (set *Set) figuresOf(name string, k kind.Kind, p Protocol) observe.Figures {
 	f := p.Figures(Host{set})
 	if f.Present == nil {
 		f.Present = new(observe.Present)
 	}
-	f.Present.Name, f.Present.Kind, f.Present.Set, f.Present.Who = name, kind, set.name, set.home.who
+	f.Present.Name, f.Present.Kind, f.Present.Set, f.Present.Who = name, k, set.name, set.home.who
 	// A process has had what it took for as long as it has not run, noted or not. What is
 	// handed to it may have come since.
 	for i := range f.Present.Holds {
@@ -83,11 +84,11 @@ func (set *Set) figuresOf(name, kind string, p Protocol) observe.Figures {
 	return f
 }
 
-func (set *Set) notedFiguresOf(name, kind string, p Protocol) observe.Figures {
+func (set *Set) notedFiguresOf(name string, k kind.Kind, p Protocol) observe.Figures {
 	if witnessed, ok := p.(Witnessed); ok {
 		witnessed.NoteHolds()
 	}
-	return set.figuresOf(name, kind, p)
+	return set.figuresOf(name, k, p)
 }
 
 // slotFigures describes the set itself.

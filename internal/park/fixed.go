@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/table"
@@ -99,7 +100,7 @@ func (f *fixed) start(backend *wake.Backend) (err error) {
 }
 
 // open keeps no hold on p: in ordinary memory there is nobody to repair it for.
-func (f *fixed) open(_, _ string, p Protocol) error {
+func (f *fixed) open(_ string, _ kind.Kind, p Protocol) error {
 	f.set.space.Lay(nil, p.Place)
 	p.Start(Host{f.set})
 	return nil
@@ -304,6 +305,6 @@ func (f *fixed) slotFigures() observe.Figures {
 	return figures
 }
 
-func (f *fixed) probeOf(name, kind string, p Protocol) observe.Probe {
-	return observe.ProbeOf(p, func() observe.Figures { return f.set.unlessClosed(f.set.notedFiguresOf(name, kind, p)) }, nil)
+func (f *fixed) probeOf(name string, k kind.Kind, p Protocol) observe.Probe {
+	return observe.ProbeOf(p, func() observe.Figures { return f.set.unlessClosed(f.set.notedFiguresOf(name, k, p)) }, nil)
 }

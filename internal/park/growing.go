@@ -9,6 +9,7 @@ import (
 	"weak"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/table"
 )
@@ -40,7 +41,7 @@ func NewGrowing() *Set {
 	return g.set
 }
 
-func (g *growing) open(_, _ string, p Protocol) error {
+func (g *growing) open(_ string, _ kind.Kind, p Protocol) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.set.space.Lay(nil, p.Place)
@@ -182,9 +183,9 @@ func (g *growing) close([]*Slot) {}
 func (g *growing) figures() observe.Figures { return g.set.slotFigures() }
 
 // probeOf adds the set's waits, since they are the primitive's alone.
-func (g *growing) probeOf(name, kind string, p Protocol) observe.Probe {
+func (g *growing) probeOf(name string, k kind.Kind, p Protocol) observe.Probe {
 	return observe.ProbeOf(p, func() observe.Figures {
-		f := g.set.notedFiguresOf(name, kind, p)
+		f := g.set.notedFiguresOf(name, k, p)
 		f.Waits = g.set.slotFigures().Waits
 		return g.set.unlessClosed(f)
 	}, g.set.setTiming)

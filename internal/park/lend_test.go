@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/table"
 )
@@ -69,7 +70,7 @@ func (n *notes) Figures(Host) observe.Figures { return observe.Figures{} }
 
 func TestTrimKeepsOnlyWhatIsLentOrNotIdle(t *testing.T) {
 	set, n := NewGrowing(), new(notes)
-	h, _, _ := set.Open("", "notes", n)
+	h, _, _ := set.Open("", kind.Kind{Family: kind.Registry}, n)
 	var loans []*Slot
 	for range 10 * table.PageSlots {
 		loans = append(loans, must(h.begin()))

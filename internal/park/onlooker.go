@@ -4,10 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/glance"
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/overlay"
 	"github.com/wakeup/wakeup/internal/table"
@@ -75,10 +75,9 @@ func (o *Onlooker) Each(visit func(*glance.Region)) {
 }
 
 // open needs only a start of the region, so a group can be read without its item's type.
-func (o *Onlooker) open(name, kind string, p Protocol) error {
-	family, _, _ := strings.Cut(kind, " ")
+func (o *Onlooker) open(name string, k kind.Kind, p Protocol) error {
 	at := slices.IndexFunc(o.unopened, func(r *glance.Region) bool {
-		return r.Name == name[:min(len(name), glance.MaxName)] && strings.HasPrefix(r.Kind, family)
+		return r.Name == name[:min(len(name), glance.MaxName)] && r.Kind.Family == k.Family && !r.OtherVersion
 	})
 	if at < 0 {
 		return fmt.Errorf("its part %q has not been made", name)
@@ -100,6 +99,6 @@ func (o *Onlooker) figures() observe.Figures {
 	return o.figuresWith(observe.PeersOf(&o.segment.Header))
 }
 
-func (o *Onlooker) probeOf(name, kind string, p Protocol) observe.Probe {
-	return observe.ProbeOf(p, func() observe.Figures { return o.set.figuresOf(name, kind, p) }, nil)
+func (o *Onlooker) probeOf(name string, k kind.Kind, p Protocol) observe.Probe {
+	return observe.ProbeOf(p, func() observe.Figures { return o.set.figuresOf(name, k, p) }, nil)
 }

@@ -2,6 +2,7 @@ package park
 
 import (
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/shm"
@@ -41,16 +42,23 @@ type Lender interface {
 	Abandoned() bool
 }
 
+// A Successor has state that outlives a run, and so must make up for what an upgrade drops.
+type Successor interface {
+	// Succeed follows Start, in every opener, if this state has taken the place of another
+	// version's. predecessor is the first two cache lines of what that had placed, or fewer.
+	Succeed(predecessor []byte)
+}
+
 // Open gives p the state called name, which it creates if need be. Openers must
-// agree on kind and on the set. In ordinary memory every call makes new state.
-func (set *Set) Open(name, kind string, p Protocol) (Handle, observe.Probe, error) {
+// agree on its kind and on the set. In ordinary memory every call makes new state.
+func (set *Set) Open(name string, k kind.Kind, p Protocol) (Handle, observe.Probe, error) {
 	if set.closed.Load() {
 		return Handle{}, observe.Probe{}, errs.ErrClosed
 	}
-	if err := set.home.open(name, kind, p); err != nil {
+	if err := set.home.open(name, k, p); err != nil {
 		return Handle{}, observe.Probe{}, err
 	}
-	return Handle{set: set}, set.home.probeOf(name, kind, p), nil
+	return Handle{set: set}, set.home.probeOf(name, k, p), nil
 }
 
 // A Host is what a protocol knows of its set.

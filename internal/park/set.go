@@ -8,6 +8,7 @@ import (
 
 	"github.com/wakeup/wakeup/futex"
 	"github.com/wakeup/wakeup/internal/glance"
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/race"
 	"github.com/wakeup/wakeup/internal/table"
@@ -18,7 +19,7 @@ import (
 // A home is all that differs between the kinds of set: growing, fixed and shared.
 type home interface {
 	// open places and starts a protocol, and sees to its repairs.
-	open(name, kind string, p Protocol) error
+	open(name string, k kind.Kind, p Protocol) error
 
 	// lend returns a slot with a call entered on it, and takeBack exits that call.
 	lend() (*Slot, error)
@@ -39,7 +40,7 @@ type home interface {
 
 	// who describes a process, for a report.
 	who(glance.Process) glance.Peer
-	probeOf(name, kind string, p Protocol) observe.Probe
+	probeOf(name string, k kind.Kind, p Protocol) observe.Probe
 	figures() observe.Figures
 
 	// close comes once no call is under way on mine, this process's slots.
@@ -61,7 +62,7 @@ func (alone) who(p glance.Process) glance.Peer {
 // onlyProcess is what such a set calls its process.
 const onlyProcess = shm.Process(shm.MaxProcesses)
 
-const setKind = "set"
+var setKind = kind.Kind{Family: kind.Set}
 
 type probe = observe.Probe
 

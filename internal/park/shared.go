@@ -10,6 +10,7 @@ import (
 	"github.com/wakeup/wakeup/futex"
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/glance"
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/overlay"
 	"github.com/wakeup/wakeup/internal/pause"
@@ -83,8 +84,7 @@ func OpenShared(seg *shm.Segment, name string, slots int, backend *wake.Backend)
 
 // explain turns a mismatch of bytes into one of slots.
 func (h *shared) explain(err error) error {
-	tenants := tenant.Of(h.seg)
-	region := tenants.ExistingRegion(tenants.RegionFor(h.set.name))
+	region := tenant.Of(h.seg).ExistingRegion(h.set.name)
 	if !errors.Is(err, errs.ErrMismatch) || !overlay.Fits[regionHead](region, 1) {
 		return err
 	}
@@ -158,15 +158,12 @@ func Size(slots int, place func(*table.Layout)) int {
 }
 
 // carve runs place over the region called name, which it creates if need be.
-func (h *shared) carve(name, kind string, place func(*table.Layout)) (*regionHead, error) {
+func (h *shared) carve(name string, k kind.Kind, place func(*table.Layout)) (*regionHead, error) {
 	size, err := table.Size(int(h.capacity), place)
 	if err != nil {
 		return nil, err
 	}
-	tenants := tenant.Of(h.seg)
-	shape := fmt.Sprintf("%s on the %d slots of set %q", kind, h.capacity, h.set.name)
-	label := glance.Label{Name: name, Kind: kind, Set: tenants.RegionFor(h.set.name)}
-	region, err := tenants.Region(tenants.RegionFor(name), table.CacheLine+size, shape, label)
+	region, err := tenant.Of(h.seg).Region(glance.Label{Name: name, Kind: k, Set: h.set.name, Slots: h.capacity}, table.CacheLine+size)
 	if err != nil {
 		return nil, err
 	}
@@ -181,12 +178,17 @@ func (h *shared) lay(region []byte, place func(*table.Layout)) (head *regionHead
 	return head
 }
 
-func (h *shared) open(name, kind string, p Protocol) error {
-	head, err := h.carve(name, kind, p.Place)
+func (h *shared) open(name string, k kind.Kind, p Protocol) error {
+	head, err := h.carve(name, k, p.Place)
 	if err != nil {
 		return err
 	}
 	p.Start(Host{h.set})
+	if successor, ok := p.(Successor); ok {
+		if old := tenant.Of(h.seg).Predecessor(name, k.Family); len(old) > table.CacheLine {
+			Host{h.set}.Step(func() { successor.Succeed(old[table.CacheLine:]) })
+		}
+	}
 	h.keepRepaired(repairOf(name, head, p))
 	return nil
 }

@@ -6,6 +6,7 @@ package primitive
 import (
 	"errors"
 
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/sema"
@@ -22,11 +23,11 @@ func Private() *sema.Set { return (*sema.Set)(park.NewGrowing()) }
 
 // Open gives core the state called name on set. All who open a name must give
 // the same kind. The probe is for the public type to embed.
-func Open[P park.Protocol](set *sema.Set, name, kind string, core P) (View[P], observe.Probe, error) {
+func Open[P park.Protocol](set *sema.Set, name string, k kind.Kind, core P) (View[P], observe.Probe, error) {
 	if set == nil {
 		return View[P]{}, observe.Probe{}, errors.New("nil set")
 	}
-	handle, probe, err := (*park.Set)(set).Open(name, kind, core)
+	handle, probe, err := (*park.Set)(set).Open(name, k, core)
 	return View[P]{core, handle}, probe, err
 }
 

@@ -2,12 +2,11 @@ package survey
 
 import (
 	"context"
-	"fmt"
-	"strings"
 
 	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/group"
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/lock"
 	"github.com/wakeup/wakeup/pipeline"
@@ -16,67 +15,35 @@ import (
 	"github.com/wakeup/wakeup/syncrep"
 )
 
-// The families of kinds.
-const (
-	Set       = "set"
-	Semaphore = "semaphore"
-	Weighted  = "weighted"
-	Lock      = "lock"
-	Group     = "group"
-	Pipeline  = "pipeline"
-	Registry  = "registry"
-	Array     = "procarray"
-	Queue     = "queue"
-	Watermark = "watermark"
-	Primary   = "primary"
-	View      = "view"
-	Bytes     = "bytes"
-)
-
-// Family returns the one word for a kind, without its limits or its type.
-func Family(kind string) string {
-	switch word, _, _ := strings.Cut(kind, " "); word {
-	case "proc":
-		return Array
-	case "position":
-		return Queue
-	case Set, Semaphore, Weighted, Lock, Group, Pipeline, Registry, Watermark, Primary, View:
-		return word
-	}
-	return Bytes
-}
-
 var errKind = errs.Broken("its description is damaged")
 
-// open takes a primitive's limits from the words that its package has given to its kind.
-func open(set *sema.Set, name, kind string) (observe.Source, error) {
-	switch Family(kind) {
-	case Weighted:
-		var n int64
-		if _, err := fmt.Sscanf(kind, "weighted semaphore of %d permits", &n); err != nil || n < 0 {
+// open opens a primitive with the limits that its first opener gave.
+func open(set *sema.Set, name string, k kind.Kind) (observe.Source, error) {
+	switch l := k.Limits; k.Family {
+	case kind.Weighted:
+		if int64(l[0]) < 0 {
 			return nil, errKind
 		}
-		return sema.OpenWeighted(set, name, n)
-	case Pipeline:
-		var cfg pipeline.Config
-		if _, err := fmt.Sscanf(kind, "pipeline with MaxClients %d, MaxInFlight %d, MaxRequest %d, MaxReply %d and Buffer %d",
-			&cfg.MaxClients, &cfg.MaxInFlight, &cfg.MaxRequest, &cfg.MaxReply, &cfg.Buffer); err != nil || pipeline.Size(1, cfg) == 0 {
+		return sema.OpenWeighted(set, name, int64(l[0]))
+	case kind.Pipeline:
+		cfg := pipeline.Config{MaxClients: int(l[0]), MaxInFlight: int(l[1]), MaxRequest: int(l[2]), MaxReply: int(l[3]), Buffer: int(l[4])}
+		if pipeline.Size(1, cfg) == 0 {
 			return nil, errKind
 		}
 		return pipeline.Open(set, name, cfg)
-	case Lock:
+	case kind.Lock:
 		return lock.Open(set, name, lock.Config{})
-	case Group:
+	case kind.Group:
 		return group.Open(set, name, group.Config[struct{}]{Run: func([]struct{}) error { return nil }})
-	case Registry:
+	case kind.Registry:
 		return cond.Open(set, name)
-	case Array:
+	case kind.Array:
 		return procarray.Open(set, name, procarray.Config{})
-	case Queue:
+	case kind.Queue:
 		return syncrep.OpenQueue(set, name)
-	case Watermark:
+	case kind.Watermark:
 		return syncrep.OpenWatermark(set, name, syncrep.WatermarkConfig{})
-	case Primary:
+	case kind.Primary:
 		return syncrep.OpenPrimary(context.Background(), set, name, syncrep.Config{})
 	}
 	return nil, errKind

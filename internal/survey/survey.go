@@ -11,6 +11,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/glance"
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/words"
@@ -27,15 +28,17 @@ type Segment struct {
 
 // A Region has a Name that is valid UTF-8, and no other's unless it is empty.
 type Region struct {
-	Name, Kind, Set string
-	Size            int
+	Name, Set    string
+	Kind         kind.Kind
+	OtherVersion bool
+	Size         int
 }
 
-// Read fails with shm.ErrVersion for a layout that does not describe itself.
+// Read fails with shm.ErrVersion for a segment of another layout.
 func Read(file *os.File) (s *Segment, err error) {
 	err = glance.Read(file, func(seg *glance.Segment) error {
 		if seg.Outdated {
-			return fmt.Errorf("%w: it has version %d, which does not say what it holds, and %s attached. "+
+			return fmt.Errorf("%w: it has version %d, which only its own release can read, and %s attached. "+
 				"It can be inspected once its service has been rebuilt with this release and restarted", shm.ErrVersion, seg.Version, words.Count(seg.Attached(), "process"))
 		}
 		s = read(seg)
@@ -48,10 +51,11 @@ func read(seg *glance.Segment) *Segment {
 	defer remember(seg)()
 	found := map[*glance.Region]observe.Figures{}
 	for _, region := range seg.Regions {
-		switch Family(region.Kind) {
-		case Set:
+		switch family := region.Kind.Family; {
+		case region.OtherVersion:
+		case family == kind.Set:
 			readSet(seg, region, found)
-		case Semaphore:
+		case family == kind.Semaphore:
 			if s, err := sema.SemaphoreAt(region.Mem); err == nil {
 				found[region] = observe.Figures{Present: &observe.Present{Waiters: region.Waiters, Tokens: observe.Tokens(s)}}
 			}
@@ -59,7 +63,8 @@ func read(seg *glance.Segment) *Segment {
 	}
 	s, names := &Segment{Header: seg.Header}, distinctNames(seg.Regions)
 	for _, region := range seg.Regions {
-		r := Region{Name: names[region], Kind: ended(region.Kind, glance.MaxKind), Set: names[region.Set], Size: len(region.Mem)}
+		r := Region{Name: names[region], Kind: region.Kind, OtherVersion: region.OtherVersion, Set: names[region.Set], Size: len(region.Mem)}
+		r.Kind.Type = ended(r.Kind.Type, glance.MaxType)
 		s.Regions = append(s.Regions, r)
 		if f, ok := found[region]; ok {
 			f.Present.Name, f.Present.Kind, f.Present.Set, f.Present.Who = r.Name, r.Kind, r.Set, seg.Who
@@ -105,8 +110,10 @@ func readSet(seg *glance.Segment, region *glance.Region, found map[*glance.Regio
 	set := (*sema.Set)(home.Set())
 	note(region, set, nil)
 	home.Each(func(region *glance.Region) {
-		source, err := open(set, region.Name, region.Kind)
-		note(region, source, err)
+		if !region.OtherVersion {
+			source, err := open(set, region.Name, region.Kind)
+			note(region, source, err)
+		}
 	})
 }
 
@@ -115,7 +122,7 @@ func distinctNames(regions []*glance.Region) map[*glance.Region]string {
 	names, taken := map[*glance.Region]string{}, map[string]bool{}
 	for i, region := range regions {
 		name := ended(region.Name, glance.MaxName)
-		for taken[name] || name == "" && region.Kind != "" {
+		for taken[name] || name == "" && region.Kind.Family != kind.Bytes {
 			name = fmt.Sprintf("%s#%d", name, i)
 		}
 		names[region], taken[name] = name, name != ""

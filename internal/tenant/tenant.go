@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/wakeup/wakeup/internal/glance"
+	"github.com/wakeup/wakeup/internal/kind"
 )
 
 // A Phase is a part of the repairs.
@@ -21,6 +22,9 @@ const (
 	Aside
 	Users
 )
+
+// PredecessorSize is how much of a replaced region an upgrade keeps.
+const PredecessorSize = 192
 
 // A Tenant is a set or a semaphore that is open in a segment.
 type Tenant interface {
@@ -40,11 +44,11 @@ type Attachment interface {
 	OnClose(f func()) (stop func())
 	// Closing reports whether Close has begun.
 	Closing() bool
-	// RegionFor returns the name of the region for a set or a primitive. After an
-	// upgrade, the one with its own name may hold an earlier layout.
-	RegionFor(name string) string
-	// Region is the public one, and fails unless all who gave a shape gave the same.
-	Region(name string, size int, shape string, label glance.Label) ([]byte, error)
+	// Region is the public one, and fails unless all who gave a kind gave the same label.
+	Region(label glance.Label, size int) ([]byte, error)
+	// Predecessor returns the start of the region that an upgrade has replaced by this one,
+	// or nil. It is of any earlier or later version of the family.
+	Predecessor(name string, family kind.Family) []byte
 	// ExistingRegion returns a region whatever its size, or nil.
 	ExistingRegion(name string) []byte
 

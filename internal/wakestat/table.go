@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/wakeup/wakeup/inspect"
-	"github.com/wakeup/wakeup/internal/survey"
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/words"
 )
 
@@ -72,13 +72,13 @@ func (p *page) primitive(of *inspect.Primitive) {
 		detail("closed", "%s", of.Closed)
 	}
 	switch of.Kind {
-	case survey.Set:
+	case kind.Set.String():
 		detail("slots", "%d of %d taken", of.Taken, of.Capacity)
-	case survey.Weighted:
+	case kind.Weighted.String():
 		detail("taken", "%d of %d", of.Taken, of.Capacity)
-	case survey.Pipeline:
+	case kind.Pipeline.String():
 		detail("clients", "%d of %d", of.Taken, of.Capacity)
-	case survey.Semaphore:
+	case kind.Semaphore.String():
 		detail("tokens", "%d", of.Tokens)
 	}
 	detail("waiters", "%s", waiters(of))
@@ -92,7 +92,7 @@ func (p *page) primitive(of *inspect.Primitive) {
 			detail(pos.Level, "%d, for %s, with %s", pos.Released, words.Age(pos.Stalled), words.Count(pos.Waiters, "waiter"))
 		}
 	}
-	if of.Kind == survey.Primary {
+	if of.Kind == kind.Primary.String() {
 		detail("rule", "%s", cmp.Or(of.Rule, "none: nothing waits"))
 	}
 	for _, s := range of.Standbys {

@@ -92,7 +92,6 @@ type Options struct {
 	Attr        *syscall.SysProcAttr
 	ShareStderr bool          // write to this process's standard error, uncaptured
 	Lifetime    time.Duration // if set, when to kill the child; it replaces Patience
-	Reaped      func(pid int) // if set, it runs before Reap and Kill return
 }
 
 // Output collects what a process writes. The zero value is ready.
@@ -183,9 +182,6 @@ func Launch(role Role, o Options) (*Process, error) {
 		}
 		_ = cmd.Wait() // Reap returns the state
 		ours.Close()
-		if o.Reaped != nil {
-			o.Reaped(p.PID())
-		}
 		close(p.ended)
 	}()
 	return p, nil

@@ -15,48 +15,54 @@ import (
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/sema"
+	"github.com/wakeup/wakeup/shm"
 )
 
-var record = flag.Bool("record-layout", false, "write the file of a layout version that has none")
+var record = flag.Bool("record-layout", false, "write the file of each version that has none")
 
-// Two builds that agree on the version share a segment, so they must agree on
-// every offset in it. The parts are found by following the handles' pointers
+// Two builds that agree on a version share what it describes, so they must agree on
+// every offset in that. The parts are found by following the handles' pointers
 // into the mapping, so none can be left out.
 func TestSharedLayoutMatchesItsVersion(t *testing.T) {
 	const slots = 5000 // enough for each level of a bitmap to have several words
-	var s survey
-	var version uint64
-	for _, name := range slices.Sorted(maps.Keys(subjects)) {
+	attach := func(t *testing.T) (*shm.Segment, *survey) {
 		seg := peertest.Segment(t, 8<<20)
-		set := must(sema.OpenSet(seg, "set", sema.SetConfig{Slots: slots}))
-		fields := reflect.ValueOf(seg).Elem()
-		s.mapping, s.seen = fields.FieldByName("mem"), map[part]bool{}
-		version = fields.FieldByName("head").Elem().FieldByName("Version").Uint()
-		tokens := must(sema.OpenSemaphore(seg, "semaphore"))
-		common := s.describe("segment", seg) + s.describe("set", set) + s.describe("semaphore", tokens)
-		if s.text.Len() == 0 {
-			s.text.WriteString(common)
-		}
-		s.text.WriteString(s.describe(name, observe.Core(subjects[name](set).source)))
+		return seg, &survey{mapping: reflect.ValueOf(seg).Elem().FieldByName("mem"), seen: map[part]bool{}}
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.structs)) {
-		s.text.WriteString(s.structs[name])
+	nameOf := func(source observe.Source) string {
+		family := observe.Read(source).Present.Kind.Family
+		return fmt.Sprint(family, "-", family.Version())
 	}
+	seg, s := attach(t)
+	wantLayout(t, fmt.Sprint("header-", reflect.ValueOf(seg).Elem().FieldByName("head").Elem().FieldByName("Version").Uint()), s.describe(seg))
+	tokens := must(sema.OpenSemaphore(seg, "semaphore"))
+	wantLayout(t, nameOf(tokens), s.describe(tokens))
+	set := setOf(seg, slots)
+	wantLayout(t, nameOf(set), s.describe(set))
+	eachSubject(t, func(t *testing.T, open func(*sema.Set) subject) {
+		seg, s := attach(t)
+		set := setOf(seg, slots)
+		s.describe(set)
+		source := open(set).source
+		wantLayout(t, nameOf(source), s.describe(observe.Core(source)))
+	})
+}
 
-	path := fmt.Sprintf("testdata/layout-%d.txt", version)
+func wantLayout(t *testing.T, name, layout string) {
+	path := "testdata/" + name + ".txt"
 	want, err := os.ReadFile(path)
 	if errors.Is(err, os.ErrNotExist) && *record {
-		want, err = []byte(s.text.String()), os.WriteFile(path, []byte(s.text.String()), 0o644)
+		want, err = []byte(layout), os.WriteFile(path, []byte(layout), 0o644)
 	}
 	if err != nil {
 		t.Fatalf("%v; for a new version, run this test with -record-layout", err)
 	}
 	// Only the last line of either lacks a newline, so a longer text differs before it ends.
-	got := strings.SplitAfter(s.text.String(), "\n")
+	got := strings.SplitAfter(layout, "\n")
 	for i, line := range strings.SplitAfter(string(want), "\n") {
 		if got[i] != line {
-			t.Fatalf("%s:%d has %q, and this build %q. If more than a name has changed, raise layoutVersion in package shm.",
-				path, i+1, line, got[i])
+			t.Fatalf("%s:%d has %q, and this build %q. If more than a name has changed, raise the family's version in package kind, "+
+				"or for the header layoutVersion in package shm.", path, i+1, line, got[i])
 		}
 	}
 }
@@ -67,7 +73,6 @@ type survey struct {
 	seen    map[part]bool
 	parts   []namedPart
 	structs map[string]string
-	text    strings.Builder
 }
 
 type part struct {
@@ -80,16 +85,19 @@ type namedPart struct {
 	description string
 }
 
-// describe lists the parts that root reaches and that no earlier root did.
-func (s *survey) describe(title string, root any) string {
-	s.parts = nil
+// describe lists the parts that root reaches and that no earlier root did, by their offsets
+// from the first, and then the fields of their structs.
+func (s *survey) describe(root any) (text string) {
+	s.parts, s.structs = nil, map[string]string{}
 	s.walk(reflect.ValueOf(root), nil)
 	slices.SortStableFunc(s.parts, func(a, b namedPart) int { return cmp.Compare(a.offset, b.offset) })
-	text := title + "\n"
 	for _, p := range s.parts {
-		text += fmt.Sprintf("\t%8d %s\n", p.offset, p.description)
+		text += fmt.Sprintf("%8d %s\n", p.offset-s.parts[0].offset, p.description)
 	}
-	return text + "\n"
+	for _, name := range slices.Sorted(maps.Keys(s.structs)) {
+		text += "\n" + s.structs[name]
+	}
+	return text
 }
 
 // walk takes the names of the fields since the last pointer.
@@ -133,10 +141,7 @@ func (s *survey) name(t reflect.Type) string {
 		for field := range t.Fields() {
 			text += fmt.Sprintf("\t%8d %s: %s\n", field.Offset, field.Name, s.name(field.Type))
 		}
-		if s.structs == nil {
-			s.structs = map[string]string{}
-		}
-		s.structs[t.String()] = text + "\n"
+		s.structs[t.String()] = text
 	}
 	return fmt.Sprintf("%s (%d)", t, t.Size())
 }

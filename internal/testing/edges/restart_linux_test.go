@@ -12,9 +12,12 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/group"
+	"github.com/wakeup/wakeup/inspect"
 	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
+	"github.com/wakeup/wakeup/lock"
+	"github.com/wakeup/wakeup/pipeline"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
@@ -74,6 +77,74 @@ func TestFreshRestartInheritsNothingFromTheLastRun(t *testing.T) {
 	wantError(t, must(syncrep.OpenQueue(set, "closed")).Advance(1), nil)
 	primary := must(syncrep.OpenPrimary(background, set, "primary", must(syncrep.ParseStandbyNames("ANY 2 (a, b)"))))
 	wantError(t, primary.Wait(shortly(t), syncrep.Flush, 501), syncrep.ErrNotConfirmed)
+}
+
+func TestRestartWithoutFreshConfirmsNothingThatTheLastRunDid(t *testing.T) {
+	path := segmentPath(t)
+	seg := attach(t, path, false)
+	set := setOf(seg, 64)
+	wantError(t, must(syncrep.OpenQueue(set, "queue")).Advance(1000), nil)
+	must(syncrep.OpenQueue(set, "closed")).CloseWithError(errors.New("the disk is full"))
+	mark := must(syncrep.OpenWatermark(set, "mark", syncrep.WatermarkConfig{}))
+	wantError(t, errors.Join(mark.Begin(background, 900), mark.Done(900), mark.Begin(background, 901)), nil)
+	standby := must(must(syncrep.OpenPrimary(background, set, "primary", must(syncrep.ParseStandbyNames("a")))).Connect(background, "a"))
+	standby.CaughtUp()
+	wantError(t, standby.Report(background, syncrep.Reply{Flush: 1000}), nil)
+	wantError(t, seg.Close(), nil)
+
+	set = setOf(attach(t, path, false), 64)
+	wantError(t, must(syncrep.OpenQueue(set, "queue")).Wait(shortly(t), 501), context.DeadlineExceeded)
+	wantError(t, must(syncrep.OpenQueue(set, "closed")).Advance(1), nil)
+	wantError(t, must(syncrep.OpenWatermark(set, "mark", syncrep.WatermarkConfig{})).Wait(shortly(t), 501), context.DeadlineExceeded)
+	primary := must(syncrep.OpenPrimary(background, set, "primary", must(syncrep.ParseStandbyNames("b"))))
+	wantError(t, primary.Wait(shortly(t), syncrep.Flush, 501), syncrep.ErrNotConfirmed)
+	if rule := inspect.Of(primary).Rule; rule != "FIRST 1 (b)" {
+		t.Errorf("the rule is %q", rule)
+	}
+}
+
+var tinyPipeline = pipeline.Config{MaxClients: 1, MaxInFlight: 4, MaxRequest: 8, MaxReply: 8}
+
+// busy stays in a batch and in a lock, with an item and a request that nobody has taken.
+var busy = child.Register("busy", func() {
+	seg := must(shm.OpenOrCreate(os.Args[1], shm.Config{Size: 4 << 20}))
+	set, running := setOf(seg, 8), make(chan struct{})
+	*must(shm.Value[uint64](seg, "own")) = 7
+	hung := groupOf(set, func([]int) error { close(running); select {} }, nil)
+	go func() { panic(hung.Submit(background, 1)) }()
+	<-running
+	go func() { panic(hung.Submit(background, 2)) }()
+	for inspect.Of(hung).Waiters == 0 {
+		time.Sleep(time.Millisecond)
+	}
+	proc := must(arrayOf(set, 10).Join(background))
+	must(proc.ID(background))
+	client := must(must(pipeline.Open(set, "requests", tinyPipeline)).Connect(pipeline.ClientConfig{}))
+	fmt.Println(errors.Join(proc.Commit(background), must(sema.OpenSemaphore(seg, "tokens")).PostN(3),
+		must(lock.Open(set, "lock", lock.Config{})).Lock(background), client.Submit(background, 0, []byte("old"))))
+	select {}
+})
+
+func TestRestartWithoutFreshKeepsWhatIsOwedAndDropsWhatNobodyAwaits(t *testing.T) {
+	path := segmentPath(t)
+	last := peertest.StartAt(t, path, busy)
+	last.Expect("<nil>")
+	last.Kill()
+
+	seg := attach(t, path, false)
+	set, repairs := setOf(seg, 8), 0
+	repair := func() error { repairs++; return nil }
+	var ran []int
+	wantError(t, groupOf(set, func(items []int) error { ran = append(ran, items...); return nil }, repair).Submit(background, 3), nil)
+	wantError(t, must(lock.Open(set, "lock", lock.Config{Repair: repair})).Lock(background), nil)
+	got := fmt.Sprint(*must(shm.Value[uint64](seg, "own")), inspect.Of(must(sema.OpenSemaphore(seg, "tokens"))).Tokens, commitOne(t, arrayOf(set, 0)), repairs, ran)
+	if want := "7 3 11 2 [3]"; got != want {
+		t.Errorf("the region, tokens, next ID, repairs and items are %s, want %s", got, want)
+	}
+	wantError(t, must(pipeline.Open(set, "requests", tinyPipeline)).Serve(shortly(t), func(b pipeline.Batch) error {
+		t.Errorf("request %q has outlived its run", b.Request(0))
+		return nil
+	}), context.DeadlineExceeded)
 }
 
 func TestFirstIDAboveTheArraysIsNotIgnoredUnlessItIsInUse(t *testing.T) {

@@ -5,6 +5,7 @@ package locktest
 import (
 	"context"
 
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
@@ -22,7 +23,7 @@ type Lock struct {
 // Open returns the lock called name on set. doWork does whatever is deferred to it.
 func Open(set *sema.Set, name string, doWork func()) (l *Lock, err error) {
 	l = &Lock{doWork: doWork}
-	l.view, _, err = primitive.Open(set, name, "lock", l)
+	l.view, _, err = primitive.Open(set, name, kind.Kind{Family: kind.Lock}, l)
 	return l, err
 }
 

@@ -77,22 +77,19 @@ func Descriptors(t testing.TB) int {
 // A Child is a process that plays a role. It is killed when the test ends.
 type Child = child.Child
 
-// Start runs role in a new process attached to seg. Once it is reaped, its lock is gone too.
+// Start runs role in a new process attached to seg.
 func Start(t testing.TB, seg *shm.Segment, role string, args ...string) *Child {
 	t.Helper()
 	file, err := seg.File()
 	check(t, err)
 	defer file.Close()
-	return child.Start(t, child.Role(role), child.Options{
-		Args: args, Files: []*os.File{file}, ShareStderr: true, Reaped: func(pid int) { awaitGoneFrom(seg, pid) },
-	})
+	return child.Start(t, child.Role(role), child.Options{Args: args, Files: []*os.File{file}, ShareStderr: true})
 }
 
-// StartAt runs role in a new process, whose argument is the path of the segment that it
-// opens. Once it is reaped, its lock is gone too.
+// StartAt runs role in a new process, whose argument is the path of the segment that it opens.
 func StartAt(t testing.TB, path string, role child.Role) *Child {
 	t.Helper()
-	return child.Start(t, role, child.Options{Args: []string{path}, Reaped: func(pid int) { AwaitGone(path, pid) }})
+	return child.Start(t, role, child.Options{Args: []string{path}})
 }
 
 func check(t testing.TB, err error) {

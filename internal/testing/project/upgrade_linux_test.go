@@ -3,42 +3,83 @@ package project
 import (
 	"archive/zip"
 	"bufio"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
-	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/testenv"
 )
 
-// layoutOne is the released commit that has segment layout 1.
-const layoutOne = "ad43b395dc6f28bd21e7cdfaa071688b8f81dcbc"
+// releases has the commit of each segment layout that has been released.
+var releases = [...]string{1: "ad43b395dc6f28bd21e7cdfaa071688b8f81dcbc", 2: "516ca0e7b2aba06d8fc238888311bdc2d509ba52"}
 
-// buildService builds testdata/service against that commit and against this tree.
-func buildService(t *testing.T) (released, rebuilt string) {
+// builds are those of testdata/service.
+type builds struct {
+	released [len(releases)]string
+	present  string
+	next     string // as if every family but the semaphore had a new version
+}
+
+func buildService(t *testing.T) (b builds) {
 	if testing.Short() {
-		t.Skip("slow: builds two programs")
+		t.Skip("slow: builds four programs")
 	}
 	goTool, dir := testenv.Program(t, "go"), t.TempDir()
-	archive, tree := filepath.Join(dir, "release.zip"), filepath.Join(dir, "release")
-	if command(t, root, nil, testenv.Program(t, "git"), "archive", "-o", archive, layoutOne).Run() != nil {
-		testenv.Missing(t, "the git history, for commit "+layoutOne)
+	for layout := 1; layout < len(releases); layout++ {
+		tree := filepath.Join(dir, releases[layout])
+		if command(t, root, nil, testenv.Program(t, "git"), "archive", "-o", tree+".zip", releases[layout]).Run() != nil {
+			testenv.Missing(t, "the git history, for commit "+releases[layout])
+		}
+		files, err := zip.OpenReader(tree + ".zip")
+		check(t, err)
+		check(t, errors.Join(os.CopyFS(tree, files), files.Close(), os.CopyFS(filepath.Join(tree, "service"), os.DirFS("testdata/service"))))
+		b.released[layout] = tree + ".exe"
+		output(t, command(t, tree, nil, goTool, "build", fmt.Sprint("-tags=layout", layout), "-trimpath", "-buildvcs=false", "-o", b.released[layout], "./service"))
 	}
-	files, err := zip.OpenReader(archive)
-	check(t, err)
-	defer files.Close()
-	check(t, os.CopyFS(tree, files))
-	check(t, os.CopyFS(filepath.Join(tree, "service"), os.DirFS("testdata/service")))
 
-	released, rebuilt = filepath.Join(dir, "released"), filepath.Join(dir, "rebuilt")
-	output(t, command(t, tree, nil, goTool, "build", "-trimpath", "-buildvcs=false", "-o", released, "./service"))
-	output(t, command(t, ".", nil, goTool, "build", "-tags=pausepoints", "-buildvcs=false", "-o", rebuilt, "./testdata/service"))
-	return released, rebuilt
+	kinds, err := filepath.Abs(filepath.Join(root, "internal/kind/kind.go"))
+	check(t, err)
+	source, err := os.ReadFile(kinds)
+	check(t, err)
+	raised := regexp.MustCompile(`(?m)^(\t(?:Set|[^S]\w+): .* version: )`).ReplaceAll(source, []byte("${1}100+"))
+	overlay, err := json.Marshal(map[string]map[string]string{"Replace": {kinds: dir + "/kind.go"}})
+	check(t, errors.Join(err, os.WriteFile(dir+"/kind.go", raised, 0o600), os.WriteFile(dir+"/overlay.json", overlay, 0o600)))
+	b.present, b.next = dir+"/present", dir+"/next"
+	output(t, command(t, ".", nil, goTool, "build", "-tags=pausepoints", "-buildvcs=false", "-o", b.present, "./testdata/service"))
+	output(t, command(t, ".", nil, goTool, "build", "-tags=pausepoints", "-buildvcs=false", "-overlay", dir+"/overlay.json", "-o", b.next, "./testdata/service"))
+	return b
+}
+
+// An upgrade is the builds that have had a segment, oldest first.
+type upgrade struct {
+	earlier  []string
+	from, to string
+}
+
+func (b builds) upgrades() map[string]upgrade {
+	return map[string]upgrade{
+		"from layout 1":                   {nil, b.released[1], b.present},
+		"from layout 2":                   {nil, b.released[2], b.present},
+		"from layout 2, which was once 1": {b.released[1:2], b.released[2], b.present},
+		"of every primitive":              {nil, b.present, b.next},
+	}
+}
+
+// begin returns a service of the build that is to be replaced, and how many starts it has made.
+func (u upgrade) begin(t *testing.T, how string) (old service, starts int) {
+	path := filepath.Join(sharedMemoryDir(t), "segment")
+	for i, program := range u.earlier {
+		startService(t, program, how, path).found(t, i).kill()
+	}
+	return startService(t, u.from, how, path).found(t, len(u.earlier)), len(u.earlier) + 1
 }
 
 // A service is one run of testdata/service.
@@ -72,13 +113,25 @@ func (s service) kill() {
 func (s service) stop() {
 	s.input.Close()
 	_ = s.Wait() // what it said is the verdict
-	peertest.AwaitGone(s.path, s.Process.Pid)
 }
 
 func (s service) found(t *testing.T, starts int) service {
 	t.Helper()
-	if want := fmt.Sprintf("%d starts, %[1]d tokens\n", starts); s.said != want {
+	if want := fmt.Sprintf("%d starts, %[1]d tokens, ", starts); !strings.HasPrefix(s.said, want) {
 		t.Fatalf("it said %q, want %q", s.said, want)
+	}
+	return s
+}
+
+// succeeded checks what a service that has replaced old's primitives got from them.
+func (s service) succeeded(t *testing.T, old service, wantRepairs int) service {
+	t.Helper()
+	var last, id, repairs int
+	_, err := fmt.Sscanf(old.said, "%d starts, %d tokens, ID %d", new(int), new(int), &last)
+	check(t, err)
+	_, err = fmt.Sscanf(s.said, "%d starts, %d tokens, ID %d, %d repairs", new(int), new(int), &id, &repairs)
+	if check(t, err); id <= last || repairs != wantRepairs {
+		t.Fatalf("it said %q after %q; want a later ID, and %d repairs", s.said, old.said, wantRepairs)
 	}
 	return s
 }
@@ -91,46 +144,75 @@ func (s service) refused(t *testing.T, cause string) {
 }
 
 func TestRebuiltProgramStartsWhereItsReleaseLeftASegment(t *testing.T) {
-	released, rebuilt := buildService(t)
-	for _, how := range []string{"OpenOrCreate", "Create"} {
-		for name, end := range map[string]func(service){"stopped": service.stop, "killed": service.kill} {
-			t.Run(how+"/"+name, func(t *testing.T) {
-				path := filepath.Join(sharedMemoryDir(t), "segment")
-				old := startService(t, released, how, path).found(t, 0)
-				startService(t, rebuilt, how, path).refused(t, fmt.Sprint("process ", old.Process.Pid, " "))
+	b := buildService(t)
+	for name, u := range b.upgrades() {
+		for how, end := range map[string]func(service){"OpenOrCreate": service.kill, "Create": service.stop} {
+			t.Run(name+"/"+how, func(t *testing.T) {
+				old, starts := u.begin(t, how)
+				startService(t, u.to, how, old.path).refused(t, fmt.Sprint("process ", old.Process.Pid, " "))
 				end(old)
-				first := startService(t, rebuilt, how, path).found(t, 1)
-				end(startService(t, rebuilt, how, path).found(t, 2))
+				first := startService(t, u.to, how, old.path).found(t, starts)
+				if u.from == b.released[1] {
+					first.succeeded(t, old, 1) // it had no lock
+				} else {
+					first.succeeded(t, old, 2)
+				}
+				end(startService(t, u.to, how, old.path).found(t, starts+1))
 				end(first)
-				startService(t, released, how, path).refused(t, "it has version")
-				startService(t, rebuilt, how, path).found(t, 3)
+				if u.to == b.present {
+					startService(t, u.from, how, old.path).refused(t, "it has version")
+				}
+				startService(t, u.to, how, old.path).found(t, starts+2)
+				wantRoomReused(t, u.to, old.path, how == "Create" || u.earlier != nil)
 			})
 		}
 	}
 }
 
+// wantRoomReused compares a segment with a new one. An opener that gives no size gets half as much again,
+// and the second release added to its room too.
+func wantRoomReused(t *testing.T, program, path string, withSlack bool) {
+	t.Helper()
+	startService(t, program, "OpenOrCreate", path+".new").found(t, 0)
+	upgraded, err := os.Stat(path)
+	check(t, err)
+	made, err := os.Stat(path + ".new")
+	check(t, err)
+	if t.Logf("%d bytes, and %d if it is new", upgraded.Size(), made.Size()); !withSlack && upgraded.Size() > made.Size()+4096 {
+		t.Error("it has grown")
+	}
+}
+
 func TestUpgradeSurvivesAKillAtEveryStep(t *testing.T) {
-	released, rebuilt := buildService(t)
+	b := buildService(t)
 	source, err := os.ReadFile(filepath.Join(root, "shm/upgrade.go"))
 	check(t, err)
 	points := regexp.MustCompile(`segment\.upgrade\.\w+`).FindAllString(string(source), -1)
-	if len(points) == 0 {
-		t.Fatal("found no pause point")
-	}
-	for i, point := range points {
-		t.Run(point, func(t *testing.T) {
-			path, starts := filepath.Join(sharedMemoryDir(t), "segment"), 1
-			startService(t, released, "OpenOrCreate", path).found(t, 0).kill()
-			victim := startService(t, rebuilt, "OpenOrCreate", path, "WAKEUP_DIE_AT="+point)
-			if victim.stop(); victim.ProcessState.Exited() {
-				t.Fatalf("it was not killed: %v, saying %q", victim.ProcessState, victim.said)
-			}
-			if i < len(points)-1 { // until the last step, the old build can still have it
-				startService(t, released, "OpenOrCreate", path).found(t, 1).stop()
-				starts++
-			}
-			startService(t, rebuilt, "OpenOrCreate", path).found(t, starts)
-		})
+	for name, u := range b.upgrades() {
+		for i, point := range points {
+			t.Run(name+"/"+point, func(t *testing.T) {
+				old, starts := u.begin(t, "OpenOrCreate")
+				old.kill()
+				dies := func(nth int) bool {
+					victim := startService(t, u.to, "OpenOrCreate", old.path, "WAKEUP_DIE_AT="+point, fmt.Sprint("WAKEUP_DIE_AFTER=", nth))
+					if victim.stop(); victim.ProcessState.Exited() {
+						victim.found(t, starts)
+						starts++
+					}
+					return !victim.ProcessState.Exited()
+				}
+				if !dies(0) {
+					t.Fatal("it was not killed")
+				}
+				if i < slices.Index(points, "segment.upgrade.committed") { // the old build can still have it
+					startService(t, u.from, "OpenOrCreate", old.path).found(t, starts).stop()
+					starts++
+				}
+				for dies(1) { // at each later arrival, since the move goes on where it was cut short
+				}
+				startService(t, u.to, "OpenOrCreate", old.path).found(t, starts)
+			})
+		}
 	}
 }
 

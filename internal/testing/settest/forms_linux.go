@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/primitive"
@@ -90,7 +91,7 @@ func Upset(t testing.TB, seg *shm.Segment) {
 	peer := peertest.Attach(t, seg)
 	set, err := Open(peer)
 	Check(t, err)
-	view, _, err := primitive.Open(set, "upset", "upset", new(stepper))
+	view, _, err := primitive.Open(set, "upset", kind.Kind{Family: kind.Registry}, new(stepper))
 	Check(t, err)
 	view.Core.host.Step(func() { Check(t, peer.Close()) })
 }

@@ -3,6 +3,7 @@ package settest
 import (
 	"testing"
 
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/primitive"
@@ -13,7 +14,7 @@ import (
 // Slot returns a slot of any kind of set, even one that has none to acquire.
 func Slot(t testing.TB, set *sema.Set) (slot *sema.Slot) {
 	t.Helper()
-	view, _, err := primitive.Open(set, "stateless", "stateless", stateless{})
+	view, _, err := primitive.Open(set, "stateless", kind.Kind{Family: kind.Registry}, stateless{})
 	Check(t, err)
 	_, err = view.Hold(t.Context(), func(call park.Call) error {
 		slot = primitive.Slot(call)

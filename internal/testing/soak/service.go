@@ -19,7 +19,6 @@ import (
 
 	"github.com/wakeup/wakeup/group"
 	"github.com/wakeup/wakeup/internal/testing/child"
-	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
@@ -119,7 +118,6 @@ func (s *Service) Suffer(outage Outage) error {
 func (s *Service) Launch(env ...string) (*child.Process, error) {
 	p, err := child.Launch(serverRole, child.Options{
 		Args: []string{s.dir, fmt.Sprint(s.slots), fmt.Sprint(s.fresh)}, Env: env, ShareStderr: true,
-		Reaped: func(pid int) { peertest.AwaitGone(segmentOf(s.dir), pid) }, // or Fresh could find it attached
 	})
 	if err == nil {
 		s.running = append(s.running, p)

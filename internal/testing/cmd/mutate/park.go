@@ -130,7 +130,7 @@ var parkMutants = []mutant{
 	{"stake: a post is one until its flush", "internal/park/tokens.go", hostile("KillTheOnlyWaker/.*/token"),
 		edit("\tb.beginStep(set)\n", "")},
 	{"stake: closing a set is one", "internal/park/shared.go", hostile("KillWhileClosing"),
-		edit("Host{h.set}.Step(func() {", "func(f func()) { f() }(func() {")},
+		edit("Host{h.set}.Step(func() {\n", "func(f func()) { f() }(func() {\n")},
 	{"stake: a successor settles before it resets", "internal/park/stake.go", edges("SuccessorAtTheSameIndex"),
 		edit("if h.settle(set.self.Index()); shm", "if shm")},
 	{"stake: a departure without one repairs nothing", "internal/park/stake.go", edges("OthersWaiters"),

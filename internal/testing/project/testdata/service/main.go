@@ -1,6 +1,6 @@
 // Service is a program written for the first release. It attaches to a segment in
 // the way that its arguments say, uses every primitive, prints what it found in
-// its own region and semaphore, and stays until its input ends.
+// its own regions and semaphore, and stays until its input ends.
 package main
 
 import (
@@ -10,6 +10,7 @@ import (
 	"io"
 	"io/fs"
 	"log"
+	"math/rand/v2"
 	"os"
 
 	"github.com/wakeup/wakeup/cond"
@@ -24,7 +25,7 @@ const slots, ownSize = 50_000, 1 << 20
 
 func main() {
 	how, path, ctx := os.Args[1], os.Args[2], context.Background()
-	cfg := shm.Config{Size: ownSize + sema.SemaphoreSize + sema.SetSize(slots) + cond.Size(slots) + group.Size[int](slots) +
+	cfg := shm.Config{Size: 2*ownSize + laterSize + sema.SemaphoreSize + sema.SetSize(slots) + cond.Size(slots) + group.Size[int](slots) +
 		procarray.Size(slots) + syncrep.QueueSize(slots) + syncrep.PrimarySize(slots)}
 	attach := shm.OpenOrCreate
 	if how == "Create" {
@@ -36,34 +37,42 @@ func main() {
 		}
 	}
 	seg, err := attach(path, cfg)
-	if errors.Is(err, shm.ErrVersion) {
-		fmt.Println("ErrVersion:", err)
-		return
-	}
 	defer must(seg, err).Close()
 
+	own := [][]byte{must(seg.Region("before", ownSize))} // an upgrade moves this one up, and the other down
 	set := must(sema.OpenSet(seg, "set", sema.SetConfig{Slots: slots}))
-	own := must(seg.Region("own", ownSize))
+	own = append(own, must(seg.Region("after", ownSize)))
+	repairs := 0
+	repair := func() error { repairs++; return nil }
 	tokens := must(sema.OpenSemaphore(seg, "tokens"))
 	must(cond.Open(set, "registry")).Broadcast()
-	check(must(group.Open(set, "group", group.Config[int]{Run: func([]int) error { return nil }})).Submit(ctx, 1))
-	must(must(must(procarray.Open(set, "array", procarray.Config{})).Join(ctx)).ID(ctx))
+	check(must(group.Open(set, "group", group.Config[int]{Run: func([]int) error { return nil }, Repair: repair})).Submit(ctx, 1))
+	proc := must(must(procarray.Open(set, "array", procarray.Config{})).Join(ctx))
+	id := must(proc.ID(ctx))
+	check(proc.Commit(ctx))
 	check(must(syncrep.OpenQueue(set, "queue")).Advance(1))
 	check(must(syncrep.OpenPrimary(ctx, set, "primary", syncrep.Config{})).Wait(ctx, syncrep.Flush, 1))
 
-	// Each start adds one to every byte, and leaves one more token.
-	starts, found := own[0], 0
-	for i := range own {
-		if own[i] != starts {
-			log.Fatalf("byte %d is %d after %d starts", i, own[i], starts)
+	// Each start adds its own step to every byte, and leaves one more token.
+	starts, found, pattern := own[0][0], 0, rand.New(rand.NewPCG(1, 2))
+	for _, region := range own {
+		for i := range region {
+			step := byte(pattern.Uint32()) | 1
+			if i == 0 {
+				step = 1
+			}
+			if region[i] != starts*step {
+				log.Fatalf("byte %d is %d after %d starts", i, region[i], starts)
+			}
+			region[i] += step
 		}
-		own[i]++
 	}
+	useLater(seg, set, starts, repair)
 	for tokens.TryWait() {
 		found++
 	}
 	check(tokens.PostN(found + 1))
-	fmt.Printf("%d starts, %d tokens\n", starts, found)
+	fmt.Printf("%d starts, %d tokens, ID %d, %d repairs\n", starts, found, id, repairs)
 	must(io.Copy(io.Discard, os.Stdin))
 }
 
@@ -73,6 +82,10 @@ func must[T any](v T, err error) T {
 }
 
 func check(err error) {
+	if errors.Is(err, shm.ErrVersion) {
+		fmt.Println("ErrVersion:", err)
+		os.Exit(0)
+	}
 	if err != nil {
 		log.Fatal(err)
 	}
