@@ -13,6 +13,7 @@ package shm
 import (
 	"time"
 
+	"github.com/wakeup/wakeup/internal/stall"
 	"github.com/wakeup/wakeup/internal/tenant"
 )
 
@@ -111,6 +112,7 @@ func (s *Segment) announce() {
 		return
 	}
 	if now := s.head.departures(); s.announced.Swap(now) != now {
+		stall.Bound() // the poll makes only raw calls, and users' code may now run
 		s.onDeparture.run()
 	}
 	tenant.Of(s).RepairAll()

@@ -2,7 +2,8 @@
 //
 // A goroutine that blocks in futex(2) keeps its processor, so each of its wakes also wakes
 // the runtime's monitor, which then polls for a while. In a process that does little else
-// that is most of the cost. The poller leaves the monitor asleep.
+// that is most of the cost. The poller leaves the monitor asleep, for as long as
+// package stall allows.
 //
 // A hatch is a pipe, which a peer opens through /proc. That can fail, as between
 // containers, so there must be another way in.

@@ -13,6 +13,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/wakeup/wakeup/internal/stall"
 )
 
 // A Hatch has one sleeper at a time.
@@ -60,6 +62,7 @@ func New() (*Hatch, error) {
 func (h *Hatch) Sleep(woken func() bool) error {
 	h.woken = woken
 	err := h.conn.Read(h.check)
+	stall.Bound()
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return h.file.SetReadDeadline(time.Time{})
 	}

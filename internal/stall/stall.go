@@ -1,12 +1,16 @@
-// Package stall bounds a freeze that the runtimes of Go 1.26 and 1.27 can fall into.
+// Package stall keeps the Go runtime's monitor from sleeping for long at a bad time.
 //
-// A stop of the world, as for a collection, looks once for threads that are in system
-// calls. It misses one that is just entering, and then waits until that call returns or the
-// runtime's monitor takes its processor away. A futex wait does not return, since its waker
-// is stopped too, and the monitor sleeps until the next Go timer, or for a minute.
+// The monitor preempts goroutines, and polls the network while every processor is busy. When
+// all are idle it sleeps until the next Go timer that it knows of, or for a minute, and only
+// an ordinary system call wakes it sooner. That can stall a process in two ways:
 //
-// So a timer is kept pending around every call that may block for good. It wakes no
-// sleeper, and so cannot hide a lost wake.
+//   - A goroutine that the network poller wakes, and that makes only raw calls, leaves it
+//     asleep. While that goroutine computes, no timer fires and no socket is read.
+//   - In Go 1.26 and 1.27, a stop of the world can miss a thread that is just entering a system
+//     call, and then waits until that returns or the monitor takes its processor away. A futex
+//     wait does not return, since its waker is stopped too.
+//
+// So a timer is kept pending at those times. It wakes no sleeper, and so cannot hide a lost wake.
 package stall
 
 import (
@@ -15,7 +19,7 @@ import (
 	"time"
 )
 
-// longest is about how long a freeze can then last.
+// longest is about how long a stall can then last.
 const longest = 200 * time.Millisecond
 
 var (
@@ -25,11 +29,17 @@ var (
 	due   atomic.Int64 // since start; never later than the timer
 )
 
-// Bound comes before a system call that may block for good. It leaves the timer at least
+// Bound comes before a system call that may block for good, and after a sleep in the network
+// poller that is followed by more than the library's own few steps. It leaves the timer at least
 // half its time, which is for the caller to reach the kernel in.
 func Bound() {
-	if now := time.Since(start); time.Duration(due.Load())-now < longest/2 {
+	now := time.Since(start)
+	if left := time.Duration(due.Load()) - now; left < longest/2 {
 		timer().Reset(longest)
 		due.Store(int64(now + longest))
+		// If the timer has lapsed meanwhile, the monitor may have gone to sleep with none.
+		if time.Since(start) >= now+left {
+			wakeMonitor()
+		}
 	}
 }
