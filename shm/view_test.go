@@ -4,6 +4,7 @@ package shm_test
 
 import (
 	"math"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -92,5 +93,15 @@ func TestTypedViewRefusesWhatCannotBeShared(t *testing.T) {
 	check(t, slice(8)) // none of them took the name or the room
 	if size := shm.SizeOf[uint64](math.MaxInt); size <= shm.MaxSize {
 		t.Errorf("an impossible size is %d", size)
+	}
+}
+
+func TestLargeValueIsNotBuiltOnTheHeap(t *testing.T) {
+	type large struct{ Pages [32 << 20]byte }
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	must(shm.Value[large](peertest.Segment(t, shm.SizeOf[large](1)), "large"))
+	if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 1<<20 {
+		t.Errorf("it allocated %d bytes", after.TotalAlloc-before.TotalAlloc)
 	}
 }

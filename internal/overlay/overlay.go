@@ -17,15 +17,15 @@ const _ = unsafe.Sizeof(uintptr(0)) - 8
 
 // Size returns the bytes that one T takes.
 func Size[T any]() int {
-	var v T
-	return int(unsafe.Sizeof(v))
+	var v *T // a large T would be made on the heap
+	return int(unsafe.Sizeof(*v))
 }
 
 // Fits reports whether mem is long enough, and aligned, for n values of T.
 func Fits[T any](mem []byte, n int) bool {
-	var v T
+	var v *T
 	start := uintptr(unsafe.Pointer(unsafe.SliceData(mem)))
-	return len(mem) >= n*Size[T]() && start%unsafe.Alignof(v) == 0
+	return len(mem) >= n*Size[T]() && start%unsafe.Alignof(*v) == 0
 }
 
 // Slice views the start of mem as n values of T. It panics unless they fit.
@@ -52,18 +52,26 @@ func LowHalf(word *atomic.Uint64) *atomic.Uint32 {
 
 // Plain reports whether a value of type t means the same in every process:
 // it is made of numbers, booleans, arrays and structs alone.
-func Plain(t reflect.Type) bool {
-	switch kind := t.Kind(); kind {
+func Plain(t reflect.Type) bool { return isMadeOf(t, isNumber) }
+
+// PointsToVariables reports whether a copy of a value of type t can change with the original.
+func PointsToVariables(t reflect.Type) bool {
+	return !isMadeOf(t, func(k reflect.Kind) bool { return isNumber(k) || k == reflect.String })
+}
+
+func isNumber(k reflect.Kind) bool { return k >= reflect.Bool && k <= reflect.Complex128 }
+
+func isMadeOf(t reflect.Type, allowed func(reflect.Kind) bool) bool {
+	switch t.Kind() {
 	case reflect.Array:
-		return Plain(t.Elem())
+		return isMadeOf(t.Elem(), allowed)
 	case reflect.Struct:
 		for field := range t.Fields() {
-			if !Plain(field.Type) {
+			if !isMadeOf(field.Type, allowed) {
 				return false
 			}
 		}
 		return true
-	default:
-		return kind >= reflect.Bool && kind <= reflect.Complex128
 	}
+	return allowed(t.Kind())
 }
