@@ -9,6 +9,7 @@ import (
 	"log"
 	"net"
 	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -71,7 +72,25 @@ func claim(path string) (*os.File, error) {
 		}
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	// Whether or not this call made the file: an earlier one may have died here.
+	if err := syncDirectoryOf(path); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
 	return file, nil
+}
+
+// syncDirectoryOf makes a file's name as durable as its contents.
+func syncDirectoryOf(path string) error {
+	path, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Sync()
 }
 
 // listen returns a listening socket for the workers to inherit.

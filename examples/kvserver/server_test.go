@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -18,6 +19,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // patience is how long a test waits for what must happen before it calls it a hang.
@@ -197,5 +200,44 @@ func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+func TestWriterThatCannotRemapItsFileIsReplaced(t *testing.T) {
+	s := start(t, filepath.Join(t.TempDir(), "kv.db"))
+	value := strings.Repeat("v", maxValue)
+	s.expect(http.StatusNoContent, "PUT", "/kv/first", "one")
+	writer := s.pid("writer", 1)
+	statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", writer))
+	must(t, err)
+	var pages uint64
+	_, err = fmt.Sscan(string(statm), &pages)
+	must(t, err)
+	limit := pages*uint64(os.Getpagesize()) + 1<<20 // too little for the next mapping
+	must(t, unix.Prlimit(writer, unix.RLIMIT_AS, &unix.Rlimit{Cur: limit, Max: limit}, nil))
+	s.expect(http.StatusInternalServerError, "PUT", "/kv/large", value)
+	s.await(`writer: .*mapped\n`, 1)
+	s.expect(http.StatusNoContent, "PUT", "/kv/large", value)
+	if got := s.expect(http.StatusOK, "GET", "/kv/first", ""); got != "one" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestNewFilesDirectoryIsSynced(t *testing.T) {
+	strace, err := exec.LookPath("strace")
+	if err != nil && os.Getenv("WAKEUP_TEST_STRICT") == "" {
+		t.Skip("needs strace")
+	}
+	must(t, err)
+	dir := t.TempDir()
+	if path := os.Getenv("KVSERVER_CLAIM"); path != "" {
+		_, err := claim(path)
+		must(t, err)
+		return
+	}
+	cmd := exec.Command(strace, "-f", "-y", "-e", "trace=fsync", os.Args[0], "-test.run", t.Name())
+	cmd.Env = append(os.Environ(), "KVSERVER_CLAIM="+dir+"/kv.db")
+	if trace, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(trace), dir+">") {
+		t.Errorf("%v:\n%s", err, trace)
 	}
 }

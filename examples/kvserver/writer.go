@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,11 +34,27 @@ func runWriter(ctx context.Context, opts options) error {
 
 	// No answer leaves until the function has returned, so nobody hears of a
 	// write before it is committed.
-	err = shared.requests.Serve(ctx, func(batch pipeline.Batch) error { return answer(db, batch) })
+	serving, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	err = shared.requests.Serve(serving, func(batch pipeline.Batch) error {
+		err := answer(db, batch)
+		if err != nil {
+			if err := checkUsable(db); err != nil {
+				fail(err) // the parent starts another writer, which opens the file anew
+			}
+		}
+		return err
+	})
 	if ctx.Err() != nil {
 		return nil
 	}
-	return err
+	return cmp.Or(context.Cause(serving), err)
+}
+
+// checkUsable fails once bbolt has lost its mapping, as when it could not make that larger.
+// A full disk passes, and reads go on.
+func checkUsable(db *bolt.DB) error {
+	return db.View(func(*bolt.Tx) error { return nil })
 }
 
 // answer's error replaces every answer in the batch, as the transaction is rolled back.

@@ -47,7 +47,11 @@ func (j *Journal) start() error {
 	if err != nil {
 		return err
 	}
-	dir, err := os.Open(filepath.Dir(j.file.Name()))
+	path, err := filepath.EvalSymlinks(j.file.Name())
+	if err != nil {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(path))
 	if err != nil {
 		return err
 	}
