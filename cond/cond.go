@@ -208,6 +208,9 @@ func (c *core) signal() {
 // again after each registration and each wake. Once the segment is closed it
 // fails whatever done says, since done may have read a region that is gone.
 func (r *Registry) Wait(ctx context.Context, done func() bool) error {
+	if err := r.view.Refusal(); err != nil {
+		return err
+	}
 	c := r.view.Core
 	for over := done(); !over; {
 		// Under steady broadcasts every ticket may be woken before it sees ctx.

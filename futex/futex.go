@@ -21,6 +21,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/pause"
 )
 
@@ -45,15 +46,15 @@ const (
 var (
 	// ErrValueChanged means that the word did not hold the expected value, so
 	// the caller never slept.
-	ErrValueChanged = errors.New("futex: word does not hold the expected value")
+	ErrValueChanged = errs.New("futex: word does not hold the expected value")
 	// ErrTimeout means that the deadline passed.
-	ErrTimeout = errors.New("futex: deadline passed")
+	ErrTimeout = errs.New("futex: deadline passed")
 	// ErrInterrupted means that a signal ended the wait. Reread the word and
 	// wait again.
-	ErrInterrupted = errors.New("futex: interrupted by a signal")
+	ErrInterrupted = errs.New("futex: interrupted by a signal")
 	// ErrFault means that the word is not mapped. A waker can meet it
 	// harmlessly, when the waiter saw the new value and unmapped the word first.
-	ErrFault = errors.New("futex: word is not mapped")
+	ErrFault = errs.New("futex: word is not mapped")
 
 	errScope     = errors.New("futex: scope is neither Private nor Shared")
 	errEmptyMask = errors.New("futex: mask has no bit set")

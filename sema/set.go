@@ -91,8 +91,8 @@ const (
 )
 
 // Acquire takes a free slot, which starts with no tokens. Before it gives up
-// with [ErrNoSlots] it calls [shm.Segment.Recover], so a restarted process gets
-// its predecessor's slots, and an OnDeparture function must not call it.
+// with [ErrNoSlots] it looks for dead processes, so a restarted one gets
+// its predecessor's slots.
 func (set *Set) Acquire(sleep Sleep) (*Slot, error) {
 	slot, err := set.core().Acquire(park.Style(sleep))
 	return (*Slot)(slot), err

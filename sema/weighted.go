@@ -64,7 +64,7 @@ func WeightedSize(slots int) int { return park.Size(slots, permits.New(0).Place)
 // permits needs no slot.
 //
 // The slot must be of the set that was given to OpenWeighted. With any other, and so on one
-// from NewWeighted, a call that must wait fails with [ErrForeignSlot].
+// from NewWeighted, calls fail with [ErrForeignSlot].
 func (w *Weighted) With(slot *Slot) *Weighted {
 	return &Weighted{w.probe, w.pool, park.On(w.handle, slot.core())}
 }

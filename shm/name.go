@@ -7,11 +7,13 @@ import (
 	"io"
 	"io/fs"
 	"os"
+
+	"github.com/wakeup/wakeup/internal/errs"
 )
 
 // ErrNameLost means that a segment's file was deleted, moved or replaced. A start by that
 // name gets it while the segment is still in use, unless [Remove] took the name.
-var ErrNameLost = errors.New("segment has lost its name")
+var ErrNameLost = errs.New("segment has lost its name")
 
 // CheckName returns [ErrNameLost] if a process that starts now would not find this
 // segment. It asks the file system, in about two microseconds. An inherited attachment

@@ -7,7 +7,8 @@ import "syscall"
 // that nothing depends on who happened to lead.
 //
 // To choose the code, return or wrap a *PeerError of your own; errors.Is then finds
-// it by that code. A group or a pipeline can also carry the errors in its Config.Errors.
+// it by that code. It always finds this library's errors and context's, and those that
+// a primitive lists, as in a pipeline's Config.Errors.
 type PeerError struct {
 	Code  int32         // from the PeerError in the original's chain, or 0
 	Errno syscall.Errno // from the original's chain, or 0

@@ -42,12 +42,12 @@ var (
 	// ErrMismatch means that a region exists with another size or shape.
 	ErrMismatch = errs.ErrMismatch
 	// ErrNotSegment means that a file is empty, truncated, unfinished or foreign.
-	ErrNotSegment = errors.New("not a whole wakeup segment")
+	ErrNotSegment = errs.New("not a whole wakeup segment")
 	// ErrVersion means that a segment has a later layout version; or that a live process is
 	// using an earlier one, or another version of the set or primitive that the error names.
-	ErrVersion = errors.New("segment has another layout version")
+	ErrVersion = errs.New("segment has another layout version")
 	// ErrFull means that a segment has no room for another region or process.
-	ErrFull = errors.New("segment is full")
+	ErrFull = errs.New("segment is full")
 )
 
 type link = tenant.Link

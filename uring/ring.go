@@ -38,7 +38,7 @@ const maxStalls = 16
 var (
 	// ErrNoFutexWake means that the kernel has io_uring but cannot wake a futex
 	// through it.
-	ErrNoFutexWake = errors.New("io_uring lacks IORING_OP_FUTEX_WAKE, which needs Linux 6.7")
+	ErrNoFutexWake = errs.New("io_uring lacks IORING_OP_FUTEX_WAKE, which needs Linux 6.7")
 	// ErrClosed is returned by a closed ring.
 	ErrClosed = errs.ErrClosed
 

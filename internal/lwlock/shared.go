@@ -172,6 +172,9 @@ func (l *Lock) RUnlock() bool {
 		if l.load() != 0 {
 			l.lastReaderLeft()
 		}
+		if l.state.work.Load() != 0 {
+			l.Defer(0) // whoever left it has found this reader in the way
+		}
 	}
 	return ok
 }

@@ -8,8 +8,7 @@ import (
 )
 
 // Defer has work done under the exclusive lock, without waiting: now if the
-// lock is free, or else by its exclusive holder as it leaves. While readers
-// hold the lock, the work waits for the next caller, of either kind.
+// lock is free, or else by its holder, or its last reader, as that leaves.
 func (l *Lock) Defer(work Work) {
 	l.host.SyncRace()
 	l.note(work)
@@ -41,7 +40,13 @@ func (l *Lock) catchUp() {
 
 func (l *Lock) finishWork(wakes *park.Wakes) {
 	var uncounted observe.Tally
-	for l.state.work.Load() != 0 && l.tryAcquire(closed, &uncounted) {
+	for l.state.work.Load() != 0 {
+		if !l.tryAcquire(closed, &uncounted) {
+			if l.load() != 0 || l.hasReaders() {
+				return
+			}
+			continue // a reader that has left meanwhile may have found this caller in the way
+		}
 		l.work(wakes)
 		l.release(wakes)
 		if l.state.work.Load() != 0 {

@@ -1,4 +1,4 @@
-// Package mend runs the Repair function of a user's group or lock.
+// Package mend runs a user's Repair or Resolve function.
 package mend
 
 import (

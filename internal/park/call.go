@@ -23,6 +23,19 @@ type Handle struct {
 // On returns a Handle whose calls are made on slot, which may be nil.
 func On(h Handle, slot *Slot) Handle { return Handle{h.set, slot} }
 
+// Refusal says why no call can be made on the handle's slot, if it has one. A primitive
+// asks before it tries without a slot, so that misuse does not wait for contention to show.
+func (h Handle) Refusal() error {
+	switch s := h.slot; {
+	case s == nil:
+	case s.set != h.set:
+		return ErrForeignSlot
+	case s.released.Load():
+		return errs.ErrClosed
+	}
+	return nil
+}
+
 // A Call is a function's use of a slot. It must not be kept.
 type Call struct{ slot *Slot }
 
@@ -65,6 +78,18 @@ func (c Call) AwaitUncounted(ctx context.Context, done func() bool) error {
 	err := c.slot.await(ctx, done)
 	c.slot.uncounted = false
 	return err
+}
+
+// AwaitThroughClose is AwaitUncounted, but goes on once the set is closed, and Close waits for
+// it. It may return early, with nil, as Close begins. ctx must have a deadline.
+func (c Call) AwaitThroughClose(ctx context.Context, done func() bool) error {
+	s := c.slot
+	s.outlasts = s.set.closed.Load()
+	defer func() { s.outlasts = false }()
+	if err := c.AwaitUncounted(ctx, done); s.outlasts || !s.set.closed.Load() {
+		return err
+	}
+	return nil
 }
 
 // OnClose is for a call that makes a Hold. Unless that is released first, closing the

@@ -1,14 +1,14 @@
 package park
 
-import "errors"
+import "github.com/wakeup/wakeup/internal/errs"
 
 // The errors that package sema exports and documents.
 var (
-	ErrNoSlots        = errors.New("wakeup: no free slot")
-	ErrStale          = errors.New("wakeup: the slot was released or its process died")
-	ErrOverflow       = errors.New("wakeup: too many tokens")
-	ErrBusy           = errors.New("wakeup: already in use")
-	ErrFinished       = errors.New("wakeup: the ticket is already finished")
-	ErrTooManyThreads = errors.New("wakeup: too many blocked threads")
-	ErrForeignSlot    = errors.New("wakeup: the slot belongs to another set; With needs a slot of the set that the primitive was opened on")
+	ErrNoSlots        = errs.New("wakeup: no free slot")
+	ErrStale          = errs.New("wakeup: the slot was released or its process died")
+	ErrOverflow       = errs.New("wakeup: too many tokens")
+	ErrBusy           = errs.New("wakeup: already in use")
+	ErrFinished       = errs.New("wakeup: the ticket is already finished")
+	ErrTooManyThreads = errs.New("wakeup: too many blocked threads")
+	ErrForeignSlot    = errs.New("wakeup: the slot belongs to another set; With needs a slot of the set that the primitive was opened on")
 )

@@ -48,7 +48,7 @@ func newLobby(home *fixed) *lobby {
 func (set *Set) WaitForSlots() { set.lobby.forCall = true }
 
 // AcquireContext is Acquire, but waits while there is no free slot. It leaves deaths to
-// the segment's watch, since a Recover can wait on a user's function whatever ctx says.
+// the segment's watch.
 func (set *Set) AcquireContext(ctx context.Context, style Style) (*Slot, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err

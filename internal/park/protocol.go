@@ -1,6 +1,8 @@
 package park
 
 import (
+	"context"
+
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
@@ -30,6 +32,10 @@ type Protocol interface {
 // A Partial protocol's repair runs a user's function. A handle that lacks one leaves
 // that part to others.
 type Partial interface{ RepairsInPart() bool }
+
+// An Asynchronous protocol is Partial, but runs the user's function through Host.Aside. So its
+// Repair never waits.
+type Asynchronous interface{ RepairsAside() }
 
 // A Wary protocol is repaired after every death, since a process can owe it
 // something before any call.
@@ -97,6 +103,14 @@ func (h Host) EndStep() { h.set.endStep() }
 func (h Host) Upset() {
 	if shared, ok := h.set.home.(*shared); ok {
 		shared.upset()
+	}
+}
+
+// Aside is for a Repair in a segment. It runs f as a Step on a goroutine of its own, unless the
+// set is closed. Closing the set ends ctx, waits for f, and has every protocol repaired again.
+func (h Host) Aside(f func(ctx context.Context)) {
+	if shared, ok := h.set.home.(*shared); ok {
+		shared.continueAside(f)
 	}
 }
 

@@ -4,12 +4,14 @@ package park
 // when it opens one; so a death is made good even if no survivor knew of the region.
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/stall"
 	"github.com/wakeup/wakeup/internal/tenant"
 )
 
@@ -38,10 +40,12 @@ func repairOf(name string, head *regionHead, p Protocol) repair {
 	r.lender, _ = p.(Lender)
 	r.witnessed, _ = p.(Witnessed)
 	r.asked = new(atomic.Uint64)
+	_, asynchronous := p.(Asynchronous)
 	switch partial, ok := p.(Partial); {
 	case !ok:
 	case partial.RepairsInPart():
 		r.reach = inPart
+	case asynchronous:
 	case r.lender != nil:
 		r.phase = tenant.Aside
 	default:
@@ -55,6 +59,9 @@ type repairs struct {
 	all     []repair        // replaced, never changed
 	running sync.WaitGroup  // added to under mu, while the set is open
 	aside   []chan struct{} // one for each that runs aside, closed as it ends
+
+	ctx    context.Context // ends as the set closes
+	cancel context.CancelFunc
 }
 
 // keepRepaired has r run now, if that is due; after each departure that needs it;
@@ -106,13 +113,29 @@ func (h *shared) noteHolds() {
 	}
 }
 
-func (h *shared) runAside(r repair, due uint64) {
+func (h *shared) runAside(r repair, due uint64) { h.goAside(func() { h.runRepair(r, due) }) }
+
+func (h *shared) continueAside(f func(context.Context)) {
+	if !h.beginRepair() {
+		return
+	}
+	h.set.beginStep() // before the repair that has asked for this counts as done
+	h.goAside(func() {
+		defer h.repairs.running.Done()
+		defer h.set.endStep()
+		if f(h.repairs.ctx); (Host{h.set}).Closing() {
+			h.upset()
+		}
+	})
+}
+
+func (h *shared) goAside(f func()) {
 	done := make(chan struct{})
 	h.repairs.mu.Lock()
 	defer h.repairs.mu.Unlock()
 	h.repairs.aside = append(h.repairs.aside, done)
 	go func() {
-		h.runRepair(r, due)
+		f()
 		h.repairs.mu.Lock()
 		defer h.repairs.mu.Unlock()
 		h.repairs.aside = slices.DeleteFunc(h.repairs.aside, func(c chan struct{}) bool { return c == done })
@@ -174,6 +197,7 @@ func (h *shared) runRepair(r repair, due uint64) {
 		return
 	}
 	defer h.repairs.running.Done()
+	stall.Bound() // this may be the poll, which makes only raw calls
 	host := Host{h.set}
 	host.Step(func() {
 		r.run()
@@ -207,6 +231,7 @@ func (h *shared) stopRepairs() []repair {
 	for _, r := range all {
 		r.dropDuty()
 	}
+	h.repairs.cancel()
 	h.repairs.running.Wait()
 	return all
 }

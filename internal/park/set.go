@@ -108,7 +108,7 @@ func (set *Set) place(l *table.Layout) {
 	set.counters = table.PlacePerProcess[counters](l)
 }
 
-// Acquire takes a free slot. A repair must not call it.
+// Acquire takes a free slot.
 func (set *Set) Acquire(style Style) (*Slot, error) {
 	if style > Thread {
 		return nil, fmt.Errorf("wakeup: unknown way of sleeping %d", style)

@@ -1,6 +1,7 @@
 package park
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -59,6 +60,7 @@ func OpenShared(seg *shm.Segment, name string, slots int, backend *wake.Backend)
 	}
 	h := newShared(slots)
 	h.seg, h.set.name = seg, name
+	h.repairs.ctx, h.repairs.cancel = context.WithCancel(context.Background())
 	h.set.self, h.set.scope = seg.Self(), futex.Shared
 	var err error
 	if h.head, err = h.carve(name, setKind, h.place); err != nil {
@@ -197,9 +199,7 @@ func (h *shared) lend() (*Slot, error) {
 	s, err := h.fixed.lend()
 	// A sweep is a system call for each peer, too much for every caller in a long line.
 	if err != nil && errors.Is(err, ErrNoSlots) && (!h.set.lobby.forCall || h.set.lobby.empty()) {
-		// Not Recover, since this may be a call from a user's Repair.
-		h.sweep()
-		h.repairThoseDue(h.ownRepair)
+		h.freeSlotsOfTheDead()
 		return h.fixed.lend()
 	}
 	return s, err
@@ -208,10 +208,17 @@ func (h *shared) lend() (*Slot, error) {
 func (h *shared) acquire(style Style) (*Slot, error) {
 	s, err := h.fixed.acquire(style)
 	if errors.Is(err, ErrNoSlots) {
-		h.seg.Recover() // the caller may replace a process whose death nobody has noticed
+		h.freeSlotsOfTheDead()
 		return h.fixed.acquire(style)
 	}
 	return s, err
+}
+
+// freeSlotsOfTheDead is for a caller that may replace a process whose death nobody has noticed.
+// It waits for no user's function, which may be waiting for this caller.
+func (h *shared) freeSlotsOfTheDead() {
+	h.sweep()
+	h.repairThoseDue(h.ownRepair)
 }
 
 func (h *shared) alive(p shm.Process) bool { return h.seg.Alive(p) }

@@ -26,7 +26,7 @@ func (s *Slot) await(ctx context.Context, done func() bool) error {
 			return errs.Broken("a slot was overwritten while it had an owner")
 		}
 		how := asThread
-		if s.style != Thread {
+		if s.style != Thread && (!s.outlasts || s.set.scope != futex.Shared) { // a closed set has no pump
 			how = s.set.home.prepareSleep(s.style)
 		}
 		cancelled := s.watchContext(ctx, how)
@@ -72,7 +72,7 @@ func (s *Slot) watchContext(ctx context.Context, how word) <-chan struct{} {
 }
 
 func (s *Slot) ended(ctx context.Context) error {
-	if s.set.closed.Load() {
+	if s.set.closed.Load() && !s.outlasts {
 		return errs.ErrClosed
 	}
 	return ctx.Err()

@@ -39,6 +39,7 @@ type Slot struct {
 	prepared  bool  // it has a Ticket
 	wanted    bool  // Ready has been called for it
 	uncounted bool  // it is in AwaitUncounted
+	outlasts  bool  // it is in AwaitThroughClose, on a set that is closed
 	sleeps    uint8 // counts round, for sampling
 
 	stacks  stacks

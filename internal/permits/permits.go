@@ -90,6 +90,9 @@ func (p *Pool) Start(host park.Host) {
 
 // Acquire takes n permits. If it must wait, it does so on a slot of h.
 func (p *Pool) Acquire(ctx context.Context, h park.Handle, n uint64) error {
+	if err := h.Refusal(); err != nil {
+		return err
+	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -116,6 +119,9 @@ func (p *Pool) keepUnlessEnded(ctx context.Context, n uint64) error {
 
 // TryAcquire takes n permits if they are free and nobody waits.
 func (p *Pool) TryAcquire(h park.Handle, n uint64) bool {
+	if h.Refusal() != nil {
+		return false
+	}
 	if p.retake(n) {
 		return true
 	}

@@ -51,6 +51,9 @@ func PlacePerProcess[T any](l *Layout) []T {
 	return PlaceSlice[T](l, 1)
 }
 
+// PlacePerSlot returns as many of T as a Space of fixed size has slots.
+func PlacePerSlot[T any](l *Layout) []T { return PlaceSlice[T](l, l.space.slots) }
+
 // PlaceSlice returns n of T. It is nil while measuring.
 func PlaceSlice[T any](l *Layout, n uint32) []T {
 	if !l.Shared() {
