@@ -180,7 +180,7 @@ func TestGroupKeepsNoItemResultOrErrorAlive(t *testing.T) {
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
 			var quitters, all sync.WaitGroup
-			g, err := group.Open(set, "", group.Config[*parcel]{Enter: enter, RunEach: func(items []*parcel, errs []error) error {
+			g, err := group.Open(set, "", group.Config[*parcel]{NeverReused: true, Enter: enter, RunEach: func(items []*parcel, errs []error) error {
 				cancel()
 				quitters.Wait()
 				for i := range items {

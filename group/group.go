@@ -12,16 +12,14 @@
 // # Who owns an item
 //
 // The batch function gets a copy of each item, so the question is who may use
-// what an item refers to, such as the bytes of a slice. From the start of Submit
+// what an item points to, such as the bytes of a slice. From the start of Submit
 // or Call that is the batch function, on any caller's goroutine, until it and
-// Config.Exit have returned. It is the caller again when the call returns, unless
-// the error is [ErrOutcomeUnknown]. Then the batch may still be reading and writing
-// there, and nothing will say when it has finished: leave that memory to the collector.
+// Config.Exit have returned. So once a leader has taken such an item, its call waits for
+// the batch whatever its context does, and the memory is the caller's again however the
+// call returns. Config.NeverReused trades that for a call that ends with its context.
 //
-// To reuse buffers under a deadline, set Config.WaitOut. In one process the item is
-// then the caller's however the call returns. In a segment there is one exception,
-// which matters only if the item names shared memory: a call that Close ends does
-// not wait for a batch in another process, or in another attachment of this one.
+// An item in a segment has no pointers. If it names shared memory, as by an offset, set
+// Config.WaitOut.
 package group
 
 import (
@@ -44,13 +42,18 @@ import (
 var (
 	// ErrPanicked means that the batch function panicked or called
 	// runtime.Goexit. The group carries on.
-	ErrPanicked = errors.New("group: the batch function did not return")
+	ErrPanicked = errs.New("group: the batch function did not return")
 	// ErrOutcomeUnknown means that a leader took the item, but its result did
 	// not arrive: the context ended, the set was closed, or the leader died.
 	// The error also matches its cause.
-	ErrOutcomeUnknown = errors.New("group: outcome unknown")
+	// It is the same error as pipeline's.
+	ErrOutcomeUnknown = errs.ErrOutcomeUnknown
+	// ErrNeverRan means that the item was in no batch, and never will be, so it is safe to
+	// submit again. The error also matches its cause. No batch function's error matches it,
+	// even one that came from a call of its own. It is the same error as pipeline's.
+	ErrNeverRan = errs.ErrNeverRan
 	// ErrLeaderDied means that the process running the item's batch died.
-	ErrLeaderDied = errors.New("group: the leader died")
+	ErrLeaderDied = errs.New("group: the leader died")
 	// ErrClosed means that the group's set was closed.
 	ErrClosed = errs.ErrClosed
 	// ErrBroken means that a leader died in the batch function and
@@ -74,7 +77,13 @@ type Config[T any] struct {
 	// whatever its context does, and even if the leader's process is stopped. If the
 	// leader dies, the call waits for the repair. Closing the set ends the wait
 	// only if the batch is in another attachment, or on a handle without WaitOut.
+	//
+	// It is implied if T has a pointer, slice, map, channel, function or interface.
 	WaitOut bool
+	// NeverReused promises that callers leave alone all that an item points to, once they
+	// have submitted it. WaitOut is then not implied: a call ends with its context, and
+	// with [ErrOutcomeUnknown] if its batch is still running.
+	NeverReused bool
 
 	// MaxItems caps the size of a batch. Zero means no cap.
 	MaxItems int
@@ -82,7 +91,7 @@ type Config[T any] struct {
 	// Enter, if set, runs in a new leader before it takes any item, so the group
 	// grows meanwhile. It is the place for a lock or a commit delay. It gets the
 	// leader's context, and its slot to use until it returns. If it fails, that
-	// caller alone gets the error, its item never runs, and another leads.
+	// caller alone gets the error, with [ErrNeverRan], and another leads.
 	Enter func(ctx context.Context, slot *sema.Slot) error
 	// Exit, if set, undoes a successful Enter, after Run and before any wake.
 	Exit func()
@@ -92,17 +101,19 @@ type Config[T any] struct {
 	// runtime.Goexit, the group is broken for good; but if its process has begun
 	// to close the set or the segment, another runs it again. If any opener ever gave
 	// one, the group waits for a process that has one. If none did, it is broken.
+	// It also runs once after an upgrade has made the group anew.
 	//
 	// It runs on a goroutine of the library's, as soon as the death is noticed: by
-	// the segment itself, by Segment.Recover or Set.Acquire, or by an Open that
+	// the segment itself, by Segment.Recover, or by an Open that
 	// has not yet returned. Whichever it was waits for it, as do this process's
-	// other groups' and Close, so it should be quick. It must not call Recover,
-	// Acquire or Close. If a process gives two for one name, the first is used.
+	// other groups' and Close, so it should be quick. It must not call Recover
+	// or Close. If a process gives two for one name, the first is used.
 	Repair func() error
 
 	// Errors lists the errors that errors.Is can still find in a batch's or an item's,
-	// after it has passed through a segment. They are told apart by their messages.
-	// One error can match up to four, each at the cost of 4 bytes of its text.
+	// after it has passed through a segment. This library's and context's need no listing.
+	// They are told apart by their messages. One error can match up to four that are listed,
+	// and each match costs 4 bytes of its text.
 	Errors []error
 }
 
@@ -112,6 +123,8 @@ func (cfg Config[T]) validate() error {
 		return errors.New("the config has no Run or RunEach")
 	case cfg.Run != nil && cfg.RunEach != nil:
 		return errors.New("the config has both Run and RunEach")
+	case cfg.WaitOut && cfg.NeverReused:
+		return errors.New("the config has both WaitOut and NeverReused")
 	case cfg.MaxItems < 0:
 		return fmt.Errorf("MaxItems is %d, below zero", cfg.MaxItems)
 	}
@@ -145,8 +158,9 @@ func Open[T any](set *sema.Set, name string, cfg Config[T]) (*Group[T], error) {
 	g := new(Group[T])
 	known, err := relay.Know(cfg.Errors)
 	if err = cmp.Or(cfg.validate(), err); err == nil {
+		cfg.WaitOut = cfg.WaitOut || !cfg.NeverReused && overlay.PointsToVariables(reflect.TypeFor[T]())
 		k := kind.Kind{Family: kind.Group, Type: overlay.Shape(reflect.TypeFor[T]())}
-		g.view, g.probe, err = primitive.Open(set, name, k, &core[T]{cfg: cfg, failures: relay.Errors{Known: known}})
+		g.view, g.probe, err = primitive.Open(set, name, k, &core[T]{cfg: cfg, known: known})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("group: open %q: %w", name, err)
@@ -170,24 +184,30 @@ func (g *Group[T]) With(slot *sema.Slot) *Group[T] {
 // Submit adds item to the next batch, and returns that batch's error or, if it
 // has none, the one that Config.RunEach gave the item.
 //
-// If ctx ends before a leader has taken the item, it is withdrawn and never
-// runs, and Submit returns ctx.Err(). If ctx ends later, the batch goes on and
-// Submit returns [ErrOutcomeUnknown], unless Config.WaitOut is set. A caller that
+// If ctx ends before a leader has taken the item, it is withdrawn, and the error
+// matches ctx.Err() and [ErrNeverRan]. If ctx ends later, the batch goes on and Submit
+// returns [ErrOutcomeUnknown], unless Config.WaitOut is set or implied. A caller that
 // is running the batch function finishes it, and returns its result.
-func (g *Group[T]) Submit(ctx context.Context, item T) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return g.view.Call(ctx, func(call park.Call) error { return g.view.Core.submit(ctx, call, item, nil) })
-}
+func (g *Group[T]) Submit(ctx context.Context, item T) error { return g.submit(ctx, &item, nil) }
 
 // Call is Submit, but also returns the item as the batch function left it, so a
 // field of the item can carry a result. It does so even if the item or its batch
 // failed. If the item never ran, or its outcome is unknown, Call returns it as given.
 func (g *Group[T]) Call(ctx context.Context, item T) (T, error) {
-	err := ctx.Err()
-	if err == nil {
-		err = g.view.Call(ctx, func(call park.Call) error { return g.view.Core.submit(ctx, call, item, &item) })
-	}
+	err := g.submit(ctx, &item, &item)
 	return item, err
+}
+
+func (g *Group[T]) submit(ctx context.Context, item, result *T) (err error) {
+	refusal := ctx.Err()
+	if refusal == nil {
+		refusal = g.view.Call(ctx, func(call park.Call) error {
+			err = g.view.Core.submit(ctx, call, item, result)
+			return nil
+		})
+	}
+	if refusal != nil {
+		return errs.NeverRan(refusal)
+	}
+	return err
 }

@@ -156,7 +156,7 @@ func (c *core[T]) storeResults(failure error) {
 	}
 	c.wanted.Reset()
 	if failure != nil {
-		sealed := c.failures.Seal(failure)
+		sealed := c.failures.Seal(c.known, failure)
 		for _, index := range members {
 			c.failures.Put(index, sealed)
 		}
@@ -164,7 +164,7 @@ func (c *core[T]) storeResults(failure error) {
 	}
 	for i, err := range c.errs.Items {
 		if err != nil {
-			c.failures.Put(members[i], c.failures.Seal(err))
+			c.failures.Put(members[i], c.failures.Seal(c.known, err))
 			pause.At("group.store.error")
 		}
 	}

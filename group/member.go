@@ -83,6 +83,7 @@ type state struct {
 type core[T any] struct {
 	host   park.Host
 	cfg    Config[T]
+	known  relay.Known
 	shared bool
 
 	state    *state
@@ -129,13 +130,13 @@ func (c *core[T]) Start(host park.Host) {
 func (c *core[T]) Idle(index uint32) bool { return c.entries.At(index).load().settled() }
 
 // submit stores the item in result, unless that is nil, if a batch has answered it.
-func (c *core[T]) submit(ctx context.Context, call park.Call, item T, result *T) error {
+func (c *core[T]) submit(ctx context.Context, call park.Call, item, result *T) error {
 	index := call.Index()
 	e := c.entries.At(index)
 	if err := c.awaitEntry(ctx, call, e); err != nil {
-		return err
+		return errs.NeverRan(err)
 	}
-	*c.items.At(index) = item
+	*c.items.At(index) = *item
 	if generation := call.ID().Generation(); e.generation.Load() != generation {
 		e.generation.Store(generation)
 	}
@@ -162,7 +163,7 @@ func (c *core[T]) submit(ctx context.Context, call park.Call, item T, result *T)
 		if err == nil && e.load().phase() == queued {
 			if err = ctx.Err(); err == nil {
 				if err := c.tryLead(ctx, call, e); err != nil {
-					return err
+					return errs.NeverRan(err)
 				}
 			}
 		}
@@ -227,21 +228,21 @@ func (c *core[T]) leave(call park.Call, e *entry, cause error, result *T) error 
 	case succeeded:
 		return nil
 	case failed:
-		return c.failures.Take(index)
+		return c.failures.Take(c.known, index)
 	case panicked:
-		return fmt.Errorf("%w: %w", ErrPanicked, c.failures.Take(index))
+		return fmt.Errorf("%w: %w", ErrPanicked, c.failures.Take(c.known, index))
 	case orphaned:
 		if c.state.broken.Load() {
 			return fmt.Errorf("%w: %w: %w", ErrOutcomeUnknown, ErrLeaderDied, c.whyBroken())
 		}
-		return fmt.Errorf("%w: %w", ErrOutcomeUnknown, ErrLeaderDied)
+		return errs.OutcomeUnknown(ErrLeaderDied)
 	case taken:
-		return fmt.Errorf("%w: %w", ErrOutcomeUnknown, cause)
+		return errs.OutcomeUnknown(cause)
 	case queued:
 		c.items.Forget(index)
-		return cause
+		return errs.NeverRan(cause)
 	}
-	return errs.Broken("a group's entry changed under its member")
+	return errs.OutcomeUnknown(errs.Broken("a group's entry changed under its member"))
 }
 
 // forget drops an item and an error that no member will come for.

@@ -7,6 +7,7 @@ import (
 	"github.com/wakeup/wakeup/internal/mend"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/relay"
 	"github.com/wakeup/wakeup/shm"
 )
 
@@ -62,7 +63,7 @@ func (c *core[T]) succeedTheDead(dead uint32) {
 			c.state.leader.Store(dead) // Close may be why it failed, so another is to try
 			return
 		default:
-			c.damage.Put(0, c.damage.Seal(err))
+			c.damage.Put(0, c.damage.Seal(relay.Known{}, err))
 			c.state.broken.Store(true)
 		}
 	}
@@ -97,5 +98,5 @@ func (c *core[T]) runRepair() error {
 func (c *core[T]) whyBroken() error { return errs.Broken(c.damageText()) }
 
 func (c *core[T]) damageText() string {
-	return fmt.Sprint("a leader died in the group's batch function; Repair: ", c.damage.Get(0))
+	return fmt.Sprint("a leader died in the group's batch function; Repair: ", c.damage.Get(relay.Known{}, 0))
 }

@@ -26,7 +26,7 @@ func TestReusedBufferIsNeverStoredUnderAnotherKey(t *testing.T) {
 			value []byte
 		}
 		store := make(map[int]string)
-		g := group.New(group.Config[put]{WaitOut: true, Run: func(puts []put) error {
+		g := group.New(group.Config[put]{Run: func(puts []put) error {
 			time.Sleep(time.Duration(300+len(store)%7*150) * time.Microsecond)
 			for _, p := range puts {
 				store[p.key] = string(p.value)
@@ -61,6 +61,36 @@ func TestReusedBufferIsNeverStoredUnderAnotherKey(t *testing.T) {
 			t.Errorf("of %d stored values %d are wrong; %d calls misreported, and %d outlasted their deadlines", len(store), wrong, misreported, waitedOut)
 		}
 	})
+}
+
+func TestOnlyAnItemThatCanBeReusedOutlastsItsContext(t *testing.T) {
+	for name, c := range map[string]struct{ got, want bool }{
+		"slice":        {outlasts(t, group.Config[[]byte]{}), true},
+		"interface":    {outlasts(t, group.Config[[1]error]{}), true},
+		"string":       {outlasts(t, group.Config[struct{ Key string }]{}), false},
+		"never reused": {outlasts(t, group.Config[[]byte]{NeverReused: true}), false},
+	} {
+		if c.got != c.want {
+			t.Errorf("%s: got %t", name, c.got)
+		}
+	}
+}
+
+// outlasts reports whether a follower's call waits for a batch in which its context ends.
+func outlasts[T any](t *testing.T, cfg group.Config[T]) (waited bool) {
+	synctest.Test(t, func(t *testing.T) {
+		var item T
+		cfg.Enter = func(context.Context, *sema.Slot) error { time.Sleep(time.Second); return nil }
+		cfg.Run = func([]T) error { time.Sleep(time.Hour); return nil }
+		g := group.New(cfg)
+		leader := settest.Go(func() error { return g.Submit(t.Context(), item) })
+		synctest.Wait()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		waited = g.Submit(ctx, item) == nil
+		settest.Check(t, <-leader)
+	})
+	return waited
 }
 
 func TestWaitOutStillWithdrawsAnItemThatIsNotTaken(t *testing.T) {

@@ -79,7 +79,7 @@ func (c *core) usable() bool { return !c.host.Closed() && !c.state.broken.Load()
 func (c *core) whyBroken() error { return errs.Broken(c.damageText()) }
 
 func (c *core) damageText() string {
-	return fmt.Sprint("a writer died or closed its set with the lock held; Repair: ", c.damage.Get(0))
+	return fmt.Sprint("a writer died or closed its set with the lock held; Repair: ", c.damage.Get(relay.Known{}, 0))
 }
 
 // tryEnter leaves a closed lock alone, since a hold that has entered would be repaired.
@@ -132,7 +132,7 @@ func (c *core) Repair() {
 		case err != nil && c.host.Closing():
 			return // Close may be why it failed. The hold ends with the set, and another tries.
 		case err != nil:
-			c.damage.Put(0, c.damage.Seal(err))
+			c.damage.Put(0, c.damage.Seal(relay.Known{}, err))
 			c.state.broken.Store(true)
 		default:
 			c.state.repairs.Add(1)

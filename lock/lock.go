@@ -39,11 +39,12 @@ type Config struct {
 	// broken for good; but if its process has begun to close the set or the segment,
 	// another runs it again. If any opener ever gave one, the lock waits for a process
 	// that has one. If none did, it is broken: where a writer can leave nothing half
-	// done, give a function that returns nil.
+	// done, give a function that returns nil. It also runs once after an upgrade has
+	// made the lock anew.
 	//
 	// It runs on a goroutine of the library's, as soon as the death is noticed, which
-	// may be before Open returns. Open, Segment.Recover, Set.Acquire and Close wait for
-	// it, so it should be quick. It must not use this lock or call those four. It may
+	// may be before Open returns. Open, Segment.Recover and Close wait for
+	// it, so it should be quick. It must not use this lock or call those three. It may
 	// take other locks, through With: this one's waiters may have every free slot.
 	// If a process gives two for one name, the first is used.
 	Repair func() error
@@ -82,12 +83,15 @@ func Size(slots int) int { return primitive.Size(slots, new(core)) }
 // [sema.ErrNoSlots]. A hold needs no slot.
 //
 // The slot must be of the set that was given to Open. With any other, and so on a
-// lock from New, a call that must wait fails with [sema.ErrForeignSlot].
+// lock from New, calls fail with [sema.ErrForeignSlot].
 func (m *RWMutex) With(slot *sema.Slot) *RWMutex { return &RWMutex{m.probe, m.view.With(slot)} }
 
 // Lock takes the lock exclusively, waiting until it can or ctx ends. If it returns an
 // error it holds nothing, and under a context that has already ended it always does.
 func (m *RWMutex) Lock(ctx context.Context) error {
+	if err := m.view.Refusal(); err != nil {
+		return err
+	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -116,7 +120,7 @@ func (m *RWMutex) lockSlowly(ctx context.Context) error {
 
 // TryLock takes the lock exclusively if that needs no waiting, and reports whether it
 // did. A lock that is closed or broken is never taken; Lock tells which it is.
-func (m *RWMutex) TryLock() bool { return m.view.Core.tryEnter() }
+func (m *RWMutex) TryLock() bool { return m.view.Refusal() == nil && m.view.Core.tryEnter() }
 
 // Unlock ends this process's exclusive hold. It panics if there is none, and changes
 // nothing. Once the set is closed it does nothing, so it can be deferred.
@@ -132,6 +136,9 @@ func (m *RWMutex) Unlock() {
 
 // RLock is Lock for a shared hold.
 func (m *RWMutex) RLock(ctx context.Context) error {
+	if err := m.view.Refusal(); err != nil {
+		return err
+	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -153,7 +160,7 @@ func (m *RWMutex) RLock(ctx context.Context) error {
 // TryRLock is TryLock for a shared hold.
 func (m *RWMutex) TryRLock() bool {
 	c := m.view.Core
-	return c.lock.TryRLock(readClass) && c.enterShared() == nil
+	return m.view.Refusal() == nil && c.lock.TryRLock(readClass) && c.enterShared() == nil
 }
 
 // RUnlock is Unlock for one of this process's shared holds.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/relay"
 )
 
 // The closure word holds one of these, or the process that is writing the cause.
@@ -28,7 +29,7 @@ func (q *queues) closeOnce(cause error) {
 	closure := uint32(closedPlainly)
 	if cause != nil {
 		closure = closedWithCause
-		q.cause.Put(0, q.cause.Seal(cause))
+		q.cause.Put(0, q.cause.Seal(q.known(), cause))
 	}
 	q.state.closure.Store(closure)
 	pause.At("queue.close.published")
@@ -41,7 +42,7 @@ func (q *queues) refusal() error {
 	case closedPlainly:
 		return ErrClosed
 	case closedWithCause:
-		return fmt.Errorf("%w: %w", ErrClosed, q.cause.Get(0))
+		return fmt.Errorf("%w: %w", ErrClosed, q.cause.Get(q.known(), 0))
 	case abandoned:
 		return errAbandoned
 	case broken:
@@ -57,4 +58,20 @@ func (q *queues) checkOpen() error {
 		return nil
 	}
 	return cmp.Or(q.refusal(), ErrClosed)
+}
+
+func (q *queues) listErrors(list []error) error {
+	known, err := relay.Know(list)
+	if err != nil {
+		return fmt.Errorf("syncrep: %w", err)
+	}
+	q.listed.Store(&known)
+	return nil
+}
+
+func (q *queues) known() relay.Known {
+	if known := q.listed.Load(); known != nil {
+		return *known
+	}
+	return relay.Known{}
 }

@@ -15,8 +15,6 @@
 package syncrep
 
 import (
-	"errors"
-
 	"github.com/wakeup/wakeup/internal/errs"
 )
 
@@ -32,9 +30,9 @@ var (
 	ErrBroken = errs.ErrBroken
 	// ErrFailed means that [Queue.Fail] or [Queue.Reset] ended a wait, and that the
 	// queue is still open. The error also matches the cause that was given.
-	ErrFailed = errors.New("syncrep: wait failed")
+	ErrFailed = errs.New("syncrep: wait failed")
 	// ErrNotConfirmed is matched by every error from waiting on a Primary. The
 	// commit cannot be taken back, and may yet reach the standbys. The error
 	// also matches its cause, such as context.Canceled.
-	ErrNotConfirmed = errors.New("syncrep: committed locally, not confirmed")
+	ErrNotConfirmed = errs.New("syncrep: committed locally, not confirmed")
 )

@@ -51,7 +51,7 @@ var (
 )
 
 func (q *queues) fail(ctx context.Context, h park.Handle, cause error, move func()) error {
-	keep := q.failures.seal(cmp.Or(cause, errNoCause))
+	keep := q.failures.seal(q.known(), cmp.Or(cause, errNoCause))
 	return q.locked(ctx, h, func() (wakes park.Wakes, _ error) {
 		q.catchUp(&wakes) // an advancer may have stopped or died after raising the position
 		keep(q.state.epoch.Load() + 1)
@@ -89,10 +89,10 @@ func (q *queues) failWaiters(wakes *park.Wakes) {
 }
 
 // seal calls the cause's methods now, so that none runs under the lock.
-func (f *failures) seal(cause error) (keep func(epoch uint64)) {
+func (f *failures) seal(known relay.Known, cause error) (keep func(epoch uint64)) {
 	var record relay.Record
 	if f.records != nil {
-		record = relay.Known{}.Encode(cause)
+		record = known.Encode(cause)
 	}
 	return func(epoch uint64) {
 		f.mu.Lock()
@@ -120,7 +120,7 @@ func (q *queues) failure(low uint32) error {
 	var cause error
 	f.mu.RLock()
 	if at := epoch % (keptCauses + 1); f.records != nil {
-		cause = relay.Known{}.Decode(&f.records[at])
+		cause = q.known().Decode(&f.records[at])
 	} else if f.causes != nil {
 		cause = f.causes[at]
 	}

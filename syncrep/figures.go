@@ -7,6 +7,7 @@ import (
 	"github.com/wakeup/wakeup/internal/glance"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/relay"
 )
 
 func (q *queues) Figures(host park.Host) observe.Figures {
@@ -32,7 +33,7 @@ func (q *queues) Figures(host park.Host) observe.Figures {
 	case closedPlainly:
 		present.Closed = "no cause was given"
 	case closedWithCause:
-		present.Closed = fmt.Sprint(q.cause.Get(0))
+		present.Closed = fmt.Sprint(q.cause.Get(relay.Known{}, 0))
 	case abandoned:
 		present.Broken = abandonment
 	case broken:
@@ -87,7 +88,7 @@ func (p *primary) Figures(host park.Host) observe.Figures {
 	cfg := config.load()
 	f.Present.Replication = &observe.Replication{Rule: cfg.String(), Needed: cfg.Count}
 	standbys := p.standbys()
-	ranked := candidates(standbys, nil)
+	ranked, standsFor := candidates(standbys, nil)
 	slices.Sort(ranked)
 	for i := range standbys {
 		s := &standbys[i]
@@ -99,8 +100,9 @@ func (p *primary) Figures(host park.Host) observe.Figures {
 		switch rank := slices.IndexFunc(ranked, func(key uint32) bool { return int(uint8(key)) == i }); {
 		case s.priority.Load() == 0:
 			state = "async"
-		case rank < 0:
+		case standsFor[i] == 0:
 			state = "catchup"
+		case rank < 0: // another connection stands for its name
 		case cfg.Method == Any:
 			state = "quorum"
 		case rank < cfg.Count:

@@ -1,6 +1,7 @@
 package syncrep
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -11,7 +12,7 @@ import (
 // locked runs f under the lock, unless the queues are closed, and then pays its wakes.
 // It does without a slot if it can, since waiters that only f would release may have them all.
 func (q *queues) locked(ctx context.Context, h park.Handle, f func() (park.Wakes, error)) (err error) {
-	if err := q.checkOpen(); err != nil {
+	if err := cmp.Or(h.Refusal(), q.checkOpen()); err != nil {
 		return err
 	}
 	run := func() error {

@@ -3,6 +3,7 @@ package syncrep
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/kind"
@@ -84,6 +85,14 @@ type primaryState struct {
 	// death leaves one or the other.
 	configured atomic.Uint64 // how many there have been; the latest is at that count mod 2
 	configs    [2]storedConfig
+	assumed    atomic.Bool // the first was only an opener's zero Config; written before configured
+}
+
+// isOpenTo reports whether an opener's cfg is to apply. One that asks for no standbys, as an
+// exporter's does, must not waive those of an opener that comes later.
+func (s *primaryState) isOpenTo(cfg Config) bool {
+	configured := s.configured.Load()
+	return configured == 0 || configured == 1 && s.assumed.Load() && len(cfg.Names) != 0
 }
 
 type primary struct {
@@ -116,7 +125,7 @@ func (p *primary) UseOnly(changes variant.Changes) {
 // A candidate is a standby that is listed, connected and caught up, and has
 // reported a flush position. FIRST k releases what the k best-placed candidates
 // all hold, and ANY k what any k of them hold, at each level. With fewer than k
-// candidates nothing is released. With an empty list nothing waits.
+// candidates nothing is released. Connections that share a name count as one. With an empty list nothing waits.
 type Primary struct {
 	probe
 	view primitive.View[*primary]
@@ -129,13 +138,13 @@ func NewPrimary(cfg Config) (*Primary, error) {
 
 // OpenPrimary returns the Primary called name on set. If there is none it
 // creates one with cfg, for which it borrows a slot; an existing one keeps its
-// Config. On a set in ordinary memory, every call makes a new Primary.
+// Config, unless all that it has had is an opener's zero one. On a set in ordinary memory, every call makes a new Primary.
 func OpenPrimary(ctx context.Context, set *sema.Set, name string, cfg Config) (*Primary, error) {
 	if err := checkConfig(cfg); err != nil {
 		return nil, err
 	}
 	view, probe, err := primitive.Open(set, name, kind.Kind{Family: kind.Primary}, newPrimary())
-	if err == nil && view.Core.replication.configured.Load() == 0 {
+	if err == nil && view.Core.replication.isOpenTo(cfg) {
 		err = view.Call(ctx, func(call park.Call) error { return view.Core.configure(ctx, call, cfg, false) })
 	}
 	if err != nil {
@@ -203,6 +212,9 @@ func (p *Primary) Configure(ctx context.Context, cfg Config) error {
 // same error from their next Drain or Report.
 func (p *Primary) CloseWithError(cause error) { p.view.Core.close(cause) }
 
+// ListErrors is [Queue.ListErrors].
+func (p *Primary) ListErrors(list ...error) error { return p.view.Core.listErrors(list) }
+
 func checkConfig(cfg Config) error {
 	if len(cfg.Names) > MaxStandbys {
 		return fmt.Errorf("syncrep: invalid config: %d names, and the limit is %d", len(cfg.Names), MaxStandbys)
@@ -229,7 +241,7 @@ func (p *primary) configure(ctx context.Context, call park.Call, cfg Config, rep
 	var wakes park.Wakes
 	defer p.unlockWith(&wakes)
 	configured := p.replication.configured.Load()
-	if configured != 0 && !replace {
+	if !replace && !p.replication.isOpenTo(cfg) {
 		return nil
 	}
 	if err := p.refusal(); err != nil {
@@ -239,6 +251,9 @@ func (p *primary) configure(ctx context.Context, call park.Call, cfg Config, rep
 	stored.rule, stored.count = makeRule(cfg.Method, cfg.Count), uint64(len(cfg.Names))
 	for i, name := range cfg.Names {
 		stored.names[i] = storeName(name)
+	}
+	if configured == 0 {
+		p.replication.assumed.Store(!replace && len(cfg.Names) == 0)
 	}
 	pause.At("primary.configure.written")
 	p.replication.configured.Add(1)
@@ -261,9 +276,12 @@ func (p *primary) applyConfig() {
 	state.version.Or(1)
 	pause.At("primary.apply.begun")
 	state.rule.Store(uint64(stored.rule))
+	var names []string
 	for i := range p.standbys() {
-		standby := &state.standbys[i]
-		standby.priority.Store(uint32(cfg.priority(standby.name.String())))
+		standby, name := &state.standbys[i], state.standbys[i].name.String()
+		names = append(names, name)
+		standby.priority.Store(uint32(cfg.priority(name)))
+		standby.namesake.Store(uint32(slices.IndexFunc(names, func(other string) bool { return equalFoldASCII(name, other) })))
 	}
 	state.version.Add(1)
 	p.state.waived.Store(len(cfg.Names) == 0)

@@ -3,6 +3,7 @@ package syncrep
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/bits"
 	"slices"
 	"strings"
@@ -146,9 +147,9 @@ func TestPrimaryStatesItsLimits(t *testing.T) {
 		}
 	}
 	var last *Standby
-	for range MaxStandbys {
+	for i := range MaxStandbys {
 		wantFlushed(t, p, 0)
-		last = join(p, long[1:])
+		last = join(p, fmt.Sprintf("%0*d", MaxNameLength, i))
 		report(t, last, 1)
 	}
 	wantFlushed(t, p, 1)
@@ -176,11 +177,11 @@ func TestNoCommitIsConfirmedBeforeItsQuorumUnderLoad(t *testing.T) {
 		for i := range held {
 			appended[i] = make(chan struct{}, 1)
 			streams = append(streams, settest.Go(func() (err error) {
-				standby, sent := join(senders, "s"), 0
+				standby, sent := join(senders, fmt.Sprint(i)), 0
 				for range appended[i] {
 					if sent++; sent%7 == 0 {
 						standby.Close()
-						standby = join(senders, "s")
+						standby = join(senders, fmt.Sprint(i))
 					}
 					held[i].Store(logEnd.Load())
 					err = errors.Join(err, standby.Report(background, at(Position(held[i].Load()))))
@@ -217,19 +218,34 @@ func TestNoCommitIsConfirmedBeforeItsQuorumUnderLoad(t *testing.T) {
 	})
 }
 
-func TestTwoConnectionsWithOneNameBothCount(t *testing.T) {
+func TestStandbyThatReconnectsCannotMeetAQuorumAlone(t *testing.T) {
 	for _, setting := range []string{"ANY 2 (s1, s2)", "FIRST 2 (s1, s2)"} {
 		eachHome(t, func(t *testing.T, h home) {
 			commits, senders := h.primary(t, setting)
-			old, fresh, first := join(senders, "s1"), join(senders, "s1"), commit(commits, 5)
-			report(t, old, 9)
-			first.wantWaiting(t)
-			report(t, fresh, 5)
-			first.wantReleased(t)
-
-			old.Close()
+			old, fresh, first := join(senders, "s1"), join(senders, "S1"), commit(commits, 5)
+			report(t, old, 5)
 			report(t, fresh, 9)
-			wantFlushed(t, commits, 5)
+			first.wantWaiting(t)
+			report(t, join(senders, "s2"), 20)
+			first.wantReleased(t)
+			report(t, fresh, 12) // the old connection does not hold it back
+			wantFlushed(t, commits, 12)
 		})
 	}
+}
+
+func TestOpenerWithAZeroConfigWaivesNobodysStandbys(t *testing.T) {
+	seg, set := settest.Segment(t)
+	exporter := must(OpenPrimary(background, set, "primary", Config{}))
+	open := func(setting string) {
+		must(OpenPrimary(background, settest.Attach(t, seg), "primary", must(ParseStandbyNames(setting))))
+	}
+	open("a")
+	open("b")
+	waiting := commit(exporter, 5)
+	report(t, join(exporter, "b"), 5)
+	waiting.wantWaiting(t)
+	wantError(t, exporter.Configure(background, Config{})) // this one is meant
+	open("a")
+	wantError(t, exporter.Wait(background, Flush, 9))
 }

@@ -27,14 +27,20 @@ type primaryModel struct {
 	queued   []modelWaiter
 }
 
-// voters returns the standbys whose word counts.
-func (m *primaryModel) voters() (voters []*modelStandby) {
+// voters returns the standbys whose word counts: one for each name, which holds what any of
+// its connections does.
+func (m *primaryModel) voters() (voters []modelStandby) {
 	for _, name := range m.config.Names {
-		for i := range m.standbys {
-			s := &m.standbys[i]
-			listed := name == "*" || strings.EqualFold(name, s.name)
-			if listed && s.caughtUp && s.holds[Flush] != 0 && !slices.Contains(voters, s) {
-				voters = append(voters, s)
+		for _, s := range m.standbys {
+			if listed := name == "*" || strings.EqualFold(name, s.name); !listed || !s.caughtUp || s.holds[Flush] == 0 {
+				continue
+			}
+			at := slices.IndexFunc(voters, func(v modelStandby) bool { return strings.EqualFold(v.name, s.name) })
+			if at < 0 {
+				at, voters = len(voters), append(voters, s)
+			}
+			for level, pos := range s.holds {
+				voters[at].holds[level] = max(voters[at].holds[level], pos)
 			}
 		}
 	}

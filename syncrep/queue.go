@@ -107,7 +107,7 @@ func (q *queues) advance(pos Position) {
 // Fail ends the waits that have begun, tickets too, in every process, and leaves
 // the queue open: for a change of leader, say. Each gets an error that matches
 // [ErrFailed] and this call's cause, and no later Advance can satisfy it. cause
-// may be nil; in a segment it arrives as a [shm.PeerError]. A waiter that looks
+// may be nil; in a segment it arrives as [Queue.ListErrors] says. A waiter that looks
 // only after 64 further calls gets ErrFailed without its cause.
 //
 // A wait that overlaps the call may count as before it or after. To be sure which,
@@ -135,10 +135,18 @@ func (q *Queue) Reset(ctx context.Context, pos Position, cause error) error {
 // from the last Reset. Once its segment is closed it returns zero.
 func (q *Queue) Position() Position { return q.view.Core.position(0) }
 
-// CloseWithError closes the queue for good, in every process. Every wait for a
+// CloseWithError closes the queue for the rest of the run, in every process. Every wait for a
 // position not yet reached, now and later, gets an error that matches
-// [ErrClosed] and cause. cause may be nil; in a segment it arrives as a
-// [shm.PeerError]. The first call wins.
+// [ErrClosed] and cause. cause may be nil; in a segment it arrives as
+// [Queue.ListErrors] says. The first call wins.
 //
 // A queue needs no closing otherwise. To detach one process, close its set.
 func (q *Queue) CloseWithError(cause error) { q.view.Core.close(cause) }
+
+// ListErrors lists the errors that errors.Is can still find in a cause, after that has passed
+// through a segment as a [shm.PeerError], as a pipeline's Config.Errors does. This library's and
+// context's need no listing.
+//
+// Call it after opening, in each process that gives or gets such a cause.
+// It replaces this Queue's earlier list.
+func (q *Queue) ListErrors(list ...error) error { return q.view.Core.listErrors(list) }

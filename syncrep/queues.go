@@ -70,6 +70,7 @@ type queues struct {
 	hits        []hitCount  // per process: waits that the watermark kept from the lock
 	watermark   bool
 	cause       relay.Errors
+	listed      atomic.Pointer[relay.Known]
 	failures    *failures // nil but in a Queue
 
 	// Guarded by the lock.
@@ -122,7 +123,7 @@ func (q *queues) Idle(index uint32) bool { return q.entries.At(index).status.Loa
 
 // wait is enqueue and Ticket.Wait in one, without the cost of a ticket.
 func (q *queues) wait(ctx context.Context, h park.Handle, level Level, pos Position) error {
-	if over, err := q.isOver(ctx, level, pos); over {
+	if over, err := q.isOver(ctx, h, level, pos); over {
 		return err
 	}
 	epoch := q.presentEpoch()
@@ -131,7 +132,7 @@ func (q *queues) wait(ctx context.Context, h park.Handle, level Level, pos Posit
 
 // enqueue starts a wait. It returns the zero Ticket if none is needed.
 func (q *queues) enqueue(ctx context.Context, h park.Handle, level Level, pos Position) (Ticket, error) {
-	over, err := q.isOver(ctx, level, pos)
+	over, err := q.isOver(ctx, h, level, pos)
 	ticket := park.Failed(err)
 	if !over {
 		epoch := q.presentEpoch()
@@ -144,7 +145,10 @@ func (q *queues) enqueue(ctx context.Context, h park.Handle, level Level, pos Po
 }
 
 // isOver reports whether a wait can end, well or badly, without a slot or the lock.
-func (q *queues) isOver(ctx context.Context, level Level, pos Position) (bool, error) {
+func (q *queues) isOver(ctx context.Context, h park.Handle, level Level, pos Position) (bool, error) {
+	if err := h.Refusal(); err != nil {
+		return true, err
+	}
 	w := &q.levels[level]
 	if q.watermark && q.position(level) >= pos {
 		q.hits[q.host.Self().Index()].Add(1)

@@ -22,8 +22,9 @@ type standbyState struct {
 	positions [levelCount]atomic.Uint64
 	priority  atomic.Uint32 // 0 if not listed
 	caughtUp  atomic.Bool
-	leaving   atomic.Bool // closed; the lock's holder counts its last reply, then disconnects it
-	_         [16]byte
+	leaving   atomic.Bool   // closed; the lock's holder counts its last reply, then disconnects it
+	namesake  atomic.Uint32 // the lowest index that has had the same name
+	_         [12]byte
 	name      storedName // guarded by the lock
 }
 
@@ -41,15 +42,24 @@ func (p *primary) standbys() []standbyState {
 	return p.replication.standbys[:min(p.replication.extent.Load(), MaxStandbys)]
 }
 
+// A roll says which candidate stands for each connection: one more than its index, or 0.
+type roll [MaxStandbys]uint8
+
 // candidates appends a key for each: its priority above its index, so that on a tie the
-// lower index sorts first.
-func candidates(standbys []standbyState, keys []uint32) []uint32 {
+// lower index sorts first. Connections that share a name may be one standby, whose old
+// connection has yet to be found dead, so the first of them stands for them all.
+func candidates(standbys []standbyState, keys []uint32) (_ []uint32, standsFor roll) {
+	var byNamesake roll
 	for i := range standbys {
-		if standbys[i].isCandidate() {
-			keys = append(keys, standbys[i].priority.Load()<<8|uint32(i))
+		if s := &standbys[i]; s.isCandidate() {
+			first := &byNamesake[s.namesake.Load()%MaxStandbys]
+			if *first == 0 {
+				*first, keys = uint8(i+1), append(keys, s.priority.Load()<<8|uint32(i))
+			}
+			standsFor[i] = *first
 		}
 	}
-	return keys
+	return keys, standsFor
 }
 
 // held returns the positions that satisfy the rule, and whether the standby at
@@ -66,7 +76,12 @@ func (p *primary) held(index int) (held positions, counts bool) {
 		}
 	}
 	var buffer [MaxStandbys]uint32
-	chosen := candidates(standbys, buffer[:0])
+	chosen, standsFor := candidates(standbys, buffer[:0])
+	for i, first := range standsFor[:len(standbys)] {
+		for level := 0; first != 0 && level < levelCount; level++ {
+			reported[first-1][level] = max(reported[first-1][level], reported[i][level])
+		}
+	}
 	pause.At("primary.held.listed")
 	k := rule.count()
 	if k == 0 || len(chosen) < k {
@@ -80,7 +95,7 @@ func (p *primary) held(index int) (held positions, counts bool) {
 	for level := range held {
 		for i, key := range chosen {
 			reports[i] = reported[uint8(key)][level]
-			counts = counts || int(uint8(key)) == index
+			counts = counts || index >= 0 && uint8(key)+1 == standsFor[index]
 		}
 		slices.Sort(reports[:len(chosen)])
 		held[level] = reports[len(chosen)-k]

@@ -16,6 +16,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
@@ -23,7 +24,7 @@ import (
 )
 
 // ErrTooManyStandbys means that [MaxStandbys] are connected already.
-var ErrTooManyStandbys = errors.New("syncrep: too many standbys")
+var ErrTooManyStandbys = errs.New("syncrep: too many standbys")
 
 // A Reply is how far a standby says that it has got. Each replaces the last,
 // even if it is lower; what has been released stays released.
@@ -43,9 +44,9 @@ type Standby struct {
 // Connect registers a standby under its application name. It does not count
 // until [Standby.CaughtUp] is called.
 //
-// Connections that share a name each count, as in PostgreSQL. So a standby that
-// reconnects before its old connection is closed can meet a count of two alone:
-// close the old [Standby] first.
+// Unlike PostgreSQL, it takes connections that share a name, in either ASCII case, for one
+// standby, which holds what any of them has reported. So one that reconnects before its old
+// connection is closed cannot meet a count of two alone. Give each standby its own name.
 func (p *Primary) Connect(ctx context.Context, name string) (*Standby, error) {
 	if err := checkName(name); err != nil {
 		return nil, err

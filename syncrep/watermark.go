@@ -1,10 +1,11 @@
 package syncrep
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
+	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/primitive"
@@ -13,9 +14,9 @@ import (
 
 var (
 	// ErrBelowMark means that a position was begun after the mark had passed it.
-	ErrBelowMark = errors.New("syncrep: Begin below the mark")
+	ErrBelowMark = errs.New("syncrep: Begin below the mark")
 	// ErrNotBegun means that a position was done more often than this process began it.
-	ErrNotBegun = errors.New("syncrep: Done without Begin")
+	ErrNotBegun = errs.New("syncrep: Done without Begin")
 )
 
 // WatermarkConfig describes a Watermark in a segment. Every opener must give the
@@ -88,7 +89,7 @@ func (w *Watermark) With(slot *sema.Slot) *Watermark {
 // keeps until the set is closed. It can fail with [sema.ErrNoSlots].
 func (w *Watermark) Begin(ctx context.Context, pos Position) error {
 	core := w.view.Core
-	if err := core.checkOpen(); err != nil || core.beginWithoutLock(pos) {
+	if err := cmp.Or(w.view.Refusal(), core.checkOpen()); err != nil || core.beginWithoutLock(pos) {
 		return err
 	}
 	if err := core.enrol(ctx, w.view.With(nil).Handle); err != nil {
@@ -119,3 +120,6 @@ func (w *Watermark) Position() Position { return w.view.Core.position(0) }
 
 // CloseWithError is [Queue.CloseWithError]. Begin and Done get the same error.
 func (w *Watermark) CloseWithError(cause error) { w.view.Core.close(cause) }
+
+// ListErrors is [Queue.ListErrors].
+func (w *Watermark) ListErrors(list ...error) error { return w.view.Core.listErrors(list) }

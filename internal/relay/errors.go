@@ -11,7 +11,6 @@ type Sealed struct {
 // Errors is a table of errors. In ordinary memory it keeps each as it is, and in
 // a segment as a Record. Its owner orders the calls on each element.
 type Errors struct {
-	Known   Known
 	shared  bool
 	records table.Table[Record]
 	errs    table.Table[error]
@@ -25,7 +24,7 @@ func (e *Errors) PlaceOne(l *table.Layout) { e.place(l, table.MaxSlots) }
 
 // PlaceFor lays out the errors of items of type T.
 func PlaceFor[T any](e *Errors, l *table.Layout) {
-	if _, ok := any(new(T)).(interface{ infallible() }); ok {
+	if _, ok := any((*T)(nil)).(interface{ infallible() }); ok {
 		e.PlaceOne(l)
 	} else {
 		e.Place(l)
@@ -46,11 +45,11 @@ func (e *Errors) place(l *table.Layout, slotsEach uint32) {
 }
 
 // Seal readies err for Put.
-func (e *Errors) Seal(err error) Sealed {
+func (e *Errors) Seal(k Known, err error) Sealed {
 	if e.shared {
-		return Sealed{record: e.Known.Encode(err)}
+		return Sealed{record: k.Encode(err)}
 	}
-	return Sealed{err: err}
+	return Sealed{err: Answer(err)}
 }
 
 // Put stores an error.
@@ -63,16 +62,16 @@ func (e *Errors) Put(index uint32, sealed Sealed) {
 }
 
 // Get returns what Put stored.
-func (e *Errors) Get(index uint32) error {
+func (e *Errors) Get(k Known, index uint32) error {
 	if e.shared {
-		return e.Known.Decode(e.records.At(index))
+		return k.Decode(e.records.At(index))
 	}
 	return *e.errs.At(index)
 }
 
 // Take is Get for the last time.
-func (e *Errors) Take(index uint32) error {
-	err := e.Get(index)
+func (e *Errors) Take(k Known, index uint32) error {
+	err := e.Get(k, index)
 	e.Forget(index)
 	return err
 }

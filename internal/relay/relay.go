@@ -1,4 +1,4 @@
-// Package relay stores an error in a segment.
+// Package relay carries an error from a leader to a caller, through a segment if need be.
 package relay
 
 import (
@@ -8,8 +8,10 @@ import (
 	"hash/crc32"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
+	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/shm"
 )
 
@@ -26,31 +28,45 @@ const (
 	codeAt, errnoAt, lengthAt, matchesAt, bodyAt = 0, 4, 8, 9, 10
 
 	sumSize    = 4
-	maxMatches = 4
+	maxListed  = 4 // of a config's errors, for one Record
+	maxMatches = (len(Record{}) - bodyAt) / sumSize
 )
 
 // Known is the errors that keep their identity in a Record. They are named by their
-// messages, so processes need not list them in one order. The zero Known is empty.
-type Known struct {
-	errs []error
-	sums []uint32
+// messages, so processes need not list them in one order. The zero Known has the library's.
+type Known struct{ listed []named }
+
+type named struct {
+	err error
+	sum uint32
 }
 
-// Know returns a Known, unless two of errs could not be told apart.
-func Know(errs []error) (Known, error) {
-	k := Known{errs: slices.Clone(errs)}
-	for i, err := range errs {
+// library has sums of its own, so that a user's error with the same message is another.
+var library = sync.OnceValue(func() (all []named) {
+	for _, err := range errs.Library {
+		all = append(all, named{err, ^crc32.ChecksumIEEE([]byte(err.Error()))})
+	}
+	return all
+})
+
+// Know returns a Known, unless two of list could not be told apart.
+func Know(list []error) (k Known, _ error) {
+	for i, err := range list {
 		if err == nil {
-			return Known{}, fmt.Errorf("the config's Errors[%d] is nil", i)
+			return Known{}, fmt.Errorf("the listed Errors[%d] is nil", i)
 		}
 		sum := crc32.ChecksumIEEE([]byte(err.Error()))
-		if twin := slices.Index(k.sums, sum); twin >= 0 {
-			return Known{}, fmt.Errorf("the config's Errors[%d] and Errors[%d] cannot be told apart by their messages, %q and %q",
-				twin, i, errs[twin].Error(), err.Error())
+		if twin := indexOf(k.listed, sum); twin >= 0 {
+			return Known{}, fmt.Errorf("the listed Errors[%d] and Errors[%d] cannot be told apart by their messages, %q and %q",
+				twin, i, list[twin].Error(), err.Error())
 		}
-		k.sums = append(k.sums, sum)
+		k.listed = append(k.listed, named{err, sum})
 	}
 	return k, nil
+}
+
+func indexOf(list []named, sum uint32) int {
+	return slices.IndexFunc(list, func(n named) bool { return n.sum == sum })
 }
 
 // Encode keeps what it can of err.
@@ -62,13 +78,17 @@ func (k Known) Encode(err error) (r Record) {
 		_ = recover()
 		r[lengthAt] = byte(copy(body, fmt.Sprint(err)))
 	}()
-	for i, known := range k.errs {
-		if r[matchesAt] < maxMatches && errors.Is(err, known) {
-			binary.NativeEndian.PutUint32(body, k.sums[i])
-			body = body[sumSize:]
-			r[matchesAt]++
+	match := func(list []named, most int) {
+		for _, known := range list {
+			if int(r[matchesAt]) < most && errors.Is(err, known.err) {
+				binary.NativeEndian.PutUint32(body, known.sum)
+				body = body[sumSize:]
+				r[matchesAt]++
+			}
 		}
 	}
+	match(k.listed, maxListed)
+	match(library(), maxMatches)
 	if peer, ok := errors.AsType[*shm.PeerError](err); ok {
 		binary.NativeEndian.PutUint32(r[codeAt:], uint32(peer.Code))
 	}
@@ -82,9 +102,11 @@ func (k Known) Encode(err error) (r Record) {
 func (k Known) Decode(r *Record) error {
 	body := r[bodyAt:]
 	var chain []error
-	for range min(r[matchesAt], maxMatches) {
-		if i := slices.Index(k.sums, binary.NativeEndian.Uint32(body)); i >= 0 {
-			chain = append(chain, k.errs[i])
+	for range min(int(r[matchesAt]), maxMatches) {
+		for _, list := range [...][]named{k.listed, library()} {
+			if i := indexOf(list, binary.NativeEndian.Uint32(body)); i >= 0 {
+				chain = append(chain, list[i].err)
+			}
 		}
 		body = body[sumSize:]
 	}
@@ -96,7 +118,7 @@ func (k Known) Decode(r *Record) error {
 	if chain == nil {
 		return peer
 	}
-	return &recognized{slices.Insert(chain, 0, error(peer))}
+	return Answer(&recognized{slices.Insert(chain, 0, error(peer))})
 }
 
 // A recognized error is a *shm.PeerError, and then the Known errors that it matches.

@@ -32,7 +32,7 @@ func TestRecordKeepsCodeErrnoAndBoundedText(t *testing.T) {
 }
 
 func TestDamagedLengthsAreBounded(t *testing.T) {
-	for matches, want := range map[byte]int{0: 118, 255: 102} {
+	for matches, want := range map[byte]int{0: 118, 255: 2} {
 		record := Record{lengthAt: 255, matchesAt: matches}
 		if n := len(Known{}.Decode(&record).Error()); n != want {
 			t.Errorf("with %d matches the text has %d bytes, want %d", matches, n, want)
