@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/chain"
+	"github.com/wakeup/wakeup/internal/relay"
 	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/sema"
 )
@@ -22,10 +23,9 @@ type batch struct {
 	core     *core
 	serial   atomic.Uint64 // rises at each release, and so tells a Batch from earlier ones
 	items    table.Buffer[item]
-	runs     []run
+	parts    []part
 	replies  table.Buffer[byte]
 	failures table.Buffer[error] // in ordinary memory
-	due      int                 // runs not yet delivered; guarded by the leader's lock
 
 	link chain.Link[batch] // among the leader's open ones
 }
@@ -43,13 +43,12 @@ func (it *item) answer(v verdict, at, length int) {
 	it.label, it.at, it.length = it.label.with(v), at, uint32(length)
 }
 
-// A run is the items of one batch that came from one lane.
-type run struct {
-	batch     *batch
-	lane      int
-	first     uint64 // the number at which the lane's part of the batch began
-	next, end int    // the items not yet delivered
-	noted     bool   // some caller sleeps on its own slot
+// A part is the items of one batch that came from one lane.
+type part struct {
+	lane     int
+	first    uint64 // the number at which it began in the lane
+	from, to int    // in the batch
+	noted    bool   // some caller sleeps on its own slot
 }
 
 func (l *Leader) newBatch() (b *batch) {
@@ -69,7 +68,7 @@ func (l *Leader) recycle(b *batch) {
 		b.items.Reset()
 		b.replies.Reset()
 		b.failures.Reset()
-		b.runs = b.runs[:0]
+		b.parts = b.parts[:0]
 		l.spare = append(l.spare, b)
 	}
 }
@@ -131,7 +130,7 @@ func (b Batch) Fail(i int, err error) {
 func (b *batch) keepFailure(err error) (at, length int) {
 	c := b.core
 	if c.heap != nil {
-		b.failures.Append(err)
+		b.failures.Append(relay.Answer(err))
 		return len(b.failures.Items) - 1, 0
 	}
 	record := c.known.Encode(err)
@@ -166,10 +165,10 @@ func (b Batch) Release(err error) error {
 	defer l.working.Done()
 	l.step(func() {
 		l.removeOpen(open)
-		open.due = len(open.runs)
-		for _, r := range open.runs {
-			l.release(r)
+		for _, p := range open.parts {
+			l.release(p.lane, run{open.items.Items[p.from:p.to], open.replies.Items, open.failures.Items, p.first, p.noted})
 		}
+		l.recycle(open)
 		l.startCourier()
 	})
 	return nil

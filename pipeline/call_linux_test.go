@@ -167,7 +167,7 @@ func TestRequestCancelledBeforeItIsTakenNeverRuns(t *testing.T) {
 		heir := enter(ctx, t, w.At(1), view(client), "heir")
 		cancel()
 		for _, result := range []<-chan error{scout, heir, call(ctx, view(client), "late", "")} {
-			if err := settest.Receive(t, result); err != context.Canceled { //nolint:errorlint // and nothing else
+			if err := settest.Receive(t, result); !neverRan(err, context.Canceled) {
 				t.Errorf("got %v", err)
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/sema"
@@ -50,13 +51,10 @@ func (c *Client) With(slot *sema.Slot) *Client {
 // buf. If the Client is full it first waits for room. With an error it returns buf as it was.
 //
 // If ctx ends, the timeout passes or the Client is closed before a leader has taken the
-// request, that is withdrawn and never runs. Later, the error also matches [ErrOutcomeUnknown].
+// request, that is withdrawn, and the error also matches [ErrNeverRan]. Later, it matches [ErrOutcomeUnknown].
 // A request that has not been taken outlives any leader, and waits for the next.
 func (c *Client) Call(ctx context.Context, request, buf []byte) ([]byte, error) {
-	if err := c.port.check(request); err != nil {
-		return buf, err
-	}
-	if err := ctx.Err(); err != nil {
+	if err := c.port.check(ctx, request); err != nil {
 		return buf, err
 	}
 	if c.onSlot {
@@ -68,26 +66,26 @@ func (c *Client) Call(ctx context.Context, request, buf []byte) ([]byte, error) 
 }
 
 func (c *Client) callOnSlot(ctx context.Context, request, buf []byte) ([]byte, error) {
-	err := c.view.Call(ctx, func(call park.Call) (err error) {
+	var err error
+	if refusal := c.view.Call(ctx, func(call park.Call) error {
 		w := c.port.call(ctx, request, buf, call.Index()+1)
 		c.port.awaitOn(ctx, call, w)
 		buf, err = c.port.recycle(w)
-		return err
-	})
+		return nil
+	}); refusal != nil {
+		err = errs.NeverRan(refusal)
+	}
 	return buf, err
 }
 
 // Submit is Call without the wait for a reply. If it returns nil, Reap will return exactly
-// one Completion with this tag. If not, the request never runs.
+// one Completion with this tag. If not, the error matches [ErrNeverRan].
 //
 // It waits only while the Client is full, and ctx has no effect after that. A completion
 // counts as in flight until it is reaped, so the goroutine that reaps must either keep
 // within the limits of the Config or use TrySubmit.
 func (c *Client) Submit(ctx context.Context, tag uint64, request []byte) error {
-	if err := c.port.check(request); err != nil {
-		return err
-	}
-	if err := ctx.Err(); err != nil {
+	if err := c.port.check(ctx, request); err != nil {
 		return err
 	}
 	if w := c.port.submit(tag, request, true); w != nil {
@@ -98,8 +96,11 @@ func (c *Client) Submit(ctx context.Context, tag uint64, request []byte) error {
 
 // TrySubmit is Submit, but fails with [ErrFull] in place of waiting. The next Reap then
 // also returns once there is room for the request, even if it has no completion.
+//
+// Callers that wait for room cannot starve it. Once one of them has gone in since ErrFull,
+// that Reap returns too, and the next TrySubmit leaves a copy of its request in their line.
 func (c *Client) TrySubmit(tag uint64, request []byte) error {
-	if err := c.port.check(request); err != nil {
+	if err := c.port.check(context.Background(), request); err != nil {
 		return err
 	}
 	if w := c.port.submit(tag, request, false); w != nil {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/prefetch"
 	"github.com/wakeup/wakeup/internal/relay"
@@ -16,8 +17,8 @@ import (
 )
 
 var (
-	errOrphaned  = outcomeUnknown(ErrLeaderGone)
-	errOversized = outcomeUnknown(fmt.Errorf("%w: the leader's reply was longer than MaxReply", ErrTooLarge))
+	errOrphaned  = errs.OutcomeUnknown(ErrLeaderGone)
+	errOversized = errs.OutcomeUnknown(fmt.Errorf("%w: the leader's reply was longer than MaxReply", ErrTooLarge))
 )
 
 // A helping is how many answers a reaper or a scout collects at a time. It keeps what they

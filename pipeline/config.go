@@ -28,13 +28,14 @@ type Config struct {
 	//
 	// A request that does not fit waits for room, and later ones wait behind it. A
 	// reply that does not fit stays in the leader's memory until it does, so a Client
-	// that is slow or stopped holds up nobody else. That can come to MaxInFlight
-	// replies for each Client.
+	// that is slow or stopped holds up nobody else. The leader then keeps that Client's
+	// replies and no others: at most MaxInFlight * (MaxReply + 400) bytes.
 	Buffer int
 
 	// Errors lists the errors that errors.Is can still find in a leader's, after that
-	// has passed through a segment as a [shm.PeerError]. They are told apart by their
-	// messages. One error can match up to four, each at the cost of 4 bytes of its text.
+	// has passed through a segment as a [shm.PeerError]. This library's and context's
+	// need no listing. They are told apart by their messages. One error can match up to
+	// four that are listed, and each match costs 4 bytes of its text.
 	Errors []error
 }
 

@@ -90,10 +90,11 @@ func (c *core) endNap(nap uint64) {
 // Repair ends what a dead leader held, and tells a live one what dead clients could not.
 func (c *core) Repair() {
 	var wakes park.Wakes
+	for i := range c.lanes {
+		c.lanes[i].freeRoom()
+		c.repairHandOver(&c.lanes[i], &wakes)
+	}
 	if leader := c.state.leader.Load(); c.present(leader) {
-		for i := range c.lanes {
-			c.lanes[i].freeRoom()
-		}
 		wakeOwner(c.host, leader, &wakes)
 	} else {
 		if leader != 0 {
@@ -105,7 +106,8 @@ func (c *core) Repair() {
 }
 
 // finishTaken ends every request that has been taken, while leader holds none and takes
-// none. It leaves off if that has a successor, which does the same before all else.
+// none. It leaves off if that has a successor, which does the same before all else. It passes
+// over a lane that a former leader still has.
 func (c *core) finishTaken(leader uint64, wakes *park.Wakes) {
 	for i := range c.lanes {
 		ln := &c.lanes[i]
@@ -115,10 +117,15 @@ func (c *core) finishTaken(leader uint64, wakes *park.Wakes) {
 			return
 		}
 		pause.At("pipeline.finish.read")
-		for finished := ln.finished.Load(); finished < taken; finished = ln.finished.Load() {
-			ln.finished.CompareAndSwap(finished, taken)
+		if ln.former.Load() == 0 {
+			ln.finish(c.host, taken, wakes)
 		}
-		pause.At("pipeline.finish.raised")
-		ln.wakeAll(c.host, taken, wakes)
 	}
+}
+
+// wakeDeliverer wakes whoever may have answers that wait for room in a lane. A leader marks
+// the lane before it resigns, so one of the two reads finds it.
+func (c *core) wakeDeliverer(ln *lane, wakes *park.Wakes) {
+	wakeOwner(c.host, c.state.leader.Load(), wakes)
+	wakeOwner(c.host, ln.former.Load(), wakes)
 }

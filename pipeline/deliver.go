@@ -8,8 +8,38 @@ import (
 	"context"
 	"slices"
 
+	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/shm"
 )
+
+// A run is what is left to deliver of a part of a batch that has been released.
+type run struct {
+	items    []item
+	replies  []byte
+	failures []error
+	first    uint64
+	noted    bool
+}
+
+// detach copies the run's answers out of its batch. That is reused, and its other clients'
+// answers must not stay in memory for as long as this one takes to collect.
+func (r *run) detach() {
+	from, size := *r, 0
+	for _, it := range r.items {
+		size += int(it.length)
+	}
+	r.items, r.replies, r.failures = slices.Clone(r.items), make([]byte, 0, size), nil
+	for i := range r.items {
+		switch it := &r.items[i]; {
+		case it.length != 0:
+			reply := from.replies[it.at:][:it.length]
+			it.at, r.replies = len(r.replies), append(r.replies, reply...)
+		case it.label.verdict() == failed:
+			it.at, r.failures = len(r.failures), append(r.failures, from.failures[it.at])
+		}
+	}
+}
 
 // An account is what the leader has of one lane.
 type account struct {
@@ -29,12 +59,15 @@ func (a *account) closeRun(first uint64) {
 	}
 }
 
-func (l *Leader) release(r run) {
-	a := &l.accounts[r.lane]
+func (l *Leader) release(index int, r run) {
+	a := &l.accounts[index]
 	if a.due = append(a.due, r); len(a.due) == 1 {
-		l.deliver(r.lane)
+		l.deliver(index)
 	} else { // it follows the overdue, when there is room
-		l.wakeCollector(&l.core.lanes[r.lane], a.due[len(a.due)-1:])
+		l.wakeCollector(&l.core.lanes[index], a.due[len(a.due)-1:])
+	}
+	if len(a.due) != 0 {
+		a.due[len(a.due)-1].detach()
 	}
 }
 
@@ -59,8 +92,8 @@ func (l *Leader) deliver(index int) {
 // there may be no scout to make room. If that one withdraws, it asks for another try.
 func (l *Leader) wakeCollector(ln *lane, due []run) {
 	for _, r := range due {
-		for i := r.next; r.noted && i < r.end; i++ {
-			if it := &r.batch.items.Items[i]; it.note != noNote && ln.note(it.label.number(r.first)).Load() != withdrawn {
+		for i := 0; r.noted && i < len(r.items); i++ {
+			if it := &r.items[i]; it.note != noNote && ln.note(it.label.number(r.first)).Load() != withdrawn {
 				wakeNoted(l.core.host, it.note, &l.wakes)
 				return
 			}
@@ -71,12 +104,8 @@ func (l *Leader) wakeCollector(ln *lane, due []run) {
 func (l *Leader) publish(index int) {
 	a := &l.accounts[index]
 	delivered := 0
-	for ; delivered < len(a.due) && l.publishRun(&a.due[delivered]); delivered++ {
-		r := a.due[delivered]
-		a.closeRun(r.first)
-		if r.batch.due--; r.batch.due == 0 {
-			l.recycle(r.batch)
-		}
+	for ; delivered < len(a.due) && l.publishRun(&l.core.lanes[index], &a.due[delivered]); delivered++ {
+		a.closeRun(a.due[delivered].first)
 	}
 	a.due = slices.Delete(a.due, 0, delivered)
 	l.advance(index)
@@ -84,11 +113,10 @@ func (l *Leader) publish(index int) {
 
 // publishRun reports whether the run is delivered. An answer that does not fit and that
 // nobody waits for is dropped.
-func (l *Leader) publishRun(r *run) bool {
-	c, b := l.core, r.batch
-	ln := &c.lanes[r.lane]
+func (l *Leader) publishRun(ln *lane, r *run) bool {
+	c := l.core
 	collected, answered := ln.collected.Load(), ln.answered.Load()
-	items, replies, n := b.items.Items[r.next:r.end], b.replies.Items, 0
+	items, replies, n := r.items, r.replies, 0
 	if answered-collected > uint64(len(ln.labels)-len(items)) { // each request in the lane has a place for its answer
 		ln.markBroken(c.host, &l.wakes)
 		return true
@@ -98,7 +126,7 @@ func (l *Leader) publishRun(r *run) bool {
 		it := &items[n]
 		at, ok := free.take(int(it.length))
 		if !ok {
-			if ln.note(it.label.number(r.first)).Load() != withdrawn && c.present(ln.owner.Load()) && !ln.broken.Load() {
+			if ln.note(it.label.number(r.first)).Load() != withdrawn && c.canCollect(ln) {
 				break
 			}
 			continue
@@ -110,7 +138,7 @@ func (l *Leader) publishRun(r *run) bool {
 		switch {
 		case it.length == 0:
 			if it.label.verdict() == failed {
-				ln.failures[position] = b.failures.Items[it.at]
+				ln.failures[position] = r.failures[it.at]
 			}
 		case it.at == from+length && at == to+length:
 			length += int(it.length)
@@ -127,8 +155,15 @@ func (l *Leader) publishRun(r *run) bool {
 	for i := 0; r.noted && i < n; i++ {
 		wakeNoted(c.host, items[i].note, &l.wakes)
 	}
-	r.next += n
-	return r.next == r.end
+	r.items = items[n:]
+	return len(r.items) == 0
+}
+
+// canCollect reports whether a lane has a client that may yet make room.
+func (c *core) canCollect(ln *lane) bool {
+	owner := ln.owner.Load()
+	closed := c.host.Closed() && shm.Process(c.host.Owner(park.ID(owner).Index())) == c.host.Self()
+	return c.present(owner) && !closed && !ln.broken.Load()
 }
 
 // advance gives the client back the room of all that comes before the oldest open run, and wakes its scout.
@@ -143,9 +178,13 @@ func (l *Leader) advance(index int) {
 	wakeOwner(l.core.host, ln.owner.Load(), &l.wakes)
 }
 
+func (l *Leader) roomFreed(ln *lane) bool {
+	return ln.room.Load() == roomFreed && ln.former.Load() == l.mark
+}
+
 func (l *Leader) anyRoomFreed() bool {
 	for i := range l.core.lanes {
-		if l.core.lanes[i].room.Load() == roomFreed {
+		if l.roomFreed(&l.core.lanes[i]) {
 			return true
 		}
 	}
@@ -154,7 +193,7 @@ func (l *Leader) anyRoomFreed() bool {
 
 func (l *Leader) deliverOverdue() {
 	for i := range l.core.lanes {
-		if l.core.lanes[i].room.Load() == roomFreed {
+		if l.roomFreed(&l.core.lanes[i]) {
 			l.deliver(i)
 		}
 	}
@@ -164,18 +203,18 @@ func (l *Leader) anyOverdue() bool {
 	return slices.ContainsFunc(l.accounts, func(a account) bool { return len(a.due) != 0 })
 }
 
-// carry delivers until nothing is overdue, or relieved reports true.
-func (l *Leader) carry(ctx context.Context, relieved func() bool) error {
+// carry delivers until nothing is overdue, or the slot is wanted.
+func (l *Leader) carry() error {
 	for {
 		overdue := false
 		l.step(func() {
 			l.deliverOverdue()
 			overdue = l.anyOverdue()
 		})
-		if !overdue || relieved() {
+		if !overdue || l.slotWanted() {
 			return nil
 		}
-		if err := l.call.Await(ctx, func() bool { return l.anyRoomFreed() || relieved() }); err != nil {
+		if err := l.call.Await(context.Background(), func() bool { return l.anyRoomFreed() || l.slotWanted() }); err != nil {
 			return err
 		}
 	}
@@ -191,7 +230,7 @@ func (l *Leader) startCourier() {
 	gone := make(chan struct{})
 	l.courier = gone
 	l.working.Go(func() {
-		err := l.carry(context.Background(), l.slotWanted)
+		err := l.carry()
 		pause.At("pipeline.courier.leaving")
 		l.mu.Lock()
 		defer l.mu.Unlock()

@@ -21,6 +21,7 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/relay"
 	"github.com/wakeup/wakeup/internal/table"
 )
@@ -30,7 +31,8 @@ type laneState struct {
 	spaceWaits, timeouts atomic.Uint64
 	room                 atomic.Uint32
 	broken               atomic.Bool
-	_                    [table.CacheLine - 32]byte
+	former               atomic.Uint64 // the park.ID of a former leader that still has answers for it, or 0
+	_                    [table.CacheLine - 40]byte
 
 	submitted atomic.Uint64
 	_         [table.CacheLine - 8]byte
@@ -122,6 +124,18 @@ func (ln *lane) wakeAll(host park.Host, end uint64, wakes *park.Wakes) {
 		}
 	}
 }
+
+// finish ends the requests below taken, whether or not they have an answer.
+func (ln *lane) finish(host park.Host, taken uint64, wakes *park.Wakes) {
+	for finished := ln.finished.Load(); finished < taken; finished = ln.finished.Load() {
+		ln.finished.CompareAndSwap(finished, taken)
+	}
+	pause.At("pipeline.finish.raised")
+	ln.wakeAll(host, taken, wakes)
+}
+
+// isOpen reports whether the leader may take from the lane.
+func (ln *lane) isOpen() bool { return !ln.broken.Load() && ln.former.Load() == 0 }
 
 // markBroken takes the lane out of use for good.
 func (ln *lane) markBroken(host park.Host, wakes *park.Wakes) {

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -33,8 +34,12 @@ func (p *Pipeline) Serve(ctx context.Context, handle func(Batch) error) error {
 //
 // When lead returns or panics, the requests that it has taken and not released end with
 // [ErrLeaderGone]. Their bytes are then reused, so it must first wait for any goroutine that reads
-// them. So do replies still waiting for room in a Client, unless lead returns nil: then Lead
-// waits for those to leave, until ctx ends.
+// them.
+//
+// A standby takes over at once, but Lead returns only when the answers that were waiting for room
+// in a Client have left. It gives those up once no Client has made room for a second, and their
+// requests end with ErrLeaderGone. If lead returned nil, that second starts only when ctx ends
+// or the set is closed, and after giving any up Lead returns that error.
 //
 // Closing the set ends Take, and waits for lead to return.
 func (p *Pipeline) Lead(ctx context.Context, lead func(*Leader) error) error {
@@ -42,22 +47,24 @@ func (p *Pipeline) Lead(ctx context.Context, lead func(*Leader) error) error {
 		return err
 	}
 	c := p.view.Core
-	return p.view.Call(ctx, func(call park.Call) error {
+	return p.view.Call(ctx, func(call park.Call) (err error) {
 		if err := c.awaitLead(ctx, call); err != nil {
 			return err
 		}
 		l := &Leader{core: c, call: call, id: uint64(call.ID()), accounts: make([]account, len(c.lanes))}
-		defer l.resign()
+		patient := false
+		defer func() {
+			l.resign()
+			err = cmp.Or(err, l.handOver(ctx, patient))
+		}()
 		l.noteOldestOpen()
 		c.state.naps.Store(c.state.naps.Load() | 1 + 1) // the last leader may have died in one
 		c.state.leading.Note(observe.Nothing)           // it may have led on this slot before
 		c.state.leading.Note(l.id)
 		l.finishTaken()
-		if err := lead(l); err != nil {
-			return err
-		}
-		l.stopWork()
-		return l.carry(ctx, func() bool { return false })
+		err = lead(l)
+		patient = err == nil
+		return err
 	})
 }
 
@@ -90,6 +97,8 @@ type Leader struct {
 	core *core
 	call park.Call // Take sleeps on it, and in between a courier may
 	id   uint64
+	// mark is the former of the lanes that it may deliver to: 0, and its id once it has resigned.
+	mark uint64
 
 	mu       pause.Mutex // guards the next six, and the setting of ended
 	accounts []account   // by lane
@@ -147,7 +156,7 @@ func (l *Leader) nap(ctx context.Context) error {
 
 func (c *core) waiting() (requests int) {
 	for i := range c.lanes {
-		if ln := &c.lanes[i]; !ln.broken.Load() {
+		if ln := &c.lanes[i]; ln.isOpen() {
 			requests += int(min(ln.submitted.Load()-ln.taken.Load(), uint64(c.cfg.MaxInFlight)))
 		}
 	}
@@ -179,7 +188,7 @@ func (l *Leader) takeFrom(index int, b *batch) {
 	c := l.core
 	ln := &c.lanes[index]
 	first, end := ln.taken.Load(), ln.submitted.Load()
-	if first == end || ln.broken.Load() {
+	if first == end || !ln.isOpen() {
 		return
 	}
 	if end-first > uint64(c.cfg.MaxInFlight) {
@@ -192,15 +201,15 @@ func (l *Leader) takeFrom(index int, b *batch) {
 	ln.taken.Store(end)
 	pause.At("pipeline.take.taken")
 	c.host.SyncRace()
-	r := run{batch: b, lane: index, first: first, next: len(b.items.Items)}
+	r := part{lane: index, first: first, from: len(b.items.Items)}
 	if wanted {
 		r.noted = l.readRequests(index, first, end, b)
 	}
-	if r.end = len(b.items.Items); r.end == r.next {
+	if r.to = len(b.items.Items); r.to == r.from {
 		l.advance(index)
 		return
 	}
-	b.runs = append(b.runs, r)
+	b.parts = append(b.parts, r)
 	l.accounts[index].open = append(l.accounts[index].open, first)
 }
 
@@ -252,19 +261,6 @@ func (l *Leader) stopWork() {
 	l.mu.Unlock()
 	l.wakeSlot()
 	l.working.Wait()
-}
-
-func (l *Leader) resign() {
-	c := l.core
-	l.stopWork()
-	l.finishTaken()
-	c.host.SyncRace()
-	pause.At("pipeline.resign.finished")
-	c.state.leader.CompareAndSwap(l.id, 0)
-	pause.At("pipeline.resign.vacated")
-	var wakes park.Wakes
-	c.host.Step(func() { c.standbys.Drain(func(index uint32) { wakes.Add(c.host, index) }) })
-	wakes.Flush()
 }
 
 func (l *Leader) wakeSlot() {

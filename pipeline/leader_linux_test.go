@@ -203,7 +203,7 @@ func TestClosingTheSetClosesItsClients(t *testing.T) {
 	client := connect(t, p, 0)
 	submit(t, client, 1, "nobody waits for this")
 	settest.Check(t, set.Close())
-	if got := reap(t, client, 1)[0]; got.Err != pipeline.ErrClosed { //nolint:errorlint // and nothing else
+	if got := reap(t, client, 1)[0]; !neverRan(got.Err, pipeline.ErrClosed) {
 		t.Errorf("got %v", got)
 	}
 	if _, err := p.Connect(pipeline.ClientConfig{}); !errors.Is(err, pipeline.ErrClosed) {

@@ -200,3 +200,7 @@ func eachWay(t *testing.T, cfg pipeline.Config, test func(t *testing.T, w world,
 
 // view is the type of eachWay's client.
 type view = func(*pipeline.Client) *pipeline.Client
+
+func neverRan(err, cause error) bool {
+	return errors.Is(err, pipeline.ErrNeverRan) && errors.Is(err, cause) && !errors.Is(err, pipeline.ErrOutcomeUnknown)
+}

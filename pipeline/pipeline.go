@@ -13,8 +13,8 @@
 // request, and what the leader did before the release happens before the caller
 // hears of it.
 //
-// An error either is the leader's, or matches [ErrOutcomeUnknown], or means that no
-// leader has seen the request or ever will.
+// A request's error matches [ErrNeverRan] exactly if no leader has seen it or ever will.
+// Any other error is the leader's, or matches [ErrOutcomeUnknown].
 package pipeline
 
 import (
@@ -32,20 +32,25 @@ var (
 	// ErrOutcomeUnknown means that a leader may have taken the request, but its reply
 	// did not arrive. The error also matches its cause. The request may still be running:
 	// a retry through the same Client is taken after it, but one through another need not be.
-	ErrOutcomeUnknown = errors.New("pipeline: outcome unknown")
+	// It is the same error as group's.
+	ErrOutcomeUnknown = errs.ErrOutcomeUnknown
+	// ErrNeverRan means that no leader has seen the request, or ever will, so it is safe to
+	// send again. The error also matches its cause. No leader's error matches it, even one
+	// that the leader had from a call of its own. It is the same error as group's.
+	ErrNeverRan = errs.ErrNeverRan
 	// ErrLeaderGone means that the leader that took the request has died, or has
 	// stopped leading, without answering it.
-	ErrLeaderGone = errors.New("pipeline: the leader is gone")
+	ErrLeaderGone = errs.New("pipeline: the leader is gone")
 	// ErrTimeout means that ClientConfig.Timeout has passed. It also matches
 	// context.DeadlineExceeded.
-	ErrTimeout = fmt.Errorf("pipeline: the client's timeout has passed (%w)", context.DeadlineExceeded)
+	ErrTimeout = errs.Export(fmt.Errorf("pipeline: the client's timeout has passed (%w)", context.DeadlineExceeded))
 	// ErrTooLarge means that a request is longer than Config.MaxRequest, or a reply
 	// than Config.MaxReply.
-	ErrTooLarge = errors.New("pipeline: too large")
-	// ErrFull means that TrySubmit would have had to wait.
-	ErrFull = errors.New("pipeline: the client is full")
+	ErrTooLarge = errs.New("pipeline: too large")
+	// ErrFull means that TrySubmit would have had to wait. It matches ErrNeverRan.
+	ErrFull = errs.Export(errs.NeverRan(errors.New("pipeline: the client is full")))
 	// ErrTooManyClients means that Config.MaxClients are connected.
-	ErrTooManyClients = errors.New("pipeline: too many clients")
+	ErrTooManyClients = errs.New("pipeline: too many clients")
 	// ErrClosed means that the Client, or the pipeline's set, was closed; or that a
 	// Leader was used after Lead had returned.
 	ErrClosed = errs.ErrClosed
@@ -53,8 +58,6 @@ var (
 	// used again, and other Clients carry on.
 	ErrBroken = errs.ErrBroken
 )
-
-func outcomeUnknown(cause error) error { return fmt.Errorf("%w: %w", ErrOutcomeUnknown, cause) }
 
 type probe = observe.Probe
 

@@ -35,6 +35,8 @@ type port struct {
 	ready     *harvest
 	unreaped  int // Submits that are in flight or ready
 	refused   int // the length of a request that got ErrFull since the last Reap, or none
+	turn      turn
+	proxy     *waiter // the blocked request that TrySubmit has left, if turn is queued
 	deadlines deadlines
 
 	reaping atomic.Bool
@@ -156,7 +158,7 @@ func (p *port) pay(owed *debts) {
 	}
 	if owed.freedRoom && p.lane.freeRoom() {
 		pause.At("pipeline.room.freed")
-		wakeOwner(p.host, p.state.leader.Load(), &owed.slots)
+		p.wakeDeliverer(p.lane, &owed.slots)
 	}
 	owed.slots.Flush()
 	if owed.goroutines != nil {
@@ -170,7 +172,7 @@ func (p *port) pay(owed *debts) {
 func (p *port) promptLeader() {
 	p.lane.freeRoom()
 	var wakes park.Wakes
-	wakeOwner(p.host, p.state.leader.Load(), &wakes)
+	p.wakeDeliverer(p.lane, &wakes)
 	wakes.Flush()
 	p.host.SyncRace()
 }
@@ -183,13 +185,13 @@ func (p *port) shut(cause error, owed *debts) {
 	}
 	p.closed = cause
 	p.deadlines.stop()
-	unknown := outcomeUnknown(cause)
+	end := endingOf(cause)
 	for number := p.retired; number != p.submitted; number++ {
-		p.withdraw(number, cause, unknown, owed)
+		p.withdraw(number, end, owed)
 	}
 	for _, list := range []*waiterList{&p.blocked, &p.asleep} {
 		for !list.Empty() {
-			p.finish(list.Front(), cause, owed)
+			p.finish(list.Front(), end.neverRan, owed)
 		}
 	}
 	pause.At("pipeline.close.withdrawn")

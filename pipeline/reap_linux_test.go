@@ -183,3 +183,42 @@ func TestCompletionBehindAnOpenBatchCountsOnce(t *testing.T) {
 	settest.Expect(t, collector)
 	submit(t, client, 0, "the last that fits")
 }
+
+func TestCallersThatWaitForRoomCannotStarveTrySubmit(t *testing.T) {
+	cfg := pipeline.Config{MaxInFlight: 1, MaxRequest: 8, MaxReply: 8}
+	for name, end := range map[string]func(*leader, *pipeline.Client) error{
+		"answered": func(l *leader, _ *pipeline.Client) error {
+			l.echo("b")
+			l.echo("c")
+			l.echo("try")
+			return nil
+		},
+		"closed": func(_ *leader, c *pipeline.Client) error { c.Close(); return pipeline.ErrNeverRan },
+	} {
+		t.Run(name, func(t *testing.T) {
+			settest.Each(t, opener(cfg), func(t *testing.T, w world) {
+				client, l := connect(t, w.At(1), 0), lead(t, w.At(0))
+				for _, request := range []string{"a", "b", "c"} {
+					enter(t.Context(), t, w.At(0), client, request)
+				}
+				request := []byte("try")
+				if err := client.TrySubmit(7, request); !errors.Is(err, pipeline.ErrFull) {
+					t.Fatalf("got %v", err)
+				}
+				reaped := settest.Go(func() error { _, err := client.Reap(t.Context()); return err })
+				l.echo("a") // its room goes to b
+				settest.Expect(t, reaped)
+				settest.Check(t, client.TrySubmit(7, request))
+				clear(request)
+				if err := client.TrySubmit(8, request); !errors.Is(err, pipeline.ErrFull) {
+					t.Fatalf("a second request got %v", err)
+				}
+				enter(t.Context(), t, w.At(0), client, "d") // which comes after it
+				want := end(l, client)
+				if got := reap(t, client, 1)[0]; got.Tag != 7 || !errors.Is(got.Err, want) {
+					t.Errorf("got %v", got)
+				}
+			})
+		})
+	}
+}

@@ -2,23 +2,41 @@ package pipeline
 
 // The way in: a request is admitted to the lane at once, or its caller is blocked until
 // whoever makes room admits it. Order of arrival is kept, so a large request is not starved.
+//
+// TrySubmit cannot wait in that line, and would never get in while others keep it from emptying.
+// So once a blocked request has been admitted since it was refused, it may leave one in the line.
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 
+	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/prefetch"
 )
 
-func (p *port) check(request []byte) error {
-	if len(request) > p.cfg.MaxRequest {
-		return tooLarge("request", len(request), p.cfg.MaxRequest)
+// A turn is how far TrySubmit has got towards a place in the line.
+type turn uint8
+
+const (
+	notRefused turn = iota
+	refused
+	passedOver
+	queued
+)
+
+func (p *port) check(ctx context.Context, request []byte) error {
+	err := ctx.Err()
+	switch {
+	case len(request) > p.cfg.MaxRequest:
+		err = tooLarge("request", len(request), p.cfg.MaxRequest)
+	case p.host.Closed():
+		err = ErrClosed
+	case err == nil:
+		return nil
 	}
-	if p.host.Closed() {
-		return ErrClosed
-	}
-	return nil
+	return errs.NeverRan(err)
 }
 
 func tooLarge(what string, length, limit int) error {
@@ -51,8 +69,14 @@ func (p *port) submit(tag uint64, request []byte, mayWait bool) *waiter {
 	f := flight{waiter: forReap, tag: tag, began: p.began()}
 	if !p.blocked.Empty() || !p.admit(f, request, noNote) {
 		w := p.newWaiter()
-		p.enterLate(w, f, request, mayWait)
+		if p.enterLate(w, f, request, mayWait) {
+			go p.awaitAdmission(context.Background(), w) //nolint:errcheck // finish makes an error a completion
+			return nil
+		}
 		return w
+	}
+	if !mayWait {
+		p.turn = notRefused
 	}
 	p.mu.Unlock()
 	p.announce()
@@ -60,22 +84,46 @@ func (p *port) submit(tag uint64, request []byte, mayWait bool) *waiter {
 }
 
 // enterLate blocks a request, and then looks for room that nobody has noticed. It drops the lock.
-func (p *port) enterLate(w *waiter, f flight, request []byte, mayWait bool) {
+// It reports whether it has left a request that may not wait in the line.
+func (p *port) enterLate(w *waiter, f flight, request []byte, mayWait bool) (byProxy bool) {
 	var owed debts
 	defer p.unlock(&owed)
 	if p.closed != nil {
-		p.finish(w, p.closed, &owed)
-		return
+		p.finish(w, errs.NeverRan(p.closed), &owed)
+		return false
 	}
 	w.flight, w.request = f, request
 	p.blocked.pushBack(w)
 	p.collect(&owed)
-	if p.admitBlocked(&owed); w.list == &p.blocked {
-		if p.lane.spaceWaits.Add(1); !mayWait {
-			p.refused = len(request)
-			p.finish(w, ErrFull, &owed)
+	if p.admitBlocked(&owed); w.list != &p.blocked {
+		if !mayWait && p.turn != queued {
+			p.turn = notRefused
 		}
+		return false
 	}
+	switch p.lane.spaceWaits.Add(1); {
+	case mayWait:
+	case p.mayQueue():
+		p.turn, p.proxy, w.request = queued, w, bytes.Clone(request)
+		return true
+	default:
+		p.turn, p.refused = max(p.turn, refused), len(request)
+		p.finish(w, ErrFull, &owed)
+	}
+	return false
+}
+
+// mayQueue is false while it is for the caller to make room, by reaping.
+func (p *port) mayQueue() bool { return p.turn == passedOver && p.unreaped < p.cfg.MaxInFlight }
+
+// dismissProxy ends the wait of the request that TrySubmit left, whose caller has been promised
+// a completion.
+func (p *port) dismissProxy(err error) {
+	if err != nil {
+		p.ready.add(p.proxy.flight.tag).Err = err
+		p.unreaped++
+	}
+	p.turn, p.proxy = notRefused, nil
 }
 
 // admit publishes a request, if there is room. The leader must then be told.
@@ -111,11 +159,11 @@ func (p *port) isFull() bool { return max(int(p.submitted-p.retired), p.unreaped
 // have no completion to come: answered but not yet finished, withdrawn, or others' Calls.
 func (p *port) hasRoomForRefused() bool {
 	if p.refused == none || !p.blocked.Empty() || p.isFull() {
-		return false
+		return p.refused != none && p.mayQueue()
 	}
 	free := p.free
 	_, ok := free.take(p.refused)
-	return ok
+	return ok || p.mayQueue()
 }
 
 func (p *port) flight(number uint64) *flight { return &p.flights[number&uint64(len(p.flights)-1)] }
@@ -129,6 +177,9 @@ func (p *port) awaitAdmission(ctx context.Context, w *waiter) error {
 func (p *port) admitBlocked(owed *debts) {
 	for w := p.blocked.Front(); w != nil && p.admit(w.flight, w.request, noNote); w = p.blocked.Front() {
 		owed.submitted = true
+		if p.turn == refused {
+			p.turn = passedOver
+		}
 		if w.request = nil; w.flight.waiter == forReap {
 			p.finish(w, nil, owed)
 		} else {
@@ -138,9 +189,13 @@ func (p *port) admitBlocked(owed *debts) {
 	}
 }
 
-// withdraw ends a request early, if it has not ended: with cause if it will never run,
-// and otherwise with unknown.
-func (p *port) withdraw(number uint64, cause, unknown error, owed *debts) {
+// An ending is the two errors that a cause can give a request.
+type ending struct{ neverRan, unknown error }
+
+func endingOf(cause error) ending { return ending{errs.NeverRan(cause), errs.OutcomeUnknown(cause)} }
+
+// withdraw ends a request early, if it has not ended.
+func (p *port) withdraw(number uint64, end ending, owed *debts) {
 	f := p.flight(number)
 	if !f.awaited() {
 		return
@@ -150,10 +205,11 @@ func (p *port) withdraw(number uint64, cause, unknown error, owed *debts) {
 	// this sees the request taken.
 	p.lane.note(number).Store(withdrawn)
 	pause.At("pipeline.withdraw.noted")
+	err := end.neverRan
 	if p.lane.taken.Load() > number || p.lane.broken.Load() {
-		cause = unknown
+		err = end.unknown
 	}
-	p.fail(f, cause, owed)
+	p.fail(f, err, owed)
 	f.waiter = forNobody
 	owed.freedRoom = true
 }

@@ -27,7 +27,7 @@ const (
 	undated   = time.Duration(math.MaxInt64)
 )
 
-var errTimeoutUnknown = outcomeUnknown(ErrTimeout)
+var timedOut = endingOf(ErrTimeout)
 
 // began dates a request that is arriving, and sees that it will expire.
 func (p *port) began() time.Duration {
@@ -92,10 +92,10 @@ func (p *port) expire() {
 		if f := p.flight(d.checked); f.awaited() && !due(f) {
 			return
 		}
-		p.withdraw(d.checked, ErrTimeout, errTimeoutUnknown, &owed)
+		p.withdraw(d.checked, timedOut, &owed)
 	}
 	for w := p.blocked.Front(); w != nil && due(&w.flight); w = p.blocked.Front() {
-		p.finish(w, ErrTimeout, &owed)
+		p.finish(w, timedOut.neverRan, &owed)
 	}
 }
 

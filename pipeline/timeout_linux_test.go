@@ -67,7 +67,7 @@ func TestSubmissionTimesOutWithNobodyReaping(t *testing.T) {
 		submit(t, client, 3, "runs")
 		l.echo("runs")
 		got := reap(t, client, 3)
-		if got[0].Err != nil || got[1].Err != pipeline.ErrTimeout || got[2].Err != nil { //nolint:errorlint // and nothing else
+		if got[0].Err != nil || !neverRan(got[1].Err, pipeline.ErrTimeout) || got[2].Err != nil {
 			t.Errorf("got %v", got)
 		}
 	})

@@ -16,6 +16,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/chain"
 	"github.com/wakeup/wakeup/internal/ctxwatch"
+	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/prefetch"
@@ -106,7 +107,9 @@ func (p *port) finish(w *waiter, err error, owed *debts) {
 		p.reaper = nil
 	}
 	if w.list == &p.blocked {
-		w.request = nil
+		if w.request = nil; w == p.proxy {
+			p.dismissProxy(err)
+		}
 	}
 	if w.list != nil {
 		if w.list.remove(w); w != p.scout {
@@ -174,9 +177,9 @@ func (p *port) giveUp(w *waiter, cause error, owed *debts) {
 	case w == p.reaper:
 		p.finish(w, cause, owed)
 	case w.list == &p.blocked:
-		p.finish(w, p.host.CountEnd(cause), owed)
+		p.finish(w, errs.NeverRan(p.host.CountEnd(cause)), owed)
 	default:
-		p.withdraw(w.number, p.host.CountEnd(cause), outcomeUnknown(cause), owed)
+		p.withdraw(w.number, endingOf(p.host.CountEnd(cause)), owed)
 	}
 }
 

@@ -1,0 +1,110 @@
+package pipeline
+
+// A leader that leaves may still have answers that wait for room in a lane. Its successor must
+// not wait for a client that collects nothing, and a lane can have only one writer. So the
+// leader marks those lanes as its own, resigns, and then delivers. Its successor leaves a
+// marked lane alone, until the former leader or a repair has finished it and cleared the mark.
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/pause"
+)
+
+// grace is how long a former leader waits for any client to make room. It cannot tell one
+// that is between two calls of Reap from one that has no more to make, or is stopped.
+const grace = time.Second
+
+func (l *Leader) resign() {
+	c := l.core
+	l.stopWork()
+	l.mark = l.id
+	for i := range l.accounts {
+		if len(l.accounts[i].due) != 0 {
+			c.lanes[i].former.Store(l.id)
+			pause.At("pipeline.handover.marked")
+		}
+	}
+	l.finishTaken()
+	c.host.SyncRace()
+	pause.At("pipeline.resign.finished")
+	c.state.leader.CompareAndSwap(l.id, 0)
+	pause.At("pipeline.resign.vacated")
+	var wakes park.Wakes
+	c.host.Step(func() { c.standbys.Drain(func(index uint32) { wakes.Add(c.host, index) }) })
+	wakes.Flush()
+}
+
+// handOver follows resign. If it is patient, the grace begins only when ctx ends or the set is
+// closed, and that is its error if it then gives up any answer.
+func (l *Leader) handOver(ctx context.Context, patient bool) (cause error) {
+	var (
+		least    int
+		deadline time.Time
+	)
+	for left := l.deliverLast(false); left != 0; left = l.deliverLast(false) {
+		if patient && cause == nil {
+			cause = l.call.AwaitUncounted(ctx, l.anyRoomFreed)
+			continue
+		}
+		if left != least {
+			least, deadline = left, time.Now().Add(grace)
+		}
+		if err := l.linger(deadline); err != nil && l.deliverLast(true) != 0 {
+			return cause
+		}
+	}
+	return nil
+}
+
+func (l *Leader) linger(deadline time.Time) error {
+	ctx, cancel := context.WithDeadline(context.Background(), deadline)
+	defer cancel()
+	return cmp.Or(l.call.AwaitThroughClose(ctx, l.anyRoomFreed), ctx.Err())
+}
+
+// deliverLast delivers what fits, and returns how many answers did not. It gives back each lane
+// that it is done with, which is all of them if it is to give up.
+func (l *Leader) deliverLast(giveUp bool) (left int) {
+	c := l.core
+	l.step(func() {
+		for i := range l.accounts {
+			ln, a := &c.lanes[i], &l.accounts[i]
+			if len(a.due) == 0 {
+				continue
+			}
+			l.deliver(i)
+			for _, r := range a.due {
+				left += len(r.items)
+			}
+			if len(a.due) == 0 || giveUp {
+				a.due = nil
+				ln.finish(c.host, ln.taken.Load(), &l.wakes)
+				c.host.SyncRace()
+				ln.former.Store(0)
+				pause.At("pipeline.handover.returned")
+				wakeOwner(c.host, c.state.leader.Load(), &l.wakes)
+			}
+		}
+	})
+	return left
+}
+
+// repairHandOver tells a former leader what a dead client could not, or ends what a dead one
+// held. The leader must then be woken.
+func (c *core) repairHandOver(ln *lane, wakes *park.Wakes) {
+	former := ln.former.Load()
+	if former == 0 || c.present(former) {
+		wakeOwner(c.host, former, wakes)
+		return
+	}
+	pause.At("pipeline.handover.abandoned")
+	// Nothing more is taken while the mark stands.
+	if taken := ln.taken.Load(); ln.former.Load() == former {
+		ln.finish(c.host, taken, wakes)
+		ln.former.CompareAndSwap(former, 0)
+	}
+}
