@@ -108,7 +108,7 @@ func processOf(peer glance.Peer) Process {
 func primitiveOf(f observe.Figures) Primitive {
 	now := f.Present
 	who := func(p glance.Process) Process { return processOf(now.Who(p)) }
-	p := Primitive{Name: now.Name, Kind: now.Kind.Family.String(), Set: now.Set, Waiters: now.WaiterCount(), Broken: now.Broken, Closed: now.Closed}
+	p := Primitive{Name: now.Name, Kind: now.Kind.Family.String(), Set: now.Set, Waiters: now.WaiterCount(), Broken: now.Broken, Closed: now.Closed, InDoubt: now.InDoubt}
 	for process, n := range now.Waiters {
 		p.Waiting = append(p.Waiting, Waiting{who(process), n})
 	}

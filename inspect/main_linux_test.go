@@ -84,7 +84,7 @@ func openOn(set *sema.Set) *service {
 	s.commits = must(group.Open(set, "commits", group.Config[[3]int64]{Run: func([][3]int64) error { s.hang(); return nil }}))
 	s.requests = must(pipeline.Open(set, "requests", limits))
 	s.changed = must(cond.Open(set, "changed"))
-	s.array = must(procarray.Open(set, "array", procarray.Config{FirstID: 100}))
+	s.array = must(procarray.Open(set, "array", procarray.Config{FirstID: 100, Resolve: func(context.Context, procarray.ID) error { return nil }}))
 	s.applied = must(syncrep.OpenQueue(set, "applied"))
 	s.visible = must(syncrep.OpenWatermark(set, "visible", syncrep.WatermarkConfig{}))
 	s.primary = must(syncrep.OpenPrimary(ctx, set, "primary", must(syncrep.ParseStandbyNames("ANY 2 (a, b, c)"))))

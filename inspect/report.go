@@ -101,6 +101,8 @@ type Primitive struct {
 
 	// Oldest is the transaction that holds a proc array's OldestXmin back, if any does.
 	Oldest *Transaction `json:"oldest,omitempty"`
+	// InDoubt counts its transactions whose process is gone, and that Resolve has yet to settle.
+	InDoubt int `json:"in_doubt,omitempty"`
 
 	// Broken says why calls fail with ErrBroken, if they do.
 	Broken string `json:"broken,omitempty"`
@@ -127,7 +129,7 @@ const (
 	Batch    Role = "batch"    // leads a group, or has Count of a pipeline's requests; Age is the oldest batch's
 	Away     Role = "away"     // leads a pipeline, has no batch, and has left Count requests untaken
 	Open     Role = "open"     // has the open position that a watermark stands at
-	Repairer Role = "repairer" // runs a lock's or a group's Repair
+	Repairer Role = "repairer" // runs a lock's or a group's Repair, or a proc array's Resolve
 	Inside   Role = "inside"   // has a lock of the library's own, which it keeps only if it cannot run
 )
 
@@ -153,7 +155,8 @@ type Position struct {
 type Standby struct {
 	Name string `json:"name"`
 	// SyncState is "sync", "potential", "quorum" or "async", as in PostgreSQL; or "catchup" for
-	// one that is listed, but has not caught up and reported a flush position.
+	// one that is listed, but has not caught up and reported a flush position. Of connections
+	// that share a name, all but one are "potential".
 	SyncState string  `json:"sync_state"`
 	Sender    Process `json:"sender"`
 	Write     uint64  `json:"write"`

@@ -45,6 +45,9 @@ func (p *Primitive) verdict(slotWanted bool) string {
 	if slotWanted && p.Taken >= p.Capacity {
 		return fmt.Sprintf("%s has no free slot: all %d are taken, and a caller has had to wait for one.", p.title(), p.Capacity)
 	}
+	if p.InDoubt != 0 {
+		return p.inDoubt()
+	}
 	cause := cmp.Or(p.heldUp(), p.leaderless(), p.shortOfStandbys(), p.standing())
 	if cause == "" {
 		return p.heldBack()
@@ -54,6 +57,18 @@ func (p *Primitive) verdict(slotWanted bool) string {
 		waiters = words.Count(p.Waiters, "waiter")
 	}
 	return fmt.Sprintf("%s on %s, %s.", waiters, p.title(), cause)
+}
+
+func (p *Primitive) inDoubt() string {
+	cause := "no process is in its Resolve"
+	if at := slices.IndexFunc(p.Holders, func(h Holder) bool { return h.Role == Repairer }); at >= 0 {
+		h := p.Holders[at]
+		if p.blame(h) == 0 {
+			return ""
+		}
+		cause = fmt.Sprintf("its Resolve, in %s, has been running%s", h.title(), h.since(h.Age))
+	}
+	return fmt.Sprintf("%s has %s in doubt, and %s.", p.title(), words.Count(p.InDoubt, "transaction"), cause)
 }
 
 func (p *Primitive) title() string {

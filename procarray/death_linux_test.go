@@ -53,7 +53,7 @@ var victim = peertest.Register("victim", func(seg *shm.Segment, args []string) e
 	return nil
 })
 
-func TestDeadMemberIsAborted(t *testing.T) {
+func TestDeadMembersTransactionEnds(t *testing.T) {
 	seg, _, a := newShared(t)
 	child := peertest.Start(t, seg, victim, "idle")
 	child.Expect("1")
@@ -70,14 +70,14 @@ func TestDeadMemberIsAborted(t *testing.T) {
 	expectOldest(t, a, live)
 }
 
-func TestMemberOfAClosedSetIsAborted(t *testing.T) {
+func TestMemberOfAClosedSetIsResolved(t *testing.T) {
 	settest.EachFixed(t, open, func(t *testing.T, w world) {
 		p, id := begin(t, w.At(0))
 		settest.Check(t, w.Set(0).Close())
 		settest.Expect(t, commit(t.Context(), p), procarray.ErrClosed)
 		p.Leave()
 		if w.Set(1) != w.Set(0) {
-			expectRunning(t, w.At(1), id, false)
+			awaitEnd(t, w.At(1), id)
 		}
 	})
 }
@@ -95,6 +95,7 @@ func TestCommitOutlivesAKilledLeader(t *testing.T) {
 	release()
 	seg.Recover()
 	settest.Expect(t, result)
+	awaitEnd(t, a, 1)
 	expectOldest(t, a, id+1)
 }
 
@@ -121,6 +122,7 @@ func TestContextEndsACommitBehindAStoppedReader(t *testing.T) {
 	for _, result := range results {
 		settest.Expect(t, result)
 	}
+	awaitEnd(t, a, 1)
 	expectOldest(t, a, last+1)
 }
 

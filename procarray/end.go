@@ -1,7 +1,7 @@
 package procarray
 
 // The truth about a transaction is its member's id: an ID below nextID is running if
-// and only if a member has it, or is between taking and recording it. xmax and the gaps
+// and only if a member has it, or is between taking and recording it, or it is in doubt. xmax and the gaps
 // follow from that. All here needs the exclusive lock.
 
 import (
@@ -40,29 +40,37 @@ func (c *core) end(e ending) {
 	}
 	m.id.Store(0)
 	pause.At("procarray.end.cleared")
+	c.retire(e.ID)
+}
+
+// retire follows the end of a transaction.
+func (c *core) retire(id ID) {
 	c.state.completions++
 	var fits bool
-	if xmax := ID(c.state.xmax.Load()); e.ID < xmax {
-		fits = c.gaps.remove(e.ID, c.members.Len())
+	if xmax := ID(c.state.xmax.Load()); id < xmax {
+		fits = c.gaps.remove(id, c.mostRunning())
 	} else {
-		fits = c.gaps.add(xmax, e.ID, c.members.Len())
-		c.state.xmax.Store(uint64(e.ID) + 1)
+		fits = c.gaps.add(xmax, id, c.mostRunning())
+		c.state.xmax.Store(uint64(id) + 1)
 	}
 	if !fits { // IDs were lost or skipped, and their repair has yet to come
 		c.rebuild()
 	}
 }
 
+func (c *core) mostRunning() uint32 { return c.members.Len() + uint32(c.doubts.since(&c.doubts.ended)) }
+
 func (c *core) doWork(work lwlock.Work, _ *park.Wakes) {
 	if work&lwlock.Repair != 0 {
 		c.rebuild()
-		c.abortAbandoned()
+		c.evictAbandoned()
 	}
 	c.leavers.Drain(func(index uint32) {
 		if c.members.At(index).generation.Load() == left {
 			c.evict(index)
 		}
 	})
+	c.endResolved()
 }
 
 // rebuild ends every ID that was taken and that no member has recorded. Its taker may
@@ -71,8 +79,11 @@ func (c *core) doWork(work lwlock.Work, _ *park.Wakes) {
 func (c *core) rebuild() {
 	xmax := ID(c.state.nextID.Load())
 	pause.At("procarray.rebuild.bounded")
-	var running []ID
+	running, doubted := slices.Collect(c.doubts.running()), c.doubts.latest()
 	for _, m := range c.members.All() {
+		if doubted != 0 && m.running() == doubted { // its eviction was cut short
+			m.id.Store(0)
+		}
 		if m.generation.Load() != 0 && !m.id.CompareAndSwap(0, revoked) {
 			if id := m.running(); id != 0 && id < xmax {
 				running = append(running, id)
@@ -88,12 +99,13 @@ func (c *core) rebuild() {
 	c.gaps.clear()
 	pause.At("procarray.rebuild.cleared")
 	for _, id := range running {
-		c.gaps.add(id, id+1, c.members.Len()) // one for each member always fits
+		c.gaps.add(id, id+1, c.mostRunning()) // so many always fit
 	}
 }
 
-// abortAbandoned ends what members that died or left had open.
-func (c *core) abortAbandoned() {
+// evictAbandoned takes out the members that have died or left.
+func (c *core) evictAbandoned() {
+	defer c.announceDoubts(c.doubts.added.Load())
 	for index, m := range c.members.All() {
 		generation := m.generation.Load()
 		if generation == 0 {
@@ -111,13 +123,29 @@ func (c *core) abortAbandoned() {
 	}
 }
 
-// evict needs a member that will not act again.
-func (c *core) evict(index uint32) {
+// announceDoubts brings a resolver, which this process may lack, if IDs have been added since before.
+func (c *core) announceDoubts(before uint64) {
+	if c.doubts.added.Load() != before {
+		c.host.Upset()
+	}
+}
+
+// evict needs a member that will not act again. One that has left has aborted its transaction,
+// and any other's is in doubt. It reports false if there is no room for that yet.
+func (c *core) evict(index uint32) bool {
 	m := c.members.At(index)
-	if id := m.running(); id != 0 {
+	switch id := m.running(); {
+	case id == 0:
+	case m.generation.Load() == left:
 		c.end(ending{ID: id, Index: index})
+	case !c.doubts.add(id):
+		return false
+	default:
+		pause.At("procarray.repair.doubted")
+		m.id.Store(0)
 	}
 	m.xmin.Store(0)
 	pause.At("procarray.repair.aborted")
 	m.generation.Store(0)
+	return true
 }

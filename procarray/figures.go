@@ -5,6 +5,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/table"
 )
 
 func (c *core) Figures(host park.Host) observe.Figures {
@@ -14,10 +15,18 @@ func (c *core) Figures(host park.Host) observe.Figures {
 		present.Waiters, present.Holds, present.Broken = of.Waiters, of.Holds, of.Broken
 	}
 	c.lock.Describe(host, present)
-	if index, key := c.oldest(); key != observe.Nothing {
-		present.Oldest = &observe.Transaction{
-			ID: uint64(c.members.At(index).running()), Xmin: c.members.At(index).xmin.Load(), Process: host.Owner(index), Age: c.state.oldest.Age(key),
-		}
+	if oldest, key := c.oldest(host); key != observe.Nothing {
+		oldest.Age = c.state.oldest.Age(key)
+		present.Oldest = &oldest
+	}
+	d := &c.doubts
+	present.InDoubt = int(d.since(&d.resolved))
+	if resolver := park.Opening(d.resolver.Load()); resolver != 0 && host.IsOpen(resolver) {
+		age := d.resolving.Age(d.resolved.Load() + 1)
+		present.Holds = append(present.Holds, observe.Hold{Role: observe.Repairer, Process: host.Opener(resolver), Count: 1, Age: age})
+	}
+	if d.broken.Load() {
+		present.Broken = d.damageText()
 	}
 	return observe.Figures{
 		Present:    present,
@@ -29,11 +38,17 @@ func (c *core) Figures(host park.Host) observe.Figures {
 	}
 }
 
-// oldest finds the member that holds OldestXmin back, and gives a key for its transaction.
+// oldest finds the transaction that holds OldestXmin back, and gives a key for it.
 // Younger snapshots have a running transaction's ID as their xmin, so on a tie it is that
 // one. A snapshot that nothing has ended since holds nothing back, and does not count.
-func (c *core) oldest() (index uint32, key uint64) {
+func (c *core) oldest(host park.Host) (_ observe.Transaction, key uint64) {
 	var lowest uint64
+	index := uint32(table.MaxSlots) // which has no member and no owner
+	for id := range c.doubts.running() {
+		if lowest == 0 || uint64(id) < lowest {
+			lowest = uint64(id)
+		}
+	}
 	for i, m := range c.members.All() {
 		if id := uint64(m.running()); id != 0 && (lowest == 0 || id < lowest) {
 			index, lowest = i, id
@@ -46,16 +61,20 @@ func (c *core) oldest() (index uint32, key uint64) {
 		}
 	}
 	if lowest == 0 {
-		return 0, observe.Nothing
+		return observe.Transaction{}, observe.Nothing
 	}
-	return index, lowest + uint64(index)<<40 // a snapshot must not inherit the age of the ID that it saw
+	oldest := observe.Transaction{ID: lowest}
+	if m := c.members.Find(index); m != nil {
+		oldest = observe.Transaction{ID: uint64(m.running()), Xmin: m.xmin.Load(), Process: host.Owner(index)}
+	}
+	return oldest, lowest + uint64(index)<<40 // a snapshot must not inherit the age of the ID that it saw
 }
 
 // NoteHolds scans the array, so however many processes call it, only one does so in
 // each half second.
 func (c *core) NoteHolds() {
 	if half := time.Now().UnixMilli() / 500; c.state.notedAt.Swap(half) != half {
-		_, key := c.oldest()
+		_, key := c.oldest(c.host)
 		c.state.oldest.Note(key)
 	}
 }

@@ -26,8 +26,12 @@ type gapState struct {
 }
 
 func (g *gaps) place(l *table.Layout) {
-	g.recent.Place(l)
-	g.old.Place(l)
+	each := uint32(1)
+	if l.Shared() {
+		each = 2 // as many again can be in doubt
+	}
+	g.recent.PlaceEach(l, each)
+	g.old.PlaceEach(l, each)
 }
 
 // set returns the IDs. It is good until the next change.
@@ -41,7 +45,7 @@ func (g *gaps) recentWords() []uint64 {
 }
 
 // span is the most recent words to keep: about two bits for each running ID. The
-// lists have room for a word for each slot.
+// lists have room for a word for each ID that can be running, which is what slots counts.
 func (g *gaps) span(slots uint32) uint64 {
 	const least = 8
 	return uint64(max(min(least+2*g.state.count/idsPerWord, slots), 1))

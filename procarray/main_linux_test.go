@@ -6,6 +6,7 @@ import (
 	"log"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
@@ -28,7 +29,7 @@ func TestMain(m *testing.M) {
 type world = settest.World[*procarray.Array]
 
 func open(set *sema.Set) (*procarray.Array, error) {
-	return procarray.Open(set, "array", procarray.Config{})
+	return procarray.Open(set, "array", procarray.Config{Resolve: func(context.Context, procarray.ID) error { return nil }})
 }
 
 func openIn(seg *shm.Segment) (*procarray.Array, error) {
@@ -94,4 +95,15 @@ func expectOldest(t *testing.T, a *procarray.Array, want procarray.ID) {
 	if got, err := a.OldestXmin(t.Context()); err != nil || got != want {
 		t.Fatalf("OldestXmin = %d, %v; want %d", got, err, want)
 	}
+}
+
+// awaitEnd is for an ID that is resolved in the background.
+func awaitEnd(t *testing.T, a *procarray.Array, id procarray.ID) {
+	t.Helper()
+	for start := time.Now(); time.Since(start) < peertest.Patience; time.Sleep(time.Millisecond) {
+		if running, err := a.InProgress(t.Context(), id); err != nil || !running {
+			break
+		}
+	}
+	expectRunning(t, a, id, false)
 }

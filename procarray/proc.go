@@ -38,6 +38,9 @@ func (a *Array) Join(ctx context.Context) (*Proc, error) {
 
 func (p *Proc) join(ctx context.Context, call park.Call) error {
 	c := p.core
+	if err := c.doubts.refusal(); err != nil {
+		return err
+	}
 	m, generation := c.members.At(call.Index()), call.ID().Generation()
 	for !m.generation.CompareAndSwap(0, generation) {
 		if m.generation.Load() == generation {
@@ -47,15 +50,19 @@ func (p *Proc) join(ctx context.Context, call park.Call) error {
 		if err := c.lock.Lock(ctx, call, exclusiveClass); err != nil {
 			return err
 		}
-		c.evict(call.Index())
+		doubted := c.doubts.added.Load()
+		evicted := c.evict(call.Index())
 		c.lock.UnlockAndWake()
+		if c.announceDoubts(doubted); !evicted {
+			return fmt.Errorf("procarray: join: %w: this one's last transaction is in doubt, beside %d others", sema.ErrNoSlots, len(c.doubts.ring))
+		}
 	}
 	p.index, p.member, p.clears = call.Index(), m, c.clears.With(primitive.Slot(call))
 	return nil
 }
 
-// Leave aborts any open transaction and takes p out of the array. It does not
-// block. Leaving again does nothing.
+// Leave takes p out of the array, and ends any open transaction as Abort does. So as with
+// that, the engine must know its fate by then. It does not block. Leaving again does nothing.
 func (p *Proc) Leave() {
 	p.ending = false
 	p.slot.Release(func() {
@@ -83,6 +90,9 @@ func (p *Proc) ID(_ context.Context) (ID, error) {
 }
 
 func (p *Proc) assign(park.Call) error {
+	if err := p.core.doubts.refusal(); err != nil {
+		return err
+	}
 	for c, m := p.core, p.member; p.id == 0; {
 		if m.id.Load() != 0 {
 			m.id.Store(0) // before the taking, so that a rebuild after it is noticed
@@ -107,6 +117,9 @@ func (p *Proc) assign(park.Call) error {
 func (p *Proc) Commit(ctx context.Context) error {
 	return p.slot.Call(func(park.Call) error {
 		c, request := p.core, ending{ID: p.id, Index: p.index}
+		if err := c.doubts.refusal(); err != nil {
+			return err
+		}
 		prefetch.Of(p.member).Fetch(1) // or its miss would be taken under the lock
 		switch {
 		case p.id == 0:

@@ -10,12 +10,12 @@
 // If a snapshot sees a transaction as ended, it also sees every transaction
 // that had ended before any snapshot of that one's was taken. The array knows
 // only that a transaction ended: whether it committed is for the engine's log
-// to say. The transactions of a process that dies are aborted.
+// to say. So the transaction of a process that dies stays running until
+// Config.Resolve has settled that.
 package procarray
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"sync/atomic"
@@ -41,22 +41,42 @@ const maxFirstID = 1 << 63
 var (
 	// ErrClosed means that the Proc has left, or the array's set was closed.
 	ErrClosed = errs.ErrClosed
-	// ErrBroken means that the shared state is damaged.
+	// ErrBroken means that a member went with a transaction open and Config.Resolve did
+	// not settle it, or that the shared state is damaged.
 	ErrBroken = errs.ErrBroken
 	// ErrEnding means that a Commit or Abort failed, and must be called again
 	// before the Proc does anything else but leave.
-	ErrEnding = errors.New("procarray: the last Commit or Abort has not finished")
+	ErrEnding = errs.New("procarray: the last Commit or Abort has not finished")
 )
 
 // Config describes an array.
 type Config struct {
 	// FirstID is the first ID to assign, at most 2^63; all lower ones count as
-	// ended. After a restart, give one more than the log's last. Zero means 1.
+	// ended, unless they are in doubt. After a restart, give one more than the log's last. Zero means 1.
 	//
 	// An array that has passed it stays as it is. So does one that is in use: one
 	// that has a member, or whose FirstID came from a process that still has the
 	// set open. Otherwise the array skips to it.
 	FirstID ID
+
+	// Resolve settles the fate of a transaction that is in doubt: one that had an ID when its
+	// process died or closed the set. The ID stays running until Resolve has returned nil,
+	// and everybody else carries on. So return only once the engine's answer for it can no
+	// longer change: its commit record is durable and confirmed, or will never be written.
+	// To be sure of that, first send an empty item through the log's group or pipeline,
+	// which takes nothing of the dead process's after that.
+	//
+	// It runs in one surviving process, for one ID at a time. If that process dies in turn,
+	// another runs it again. If it fails, panics or calls runtime.Goexit, the array is broken
+	// for good; but if its process has begun to close the set or the segment, which ends
+	// ctx, another runs it again. If any opener ever gave one, the ID waits for a process
+	// that has one. If none did, the array is broken: where no other process can finish a
+	// member's commit, give a function that returns nil.
+	//
+	// It runs on a goroutine of the library's, perhaps before Open returns, so open what it
+	// uses first, and give it a slot of its own through With. Segment.Recover and Close wait
+	// for it, and it must call neither. If a process gives two for one name, the first is used.
+	Resolve func(ctx context.Context, id ID) error
 }
 
 const (
@@ -111,6 +131,7 @@ type core struct {
 	members table.Table[member]
 	leavers table.Marks // where to look for members that have left
 	gaps    gaps
+	doubts  doubts
 }
 
 func (c *core) Place(l *table.Layout) {
@@ -119,6 +140,7 @@ func (c *core) Place(l *table.Layout) {
 	c.members.Place(l)
 	c.leavers.Place(l)
 	c.gaps.place(l)
+	c.doubts.place(l)
 }
 
 func (c *core) Start(host park.Host) {
@@ -127,11 +149,20 @@ func (c *core) Start(host park.Host) {
 		c.state.decider.Store(uint32(host.Opening()))
 	}
 	c.state.nextID.CompareAndSwap(0, c.state.xmax.Load())
+	if c.cfg.Resolve != nil {
+		c.doubts.resolvable.Store(true)
+	}
 	c.lock.Start(host, c.doWork)
 	c.lock.AdmitReaders()
 }
 
-func (c *core) Repair() { c.lock.Repair() }
+func (c *core) Repair() {
+	c.lock.Repair()
+	c.startResolver()
+}
+
+func (c *core) RepairsInPart() bool { return c.cfg.Resolve == nil }
+func (c *core) RepairsAside()       {}
 
 func (c *core) Idle(index uint32) bool { return c.members.At(index).generation.Load() == 0 }
 
@@ -229,6 +260,9 @@ func (c *core) HoldShared(ctx context.Context, slot *sema.Slot, during func()) e
 // read runs f under the shared lock.
 func read(ctx context.Context, view primitive.View[*core], f func()) error {
 	return view.Call(ctx, func(call park.Call) error {
+		if err := view.Core.doubts.refusal(); err != nil {
+			return err
+		}
 		if err := view.Core.lock.RLock(ctx, call, sharedClass); err != nil {
 			return err
 		}

@@ -32,6 +32,9 @@ func (p *Proc) Snapshot(ctx context.Context, snap *Snapshot) error {
 		return ErrEnding
 	}
 	return p.slot.Call(func(call park.Call) error {
+		if err := p.core.doubts.refusal(); err != nil {
+			return err
+		}
 		if err := p.core.lock.RLock(ctx, call, sharedClass); err != nil {
 			return err
 		}

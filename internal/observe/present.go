@@ -21,6 +21,7 @@ type Present struct {
 	Slots       *Slots       // a set
 	Replication *Replication // a primary
 	Oldest      *Transaction // a proc array; zero if it has none open
+	InDoubt     int          // a proc array's transactions
 
 	// Who describes a process that the rest names.
 	Who func(glance.Process) glance.Peer

@@ -98,6 +98,9 @@ func (p *page) primitive(of *inspect.Primitive) {
 	for _, s := range of.Standbys {
 		detail("standby", "%q, %s, write %d, flush %d, apply %d, sent by %s", s.Name, s.SyncState, s.Write, s.Flush, s.Apply, process(s.Sender))
 	}
+	if of.InDoubt != 0 {
+		detail("in doubt", "%s", words.Count(of.InDoubt, "transaction"))
+	}
 	if t := of.Oldest; t != nil {
 		detail("oldest", "ID %d, xmin %d, in %s, for %s", t.ID, t.Xmin, process(t.Process), words.Age(t.Age))
 	}

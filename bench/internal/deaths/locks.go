@@ -73,7 +73,9 @@ func openArrayLock(string) (lock, error) {
 	if err != nil {
 		return nil, err
 	}
-	array, err := procarray.Open(set, "array", procarray.Config{})
+	array, err := procarray.Open(set, "array", procarray.Config{
+		Resolve: func(context.Context, procarray.ID) error { return nil }, // there is no data to settle
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -44,7 +44,9 @@ func (Workload) Open(env *wakebench.Env) (wakebench.Instance, error) {
 	if err != nil {
 		return nil, err
 	}
-	array, err := procarray.Open(set, "groupclear.array", procarray.Config{})
+	array, err := procarray.Open(set, "groupclear.array", procarray.Config{
+		Resolve: func(context.Context, procarray.ID) error { return nil }, // there is no data to settle
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -168,7 +168,9 @@ func (in *instance) open() (err error) {
 	if in.set, err = env.OpenSet(slots(env.Spec), wakebench.AllProcsWake); err != nil {
 		return err
 	}
-	if in.array, err = procarray.Open(in.set, "syncrep.array", procarray.Config{}); err != nil {
+	if in.array, err = procarray.Open(in.set, "syncrep.array", procarray.Config{
+		Resolve: func(context.Context, procarray.ID) error { return nil }, // there is no data to settle
+	}); err != nil {
 		return err
 	}
 	if in.flushes, err = group.Open(in.set, "syncrep.flushes", group.Config[wal.Record]{Run: in.flush}); err != nil {
