@@ -41,7 +41,7 @@ func setOf(seg *shm.Segment, slots int) *sema.Set {
 }
 
 func arrayOf(set *sema.Set, first procarray.ID) *procarray.Array {
-	return must(procarray.Open(set, "array", procarray.Config{FirstID: first}))
+	return must(procarray.Open(set, "array", procarray.Config{FirstID: first, Resolve: func(context.Context, procarray.ID) error { return nil }}))
 }
 
 // commitOne returns the ID that it was given.
@@ -165,7 +165,11 @@ func TestFirstIDAboveTheArraysIsNotIgnoredUnlessItIsInUse(t *testing.T) {
 			wantError(t, last.Close(), nil)
 
 			c.beside(setOf(attach(t, path, false), 8))
-			array := arrayOf(setOf(attach(t, path, false), 8), c.first)
+			seg := attach(t, path, false)
+			array := arrayOf(setOf(seg, 8), c.first)
+			for seg.Recover(); inspect.Of(array).InDoubt != 0; { // the other may be the resolver
+				time.Sleep(time.Millisecond)
+			}
 			var snap procarray.Snapshot
 			wantError(t, must(array.Join(background)).Snapshot(background, &snap), nil)
 			if id := commitOne(t, array); id != c.want || !snap.Visible(c.want-1) || snap.Visible(c.want) {

@@ -109,7 +109,8 @@ func TestKillAtEveryPoint(t *testing.T) {
 	s.Hurry = true
 	check(t, s.Kill(victim))
 	for i, point := range points {
-		if killedElsewhere.MatchString(point) || isOfAStart(point) || isRareInAPipeline(point) || isRareInAVacancy(point) || testing.Short() && i%16 != 1 {
+		if killedElsewhere.MatchString(point) || isOfAStart(point) || isRareInAPipeline(point) || isRareInAVacancy(point) ||
+			slices.Contains(pointsOfADoubt, point) || testing.Short() && i%16 != 1 {
 			continue
 		}
 		if !t.Run(point, func(t *testing.T) { killAt(t, s, point) }) {
@@ -128,7 +129,7 @@ var killedElsewhere = regexp.MustCompile(`^(queue\.close\.|set\.close\.|segment\
 
 // isRareInAPipeline leaves a point to the direct tests only if they do have it.
 func isRareInAPipeline(point string) bool {
-	return regexp.MustCompile(`^pipeline\.(connect|close|courier|room|finish|resign|lead|standby|nap)\.`).MatchString(point) && killedDirectly(point)
+	return regexp.MustCompile(`^pipeline\.(connect|close|courier|handover|room|finish|resign|lead|standby|nap)\.`).MatchString(point) && killedDirectly(point)
 }
 
 const victim, bystander = 1, 2

@@ -44,7 +44,9 @@ func TestKillAtEveryPointOfAStart(t *testing.T) {
 }
 
 func openArray(seg *shm.Segment) *procarray.Array {
-	return must(procarray.Open(must(sema.OpenSet(seg, "set", sema.SetConfig{Slots: fewSlots})), "array", procarray.Config{}))
+	return must(procarray.Open(must(sema.OpenSet(seg, "set", sema.SetConfig{Slots: fewSlots})), "array", procarray.Config{
+		Resolve: func(context.Context, procarray.ID) error { return nil },
+	}))
 }
 
 var closer = peertest.Register("closer", func(seg *shm.Segment, _ []string) error {
@@ -53,7 +55,7 @@ var closer = peertest.Register("closer", func(seg *shm.Segment, _ []string) erro
 	return nil
 })
 
-// By then it has no slot, and has yet to abort its transaction.
+// By then it has no slot, and has yet to put its transaction in doubt.
 func TestKillWhileClosingASet(t *testing.T) {
 	seg := peertest.Segment(t, sema.SetSize(fewSlots)+procarray.Size(fewSlots))
 	array := openArray(seg)

@@ -115,6 +115,7 @@ func (p *piped) heard(request string, reply []byte, err error, allowed ...error)
 		p.w.require(slices.Contains(p.released, request), "a success follows a release")
 		p.w.require(string(reply) == replyTo(request), "a reply is its request's")
 	case !errors.Is(err, pipeline.ErrOutcomeUnknown):
+		p.w.require(errors.Is(err, pipeline.ErrNeverRan), "a request that was withdrawn says so")
 		p.w.finally(func() { p.w.require(!slices.Contains(p.ran, request), "a withdrawn request never runs") })
 	}
 }
@@ -173,17 +174,22 @@ func (p *piped) holdBatch(rest func(context.Context, *pipeline.Leader) error) {
 // dieLeading leaves the pipeline as a leader does that is killed with a batch open: its
 // goroutine ends before it has finished a request, and so only gives up its slot.
 func (p *piped) dieLeading(meanwhile func()) {
+	p.dieAt("pipeline.finish.next", func(l *pipeline.Leader) { p.run(must(l.Take(forever))) }, meanwhile)
+}
+
+// dieAt has a leader do some work, wait for meanwhile, and end at a point as it leaves.
+func (p *piped) dieAt(point string, work func(*pipeline.Leader), meanwhile func()) {
 	fatal := make(chan struct{})
 	go func() {
 		_ = p.lead(forever, func(l *pipeline.Leader) error {
-			p.run(must(l.Take(forever)))
+			work(l)
 			<-fatal
 			return nil
 		})
 	}()
 	synctest.Wait()
 	meanwhile()
-	p.w.scheduler.exitPoint = "pipeline.finish.next"
+	p.w.scheduler.exitPoint = point
 	close(fatal)
 	synctest.Wait()
 	p.w.scheduler.exitPoint = ""

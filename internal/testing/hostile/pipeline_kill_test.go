@@ -97,6 +97,9 @@ var parts = map[string]func(s side, arm func()){
 		arm()
 		return errors.Join(answerOnce(l), answerOnce(l))
 	}),
+	"linger": func(s side, _ func()) {
+		must(0, s.Lead(forever, answerOnce))
+	},
 	"hold": func(s side, _ func()) {
 		must(0, s.Lead(forever, func(l *pipeline.Leader) error { must(l.Take(forever)); cue(); return nil }))
 	},
@@ -190,6 +193,20 @@ func (s survivor) call(c *pipeline.Client, request string) <-chan error {
 		}
 		return err
 	})
+}
+
+// reap expects requests to end with these errors.
+func (s survivor) reap(c *pipeline.Client, want ...error) {
+	ctx, cancel := context.WithTimeout(forever, peertest.Patience)
+	defer cancel()
+	for len(want) != 0 {
+		for _, done := range must(c.Reap(ctx)) {
+			if !errors.Is(done.Err, want[0]) {
+				s.t.Errorf("%s ended with %v, want %v", requestOf(done.Tag), done.Err, want[0])
+			}
+			want = want[1:]
+		}
+	}
 }
 
 // serve sleeps as a goroutine, which no signal can wake.
@@ -302,19 +319,31 @@ var leaderDeaths = []death{
 		c := s.connect("A1", "A2")
 		s.play()
 		s.kill()
-		var errs []error
-		for len(errs) < 2 {
-			ctx, cancel := context.WithTimeout(forever, peertest.Patience)
-			for _, done := range must(c.Reap(ctx)) {
-				errs = append(errs, done.Err)
-			}
-			cancel()
-		}
-		if errs[0] != nil || !errors.Is(errs[1], pipeline.ErrLeaderGone) {
-			s.t.Errorf("the requests ended with %v", errs)
-		}
+		s.reap(c, nil, pipeline.ErrLeaderGone)
 		s.serve()
 		settest.Expect(s.t, s.call(c, "A3"))
+	}},
+	{"it leaves a reply overdue", "release", "handover.marked resign.finished resign.vacated", func(s survivor) {
+		c := s.connect("A1", "A2")
+		s.play()
+		s.serve()
+		s.asleep(1)
+		s.kill()
+		s.reap(c, nil, pipeline.ErrLeaderGone)
+		settest.Expect(s.t, s.call(c, "A3"))
+	}},
+	{"it has delivered the last, and its successor sleeps", "release", "handover.returned", func(s survivor) {
+		c := s.connect("A1", "A2")
+		s.play()
+		s.serve()
+		s.asleep(1)
+		called := settest.Go(func() error {
+			settest.AwaitAsleep(s.t, s.set, 2) // once it has resigned
+			s.reap(c, nil, nil)
+			return <-s.call(c, "A3")
+		})
+		s.kill()
+		settest.Expect(s.t, called)
 	}},
 }
 
@@ -341,6 +370,27 @@ var clientDeaths = []death{
 }
 
 var repairerDeaths = []death{
+	{"a former leader had a reply overdue", "repair", "handover.abandoned finish.raised", func(s survivor) {
+		c := s.connect("A1", "A2")
+		former := peertest.Start(s.t, s.seg, player, "linger", "", "0")
+		settest.AwaitAsleep(s.t, s.set, 1)
+		former.Stop()
+		s.play()
+		killed := make(chan struct{})
+		proceed := sync.OnceFunc(func() { close(killed) })
+		defer proceed()
+		defer pause.Hook(func(at string) { // leave the first repair to the victim
+			if at == "repair.stake.counted" || at == "pipeline.handover.abandoned" {
+				<-killed
+			}
+		})()
+		former.Kill()
+		s.kill()
+		proceed()
+		s.reap(c, nil, pipeline.ErrLeaderGone)
+		s.serve()
+		settest.Expect(s.t, s.call(c, "A3"))
+	}},
 	{"a slot and a standby are asleep", "repair", finishing + " " + everyWake, func(s survivor) {
 		called := s.call(s.onSlot(s.connect()), "a1")
 		s.asleep(1)

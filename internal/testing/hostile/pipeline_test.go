@@ -13,7 +13,7 @@ import (
 )
 
 func TestExplorePipeline(t *testing.T) {
-	explore(t, slices.Concat(napScenarios, callerScenarios, withdrawalScenarios, overdueScenarios, successionScenarios))
+	explore(t, slices.Concat(napScenarios, callerScenarios, withdrawalScenarios, overdueScenarios, successionScenarios, handOverScenarios))
 }
 
 func localPiped(w *world, clients, inFlight int) *piped {
@@ -97,6 +97,20 @@ var callerScenarios = []scenario{
 		w.partyUnderWay("admitted", p.caller(p.onSlot(c, sema.Goroutine), "a1"))
 		w.partyUnderWay("cancelled", func() { p.call(ctx, c, "a2", context.Canceled) })
 		w.partyUnderWay("patient", p.caller(p.onSlot(c, sema.Thread), "a3"))
+		p.holdBatch(p.answerAll)
+	}},
+	{"TrySubmit joins the blocked callers", "pipeline.scout. pipeline.wait. pipeline.client. pipeline.release.finished", func(w *world) {
+		p := localPiped(w, 1, 1)
+		c := p.connect()
+		for _, request := range []string{"a1", "b1", "c1"} {
+			w.partyUnderWay(request, p.caller(c, request))
+		}
+		w.partyUnderWay("reaper", func() {
+			for !w.ok(c.TrySubmit(tagOf("d1"), []byte("d1")), pipeline.ErrFull) {
+				w.require(len(must(c.Reap(forever))) == 0, "nothing completes that was refused")
+			}
+			p.reaper(c, 1)()
+		})
 		p.holdBatch(p.answerAll)
 	}},
 	{"Submit waits for Reap", collectPoints + " pipeline.submit.", func(w *world) {
@@ -292,5 +306,48 @@ var successionScenarios = []scenario{
 		p.dieLeading(func() { w.partyUnderWay("survivor", p.caller(c, "b1", "b2")) })
 		w.party("repairer", p.repair)
 		w.server("successor", p.serveLater)
+	}},
+}
+
+// leaveOverdue adds a leader that answers what is waiting before the play, and leaves in it.
+func (p *piped) leaveOverdue() {
+	p.w.partyUnderWay("former leader", func() {
+		p.w.ok(p.lead(forever, func(l *pipeline.Leader) error {
+			p.run(must(l.Take(forever)))()
+			p.w.scheduler.pause(atStart)
+			return nil
+		}))
+	})
+}
+
+const handOverPoints = "pipeline.handover. pipeline.resign.vacated pipeline.room.wanted pipeline.room.freed pipeline.finish.read pipeline.take.read slot.sleep.checked"
+
+var handOverScenarios = []scenario{
+	{"a successor serves the others while a client sleeps", handOverPoints, func(w *world) {
+		p, served := localPiped(w, 2, 4), make(chan struct{})
+		slow, other := p.connect(), p.connect()
+		p.submit(slow, "A1", "A2")
+		p.leaveOverdue()
+		w.server("standby", p.serve)
+		w.party("other", func() { p.call(forever, other, "b1"); close(served) })
+		w.party("slow", func() { <-served; p.reaper(slow, 2)() })
+	}},
+	{"a client collects and submits through a hand-over", handOverPoints, func(w *world) {
+		p := localPiped(w, 1, 4)
+		c := p.connect()
+		p.submit(c, "A1", "A2", "A3")
+		p.leaveOverdue()
+		w.server("standby", p.serve)
+		w.party("reaper", func() { p.submit(c, "A4"); p.reaper(c, 4)() })
+	}},
+	{"two repairs race a former leader's successor", "pipeline.handover. pipeline.finish.raised pipeline.take.taken pipeline.release.written", func(w *world) {
+		p := localPiped(w, 1, 4)
+		c := p.connect()
+		p.submit(c, "A1", "A2")
+		p.dieAt("pipeline.resign.vacated", func(l *pipeline.Leader) { p.run(must(l.Take(forever)))() }, func() {})
+		w.server("successor", p.serve)
+		w.partyUnderWay("survivor", p.caller(c, "b1"))
+		w.party("repairer", p.repair)
+		w.party("another", p.repair)
 	}},
 }

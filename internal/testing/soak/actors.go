@@ -44,7 +44,7 @@ var kinds = [otherKinds]kind{
 	{"weighted", (*actor).holdWeight},
 	{"lock", (*actor).holdLock},
 	{"group", (*actor).submit},
-	{"proc array", (*actor).transact},
+	{"teller", (*actor).transact},
 	{"queue", (*actor).awaitPosition},
 	{"truncated queue", (*actor).truncate},
 	{"watermark", (*actor).finishOutOfOrder},
@@ -182,7 +182,8 @@ func (a *actor) submit(ctx context.Context) {
 	case errors.Is(err, group.ErrOutcomeUnknown):
 		require(it.Answer == 0, "an unanswered item comes back as given")
 		require(!waitsOut || errors.Is(err, group.ErrLeaderDied), "only a death cuts a wait for a batch short")
-	case errors.Is(err, timeout):
+	case errors.Is(err, group.ErrNeverRan):
+		ok(err, timeout)
 		record.withdrawn.Store(serial)
 		require(record.ran.Load() != serial, "a withdrawn item has not run")
 	default:
@@ -205,9 +206,10 @@ func (a *actor) transact(ctx context.Context) {
 	if id := procarray.ID(peer.actors[a.index].running.Load()); a.snapshot.Visible(id) {
 		require(!a.alive(peer), "a snapshot sees no running transaction")
 	}
+	a.audit()
 	id, record := must(a.proc.ID(a.patient)), &a.own.actors[a.index]
 	record.running.Store(uint64(id))
-	runtime.Gosched()
+	a.transfer(ctx, id)
 	record.running.Store(0)
 	if !ok(a.proc.Commit(ctx), timeout) {
 		ok(a.proc.Commit(a.patient))
@@ -216,9 +218,9 @@ func (a *actor) transact(ctx context.Context) {
 }
 
 // nextPosition appends to the log, and tells the drivers.
-func (a *actor) nextPosition() syncrep.Position {
-	pos := a.ledger.logEnd.Add(1)
-	for _, demand := range a.demand {
+func (st *stage) nextPosition() syncrep.Position {
+	pos := st.ledger.logEnd.Add(1)
+	for _, demand := range st.demand {
 		demand.Broadcast()
 	}
 	return syncrep.Position(pos)

@@ -44,8 +44,11 @@ func (a *actor) heard(r sent, reply []byte, err error, allowed ...error) {
 	case errors.Is(err, pipeline.ErrLeaderGone):
 		// In this order: a successor counts the forfeit before it takes the dead one's place.
 		dead := !a.seg.Alive(shm.Process(l.leader.Load()))
+		for w := range l.workers {
+			dead = dead || l.workers[w].inLead.Load() && !a.alive(&l.workers[w])
+		}
 		require(dead || l.forfeits.Load() != r.forfeits, "only a leader that is gone leaves a request unanswered")
-	case !ok(err, allowed...) && !errors.Is(err, pipeline.ErrOutcomeUnknown):
+	case !ok(err, allowed...) && errors.Is(err, pipeline.ErrNeverRan):
 		record.withdrawn.Store(r.serial)
 		require(record.ran.Load() != r.serial, "a withdrawn request has not run")
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 func TestOnePassServesATakerThatIsSeveralRequestsAhead(t *testing.T) {
-	st := openStage(peertest.Segment(t, segmentSize), wake.Futex)
+	st := openStage(peertest.Segment(t, segmentSize), wake.Futex, false)
 	served := &st.ledger.workers[0]
 	taker := &served.takers[0]
 	taker.slot.Store(uint64(must(st.set.Acquire(sema.Auto)).ID()))

@@ -28,12 +28,14 @@ func (st *stage) lead(ctx context.Context, worker int) {
 			} else {
 				l.forfeits.Add(1)
 			}
+			l.workers[worker].inLead.Store(true)
 			l.leader.Store(self)
 			l.inTerm.Store(true)
 			defer l.inTerm.Store(false)
 			st.turn.Broadcast()
 			return st.serveTerm(ctx, leader)
 		}), errForfeit, context.Canceled)
+		l.workers[worker].inLead.Store(false)
 		// Or it would nearly always lead again, before a standby had woken.
 		ok(st.turn.With(slot).Wait(ctx, func() bool { return l.leader.Load() != self }), context.Canceled)
 	}

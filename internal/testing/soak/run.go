@@ -60,6 +60,11 @@ func Run(plan Plan, out io.Writer) (err error) {
 	wakes, memory := s.Wakes(), r.memory()
 	fmt.Fprintf(out, "%v: %d wakes, %d kills, %d stops, %d signals, %d visits, %d restarts; slowest settling %v; memory %d KiB after %d kills and %d KiB at the end\n",
 		time.Since(start).Round(time.Second), wakes, s.kills, r.stops, r.signals, s.visits, r.restarts, r.slowest.Round(time.Millisecond), firstMemory, warmKills, memory)
+	bank := &s.ledger.bank
+	fmt.Fprintf(out, "the bank: %d transfers, %d transactions in doubt\n", bank.transfers.Load(), bank.resolved.Load())
+	if s.kills >= warmKills && min(bank.transfers.Load(), bank.resolved.Load()) == 0 {
+		return errors.New("the bank has proved nothing")
+	}
 	if firstMemory != 0 && memory > firstMemory*3/2 {
 		return fmt.Errorf("memory grew from %d to %d KiB", firstMemory, memory)
 	}
@@ -132,6 +137,9 @@ func (r *run) killRound() error {
 		return err
 	}
 	if err := r.Rest(); err != nil {
+		return err
+	}
+	if err := r.await("the dead's transactions to be resolved", func() bool { return r.inDoubt() == 0 }); err != nil {
 		return err
 	}
 	r.slowest = max(r.slowest, time.Since(killed))

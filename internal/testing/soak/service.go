@@ -39,6 +39,7 @@ const (
 	Reboot  Outage = iota // the segment is gone
 	Restore               // the log is cut back, the set resized, and the service starts with Fresh
 	CatchUp               // the log grows, and the service starts without Fresh
+	Rewind                // the log is cut back, and the service starts without Fresh
 	Outages               // how many kinds there are
 )
 
@@ -102,13 +103,15 @@ func (s *Service) Suffer(outage Outage) error {
 		return errors.New("an ID was issued twice")
 	}
 	// A segment that no server got to start afresh still needs that.
-	switch s.fresh, s.served = outage != CatchUp || !s.served, false; outage {
+	switch s.fresh, s.served = outage < CatchUp || !s.served, false; outage {
 	case Reboot:
 		_ = os.Remove(segmentOf(s.dir)) // there may be none
 	case Restore:
 		last, s.slots = last/2, 8+s.slots%64
 	case CatchUp:
 		last += 1000
+	case Rewind:
+		last /= 2
 	}
 	return writeLog(s.dir, last+1)
 }
@@ -161,7 +164,10 @@ func serve() {
 	must(shm.Start(ctx, segmentOf(dir), cfg, func(seg *shm.Segment) error {
 		set := must(sema.OpenSet(seg, "slots", sema.SetConfig{Slots: slots}))
 		setUps := must(shm.Value[atomic.Int32](seg, "set-ups"))
-		array = must(procarray.Open(set, "array", procarray.Config{FirstID: lastID(dir) + 1}))
+		array = must(procarray.Open(set, "array", procarray.Config{
+			FirstID: lastID(dir) + 1,
+			Resolve: func(context.Context, procarray.ID) error { return nil }, // the log has the whole truth
+		}))
 		durable = must(syncrep.OpenQueue(set, "durable"))
 		commits = must(group.Open(set, "commits", group.Config[procarray.ID]{
 			Run: func(ids []procarray.ID) error {

@@ -57,12 +57,14 @@ type ledger struct {
 
 	scarceOwners [scarceSlots]atomic.Uint32 // shm.Processes
 
+	bank    bankLedger
 	workers [Workers]workerLedger
 }
 
 type workerLedger struct {
 	process  atomic.Uint32
 	ready    atomic.Bool
+	inLead   atomic.Bool   // it leads, or has led and may still have replies to deliver
 	rested   atomic.Int64  // actors that have finished this round
 	holders  atomic.Int64  // of the counting semaphore
 	weighs   atomic.Int64  // its permits of the weighted semaphore
@@ -111,6 +113,7 @@ type stage struct {
 	group   *group.Group[item]
 	waitOut *group.Group[item] // the same group; no worker closes it under load, so the two may differ
 	array   *procarray.Array
+	log     *group.Group[commitRecord]
 	queue   *syncrep.Queue
 	primary *syncrep.Primary
 	scarce  scarce
@@ -129,7 +132,7 @@ func openLedger(seg *shm.Segment) *ledger {
 }
 
 // openStage ends the process if it fails, as does every check here.
-func openStage(seg *shm.Segment, kind wake.Kind) *stage {
+func openStage(seg *shm.Segment, kind wake.Kind, isWorker bool) *stage {
 	st := &stage{seg: seg, ledger: openLedger(seg)}
 	st.set = must(sema.OpenSet(seg, "slots", sema.SetConfig{Slots: slots, Backend: must(wake.New(wake.Config{Kind: kind}))}))
 	st.gate = must(cond.Open(st.set, "gate"))
@@ -148,10 +151,10 @@ func openStage(seg *shm.Segment, kind wake.Kind) *stage {
 	st.group = must(group.Open(st.set, "group", batches))
 	batches.WaitOut = true
 	st.waitOut = must(group.Open(st.set, "group", batches))
-	st.array = must(procarray.Open(st.set, "array", procarray.Config{}))
 	st.queue = must(syncrep.OpenQueue(st.set, "queue"))
 	st.positions = openPositions(seg, st.set)
 	st.primary = must(syncrep.OpenPrimary(context.Background(), st.set, "primary", anyTwo))
+	st.openBank(isWorker)
 	st.pipeline = must(pipeline.Open(st.set, "pipeline", pipelineConfig))
 	st.pool = must(sema.OpenWeighted(st.set, "pool", weight))
 	st.lock = must(lock.Open(st.set, "lock", lock.Config{Repair: func() error { st.ledger.writer.Store(0); return nil }}))

@@ -51,7 +51,7 @@ func Start() (*Supervisor, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Supervisor{stage: openStage(seg, wake.Default)}
+	s := &Supervisor{stage: openStage(seg, wake.Default, false)}
 	s.ledger.permits.Store(permits)
 	ok(s.limiter.PostN(permits))
 	for w := range Workers {
@@ -75,6 +75,7 @@ func (s *Supervisor) Restart(w int, env ...string) error {
 		last.stopStandIn()
 	}
 	own.ready.Store(false)
+	own.inLead.Store(false)
 	own.holders.Store(0)
 	own.readers.Store(0)
 	own.weighs.Store(0)

@@ -40,7 +40,7 @@ func visit() {
 		set := must(sema.OpenSet(seg, "slots", sema.SetConfig{Slots: slots}))
 		must(group.Open(set, "group", group.Config[item]{Run: func([]item) error { return errChosen }}))
 	} else {
-		st := openStage(seg, wake.Default)
+		st := openStage(seg, wake.Default, false)
 		deeds = []func(){
 			st.chatter.Signal,
 			st.gate.Broadcast,

@@ -38,7 +38,7 @@ func play(prepare func(*shm.Segment)) {
 	seg := must(shm.Inherit(child.File(0)))
 	openLedger(seg).workers[worker].process.Store(uint32(seg.Self()))
 	prepare(seg)
-	work(openStage(seg, []wake.Kind{wake.Default, wake.Futex}[incarnation%2]), worker)
+	work(openStage(seg, []wake.Kind{wake.Default, wake.Futex}[incarnation%2], true), worker)
 	ok(seg.Close())
 }
 

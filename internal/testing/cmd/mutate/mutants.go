@@ -7,6 +7,8 @@ func explore(tests string) string { return hostile("Explore" + tests) }
 func kill(points string) string   { return hostile("KillAtEveryPoint/(" + points + ")") }
 func edges(tests string) string   { return "./internal/testing/edges " + tests }
 
+func project(tests string) string { return "./internal/testing/project " + tests }
+
 func piped(scenarios string) string { return explore("Pipeline/(" + scenarios + ")") }
 func bereft(death string) string    { return hostile("KillAPipelinesOnly" + death) }
 
