@@ -95,8 +95,7 @@ func (c *claim) checkRivals(ctx context.Context) error {
 			case len(links) == 0:
 				unseen = true
 			case !slices.ContainsFunc(links, wasRemoved) && slices.Contains(c.rivals(), inode):
-				return fmt.Errorf("%w: its file was deleted or replaced, and %s still open; stop every process that uses it, which `wakestat %[2]s` lists",
-					ErrNameLost, links[0])
+				return fmt.Errorf("%w: its file was deleted or replaced, but is still in use; stop the processes that `wakestat %s` lists", ErrNameLost, links[0])
 			}
 		}
 		if !unseen {

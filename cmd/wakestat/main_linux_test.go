@@ -190,7 +190,7 @@ func TestListHasSegmentsAndNothingElse(t *testing.T) {
 	matches(t, table.String(), `\ANAME +SIZE +PROCESSES +STATE
 cut +- +- +not a whole wakeup segment: truncated to 999 of \d+ bytes
 live +3\.\d MiB +1 +live
-old +3\.\d MiB +0 +stale; layout 1, which does not say what it holds
+old +3\.\d MiB +0 +stale; layout 1, which only its own release can read
 stale +3\.\d MiB +0 +stale
 \z`)
 }

@@ -96,7 +96,7 @@ groups:
           severity: critical
         annotations:
           summary: "The segment of {{ $labels.source }} was deleted, moved or replaced while in use"
-          description: A process that starts now makes another, and the service has two leaders. Restart it whole.
+          description: No process can join the service, or replace one that dies. Restart it whole.
 
       # A few callers always give up. This is one in a second, for five minutes.
       - alert: WakeupWaitsTimingOut

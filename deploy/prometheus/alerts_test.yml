@@ -174,7 +174,7 @@ tests:
           - exp_labels: {source: slots, severity: critical}
             exp_annotations:
               summary: "The segment of slots was deleted, moved or replaced while in use"
-              description: A process that starts now makes another, and the service has two leaders. Restart it whole.
+              description: No process can join the service, or replace one that dies. Restart it whole.
 
   - name: waits that keep ending early alert, and a burst or a trickle does not
     interval: 15s

@@ -23,5 +23,5 @@ type ran struct{ error }
 func (e *ran) As(target any) bool { return errors.As(e.error, target) }
 
 func (e *ran) Is(target error) bool {
-	return target != errs.ErrNeverRan && errors.Is(e.error, target) //nolint:errorlint // ErrFull wraps it, and still matches
+	return target != errs.ErrNeverRan && errors.Is(e.error, target) // ErrFull wraps it, and still matches
 }

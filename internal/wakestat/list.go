@@ -76,7 +76,7 @@ func (l *Listing) WriteTable(w io.Writer) error {
 		case s.Error != "":
 			p.row(s.Name, "-", "-", s.Error)
 		case s.outdated:
-			state += fmt.Sprintf("; layout %d, which does not say what it holds", s.Layout)
+			state += fmt.Sprintf("; layout %d, which only its own release can read", s.Layout)
 			fallthrough
 		default:
 			p.row(s.Name, size(s.Size), fmt.Sprint(s.Processes), state)
