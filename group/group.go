@@ -101,7 +101,6 @@ type Config[T any] struct {
 	// runtime.Goexit, the group is broken for good; but if its process has begun
 	// to close the set or the segment, another runs it again. If any opener ever gave
 	// one, the group waits for a process that has one. If none did, it is broken.
-	// It also runs once after an upgrade has made the group anew.
 	//
 	// It runs on a goroutine of the library's, as soon as the death is noticed: by
 	// the segment itself, by Segment.Recover, or by an Open that

@@ -69,10 +69,10 @@ type state struct {
 	mendable atomic.Bool   // some opener has given a Config.Repair
 	repairer atomic.Uint32 // the leader, while it runs Config.Repair
 
-	leads   observe.Tally
-	leading observe.Witness
-	vetted  atomic.Bool // see Succeed
-	_       [20]byte
+	leads     observe.Tally
+	leading   observe.Witness
+	succeeded atomic.Bool // see Succeed
+	_         [20]byte
 
 	// The leader's alone.
 	stage   atomic.Uint32
@@ -85,6 +85,8 @@ type core[T any] struct {
 	cfg    Config[T]
 	known  relay.Known
 	shared bool
+
+	inheritsRepair bool // see Succeed
 
 	state    *state
 	arrivals table.Marks

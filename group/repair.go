@@ -5,9 +5,11 @@ import (
 
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/mend"
+	"github.com/wakeup/wakeup/internal/overlay"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/relay"
+	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/shm"
 )
 
@@ -33,22 +35,39 @@ func (c *core[T]) Repair() {
 	}
 }
 
-// Succeed has Config.Repair run once, since the predecessor's leader may have died in a batch.
-func (c *core[T]) Succeed([]byte) {
+// A predecessor is the start of the state in every version, and must stay so.
+type predecessor struct {
+	_                [12]byte
+	broken, mendable uint32
+	_                [table.CacheLine - 20]byte
+	stage            uint32
+}
+
+// Succeed gives the group a leader that has died in a batch, if its predecessor had one. Every
+// opener does so before it uses the group, and the lead is not free again until that is repaired.
+func (c *core[T]) Succeed(state []byte) {
 	const nobody = 1 // no attachment has this name
-	if c.cfg.Repair != nil && !c.state.vetted.Load() && c.seizeLead() {
-		c.state.stage.Store(running)
-		c.state.leader.Store(nobody)
-		c.host.Upset()
-		c.state.vetted.Store(true)
+	if !overlay.Fits[predecessor](state, 1) || c.state.succeeded.Load() {
+		return
 	}
+	old := overlay.Value[predecessor](state)
+	if c.inheritsRepair = old.broken != 0 || old.stage == running; c.inheritsRepair {
+		c.state.mendable.CompareAndSwap(false, old.mendable != 0)
+		c.state.leader.CompareAndSwap(0, nobody)
+		c.host.Upset()
+	}
+}
+
+// needsRepair is for a leader that is dead.
+func (c *core[T]) needsRepair() bool {
+	return !c.state.broken.Load() && (c.state.stage.Load() == running || c.inheritsRepair && !c.state.succeeded.Load())
 }
 
 func (c *core[T]) RepairsInPart() bool { return c.cfg.Repair == nil }
 
 // maySucceed leaves a dead leader to a process whose Config.Repair can work.
 func (c *core[T]) maySucceed() bool {
-	waitsForAnother := c.RepairsInPart() && c.state.mendable.Load() && !c.state.broken.Load() && c.state.stage.Load() == running
+	waitsForAnother := c.RepairsInPart() && c.state.mendable.Load() && c.needsRepair()
 	return !waitsForAnother && !c.host.Closing()
 }
 
@@ -56,7 +75,7 @@ func (c *core[T]) succeedTheDead(dead uint32) {
 	c.host.SyncRace()
 	var wakes park.Wakes
 	stage := c.state.stage.Load()
-	if stage == running && !c.state.broken.Load() {
+	if c.needsRepair() {
 		switch err := c.runRepair(); {
 		case err == nil:
 		case c.host.Closing():
@@ -67,6 +86,7 @@ func (c *core[T]) succeedTheDead(dead uint32) {
 			c.state.broken.Store(true)
 		}
 	}
+	c.state.succeeded.Store(true)
 	fate := orphaned
 	if stage == collecting {
 		fate = queued // taken, but never run

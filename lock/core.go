@@ -13,6 +13,7 @@ import (
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/mend"
 	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/overlay"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/relay"
@@ -25,10 +26,10 @@ const (
 )
 
 type state struct {
-	broken   atomic.Bool
-	mendable atomic.Bool // some opener has given a Config.Repair
-	repairs  atomic.Uint64
-	vetted   atomic.Bool // see Succeed
+	broken    atomic.Bool
+	mendable  atomic.Bool // some opener has given a Config.Repair
+	repairs   atomic.Uint64
+	succeeded atomic.Bool // see Succeed
 }
 
 type core struct {
@@ -53,11 +54,24 @@ func (c *core) Start(host park.Host) {
 	c.lock.StartLent(host)
 }
 
-// Succeed has Config.Repair run once, since a writer may have gone with the predecessor held.
-func (c *core) Succeed([]byte) {
-	if c.repair != nil && !c.state.vetted.Load() && c.lock.Orphan() {
-		c.state.vetted.Store(true)
+// A predecessor is the start of the state in every version, and must stay so.
+type predecessor struct {
+	broken, mendable uint32
+	_                [table.CacheLine - 8]byte
+	word             uint64 // the lwlock's
+}
+
+// Succeed leaves the lock to be repaired, if its predecessor was. Every opener does so before
+// it uses the lock, so one that finds it taken knows that another has.
+func (c *core) Succeed(state []byte) {
+	if !overlay.Fits[predecessor](state, 1) || c.state.succeeded.Load() {
+		return
 	}
+	if old := overlay.Value[predecessor](state); old.broken != 0 || lwlock.WasEntered(old.word) {
+		c.state.mendable.CompareAndSwap(false, old.mendable != 0)
+		c.lock.Orphan()
+	}
+	c.state.succeeded.Store(true)
 }
 
 // refusal is read with the lock held. Either Close finds that hold, or this finds the

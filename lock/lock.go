@@ -39,8 +39,7 @@ type Config struct {
 	// broken for good; but if its process has begun to close the set or the segment,
 	// another runs it again. If any opener ever gave one, the lock waits for a process
 	// that has one. If none did, it is broken: where a writer can leave nothing half
-	// done, give a function that returns nil. It also runs once after an upgrade has
-	// made the lock anew.
+	// done, give a function that returns nil.
 	//
 	// It runs on a goroutine of the library's, as soon as the death is noticed, which
 	// may be before Open returns. Open, Segment.Recover and Close wait for

@@ -13,8 +13,10 @@ package shm
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -154,8 +156,8 @@ func wasRemoved(link string) bool {
 		return false
 	}
 	defer file.Close()
-	p, _ := readPreamble(file) // it may be unfinished
-	return p.Removed != 0
+	var mark uint32
+	return binary.Read(io.NewSectionReader(file, removedAt, 4), binary.NativeEndian, &mark) == nil && mark != 0
 }
 
 // claimInherited claims the name by which the run began, unless that has passed to another file.

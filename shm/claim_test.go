@@ -100,3 +100,14 @@ func TestClaimHoldsAndIsFreedWhereProcHidesItsHolder(t *testing.T) {
 		}
 	})
 }
+
+func TestSurvivorsRemoveFreesTheNameOfADamagedSegment(t *testing.T) {
+	path, _ := startNamed(t)
+	survivor := must(shm.Open(path))
+	defer survivor.Close()
+	file := must(survivor.File())
+	defer file.Close()
+	must(file.WriteAt(make([]byte, 16), 0))
+	check(t, survivor.Remove())
+	wantState(t, create(t, path, small), true, 0)
+}

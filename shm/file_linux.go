@@ -29,10 +29,7 @@ func createNameless(path string, mode fs.FileMode) (*os.File, error) {
 	file := os.NewFile(uintptr(fd), path)
 	p := newPreamble(0)
 	p.Unfinished = 1
-	if err = setMode(file, mode); err == nil {
-		err = p.write(file)
-	}
-	if err != nil {
+	if err = cmp.Or(setMode(file, mode), p.write(file), bare(file.Truncate(cacheLine))); err != nil {
 		file.Close()
 		return nil, err
 	}

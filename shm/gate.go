@@ -157,6 +157,7 @@ func (o opener) prepare(ctx context.Context, s *Segment, next need) error {
 			return err
 		}
 	}
+	pause.At("segment.start.ready")
 	switch next {
 	case restarting:
 		return restart(s.file, cmp.Or(o.cfg, new(Config)).Size)

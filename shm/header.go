@@ -27,7 +27,7 @@ const (
 )
 
 // A preamble is what is read before the file is mapped. It is written in one call, behind
-// the gate. Its first two fields stay put in every version.
+// the gate. Its first two fields and its last stay put in every version.
 type preamble struct {
 	Magic   [8]byte
 	Version uint64
@@ -38,7 +38,7 @@ type preamble struct {
 	Moved           uint64 // how many bytes of the plan are in their new places
 
 	WasLayout1 uint32 // not 0 if a process of that layout may yet try to attach
-	Removed    uint32 // not 0 once Remove has been called; it needs no gate
+	Removed    uint32 // not 0 once Remove has been called; the name's lock guards it
 }
 
 const removedAt = cacheLine - 4
@@ -80,8 +80,13 @@ func newPreamble(room int) preamble {
 	return preamble{Magic: [8]byte([]byte(magic)), Version: layoutVersion, Size: uint64(headerSize + roundUp(room))}
 }
 
+// write leaves Removed alone, since a remover does not pass the gate.
 func (p preamble) write(file *os.File) error {
-	return bare(binary.Write(io.NewOffsetWriter(file, 0), binary.NativeEndian, p))
+	encoded, err := binary.Append(nil, binary.NativeEndian, p)
+	if err == nil {
+		_, err = file.WriteAt(encoded[:removedAt], 0)
+	}
+	return bare(err)
 }
 
 // remake gives a named file empty contents, which are unfinished.

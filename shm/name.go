@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/errs"
 )
@@ -31,7 +32,7 @@ func (s *Segment) CheckName() error {
 
 // Remove deletes a segment's name, whatever its layout version. Attached
 // processes carry on, and another segment may be created beside them. A file that holds something else is left alone, with
-// [ErrNotSegment].
+// [ErrNotSegment]. A name that was deleted in some other way is for [Segment.Remove] to free.
 func Remove(name string) error {
 	path, err := resolve(name)
 	if err != nil {
@@ -90,11 +91,25 @@ func unlinkIfSame(file *os.File, path string) (err error) {
 	return err
 }
 
+// markRemoved reads nothing of the header, which may be damaged or of another layout.
 func markRemoved(file *os.File, mark uint32) error {
-	if p, _ := readPreamble(file); p.Version != layoutVersion {
-		return nil // no other layout makes a claim
+	if size, err := regularSize(file); err != nil || size < cacheLine {
+		return err // nobody is attached to that
 	}
 	return bare(binary.Write(io.NewOffsetWriter(file, removedAt), binary.NativeEndian, mark))
+}
+
+// forgetRemover clears the mark of one that died before it took the name.
+func (s *Segment) forgetRemover() {
+	if atomic.LoadUint32(&s.head.Removed) == 0 {
+		return
+	}
+	if locked, _ := tryLockBytes(s.file, exclusive, nameByte, 1); locked {
+		if named, _ := hasName(s.file, s.path); named {
+			atomic.StoreUint32(&s.head.Removed, 0)
+		}
+		_ = unlockBytes(s.file, nameByte, 1) // it has just been taken, so this cannot fail
+	}
 }
 
 // bare drops the path from an error, since fail adds it.

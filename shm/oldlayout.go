@@ -66,6 +66,10 @@ func takeOldInventory(mem []byte, version uint64) inventory {
 		annex = overlay.Value[oldAnnex](mem[end:])
 	}
 	have, offset := inventory{room: end - oldHeaderSize, old: true}, oldHeaderSize
+	originals := map[uint64]uint64{}
+	for _, entry := range head.regions {
+		originals[renamed(entry.key)] = entry.key
+	}
 	for i, entry := range slices.Concat(head.regions[:], annex.regions[:]) {
 		if entry.size == 0 || entry.size > uint64(end-offset) {
 			continue // unused, unfinished or voided
@@ -75,7 +79,9 @@ func takeOldInventory(mem []byte, version uint64) inventory {
 		d := descriptor{size: len(contents)}
 		switch {
 		case i < len(annex.labels) && annex.labels[i].written != 0:
-			d = annex.labels[i].explain(&r, d.size)
+			if d = annex.labels[i].explain(&r, d.size); d.family.OnSet() {
+				r.key = cmp.Or(originals[r.key], r.key)
+			}
 		case d.size <= cacheLine || d.size%cacheLine != 0: // no set or primitive has such a size
 			if r.shape == hash("semaphore") {
 				r.shape = 0
@@ -94,6 +100,16 @@ func takeOldInventory(mem []byte, version uint64) inventory {
 	return have
 }
 
+// renamed returns the key under which layout 2 put a primitive whose own was taken by one of
+// layout 1. It carries the hash on over a suffix, since a label may have only part of the name.
+func renamed(key uint64) uint64 {
+	const fnvPrime = 1099511628211
+	for _, b := range []byte(" (layout 2)") {
+		key = (key ^ uint64(b)) * fnvPrime
+	}
+	return key
+}
+
 // explain gives r its label, and returns its descriptor. A set or a primitive gets version 0.
 func (l *oldLabel) explain(r *planned, size int) descriptor {
 	name, family, rest := getText(l.name[:]), kind.Bytes, ""
@@ -103,9 +119,6 @@ func (l *oldLabel) explain(r *planned, size int) descriptor {
 		family = oldFamilies[word]
 	}
 	if family.OnSet() {
-		if r.key == hash(name+" (layout 2)") { // its own name was that of one of layout 1
-			r.key = hash(name)
-		}
 		return descriptor{size: size, family: family}
 	}
 	if family == kind.Semaphore {

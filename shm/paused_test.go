@@ -157,3 +157,14 @@ func TestFreshKeepsNothingOfAnOldProcessThatLeavesAsItLooks(t *testing.T) {
 	defer seg.Close()
 	wantState(t, seg, true, 0)
 }
+
+func TestRemoveThatRacesAFirstStarterStillFreesTheName(t *testing.T) {
+	for _, cfg := range []shm.Config{small, freshly} {
+		path := freshPath(t)
+		leaveMarked(t, path)
+		settest.Meanwhile(t, "segment.start.ready", func() { check(t, shm.Remove(path)) })
+		nameless := must(shm.OpenOrCreate(path, cfg))
+		defer nameless.Close()
+		wantState(t, create(t, path, small), true, 0)
+	}
+}

@@ -105,7 +105,7 @@ func (s *Segment) start() error {
 		err = s.claimInherited()
 	} else if s.first {
 		s.head.path[copy(s.head.path[:len(s.head.path)-1], s.claim.path)] = 0
-		atomic.StoreUint32(&s.head.Removed, 0) // a remover may have died before it took the name
+		s.forgetRemover()
 	}
 	if err == nil {
 		err = s.enrol()

@@ -95,9 +95,8 @@ func (inv inventory) survivors() (plan []planned) {
 	})
 	for _, r := range inv.regions {
 		d := unpack(r.descriptor)
-		outdated := d.family.Known() && d.standing == inUse && (!d.isCurrent() || setsGo && d.family.OnSet())
-		if outdated || d.standing == replaced && d.family.Known() {
-			if d.family.PerRun() {
+		if d.family.Known() && d.family.OnSet() && (setsGo || !d.isCurrent()) {
+			if d.family.PerRun() || d.family == kind.Set {
 				continue
 			}
 			d = descriptor{size: min(d.size, tenant.PredecessorSize), standing: replaced, family: d.family}

@@ -219,3 +219,51 @@ func TestDamagedPlanIsAnErrorAndNoFault(t *testing.T) {
 		check(t, shm.Remove(path))
 	}
 }
+
+func TestRoomThatAnUpgradeFreesIsZeroed(t *testing.T) {
+	path, cfg := freshPath(t), shm.Config{Size: sema.SetSize(1)}
+	seg := create(t, path, cfg)
+	must(sema.OpenSet(seg, "set", sema.SetConfig{Slots: 1}))
+	shm.SetVersion(seg, "set", 200)
+	check(t, seg.Close())
+	seg = must(shm.OpenOrCreate(path, cfg))
+	defer seg.Close()
+	if slices.Max(must(seg.Region("own", cfg.Size))) != 0 {
+		t.Error("a new region has the old set's bytes")
+	}
+}
+
+func TestUpgradeDropsNothingOfTheEmbeddersWhateverItsVersion(t *testing.T) {
+	path := freshPath(t)
+	seg := create(t, path, small)
+	copy(must(seg.Region("own", 5)), "hello")
+	must(sema.OpenSemaphore(seg, "tokens"))
+	shm.SetVersion(seg, "own", 200)
+	shm.SetVersion(seg, "tokens", 200)
+	check(t, seg.Close())
+	seg = must(shm.Open(path))
+	defer seg.Close()
+	_, err := sema.OpenSemaphore(seg, "tokens")
+	if wantErr(t, err, shm.ErrVersion); string(must(seg.Region("own", 5))) != "hello" {
+		t.Error("the region has changed")
+	}
+}
+
+func TestOpenerWithoutARepairWaitsForOneThatAnUpgradeHasLeftOwed(t *testing.T) {
+	path, cfg, repairs := freshPath(t), shm.Config{Size: sema.SetSize(1) + lock.Size(1)}, 0
+	open := func(cfg lock.Config, seg *shm.Segment) *lock.RWMutex {
+		t.Cleanup(func() { seg.Close() })
+		return must(lock.Open(must(sema.OpenSet(seg, "set", sema.SetConfig{Slots: 1})), "index", cfg))
+	}
+	mending, last := lock.Config{Repair: func() error { repairs++; return nil }}, create(t, path, cfg)
+	check(t, open(mending, last).Lock(t.Context()))
+	shm.SetVersion(last, "index", 200)
+	check(t, last.Close())
+	plain := open(lock.Config{}, must(shm.Open(path)))
+	if plain.TryRLock() {
+		t.Fatal("it entered before the repair")
+	}
+	if open(mending, must(shm.Open(path))); repairs != 1 || !plain.TryLock() {
+		t.Errorf("it is not free after %d repairs", repairs)
+	}
+}

@@ -29,7 +29,8 @@ const (
 )
 
 // Raise a family's version when the layout or the meaning of its shared state changes.
-// The embedder's regions have none.
+// The embedder's regions have none. An upgrade drops only what is OnSet, so a new version of
+// the semaphore would need a step there that carries its tokens over.
 var families = [...]struct {
 	name    string
 	version uint8

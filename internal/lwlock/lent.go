@@ -58,7 +58,10 @@ func (l *Lock) Inherit() bool {
 }
 
 // Orphan leaves a lock that is free as a writer does that enters and goes.
-func (l *Lock) Orphan() bool { return l.swap(0, claim(noSlot)<<indexShift|entered) }
+func (l *Lock) Orphan() { l.swap(0, claim(noSlot)<<indexShift|entered) }
+
+// WasEntered reports whether a lock's word has a writer that may have changed the user's data.
+func WasEntered(word uint64) bool { return claim(word).phase() == entered }
 
 func (l *Lock) isOrphan(c claim) bool { return c.phase() == entered && l.isGone(c.holder()) }
 

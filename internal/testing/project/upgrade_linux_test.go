@@ -74,12 +74,12 @@ func (b builds) upgrades() map[string]upgrade {
 }
 
 // begin returns a service of the build that is to be replaced, and how many starts it has made.
-func (u upgrade) begin(t *testing.T, how string) (old service, starts int) {
+func (u upgrade) begin(t *testing.T, how string, env ...string) (old service, starts int) {
 	path := filepath.Join(sharedMemoryDir(t), "segment")
 	for i, program := range u.earlier {
 		startService(t, program, how, path).found(t, i).kill()
 	}
-	return startService(t, u.from, how, path).found(t, len(u.earlier)), len(u.earlier) + 1
+	return startService(t, u.from, how, path, env...).found(t, len(u.earlier)), len(u.earlier) + 1
 }
 
 // A service is one run of testdata/service.
@@ -148,15 +148,18 @@ func TestRebuiltProgramStartsWhereItsReleaseLeftASegment(t *testing.T) {
 	for name, u := range b.upgrades() {
 		for how, end := range map[string]func(service){"OpenOrCreate": service.kill, "Create": service.stop} {
 			t.Run(name+"/"+how, func(t *testing.T) {
-				old, starts := u.begin(t, how)
+				var hold []string
+				repairs := 0
+				if how == "OpenOrCreate" {
+					hold, repairs = []string{"WAKEUP_HOLD=1"}, 2
+				}
+				if u.from == b.released[1] {
+					repairs /= 2 // it had no lock
+				}
+				old, starts := u.begin(t, how, hold...)
 				startService(t, u.to, how, old.path).refused(t, fmt.Sprint("process ", old.Process.Pid, " "))
 				end(old)
-				first := startService(t, u.to, how, old.path).found(t, starts)
-				if u.from == b.released[1] {
-					first.succeeded(t, old, 1) // it had no lock
-				} else {
-					first.succeeded(t, old, 2)
-				}
+				first := startService(t, u.to, how, old.path).found(t, starts).succeeded(t, old, repairs)
 				end(startService(t, u.to, how, old.path).found(t, starts+1))
 				end(first)
 				if u.to == b.present {

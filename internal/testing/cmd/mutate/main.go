@@ -80,13 +80,18 @@ func (m mutant) try(dir string) (string, error) {
 		return "", err
 	}
 	mutated, overlay := filepath.Join(dir, "mutant.go"), filepath.Join(dir, "overlay.json")
-	replace, err := json.Marshal(map[string]map[string]string{"Replace": {m.file: mutated}})
+	original, err := filepath.Abs(m.file)
+	if err != nil {
+		return "", err
+	}
+	replace, err := json.Marshal(map[string]map[string]string{"Replace": {original: mutated}})
 	if err = errors.Join(err, os.WriteFile(mutated, []byte(source), 0o600), os.WriteFile(overlay, replace, 0o600)); err != nil {
 		return "", err
 	}
 	pkg, tests, _ := strings.Cut(m.tests, " ")
-	out, err := exec.Command("go", "test", "-tags=pausepoints", "-overlay", overlay, "-vet=off", "-count=1",
-		"-v", "-failfast", "-timeout=150s", "-run", tests, pkg).CombinedOutput()
+	cmd := exec.Command("go", "test", "-tags=pausepoints", "-vet=off", "-count=1", "-v", "-failfast", "-timeout=150s", "-run", tests, pkg)
+	cmd.Env = append(os.Environ(), "GOFLAGS="+os.Getenv("GOFLAGS")+" -overlay="+overlay) // so a program that a test builds has it too
+	out, err := cmd.CombinedOutput()
 	names := failed.FindAllSubmatch(out, -1)
 	if names == nil {
 		names = started.FindAllSubmatch(out, -1)

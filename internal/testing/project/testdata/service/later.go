@@ -28,7 +28,9 @@ func useLater(seg *shm.Segment, set *sema.Set, starts byte, repair func() error)
 	*last = record{1, starts}
 	index := must(lock.Open(set, "lock", lock.Config{Repair: repair}))
 	check(index.Lock(context.Background()))
-	index.Unlock()
+	if !holds {
+		index.Unlock()
+	}
 	must(sema.OpenWeighted(set, "weighted", 1)).TryAcquire(1)
 	must(syncrep.OpenWatermark(set, "watermark", syncrep.WatermarkConfig{}))
 	must(pipeline.Open(set, "pipeline", requests))

@@ -12,6 +12,7 @@ import (
 	"log"
 	"math/rand/v2"
 	"os"
+	"strings"
 
 	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/group"
@@ -23,9 +24,12 @@ import (
 
 const slots, ownSize = 50_000, 1 << 20
 
+// holds has it stay in a batch, and with its lock, for a kill to leave a repair owed.
+var holds = os.Getenv("WAKEUP_HOLD") != ""
+
 func main() {
 	how, path, ctx := os.Args[1], os.Args[2], context.Background()
-	cfg := shm.Config{Size: 2*ownSize + laterSize + sema.SemaphoreSize + sema.SetSize(slots) + cond.Size(slots) + group.Size[int](slots) +
+	cfg := shm.Config{Size: 2*ownSize + laterSize + sema.SemaphoreSize + sema.SetSize(slots) + cond.Size(slots) + group.Size[bool](slots) +
 		procarray.Size(slots) + syncrep.QueueSize(slots) + syncrep.PrimarySize(slots)}
 	attach := shm.OpenOrCreate
 	if how == "Create" {
@@ -46,8 +50,20 @@ func main() {
 	repair := func() error { repairs++; return nil }
 	tokens := must(sema.OpenSemaphore(seg, "tokens"))
 	must(cond.Open(set, "registry")).Broadcast()
-	check(must(group.Open(set, "group", group.Config[int]{Run: func([]int) error { return nil }, Repair: repair})).Submit(ctx, 1))
-	proc := must(must(procarray.Open(set, "array", procarray.Config{})).Join(ctx))
+	hung := make(chan struct{})
+	commits := must(group.Open(set, "group", group.Config[bool]{Repair: repair, Run: func(hang []bool) error {
+		if hang[0] {
+			close(hung)
+			select {}
+		}
+		return nil
+	}}))
+	check(commits.Submit(ctx, false))
+	if holds {
+		go commits.Submit(ctx, true)
+		<-hung
+	}
+	proc := must(must(procarray.Open(set, strings.Repeat("array", 30), procarray.Config{})).Join(ctx))
 	id := must(proc.ID(ctx))
 	check(proc.Commit(ctx))
 	check(must(syncrep.OpenQueue(set, "queue")).Advance(1))
