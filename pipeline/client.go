@@ -97,7 +97,7 @@ func (c *Client) Submit(ctx context.Context, tag uint64, request []byte) error {
 // TrySubmit is Submit, but fails with [ErrFull] in place of waiting. The next Reap then
 // also returns once there is room for the request, even if it has no completion.
 //
-// Callers that wait for room cannot starve it. Once one of them has gone in since ErrFull,
+// Callers that wait for room cannot starve it. Once one of them has gone in or given up since ErrFull,
 // that Reap returns too, and the next TrySubmit leaves a copy of its request in their line.
 func (c *Client) TrySubmit(tag uint64, request []byte) error {
 	if err := c.port.check(context.Background(), request); err != nil {

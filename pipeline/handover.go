@@ -87,6 +87,8 @@ func (l *Leader) deliverLast(giveUp bool) (left int) {
 				ln.former.Store(0)
 				pause.At("pipeline.handover.returned")
 				wakeOwner(c.host, c.state.leader.Load(), &l.wakes)
+			} else { // a caller on its own slot may wait behind the mark, with no scout to make room
+				ln.wakeAll(c.host, ln.submitted.Load(), &l.wakes)
 			}
 		}
 	})

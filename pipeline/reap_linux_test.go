@@ -222,3 +222,18 @@ func TestCallersThatWaitForRoomCannotStarveTrySubmit(t *testing.T) {
 		})
 	}
 }
+
+func TestCallersThatGiveUpWaitingForRoomCannotStarveTrySubmit(t *testing.T) {
+	p := pipeline.New(small)
+	client := connect(t, p, 0)
+	submit(t, client, 1, long)
+	ctx, cancel := context.WithCancel(t.Context())
+	quitter := enter(ctx, t, p, client, long)
+	enter(t.Context(), t, p, client, long)
+	if err := client.TrySubmit(2, nil); !errors.Is(err, pipeline.ErrFull) {
+		t.Fatalf("got %v", err)
+	}
+	cancel()
+	settest.Expect(t, quitter, pipeline.ErrNeverRan)
+	submit(t, client, 2, "")
+}

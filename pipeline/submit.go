@@ -4,7 +4,7 @@ package pipeline
 // whoever makes room admits it. Order of arrival is kept, so a large request is not starved.
 //
 // TrySubmit cannot wait in that line, and would never get in while others keep it from emptying.
-// So once a blocked request has been admitted since it was refused, it may leave one in the line.
+// So once the line has moved since it was refused, it may leave one in the line.
 
 import (
 	"bytes"
@@ -107,10 +107,18 @@ func (p *port) enterLate(w *waiter, f flight, request []byte, mayWait bool) (byP
 		p.turn, p.proxy, w.request = queued, w, bytes.Clone(request)
 		return true
 	default:
-		p.turn, p.refused = max(p.turn, refused), len(request)
+		turn := max(p.turn, refused) // first: its own leaving does not count
 		p.finish(w, ErrFull, &owed)
+		p.turn, p.refused = turn, len(request)
 	}
 	return false
+}
+
+// moveLine is for when a blocked request has left the line, whether or not it got in.
+func (p *port) moveLine() {
+	if p.turn == refused {
+		p.turn = passedOver
+	}
 }
 
 // mayQueue is false while it is for the caller to make room, by reaping.
@@ -177,9 +185,7 @@ func (p *port) awaitAdmission(ctx context.Context, w *waiter) error {
 func (p *port) admitBlocked(owed *debts) {
 	for w := p.blocked.Front(); w != nil && p.admit(w.flight, w.request, noNote); w = p.blocked.Front() {
 		owed.submitted = true
-		if p.turn == refused {
-			p.turn = passedOver
-		}
+		p.moveLine()
 		if w.request = nil; w.flight.waiter == forReap {
 			p.finish(w, nil, owed)
 		} else {

@@ -107,6 +107,7 @@ func (p *port) finish(w *waiter, err error, owed *debts) {
 		p.reaper = nil
 	}
 	if w.list == &p.blocked {
+		p.moveLine()
 		if w.request = nil; w == p.proxy {
 			p.dismissProxy(err)
 		}

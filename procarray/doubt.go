@@ -68,9 +68,10 @@ func (d *doubts) running() iter.Seq[ID] {
 	}
 }
 
-// latest returns the last ID to be added, or 0.
+// latest returns the last ID to be added, or 0 if that has ended: its place may then hold one
+// that was never added.
 func (d *doubts) latest() ID {
-	if added := d.added.Load(); added != 0 && len(d.ring) != 0 {
+	if added := d.added.Load(); d.since(&d.ended) != 0 {
 		return ID(d.at(added - 1).Load())
 	}
 	return 0
@@ -83,6 +84,7 @@ func (d *doubts) add(id ID) bool {
 		return false
 	}
 	d.at(d.added.Load()).Store(uint64(id))
+	pause.At("procarray.resolve.stored")
 	d.added.Add(1)
 	return true
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/wakeup/wakeup/group"
 	"github.com/wakeup/wakeup/inspect"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
@@ -200,4 +201,18 @@ func TestTransactionIsResolvedThoughAReaderHadTheLockAndNobodyCallsAgain(t *test
 	seg.Recover()
 	release()
 	r.expect(t, 1)
+}
+
+func TestCloseEndsTheContextOfAResolveThatIsInACall(t *testing.T) {
+	seg, set := settest.Segment(t)
+	entered := make(chan struct{})
+	log, err := group.Open(set, "log", group.Config[int]{
+		Enter: func(ctx context.Context, _ *sema.Slot) error { close(entered); <-ctx.Done(); return ctx.Err() },
+		Run:   func([]int) error { return nil },
+	})
+	settest.Check(t, err)
+	openWith(t, set, func(ctx context.Context, _ procarray.ID) error { return log.Submit(ctx, 0) })
+	abandon(t, seg, 1)
+	settest.Receive(t, entered)
+	settest.Expect(t, settest.Go(set.Close))
 }

@@ -71,7 +71,8 @@ type Config struct {
 	// for good; but if its process has begun to close the set or the segment, which ends
 	// ctx, another runs it again. If any opener ever gave one, the ID waits for a process
 	// that has one. If none did, the array is broken: where no other process can finish a
-	// member's commit, give a function that returns nil.
+	// member's commit, give a function that returns nil. An upgrade that makes the array
+	// anew ends the IDs in doubt without it.
 	//
 	// It runs on a goroutine of the library's, perhaps before Open returns, so open what it
 	// uses first, and give it a slot of its own through With. Segment.Recover and Close wait

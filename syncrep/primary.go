@@ -144,7 +144,8 @@ func OpenPrimary(ctx context.Context, set *sema.Set, name string, cfg Config) (*
 		return nil, err
 	}
 	view, probe, err := primitive.Open(set, name, kind.Kind{Family: kind.Primary}, newPrimary())
-	if err == nil && view.Core.replication.isOpenTo(cfg) {
+	// Another opener may be half-way through lifting the waiver, and this one must not get ahead of it.
+	if err == nil && (view.Core.replication.isOpenTo(cfg) || len(cfg.Names) != 0 && view.Core.state.waived.Load()) {
 		err = view.Call(ctx, func(call park.Call) error { return view.Core.configure(ctx, call, cfg, false) })
 	}
 	if err != nil {

@@ -60,8 +60,7 @@ type repairs struct {
 	running sync.WaitGroup  // added to under mu, while the set is open
 	aside   []chan struct{} // one for each that runs aside, closed as it ends
 
-	ctx    context.Context // ends as the set closes
-	cancel context.CancelFunc
+	ctx context.Context // ends as the set closes
 }
 
 // keepRepaired has r run now, if that is due; after each departure that needs it;
@@ -231,7 +230,6 @@ func (h *shared) stopRepairs() []repair {
 	for _, r := range all {
 		r.dropDuty()
 	}
-	h.repairs.cancel()
 	h.repairs.running.Wait()
 	return all
 }

@@ -91,13 +91,15 @@ type Set struct {
 	ownHatch ownHatch
 	knockers knockers
 
-	exited    chan struct{} // tells Close that a call has returned
-	closeOnce sync.Once
-	name      string // empty in ordinary memory
+	cancelRepairs func()        // ends the context of those that run aside, which may be in a call
+	exited        chan struct{} // tells Close that a call has returned
+	closeOnce     sync.Once
+	name          string // empty in ordinary memory
 }
 
 func newSet(h home, space *table.Space) *Set {
 	set := &Set{home: h, space: space, self: onlyProcess, opening: Opening(onlyProcess), scope: futex.Private, exited: make(chan struct{}, 1)}
+	set.cancelRepairs = func() {}
 	set.probe = observe.NewProbe(func() observe.Figures { return set.unlessClosed(h.figures()) }, set.setTiming)
 	return set
 }
@@ -122,6 +124,7 @@ func (set *Set) Interrupt() {
 	if set.closed.Swap(true) {
 		return
 	}
+	set.cancelRepairs()
 	for _, s := range set.localSlots() {
 		s.interrupt()
 	}

@@ -60,7 +60,7 @@ func OpenShared(seg *shm.Segment, name string, slots int, backend *wake.Backend)
 	}
 	h := newShared(slots)
 	h.seg, h.set.name = seg, name
-	h.repairs.ctx, h.repairs.cancel = context.WithCancel(context.Background())
+	h.repairs.ctx, h.set.cancelRepairs = context.WithCancel(context.Background())
 	h.set.self, h.set.scope = seg.Self(), futex.Shared
 	var err error
 	if h.head, err = h.carve(name, setKind, h.place); err != nil {

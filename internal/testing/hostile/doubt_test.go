@@ -135,7 +135,7 @@ var (
 )
 
 var pointsOfADoubt = []string{
-	"procarray.repair.doubted", "procarray.resolve.claimed", "procarray.resolve.returned",
+	"procarray.resolve.stored", "procarray.repair.doubted", "procarray.resolve.claimed", "procarray.resolve.returned",
 	"procarray.resolve.counted", "procarray.resolve.ended", "procarray.resolve.finished",
 }
 
@@ -170,6 +170,33 @@ func TestKillAResolverAtEachStep(t *testing.T) {
 				t.Errorf("the oldest is %d after %v were resolved", oldest, resolved)
 			}
 		})
+	}
+}
+
+var loneMember = peertest.Register("lone member", func(seg *shm.Segment, args []string) error {
+	dieAt(args[0])
+	fmt.Println(must(must(loneArray(seg, nil).Join(forever)).ID(forever)))
+	select {}
+})
+
+func loneArray(seg *shm.Segment, resolve func(context.Context, procarray.ID) error) *procarray.Array {
+	return must(procarray.Open(must(sema.OpenSet(seg, "lone", sema.SetConfig{Slots: 1})), "array", procarray.Config{Resolve: resolve}))
+}
+
+// The ring's next place is then its last too.
+func TestKillAnEvictorOnASetOfOneSlot(t *testing.T) {
+	seg := peertest.Segment(t, sema.SetSize(1)+procarray.Size(1))
+	for id := range procarray.ID(2) {
+		member := peertest.Start(t, seg, loneMember, "")
+		member.Expect(fmt.Sprint(id + 1))
+		member.Kill()
+		peertest.Start(t, seg, loneMember, "procarray.resolve.stored").Exits(-1)
+		survivor, resolved := peertest.Attach(t, seg), make(chan procarray.ID, 1)
+		loneArray(survivor, func(_ context.Context, id procarray.ID) error { resolved <- id; return nil })
+		if survivor.Recover(); len(resolved) == 0 {
+			t.Fatalf("%d was never resolved", id+1)
+		}
+		check(t, survivor.Close())
 	}
 }
 

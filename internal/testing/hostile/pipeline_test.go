@@ -340,6 +340,14 @@ var handOverScenarios = []scenario{
 		w.server("standby", p.serve)
 		w.party("reaper", func() { p.submit(c, "A4"); p.reaper(c, 4)() })
 	}},
+	{"a caller on its own slot waits behind the mark", handOverPoints, func(w *world) {
+		p := localPiped(w, 1, 4)
+		c := p.connect()
+		p.submit(c, "A1", "A2", "A3")
+		p.leaveOverdue()
+		w.server("standby", p.serve)
+		w.party("caller", p.caller(p.onSlot(c, sema.Goroutine), "b1"))
+	}},
 	{"two repairs race a former leader's successor", "pipeline.handover. pipeline.finish.raised pipeline.take.taken pipeline.release.written", func(w *world) {
 		p := localPiped(w, 1, 4)
 		c := p.connect()

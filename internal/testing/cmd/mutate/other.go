@@ -102,6 +102,8 @@ var otherMutants = []mutant{
 		edit("case m.generation.Load() == left:\n", "case true:\n")},
 	{"doubt: an eviction that was cut short adds no ID twice", "procarray/end.go", hostile("KillAResolverAtEachStep/doubted"),
 		edit("doubted != 0 && m.running() == doubted", "doubted == 0 && false")},
+	{"doubt: an ID that was only stored is not taken for added", "procarray/doubt.go", hostile("SetOfOneSlot"),
+		edit("added := d.added.Load(); d.since(&d.ended) != 0", "added := d.added.Load(); added != 0")},
 	{"doubt: a rebuild keeps them running", "procarray/end.go", "./procarray WaitsForAProcess",
 		edit("slices.Collect(c.doubts.running())", "[]ID(nil)")},
 	{"doubt: whoever adds one brings a resolver", "procarray/end.go", "./procarray NobodyCallsAgain",

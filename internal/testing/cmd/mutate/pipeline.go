@@ -92,6 +92,8 @@ var pipelineMutants = []mutant{
 		edit("; ln.former.Load() == former {", "; true {")},
 	{"hand-over: a repair wakes a former leader for a dead client", "pipeline/handover.go", bereft("Client/makes_room/counted"),
 		edit("\t\twakeOwner(c.host, former, wakes)\n", "")},
+	{"hand-over: wake the callers behind the mark", "pipeline/handover.go", piped("behind_the_mark"),
+		edit("ln.wakeAll(c.host, ln.submitted.Load(), &l.wakes)", "_ = ln")},
 	{"hand-over: each reply that leaves renews the grace", "pipeline/handover.go", "./pipeline WaitsASecond",
 		edit("if left != least {", "if least == 0 {")},
 	{"hand-over: it outlasts Close", "internal/park/call.go", "./pipeline ClosingTheSegmentInABatch",
