@@ -2,9 +2,6 @@ package pipeline
 
 // The way in: a request is admitted to the lane at once, or its caller is blocked until
 // whoever makes room admits it. Order of arrival is kept, so a large request is not starved.
-//
-// TrySubmit cannot wait in that line, and would never get in while others keep it from emptying.
-// So once the line has moved since it was refused, it may leave one in the line.
 
 import (
 	"bytes"
@@ -14,16 +11,6 @@ import (
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/prefetch"
-)
-
-// A turn is how far TrySubmit has got towards a place in the line.
-type turn uint8
-
-const (
-	notRefused turn = iota
-	refused
-	passedOver
-	queued
 )
 
 func (p *port) check(ctx context.Context, request []byte) error {
@@ -114,26 +101,6 @@ func (p *port) enterLate(w *waiter, f flight, request []byte, mayWait bool) (byP
 	return false
 }
 
-// moveLine is for when a blocked request has left the line, whether or not it got in.
-func (p *port) moveLine() {
-	if p.turn == refused {
-		p.turn = passedOver
-	}
-}
-
-// mayQueue is false while it is for the caller to make room, by reaping.
-func (p *port) mayQueue() bool { return p.turn == passedOver && p.unreaped < p.cfg.MaxInFlight }
-
-// dismissProxy ends the wait of the request that TrySubmit left, whose caller has been promised
-// a completion.
-func (p *port) dismissProxy(err error) {
-	if err != nil {
-		p.ready.add(p.proxy.flight.tag).Err = err
-		p.unreaped++
-	}
-	p.turn, p.proxy = notRefused, nil
-}
-
 // admit publishes a request, if there is room. The leader must then be told.
 func (p *port) admit(f flight, request []byte, note uint32) bool {
 	ln, number := p.lane, p.submitted
@@ -162,17 +129,6 @@ func (p *port) admit(f flight, request []byte, note uint32) bool {
 }
 
 func (p *port) isFull() bool { return max(int(p.submitted-p.retired), p.unreaped) >= p.cfg.MaxInFlight }
-
-// hasRoomForRefused ends a Reap that follows ErrFull. Room can be taken up by requests that
-// have no completion to come: answered but not yet finished, withdrawn, or others' Calls.
-func (p *port) hasRoomForRefused() bool {
-	if p.refused == none || !p.blocked.Empty() || p.isFull() {
-		return p.refused != none && p.mayQueue()
-	}
-	free := p.free
-	_, ok := free.take(p.refused)
-	return ok || p.mayQueue()
-}
 
 func (p *port) flight(number uint64) *flight { return &p.flights[number&uint64(len(p.flights)-1)] }
 

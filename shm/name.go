@@ -31,8 +31,9 @@ func (s *Segment) CheckName() error {
 }
 
 // Remove deletes a segment's name, whatever its layout version. Attached
-// processes carry on, and another segment may be created beside them. A file that holds something else is left alone, with
-// [ErrNotSegment]. A name that was deleted in some other way is for [Segment.Remove] to free.
+// processes carry on, and another segment may be created beside them. A file
+// that holds something else is left alone, with [ErrNotSegment]. A name that was
+// deleted in some other way is for [Segment.Remove] to free.
 func Remove(name string) error {
 	path, err := resolve(name)
 	if err != nil {

@@ -25,7 +25,7 @@ type WatermarkConfig struct {
 	// DoneIfAbandoned makes the open positions of a process count as done when it
 	// dies or closes its set. That suits readers, who leave nothing half done.
 	//
-	// Otherwise such a process breaks the watermark for good. The mark stays below
+	// Otherwise such a process breaks the watermark for the run. The mark stays below
 	// those positions, and Begin, Done and every wait that it has not reached fail
 	// with [ErrBroken].
 	DoneIfAbandoned bool

@@ -100,7 +100,7 @@ var pipelineMutants = []mutant{
 		edit("s.outlasts || !s.set.closed.Load()", "true", "\ts.outlasts = s.set.closed.Load()\n", "")},
 	{"pipeline: copy overdue replies out of their batch", "pipeline/deliver.go", "./pipeline PinsOnlyItsOwn",
 		edit("\t\ta.due[len(a.due)-1].detach()\n", "")},
-	{"pipeline: TrySubmit gets a place once it is passed over", "pipeline/submit.go", "./pipeline StarveTrySubmit",
+	{"pipeline: TrySubmit gets a place once it is passed over", "pipeline/trysubmit.go", "./pipeline StarveTrySubmit",
 		edit("p.turn = passedOver", "p.turn = refused")},
 	{"pipeline: a queued TrySubmit that fails completes", "pipeline/waiter.go", "./pipeline StarveTrySubmit",
 		edit("p.dismissProxy(err)", "p.dismissProxy(nil)")},
