@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
+	"runtime"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -54,8 +56,16 @@ func sleepingAs(t *testing.T, s *Slot, how word, wait func(context.Context) erro
 	if how != asGoroutine {
 		until(t, "the owner has made its last check", s.inKernel.Load)
 	}
+	if how == atHatch { // where one more check follows
+		until(t, "the poller has the owner", func() bool {
+			stacks := make([]byte, 1<<16)
+			return pollerHasSleeper.Match(stacks[:runtime.Stack(stacks, true)])
+		})
+	}
 	return endsWith
 }
+
+var pollerHasSleeper = regexp.MustCompile(`\[IO wait.*\n(.+\n)*.*sleepAtHatch`)
 
 func wakeFrom(t *testing.T, s *Slot, how word, waker *Set) {
 	t.Helper()
