@@ -100,6 +100,9 @@ var parts = map[string]func(s side, arm func()){
 	"linger": func(s side, _ func()) {
 		must(0, s.Lead(forever, answerOnce))
 	},
+	"linger after two": func(s side, _ func()) {
+		must(0, s.Lead(forever, func(l *pipeline.Leader) error { return errors.Join(answerOnce(l), answerOnce(l)) }))
+	},
 	"hold": func(s side, _ func()) {
 		must(0, s.Lead(forever, func(l *pipeline.Leader) error { must(l.Take(forever)); cue(); return nil }))
 	},
@@ -419,6 +422,35 @@ var repairerDeaths = []death{
 func TestKillAPipelinesOnlyLeader(t *testing.T) { suffer(t, leaderDeaths) }
 func TestKillAPipelinesOnlyClient(t *testing.T) { suffer(t, clientDeaths) }
 func TestKillAPipelinesRepairer(t *testing.T)   { suffer(t, repairerDeaths) }
+
+// The client does nothing after the death, so only the repair can wake the successor.
+func TestKillAPipelinesOnlyFormerLeader(t *testing.T) {
+	s := survivor{side: openSide(settest.Segment(t)), t: t}
+	c := s.connect("A1")
+	former := peertest.Start(t, s.seg, player, "linger after two", "", "0")
+	settest.AwaitAsleep(t, s.set, 1)
+	settest.Check(t, c.TrySubmit(tagOf("A2"), []byte("A2")))
+	settest.Check(t, s.Lead(t.Context(), func(*pipeline.Leader) error { return nil })) // once it has resigned
+	settest.AwaitAsleep(t, s.set, 1)
+	former.Stop()
+	s.reap(c, nil)
+	settest.Check(t, c.TrySubmit(tagOf("A3"), []byte("A3")))
+	successor := s.With(must(s.set.Acquire(sema.Goroutine)))
+	led := settest.Go(func() error { return successor.Lead(t.Context(), answerOnce) })
+	settest.AwaitAsleep(t, s.set, 2)
+	former.Kill()
+	settest.Expect(t, led)
+	want := map[string]error{"A2": pipeline.ErrLeaderGone, "A3": nil} // in either order
+	for len(want) != 0 {
+		for _, done := range must(c.Reap(t.Context())) {
+			request := requestOf(done.Tag)
+			if err, ok := want[request]; !ok || !errors.Is(done.Err, err) {
+				t.Fatalf("%s ended with %v, and these were due: %v", request, done.Err, want)
+			}
+			delete(want, request)
+		}
+	}
+}
 
 func suffer(t *testing.T, deaths []death) {
 	for _, d := range deaths {
