@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -22,7 +23,7 @@ func TestBatchesStayOpenTogetherUntilEachIsConfirmed(t *testing.T) {
 		must(t, err)
 		var standbys [2]*syncrep.Standby
 		for i := range standbys {
-			standbys[i], err = primary.Connect(ctx, "standby")
+			standbys[i], err = primary.Connect(ctx, fmt.Sprint("standby", i))
 			must(t, err)
 			defer standbys[i].Close()
 			standbys[i].CaughtUp()

@@ -44,7 +44,7 @@ func (a *audited) member(ctx context.Context, items ...int) func() {
 		for _, item := range items {
 			err := g.Submit(ctx, item)
 			a.w.ok(err, context.Canceled)
-			withdrawn := err == context.Canceled //nolint:errorlint // wrapped, it means that the item was taken
+			withdrawn := errors.Is(err, group.ErrNeverRan)
 			a.w.finally(func() {
 				a.w.require(slices.Contains(a.ran, item) != withdrawn, "an item runs unless it is withdrawn")
 			})
