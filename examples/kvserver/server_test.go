@@ -223,21 +223,17 @@ func TestWriterThatCannotRemapItsFileIsReplaced(t *testing.T) {
 	}
 }
 
-func TestNewFilesDirectoryIsSynced(t *testing.T) {
+func TestFilesDirectoryIsSynced(t *testing.T) {
 	strace, err := exec.LookPath("strace")
 	if err != nil && os.Getenv("WAKEUP_TEST_STRICT") == "" {
 		t.Skip("needs strace")
 	}
 	must(t, err)
-	dir := t.TempDir()
-	if path := os.Getenv("KVSERVER_CLAIM"); path != "" {
-		_, err := claim(path)
-		must(t, err)
-		return
-	}
-	cmd := exec.Command(strace, "-f", "-y", "-e", "trace=fsync", os.Args[0], "-test.run", t.Name())
-	cmd.Env = append(os.Environ(), "KVSERVER_CLAIM="+dir+"/kv.db")
-	if trace, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(trace), dir+">") {
+	dir, program := t.TempDir(), t.TempDir()+"/kvserver"
+	must(t, exec.Command("go", "build", "-buildvcs=false", "-o", program, ".").Run())
+	must(t, os.WriteFile(dir+"/kv.db", []byte("no database"), 0o600)) // so it ends once it has claimed the file
+	trace, err := exec.Command(strace, "-f", "-y", "-e", "trace=fsync", program, "-db", dir+"/kv.db", "-addr", "127.0.0.1:0").CombinedOutput()
+	if !strings.Contains(string(trace), dir+">") {
 		t.Errorf("%v:\n%s", err, trace)
 	}
 }
