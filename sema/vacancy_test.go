@@ -349,8 +349,9 @@ func TestWaitingToBorrowASlotAllocatesNothing(t *testing.T) {
 			}
 		}()
 		// Not every round waits, and AllocsPerRun rounds down, so a run is several rounds.
+		// Opening a hatch takes about 100 allocations, once, so there are many more runs.
 		const rounds = 5
-		allocs := testing.AllocsPerRun(100, func() {
+		allocs := testing.AllocsPerRun(400, func() {
 			for range rounds {
 				ticket := must(registry.Prepare())
 				begin <- struct{}{}
