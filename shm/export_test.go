@@ -37,6 +37,9 @@ func Tables(s *Segment) []byte { return s.mem[cacheLine:headerSize] }
 // StopPolling leaves s to events and prompts alone.
 func StopPolling(s *Segment) { s.alarm.stop() }
 
+// MissPrompt leaves s with a departure that only its poll will announce.
+func MissPrompt(s *Segment) { s.announced.Add(^uint64(0)) }
+
 // Lookouts returns the attachments that have seats.
 func Lookouts(s *Segment) (seated []Process) {
 	for i := range s.head.seats {
