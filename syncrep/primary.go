@@ -144,8 +144,7 @@ func OpenPrimary(ctx context.Context, set *sema.Set, name string, cfg Config) (*
 		return nil, err
 	}
 	view, probe, err := primitive.Open(set, name, kind.Kind{Family: kind.Primary}, newPrimary())
-	// Another opener may be half-way through lifting the waiver, and this one must not get ahead of it.
-	if err == nil && (view.Core.replication.isOpenTo(cfg) || len(cfg.Names) != 0 && view.Core.state.waived.Load()) {
+	if err == nil && view.Core.replication.isOpenTo(cfg) {
 		err = view.Call(ctx, func(call park.Call) error { return view.Core.configure(ctx, call, cfg, false) })
 	}
 	if err != nil {
@@ -255,6 +254,10 @@ func (p *primary) configure(ctx context.Context, call park.Call, cfg Config, rep
 	}
 	if configured == 0 {
 		p.replication.assumed.Store(!replace && len(cfg.Names) == 0)
+	}
+	// An opener that finds the config counted takes no lock, and its first Wait must not be waived.
+	if len(cfg.Names) != 0 {
+		p.state.waived.Store(false)
 	}
 	pause.At("primary.configure.written")
 	p.replication.configured.Add(1)

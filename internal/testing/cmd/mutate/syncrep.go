@@ -5,6 +5,8 @@ var syncrepMutants = []mutant{
 		edit("if w.reached(pos) || q.state.waived.Load() {", "if q.state.waived.Load() {")},
 	{"queue: recheck for an emptied list under the lock", "syncrep/queues.go", explore("Primary"),
 		edit("if w.reached(pos) || q.state.waived.Load() {", "if w.reached(pos) {")},
+	{"primary: lift the waiver before the config counts", "syncrep/primary.go", "./syncrep LiftingTheWaiver",
+		edit("\t\tp.state.waived.Store(false)\n", "")},
 	{"queue: check for Close under the lock", "syncrep/queues.go", explore("Queue"),
 		edit("\tif err := q.refusal(); err != nil {\n\t\treturn park.Pending{}, err\n\t}\n", "")},
 	{"queue: a cancellation that finds the lock busy leaves word", "syncrep/ticket.go", "./syncrep LockIsBusy",
