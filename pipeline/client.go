@@ -111,7 +111,8 @@ func (c *Client) TrySubmit(tag uint64, request []byte) error {
 
 // Reap returns the next completions, in order of release, and sleeps until there is one or,
 // after [ErrFull], until there is room. It may leave all but the first thousand or so for later
-// calls. They and their replies are good until the next Reap.
+// calls. They and their replies are good until the next Reap. A request that ends with no answer,
+// as with [ErrLeaderGone] or [ErrTimeout], has no place in that order.
 //
 // Completions that are ready are returned even if ctx has ended or the Client is closed, so a
 // context that has ended makes it a poll. While one Reap is under way, another fails with [sema.ErrBusy].

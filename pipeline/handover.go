@@ -38,24 +38,36 @@ func (l *Leader) resign() {
 	wakes.Flush()
 }
 
+// A backlog counts the answers of the lanes that a former leader still holds. It changes whenever
+// a client makes room, though that be too little for the next reply.
+type backlog struct {
+	overdue     int
+	uncollected uint64
+}
+
 // handOver follows resign. If it is patient, the grace begins only when ctx ends or the set is
 // closed, and that is its error if it then gives up any answer.
 func (l *Leader) handOver(ctx context.Context, patient bool) (cause error) {
 	var (
-		least    int
+		last     backlog
 		deadline time.Time
+		expired  bool
 	)
-	for left := l.deliverLast(false); left != 0; left = l.deliverLast(false) {
+	for left := l.deliverLast(false); left.overdue != 0; left = l.deliverLast(false) {
 		if patient && cause == nil {
 			cause = l.call.AwaitUncounted(ctx, l.anyRoomFreed)
 			continue
 		}
-		if left != least {
-			least, deadline = left, time.Now().Add(grace)
-		}
-		if err := l.linger(deadline); err != nil && l.deliverLast(true) != 0 {
+		// Only a look after the deadline shows that the clients were idle, and not this process.
+		if left != last {
+			last, deadline = left, time.Now().Add(grace)
+		} else if expired {
+			if l.deliverLast(true).overdue == 0 {
+				break
+			}
 			return cause
 		}
+		expired = l.linger(deadline) != nil
 	}
 	return nil
 }
@@ -66,9 +78,9 @@ func (l *Leader) linger(deadline time.Time) error {
 	return cmp.Or(l.call.AwaitThroughClose(ctx, l.anyRoomFreed), ctx.Err())
 }
 
-// deliverLast delivers what fits, and returns how many answers did not. It gives back each lane
+// deliverLast delivers what fits, and returns what is left. It gives back each lane
 // that it is done with, which is all of them if it is to give up.
-func (l *Leader) deliverLast(giveUp bool) (left int) {
+func (l *Leader) deliverLast(giveUp bool) (left backlog) {
 	c := l.core
 	l.step(func() {
 		for i := range l.accounts {
@@ -78,7 +90,7 @@ func (l *Leader) deliverLast(giveUp bool) (left int) {
 			}
 			l.deliver(i)
 			for _, r := range a.due {
-				left += len(r.items)
+				left.overdue += len(r.items)
 			}
 			if len(a.due) == 0 || giveUp {
 				a.due = nil
@@ -87,7 +99,9 @@ func (l *Leader) deliverLast(giveUp bool) (left int) {
 				ln.former.Store(0)
 				pause.At("pipeline.handover.returned")
 				wakeOwner(c.host, c.state.leader.Load(), &l.wakes)
-			} else { // a caller on its own slot may wait behind the mark, with no scout to make room
+			} else {
+				left.uncollected += ln.answered.Load() - ln.collected.Load()
+				// A caller on its own slot may wait behind the mark, with no scout to make room.
 				ln.wakeAll(c.host, ln.submitted.Load(), &l.wakes)
 			}
 		}

@@ -122,6 +122,41 @@ func TestFormerLeaderWaitsASecondAfterTheLastRoomWasMade(t *testing.T) {
 	})
 }
 
+func TestRoomThatFitsNoReplyYetRenewsTheGrace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const short, all = 3000, 3020 // it takes three calls of Reap to get through the short ones
+		p := pipeline.New(pipeline.Config{})
+		client := connect(t, p, 0)
+		for tag := range uint64(all) {
+			submit(t, client, tag, "r")
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		served := settest.Go(func() error {
+			return p.Serve(ctx, func(batch pipeline.Batch) (err error) {
+				cancel()
+				for i := range batch.Len() {
+					size := 2
+					if i >= short {
+						size = 64 << 10
+					}
+					err = errors.Join(err, batch.Reply(i, make([]byte, size)))
+				}
+				return err
+			})
+		})
+		for n := 0; n < all; {
+			time.Sleep(400 * time.Millisecond)
+			completions, err := client.Reap(t.Context())
+			settest.Check(t, err)
+			for _, c := range completions {
+				settest.Check(t, c.Err)
+			}
+			n += len(completions)
+		}
+		settest.Expect(t, served, context.Canceled)
+	})
+}
+
 func TestClientThatIsNotCollectingPinsOnlyItsOwnReplies(t *testing.T) {
 	const rounds, busyEach, size = 300, 64, 1 << 10
 	heap := func() int64 {
