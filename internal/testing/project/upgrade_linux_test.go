@@ -141,6 +141,7 @@ func (s service) refused(t *testing.T, cause string) {
 	if !strings.HasPrefix(s.said, "ErrVersion") || !strings.Contains(s.said, cause) {
 		t.Fatalf("it said %q, want ErrVersion and %q", s.said, cause)
 	}
+	s.stop() // it may be attached until it has gone, and would keep the next start from upgrading
 }
 
 func TestRebuiltProgramStartsWhereItsReleaseLeftASegment(t *testing.T) {
