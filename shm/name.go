@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -54,18 +55,20 @@ func Remove(name string) error {
 // passed to another segment. Every survivor of a broken segment may therefore
 // call Remove and then [OpenOrCreate], and all meet in one new segment.
 // Removers take turns, so one that is stopped inside Remove holds up the others.
+// An inherited attachment deletes nothing, but frees the name of a file that has been deleted.
 func (s *Segment) Remove() error {
 	s.nameMu.Lock()
 	defer s.nameMu.Unlock()
 	if s.closed.Load() {
 		return ErrClosed
 	}
-	if s.path == "" {
+	path := cmp.Or(s.path, s.claim.path)
+	if linked, _ := hasName(s.file, ""); path == "" || s.path == "" && linked {
 		return nil
 	}
-	err := unlinkIfSame(s.file, s.path)
+	err := unlinkIfSame(s.file, path)
 	s.dropClaimIfRemoved()
-	return fail("remove", s.path, err)
+	return fail("remove", path, err)
 }
 
 // unlinkIfSame holds the name's lock, so that of two removers the second cannot
