@@ -69,10 +69,9 @@ type state struct {
 	mendable atomic.Bool   // some opener has given a Config.Repair
 	repairer atomic.Uint32 // the leader, while it runs Config.Repair
 
-	leads     observe.Tally
-	leading   observe.Witness
-	succeeded atomic.Bool // see Succeed
-	_         [20]byte
+	leads   observe.Tally
+	leading observe.Witness
+	_       [24]byte
 
 	// The leader's alone.
 	stage   atomic.Uint32
@@ -86,7 +85,7 @@ type core[T any] struct {
 	known  relay.Known
 	shared bool
 
-	inheritsRepair bool // see Succeed
+	succeeded *atomic.Bool // nil unless a predecessor has left a repair owed; set once that has run
 
 	state    *state
 	arrivals table.Marks

@@ -2,6 +2,7 @@ package group
 
 import (
 	"fmt"
+	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/mend"
@@ -45,22 +46,23 @@ type predecessor struct {
 
 // Succeed gives the group a leader that has died in a batch, if its predecessor had one. Every
 // opener does so before it uses the group, and the lead is not free again until that is repaired.
-func (c *core[T]) Succeed(state []byte) {
+func (c *core[T]) Succeed(state []byte, done *atomic.Bool) {
 	const nobody = 1 // no attachment has this name
-	if !overlay.Fits[predecessor](state, 1) || c.state.succeeded.Load() {
-		return
+	if overlay.Fits[predecessor](state, 1) {
+		if old := overlay.Value[predecessor](state); old.broken != 0 || old.stage == running {
+			c.succeeded = done
+			c.state.mendable.CompareAndSwap(false, old.mendable != 0)
+			c.state.leader.CompareAndSwap(0, nobody)
+			c.host.Upset()
+			return
+		}
 	}
-	old := overlay.Value[predecessor](state)
-	if c.inheritsRepair = old.broken != 0 || old.stage == running; c.inheritsRepair {
-		c.state.mendable.CompareAndSwap(false, old.mendable != 0)
-		c.state.leader.CompareAndSwap(0, nobody)
-		c.host.Upset()
-	}
+	done.Store(true)
 }
 
 // needsRepair is for a leader that is dead.
 func (c *core[T]) needsRepair() bool {
-	return !c.state.broken.Load() && (c.state.stage.Load() == running || c.inheritsRepair && !c.state.succeeded.Load())
+	return !c.state.broken.Load() && (c.state.stage.Load() == running || c.succeeded != nil && !c.succeeded.Load())
 }
 
 func (c *core[T]) RepairsInPart() bool { return c.cfg.Repair == nil }
@@ -86,7 +88,9 @@ func (c *core[T]) succeedTheDead(dead uint32) {
 			c.state.broken.Store(true)
 		}
 	}
-	c.state.succeeded.Store(true)
+	if c.succeeded != nil {
+		c.succeeded.Store(true)
+	}
 	fate := orphaned
 	if stage == collecting {
 		fate = queued // taken, but never run

@@ -26,10 +26,9 @@ const (
 )
 
 type state struct {
-	broken    atomic.Bool
-	mendable  atomic.Bool // some opener has given a Config.Repair
-	repairs   atomic.Uint64
-	succeeded atomic.Bool // see Succeed
+	broken   atomic.Bool
+	mendable atomic.Bool // some opener has given a Config.Repair
+	repairs  atomic.Uint64
 }
 
 type core struct {
@@ -63,15 +62,16 @@ type predecessor struct {
 
 // Succeed leaves the lock to be repaired, if its predecessor was. Every opener does so before
 // it uses the lock, so one that finds it taken knows that another has.
-func (c *core) Succeed(state []byte) {
-	if !overlay.Fits[predecessor](state, 1) || c.state.succeeded.Load() {
-		return
+func (c *core) Succeed(state []byte, done *atomic.Bool) {
+	if overlay.Fits[predecessor](state, 1) {
+		if old := overlay.Value[predecessor](state); old.broken != 0 || lwlock.WasEntered(old.word) {
+			c.state.mendable.CompareAndSwap(false, old.mendable != 0)
+			pause.At("lock.succeed.looked")
+			c.lock.Orphan()
+			c.host.Upset() // a quicker opener may have repaired already, and would not look again
+		}
 	}
-	if old := overlay.Value[predecessor](state); old.broken != 0 || lwlock.WasEntered(old.word) {
-		c.state.mendable.CompareAndSwap(false, old.mendable != 0)
-		c.lock.Orphan()
-	}
-	c.state.succeeded.Store(true)
+	done.Store(true)
 }
 
 // refusal is read with the lock held. Either Close finds that hold, or this finds the

@@ -6,6 +6,7 @@ package procarray
 
 import (
 	"encoding/binary"
+	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/park"
@@ -17,13 +18,13 @@ const nextIDAt = 64
 
 // Succeed carries on from the predecessor's next ID, since the embedder's regions may hold
 // lower ones. Every opener does so before it takes any.
-func (c *core) Succeed(predecessor []byte) {
-	if len(predecessor) < nextIDAt+8 {
-		return
+func (c *core) Succeed(predecessor []byte, done *atomic.Bool) {
+	if len(predecessor) >= nextIDAt+8 {
+		if next := binary.NativeEndian.Uint64(predecessor[nextIDAt:]); next > c.state.xmax.Load() && next <= maxFirstID+maxFirstID/2 {
+			c.skipTo(ID(next))
+		}
 	}
-	if next := binary.NativeEndian.Uint64(predecessor[nextIDAt:]); next > c.state.xmax.Load() && next <= maxFirstID+maxFirstID/2 {
-		c.skipTo(ID(next))
-	}
+	done.Store(true)
 }
 
 func (c *core) honourFirstID() {

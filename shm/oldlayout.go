@@ -89,7 +89,7 @@ func takeOldInventory(mem []byte, version uint64) inventory {
 		case !slices.ContainsFunc(contents, func(b byte) bool { return b != 0 }):
 			continue // whatever it is, the next to ask for it gets the same zeroes
 		case r.shape != 0 || hasHeadOfLayout1(contents, head.departures()):
-			d.standing = unclaimed
+			d.standing, r.key = unclaimed, cmp.Or(originals[r.key], r.key)
 		}
 		r.descriptor = d.pack()
 		have.regions = append(have.regions, r)

@@ -40,6 +40,9 @@ type inventory struct {
 	room     int
 	leftover int  // the part of room that an earlier upgrade has added
 	old      bool // it has an earlier layout
+
+	// unused has the offsets of the primitives that have yet to succeed what they replaced.
+	unused map[uint64]bool
 }
 
 // upgrade returns the preamble of a segment that needs none.
@@ -74,8 +77,11 @@ func upgrade(file *os.File, p preamble, room int) (_ preamble, err error) {
 
 func takeInventory(mem []byte) inventory {
 	head := overlay.Value[header](mem)
-	have := inventory{room: len(mem) - headerSize}
+	have := inventory{room: len(mem) - headerSize, unused: map[uint64]bool{}}
 	for r := range head.allRegions(len(mem)) {
+		if r.standing == inUse && r.family.OnSet() && overlay.Fits[tenant.Head](r.in(mem), 1) {
+			have.unused[uint64(r.offset)] = !overlay.Value[tenant.Head](r.in(mem)).Succeeded.Load()
+		}
 		l := head.labelOf(r.index)
 		have.regions = append(have.regions, planned{
 			r.entry.key.Load(), r.pack(), r.entry.shape.Load(), uint64(r.offset), uint64(l.written.Load()), l.labelText,
@@ -96,7 +102,7 @@ func (inv inventory) survivors() (plan []planned) {
 	for _, r := range inv.regions {
 		d := unpack(r.descriptor)
 		if d.family.Known() && d.family.OnSet() && (setsGo || !d.isCurrent()) {
-			if d.family.PerRun() || d.family == kind.Set {
+			if d.family.PerRun() || d.family == kind.Set || inv.unused[r.from] {
 				continue
 			}
 			d = descriptor{size: min(d.size, tenant.PredecessorSize), standing: replaced, family: d.family}

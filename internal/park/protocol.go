@@ -2,6 +2,7 @@ package park
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/kind"
@@ -50,9 +51,11 @@ type Lender interface {
 
 // A Successor has state that outlives a run, and so must make up for what an upgrade drops.
 type Successor interface {
-	// Succeed follows Start, in every opener, if this state has taken the place of another
-	// version's. predecessor is the first two cache lines of what that had placed, or fewer.
-	Succeed(predecessor []byte)
+	// Succeed follows Start, in each opener that finds done unset, if this state has taken the
+	// place of another version's. predecessor is the first two cache lines of what that had
+	// placed, or fewer. The protocol sets done, now or later, once it has no more need of those.
+	// Until then another upgrade keeps them and drops this state, so that must stay unused.
+	Succeed(predecessor []byte, done *atomic.Bool)
 }
 
 // Open gives p the state called name, which it creates if need be. Openers must

@@ -148,6 +148,7 @@ func (h *shared) close(mine []*Slot) {
 
 // A regionHead comes before the state of a set or a protocol.
 type regionHead struct {
+	tenant.Head
 	repaired [inFull + 1]atomic.Uint64 // the upsets and retries that have been, to each reach
 	retries  atomic.Uint64             // repairs that a Close may have cut short
 	slots    atomic.Uint32             // a set's, for messages
@@ -185,10 +186,14 @@ func (h *shared) open(name string, k kind.Kind, p Protocol) error {
 	if err != nil {
 		return err
 	}
+	pause.At("set.open.carved")
 	p.Start(Host{h.set})
-	if successor, ok := p.(Successor); ok {
-		if old := tenant.Of(h.seg).Predecessor(name, k.Family); len(old) > table.CacheLine {
-			Host{h.set}.Step(func() { successor.Succeed(old[table.CacheLine:]) })
+	if !head.Succeeded.Load() {
+		old := tenant.Of(h.seg).Predecessor(name, k.Family)
+		if successor, ok := p.(Successor); ok && len(old) > table.CacheLine {
+			Host{h.set}.Step(func() { successor.Succeed(old[table.CacheLine:], &head.Succeeded) })
+		} else {
+			head.Succeeded.Store(true)
 		}
 	}
 	h.keepRepaired(repairOf(name, head, p))

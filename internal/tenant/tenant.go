@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/glance"
 	"github.com/wakeup/wakeup/internal/kind"
@@ -25,6 +26,12 @@ const (
 
 // PredecessorSize is how much of a replaced region an upgrade keeps.
 const PredecessorSize = 192
+
+// A Head starts a primitive's region in every version, and must stay so.
+type Head struct {
+	// Succeeded is set once the region has no more need of any that it has replaced.
+	Succeeded atomic.Bool
+}
 
 // A Tenant is a set or a semaphore that is open in a segment.
 type Tenant interface {

@@ -173,6 +173,17 @@ func TestRebuiltProgramStartsWhereItsReleaseLeftASegment(t *testing.T) {
 	}
 }
 
+// The second release added its primitives to the first one's, and had labels for only 1,024 regions.
+func TestUpgradeFindsThePrimitivesThatHadNoLabel(t *testing.T) {
+	const crowd = "WAKEUP_CROWD=520"
+	b, path := buildService(t), filepath.Join(sharedMemoryDir(t), "segment")
+	startService(t, b.released[1], "OpenOrCreate", path, crowd).found(t, 0).kill()
+	startService(t, b.released[2], "OpenOrCreate", path, crowd).found(t, 1).kill()
+	old := startService(t, b.released[2], "OpenOrCreate", path, crowd, "WAKEUP_HOLD=1").found(t, 2)
+	old.kill()
+	startService(t, b.present, "OpenOrCreate", path, crowd).found(t, 3).succeeded(t, old, 2)
+}
+
 // wantRoomReused compares a segment with a new one. An opener that gives no size gets half as much again,
 // and the second release added to its room too.
 func wantRoomReused(t *testing.T, program, path string, withSlack bool) {

@@ -12,6 +12,7 @@ import (
 	"log"
 	"math/rand/v2"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/wakeup/wakeup/cond"
@@ -27,10 +28,16 @@ const slots, ownSize = 50_000, 1 << 20
 // holds has it stay in a batch, and with its lock, for a kill to leave a repair owed.
 var holds = os.Getenv("WAKEUP_HOLD") != ""
 
+// crowd is how many registries come before its other primitives.
+var crowd, _ = strconv.Atoi(os.Getenv("WAKEUP_CROWD"))
+
 func main() {
 	how, path, ctx := os.Args[1], os.Args[2], context.Background()
 	cfg := shm.Config{Size: 2*ownSize + laterSize + sema.SemaphoreSize + sema.SetSize(slots) + cond.Size(slots) + group.Size[bool](slots) +
 		procarray.Size(slots) + syncrep.QueueSize(slots) + syncrep.PrimarySize(slots)}
+	if crowd != 0 {
+		cfg.Size += sema.SetSize(1) + crowd*cond.Size(1)
+	}
 	attach := shm.OpenOrCreate
 	if how == "Create" {
 		attach = func(path string, cfg shm.Config) (*shm.Segment, error) {
@@ -46,6 +53,12 @@ func main() {
 	own := [][]byte{must(seg.Region("before", ownSize))} // an upgrade moves this one up, and the other down
 	set := must(sema.OpenSet(seg, "set", sema.SetConfig{Slots: slots}))
 	own = append(own, must(seg.Region("after", ownSize)))
+	if crowd != 0 {
+		small := must(sema.OpenSet(seg, "small", sema.SetConfig{Slots: 1}))
+		for i := range crowd {
+			must(cond.Open(small, fmt.Sprint("crowd ", i)))
+		}
+	}
 	repairs := 0
 	repair := func() error { repairs++; return nil }
 	tokens := must(sema.OpenSemaphore(seg, "tokens"))
