@@ -82,15 +82,17 @@ func TestSurvivorsRemoveFreesANameThatWasDeleted(t *testing.T) {
 	wantState(t, create(t, path, small), true, 0)
 }
 
-func TestInheritedAttachmentsRemoveFreesOnlyANameThatWasDeleted(t *testing.T) {
-	path := freshPath(t)
-	parent := create(t, path, small)
-	heir := peertest.Attach(t, parent)
-	check(t, errors.Join(parent.Close(), heir.Remove(), os.Remove(path)))
-	_, err := shm.Create(path, small)
-	wantErr(t, err, shm.ErrNameLost)
-	check(t, heir.Remove())
-	wantState(t, create(t, path, small), true, 0)
+func TestInheritedAttachmentsRemoveFreesOnlyANameThatWasLost(t *testing.T) {
+	for _, lose := range []func(string) error{os.Remove, func(path string) error { return os.Rename(path, path+".old") }} {
+		path := filepath.Join(directory(t, 0o700), "segment")
+		parent := create(t, path, small)
+		heir := peertest.Attach(t, parent)
+		check(t, errors.Join(parent.Close(), heir.Remove(), lose(path)))
+		_, err := shm.Create(path, small)
+		wantErr(t, err, shm.ErrNameLost)
+		check(t, heir.Remove())
+		wantState(t, create(t, path, small), true, 0)
+	}
 }
 
 // Another user's descriptors are hidden, as another container's are.

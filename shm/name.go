@@ -55,7 +55,7 @@ func Remove(name string) error {
 // passed to another segment. Every survivor of a broken segment may therefore
 // call Remove and then [OpenOrCreate], and all meet in one new segment.
 // Removers take turns, so one that is stopped inside Remove holds up the others.
-// An inherited attachment deletes nothing, but frees the name of a file that has been deleted.
+// An inherited attachment deletes nothing, but frees a name that its file has lost.
 func (s *Segment) Remove() error {
 	s.nameMu.Lock()
 	defer s.nameMu.Unlock()
@@ -63,8 +63,10 @@ func (s *Segment) Remove() error {
 		return ErrClosed
 	}
 	path := cmp.Or(s.path, s.claim.path)
-	if linked, _ := hasName(s.file, ""); path == "" || s.path == "" && linked {
-		return nil
+	if s.path == "" {
+		if named, err := hasName(s.file, path); path == "" || named || err != nil {
+			return fail("remove", path, err)
+		}
 	}
 	err := unlinkIfSame(s.file, path)
 	s.dropClaimIfRemoved()
