@@ -90,12 +90,17 @@ func takeOldInventory(mem []byte, version uint64) inventory {
 			continue // whatever it is, the next to ask for it gets the same zeroes
 		case r.shape != 0 || hasHeadOfLayout1(contents, head.departures()):
 			d.standing, r.key = unclaimed, cmp.Or(originals[r.key], r.key)
+			if version == 2 {
+				have.leftover += roundUp(d.size) // as a rule, its own upgrade had abandoned it
+			}
+		}
+		if r.key != entry.key { // it has replaced that of layout 1, which would only fill the directory
+			have.regions = slices.DeleteFunc(have.regions, func(earlier planned) bool {
+				return earlier.key == r.key && unpack(earlier.descriptor).standing == unclaimed
+			})
 		}
 		r.descriptor = d.pack()
 		have.regions = append(have.regions, r)
-	}
-	if version == 2 {
-		have.leftover = bytesOf(have.regions, unclaimed) // what its own upgrade had abandoned
 	}
 	return have
 }

@@ -175,7 +175,7 @@ func TestRebuiltProgramStartsWhereItsReleaseLeftASegment(t *testing.T) {
 
 // The second release added its primitives to the first one's, and had labels for only 1,024 regions.
 func TestUpgradeFindsThePrimitivesThatHadNoLabel(t *testing.T) {
-	const crowd = "WAKEUP_CROWD=520"
+	const crowd = "WAKEUP_CROWD=1000"
 	b, path := buildService(t), filepath.Join(sharedMemoryDir(t), "segment")
 	startService(t, b.released[1], "OpenOrCreate", path, crowd).found(t, 0).kill()
 	startService(t, b.released[2], "OpenOrCreate", path, crowd).found(t, 1).kill()
