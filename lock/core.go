@@ -68,6 +68,7 @@ func (c *core) Succeed(state []byte, done *atomic.Bool) {
 			c.state.mendable.CompareAndSwap(false, old.mendable != 0)
 			pause.At("lock.succeed.looked")
 			c.lock.Orphan()
+			pause.At("lock.succeed.orphaned")
 			c.host.Upset() // a quicker opener may have repaired already, and would not look again
 		}
 	}
@@ -135,6 +136,10 @@ func (c *core) Abandoned() bool     { return c.lock.Abandoned() }
 func (c *core) RepairsInPart() bool { return c.repair == nil }
 
 func (c *core) Repair() {
+	// Only the first repair can be a predecessor's, though a slow opener may ask for it again.
+	if c.state.repairs.Load() != 0 || c.state.broken.Load() {
+		c.lock.UndoOrphan()
+	}
 	c.lock.Repair()
 	waitsForAnother := c.RepairsInPart() && c.state.mendable.Load() && !c.state.broken.Load()
 	if waitsForAnother || c.host.Closing() || !c.lock.Inherit() {

@@ -77,7 +77,11 @@ func killAndOutdate(t *testing.T, path, guard, where string) {
 
 func TestRepairThatIsOwedSurvivesASecondUpgrade(t *testing.T) {
 	for guard, open := range guards {
-		for _, where := range []string{"set.open.carved", "Repair"} {
+		points := []string{"set.open.carved", "Repair"}
+		if guard == "lock" {
+			points = append(points, "lock.succeed.looked", "lock.succeed.orphaned")
+		}
+		for _, where := range points {
 			t.Run(guard+"/"+where, func(t *testing.T) {
 				path, repairs := freshPath(t), 0
 				killAndOutdate(t, path, guard, "inside")
@@ -96,11 +100,25 @@ func TestRepairThatIsOwedSurvivesASecondUpgrade(t *testing.T) {
 }
 
 func TestSlowOpenerDoesNotHangALockThatAnUpgradeLeftOwed(t *testing.T) {
-	path := freshPath(t)
-	killAndOutdate(t, path, "lock", "inside")
-	seg, set := openWithSet(path)
-	defer seg.Close()
-	settest.Meanwhile(t, "lock.succeed.looked", func() { check(t, guards["lock"](set, succeed, succeed)(t.Context())) })
-	use := guards["lock"](set, succeed, succeed)
-	settest.Expect(t, settest.Go(func() error { return use(t.Context()) }))
+	for _, elsewhere := range []bool{false, true} {
+		t.Run(fmt.Sprint("repaired by one that has gone: ", elsewhere), func(t *testing.T) {
+			path, repairs := freshPath(t), 0
+			killAndOutdate(t, path, "lock", "inside")
+			seg, set := openWithSet(path)
+			defer seg.Close()
+			settest.Meanwhile(t, "lock.succeed.looked", func() {
+				quick := set
+				if elsewhere {
+					var other *shm.Segment
+					other, quick = openWithSet(path)
+					defer other.Close()
+				}
+				check(t, guards["lock"](quick, succeed, func() error { repairs++; return nil })(t.Context()))
+			})
+			use := guards["lock"](set, succeed, nil)
+			if settest.Expect(t, settest.Go(func() error { return use(t.Context()) })); repairs != 1 {
+				t.Errorf("%d repairs", repairs)
+			}
+		})
+	}
 }

@@ -58,7 +58,12 @@ func (l *Lock) Inherit() bool {
 }
 
 // Orphan leaves a lock that is free as a writer does that enters and goes.
-func (l *Lock) Orphan() { l.swap(0, claim(noSlot)<<indexShift|entered) }
+func (l *Lock) Orphan() { l.swap(0, nobodys|entered) }
+
+// UndoOrphan has that writer go without entering, so that Repair strikes it out.
+func (l *Lock) UndoOrphan() { l.swap(nobodys|entered, nobodys|closed) }
+
+const nobodys claim = noSlot << indexShift // no opening is zero
 
 // WasEntered reports whether a lock's word has a writer that may have changed the user's data.
 func WasEntered(word uint64) bool { return claim(word).phase() == entered }

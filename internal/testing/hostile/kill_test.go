@@ -122,10 +122,10 @@ func TestKillAtEveryPoint(t *testing.T) {
 
 // The soak's workers close nothing under load, have no old segment, and too seldom starve
 // a caller, repair a group, succeed a holder or die with a position open. See TestKillTheOnlyWaker,
-// TestKillWhileClosingASet, TestUpgradeSurvivesAKillAtEveryStep, TestKillAStarvedReader,
-// TestKillAGroupsRepairer, TestKillALocksHolderAtEachStep, TestKillAHolderOfPermitsAtEachStep
-// and TestKillAWatermarksRepairer.
-var killedElsewhere = regexp.MustCompile(`^(queue\.close\.|set\.close\.|segment\.upgrade\.|lock\.read\.fed|lock\.reserve\.|lock\.heir\.|permits\.(rebuild|strike)\.|group\.repair\.next|watermark\.repair\.)`)
+// TestKillWhileClosingASet, TestUpgradeSurvivesAKillAtEveryStep, TestRepairThatIsOwedSurvivesASecondUpgrade,
+// TestKillAStarvedReader, TestKillAGroupsRepairer, TestKillALocksHolderAtEachStep,
+// TestKillAHolderOfPermitsAtEachStep and TestKillAWatermarksRepairer.
+var killedElsewhere = regexp.MustCompile(`^(queue\.close\.|set\.close\.|segment\.upgrade\.|set\.open\.|lock\.succeed\.|lock\.read\.fed|lock\.reserve\.|lock\.heir\.|permits\.(rebuild|strike)\.|group\.repair\.next|watermark\.repair\.)`)
 
 // isRareInAPipeline leaves a point to the direct tests only if they do have it.
 func isRareInAPipeline(point string) bool {
