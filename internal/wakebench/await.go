@@ -3,6 +3,7 @@
 package wakebench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,25 +39,36 @@ func (s *supervisor) await(ctx context.Context, end <-chan time.Time, dog *watch
 	}
 }
 
-// cause looks behind a failure, because news of what caused it can arrive
-// later: a survivor may complain of a dead peer before that is reaped, or of a
-// leader that is gone before that has said why, and a signal to the whole group
-// may kill a new child before it cancels ctx.
+// cause looks behind a failure, because news of what caused it can arrive later:
+// each child has its own socket, a survivor may complain of a dead peer before that is
+// reaped, and a signal to the whole group may kill a new child before it cancels ctx.
 func (s *supervisor) cause(ctx context.Context, failure event) error {
+	failures := []event{failure}
 	for grace := time.After(300 * time.Millisecond); ; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-grace:
-			return failure.err
+			return blame(append(failures, s.killAll()...), s.procs[0])
 		case e := <-s.events:
-			if e.died() && !failure.died() {
-				failure = e
-			} else if e.err != nil && e.from == s.procs[0] && !failure.died() && failure.from != e.from {
-				failure.err = errors.Join(failure.err, e.err)
+			if e.err != nil {
+				failures = append(failures, e)
 			}
 		}
 	}
+}
+
+// blame returns the first death, or else the earliest complaint. The leader's follows
+// that, since a leader may be missed before it has said why it left.
+func blame(failures []event, leader *process) error {
+	if at := slices.IndexFunc(failures, event.died); at >= 0 {
+		return failures[at].err
+	}
+	first := slices.MinFunc(failures, func(a, b event) int { return cmp.Compare(a.reply.FailedAt, b.reply.FailedAt) })
+	if at := slices.IndexFunc(failures, func(e event) bool { return e.from == leader }); at >= 0 && first.from != leader {
+		return errors.Join(first.err, failures[at].err)
+	}
+	return first.err
 }
 
 func never(event) bool { return false }

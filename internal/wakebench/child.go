@@ -57,7 +57,7 @@ func (c *child) reply(r reply) {
 }
 
 func (c *child) fail(err error) {
-	c.reply(reply{Error: err.Error()})
+	c.reply(reply{Error: err.Error(), FailedAt: Now()})
 	os.Exit(1)
 }
 

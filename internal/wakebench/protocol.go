@@ -41,8 +41,9 @@ type order struct {
 
 // A reply says that a step is done. One with Error set may come at any time.
 type reply struct {
-	Step  step
-	Error string `json:",omitzero"`
+	Step     step
+	Error    string `json:",omitzero"`
+	FailedAt int64  `json:",omitzero"` // by Now
 
 	// For stepMark.
 	Usage usage `json:",omitzero"`

@@ -127,15 +127,25 @@ func (s *supervisor) spawn(name string, role Role, host int) error {
 	return nil
 }
 
-func (s *supervisor) killAll() {
+// killAll returns the complaints that were still on their way.
+func (s *supervisor) killAll() (complaints []event) {
 	for _, p := range s.procs {
 		p.kill()
 	}
+	ended := make(chan struct{})
 	go func() {
 		s.listeners.Wait()
-		close(s.events)
+		close(ended)
 	}()
-	for range s.events {
+	for {
+		select {
+		case e := <-s.events:
+			if e.reply.Error != "" {
+				complaints = append(complaints, e)
+			}
+		case <-ended:
+			return complaints
+		}
 	}
 }
 
