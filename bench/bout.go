@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wakeup/wakeup/internal/wakebench/result"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/result"
 )
 
 // A contender is one case, which can be run any number of times.

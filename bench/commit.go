@@ -7,11 +7,11 @@ import (
 	"io"
 	"time"
 
-	"github.com/wakeup/wakeup/bench/internal/peer"
-	"github.com/wakeup/wakeup/internal/wakebench"
-	"github.com/wakeup/wakeup/internal/wakebench/commit"
-	"github.com/wakeup/wakeup/internal/wakebench/report"
-	"github.com/wakeup/wakeup/internal/wakebench/result"
+	"github.com/wakeup/wakeup/cmd/bench/internal/peer"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/commit"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/report"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/result"
 )
 
 const (

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/wakeup/wakeup/bench/internal/deaths"
-	"github.com/wakeup/wakeup/bench/internal/glibc"
-	"github.com/wakeup/wakeup/internal/wakebench/result"
+	"github.com/wakeup/wakeup/cmd/bench/internal/deaths"
+	"github.com/wakeup/wakeup/cmd/bench/internal/glibc"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/result"
 )
 
 // pollPeriod is shm's. A round ends when a death is noticed, which may be on a

@@ -1,4 +1,5 @@
-module github.com/wakeup/wakeup/bench
+// The path is under cmd so that this module may import the commands' internal packages.
+module github.com/wakeup/wakeup/cmd/bench
 
 go 1.26.0
 

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/wakeup/wakeup/bench/internal/glibc"
-	"github.com/wakeup/wakeup/bench/internal/holds"
-	"github.com/wakeup/wakeup/bench/internal/inproc"
+	"github.com/wakeup/wakeup/cmd/bench/internal/glibc"
+	"github.com/wakeup/wakeup/cmd/bench/internal/holds"
+	"github.com/wakeup/wakeup/cmd/bench/internal/inproc"
 	"github.com/wakeup/wakeup/lock"
 	"github.com/wakeup/wakeup/sema"
 )

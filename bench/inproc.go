@@ -5,7 +5,7 @@ package main
 import (
 	"context"
 
-	"github.com/wakeup/wakeup/bench/internal/inproc"
+	"github.com/wakeup/wakeup/cmd/bench/internal/inproc"
 	"github.com/wakeup/wakeup/sema"
 )
 

@@ -7,9 +7,9 @@ import (
 	"io"
 	"time"
 
-	"github.com/wakeup/wakeup/bench/internal/glibc"
-	"github.com/wakeup/wakeup/internal/wakebench"
-	"github.com/wakeup/wakeup/internal/wakebench/result"
+	"github.com/wakeup/wakeup/cmd/bench/internal/glibc"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/result"
 )
 
 const (

@@ -16,8 +16,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/wakeup/wakeup/cmd/internal/wakebench"
 	"github.com/wakeup/wakeup/internal/testing/child"
-	"github.com/wakeup/wakeup/internal/wakebench"
 )
 
 // A section is one block of the page, and the runs that fill it.

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/result"
 	"github.com/wakeup/wakeup/internal/testing/testenv"
-	"github.com/wakeup/wakeup/internal/wakebench/result"
 )
 
 const realPage = "../docs/performance.md"

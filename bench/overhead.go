@@ -11,8 +11,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wakeup/wakeup/bench/internal/idle"
-	"github.com/wakeup/wakeup/internal/wakebench"
+	"github.com/wakeup/wakeup/cmd/bench/internal/idle"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench"
 )
 
 func measureIdle(s *sheet) {

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wakeup/wakeup/internal/wakebench/outfile"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/outfile"
 )
 
 // summary names the block that has every section's headlines.

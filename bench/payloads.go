@@ -5,7 +5,7 @@ package main
 import (
 	"fmt"
 
-	"github.com/wakeup/wakeup/internal/wakebench"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench"
 )
 
 func measurePayloads(s *sheet) {

@@ -5,7 +5,7 @@ package main
 import (
 	"context"
 
-	"github.com/wakeup/wakeup/internal/wakebench"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench"
 )
 
 const contextPerCall = "a context per call"

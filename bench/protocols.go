@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/wakeup/wakeup/internal/wakebench"
-	"github.com/wakeup/wakeup/internal/wakebench/groupclear"
-	"github.com/wakeup/wakeup/internal/wakebench/replay"
-	"github.com/wakeup/wakeup/internal/wakebench/synccommit"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/groupclear"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/replay"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/synccommit"
 )
 
 var (

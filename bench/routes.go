@@ -3,8 +3,8 @@
 package main
 
 import (
-	"github.com/wakeup/wakeup/internal/wakebench"
-	"github.com/wakeup/wakeup/internal/wakebench/result"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/result"
 )
 
 func byRoute(spec wakebench.Spec, via string) contender {

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wakeup/wakeup/internal/wakebench/result"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/result"
 )
 
 // A sheet runs one section's contenders, and holds what they found. After a failure it

@@ -19,10 +19,10 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/sema"
@@ -150,7 +150,9 @@ func (r *Registry) broadcast() {
 	})
 }
 
-func (c *core) RepairsAfterEveryDeath() {}
+func (c *core) Policy() park.RepairPolicy {
+	return park.RepairPolicy{EveryDeath: true}
+}
 
 // Repair wakes everyone: the dead may have swallowed a signal, or cut a
 // broadcast short. They can go on swallowing signals until the first pass
@@ -160,7 +162,7 @@ func (c *core) Repair() {
 	for range 2 {
 		for index, status := range c.status.All() {
 			if status.Load() == waiting {
-				pause.At("registry.repair.next")
+				hook.At("registry.repair.next")
 				c.wake(index, broadcasted, &wakes)
 			}
 		}
@@ -190,11 +192,11 @@ func (c *core) signal() {
 			continue
 		}
 		c.signals.aimed.Add(1)
-		pause.At("registry.signal.chosen")
+		hook.At("registry.signal.chosen")
 		if !c.waiters.Remove(index) {
 			continue
 		}
-		pause.At("registry.signal.unmarked")
+		hook.At("registry.signal.unmarked")
 		c.signals.next.Store(index + 1)
 		var wakes park.Wakes
 		if c.wake(index, signalled, &wakes) {
@@ -283,12 +285,12 @@ func (r *Registry) prepare(ctx context.Context) (Ticket, error) {
 }
 
 func (c *core) register(call park.Call) (park.Pending, error) {
-	pause.At("registry.prepare.entered")
+	hook.At("registry.prepare.entered")
 	// A waker that found the mark before the status would clear it for nothing.
 	status := c.status.At(call.Index())
 	status.Store(waiting)
 	c.waiters.Add(call.Index())
-	pause.At("registry.prepare.marked")
+	hook.At("registry.prepare.marked")
 	return park.Pending{Word: status, Mask: ^uint64(0), Bits: waiting}, nil
 }
 
@@ -313,7 +315,7 @@ func (t Ticket) Wait(ctx context.Context) error { return t.wait(ctx, nil) }
 // wait sets hasSignal, unless that is nil, if a Signal ended it, and then begins a step.
 func (t Ticket) wait(ctx context.Context, hasSignal *bool) error {
 	return t.ticket.Wait(ctx, func(call park.Call, cause error) error {
-		pause.At("registry.wait.woken")
+		hook.At("registry.wait.woken")
 		switch status := t.core.leave(call.Index()); {
 		case status == waiting:
 			return cause
@@ -329,7 +331,7 @@ func (t Ticket) wait(ctx context.Context, hasSignal *bool) error {
 // finished ticket it does nothing, so it can be deferred.
 func (t Ticket) Cancel() {
 	_ = t.ticket.Finish(func(call park.Call) error { // fails only if there is nothing to cancel
-		pause.At("registry.cancel.entered")
+		hook.At("registry.cancel.entered")
 		if t.core.leave(call.Index()) == signalled {
 			t.core.host.Step(t.core.signal)
 		}

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/cond"
-	"github.com/wakeup/wakeup/internal/race"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/sema"
 )
@@ -258,7 +258,7 @@ func TestCloseEndsPresentAndLaterWaits(t *testing.T) {
 }
 
 func TestNoAllocationInSteadyState(t *testing.T) {
-	if race.Enabled {
+	if hook.Race {
 		t.Skip("the race detector allocates")
 	}
 	settest.Each(t, func(set *sema.Set) (*cond.Registry, error) { return cond.Open(set, regionName) }, func(t *testing.T, w settest.World[*cond.Registry]) {

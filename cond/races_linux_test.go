@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/cond"
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/sema"
 )
@@ -143,7 +143,7 @@ func TestIdleSignalSearchesNothingAfterACrowd(t *testing.T) {
 			ticket.Cancel()
 		}
 		waker.Signal()
-		defer pause.Hook(func(point string) { t.Errorf("reached %s", point) })()
+		defer hook.OnPoint(func(point string) { t.Errorf("reached %s", point) })()
 		waker.Signal()
 		waker.Broadcast()
 	})

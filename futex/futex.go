@@ -22,7 +22,7 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/internal/errs"
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 )
 
 // Scope says who may use a word. Its waiters and wakers must agree: a wake in
@@ -77,7 +77,7 @@ func WaitBitset(word *atomic.Uint32, expect uint32, scope Scope, deadline time.T
 	if err := validate(scope, mask); err != nil {
 		return err
 	}
-	if kernel := pause.Kernel(); kernel != nil {
+	if kernel := hook.Kernel(); kernel != nil {
 		kernel.Wait(word, expect)
 		return nil
 	}
@@ -101,7 +101,7 @@ func WakeBitset(word *atomic.Uint32, n int, scope Scope, mask uint32) (int, erro
 	if n <= 0 {
 		return 0, nil
 	}
-	if kernel := pause.Kernel(); kernel != nil {
+	if kernel := hook.Kernel(); kernel != nil {
 		return kernel.Wake(word, n), nil
 	}
 	return wake(word, min(n, All), scope, mask)

@@ -7,8 +7,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/internal/radix"
+	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/waitq"
 )
 
 // An arrival is a queued member, in a form that sorts by age.
@@ -61,9 +61,9 @@ func (c *core[T]) collect() {
 }
 
 func (c *core[T]) take(a arrival) {
-	pause.At("group.collect.next")
+	hook.At("group.collect.next")
 	if e, st := c.queuedAs(a); e.move(st, taken) {
-		pause.At("group.collect.taken")
+		hook.At("group.collect.taken")
 		c.host.SyncRace()
 		if e.wantsItem.Load() {
 			c.wanted.Append(uint32(len(c.members.Items)))
@@ -92,7 +92,7 @@ func (c *core[T]) takeArrivals() []arrival {
 		}
 	})
 	c.arrived.Grow(len(c.arrived.Items)) // the sort's scratch space, which the buffer lets go after a crowd
-	arrived := radix.Sort(c.arrived.Items, indexBits)
+	arrived := waitq.Sort(c.arrived.Items, indexBits)
 	slices.Reverse(arrived)
 	return arrived
 }

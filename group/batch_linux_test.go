@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/group"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/race"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/sema"
 )
@@ -94,7 +94,7 @@ func TestBatchesNeverOverlapAndItemsRunAsReported(t *testing.T) {
 }
 
 func TestLoneCallerNeitherAllocatesNorWakes(t *testing.T) {
-	if race.Enabled {
+	if hook.Race {
 		t.Skip("the race detector allocates")
 	}
 	settest.Each(t, opener(group.Config[int]{Run: func([]int) error { return nil }}), func(t *testing.T, w world) {

@@ -11,7 +11,7 @@ import (
 	"weak"
 
 	"github.com/wakeup/wakeup/group"
-	"github.com/wakeup/wakeup/internal/race"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
@@ -228,7 +228,7 @@ func TestGroupKeepsNoResultForASubmitThatFollowsACall(t *testing.T) {
 }
 
 func TestLoneCallAllocatesNothing(t *testing.T) {
-	if race.Enabled {
+	if hook.Race {
 		t.Skip("the race detector allocates")
 	}
 	settest.Each(t, opener(group.Config[int]{RunEach: negate, WaitOut: true}), func(t *testing.T, w world) {

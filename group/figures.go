@@ -1,9 +1,9 @@
 package group
 
 import (
-	"github.com/wakeup/wakeup/internal/glance"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/segment"
 )
 
 // leadKey stays the same for one lead.
@@ -39,7 +39,7 @@ func (c *core[T]) Figures(host park.Host) observe.Figures {
 			host.AddWaiter(present, index)
 		}
 	}
-	if leader := glance.Process(c.state.leader.Load()); leader != 0 {
+	if leader := segment.Process(c.state.leader.Load()); leader != 0 {
 		hold := observe.Hold{Role: observe.Batch, Process: leader, Count: batch, Age: c.state.leading.Age(c.leadKey())}
 		if c.state.repairer.Load() == uint32(leader) {
 			hold.Role = observe.Repairer

@@ -32,10 +32,9 @@ import (
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/overlay"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/primitive"
-	"github.com/wakeup/wakeup/internal/relay"
+	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/sema"
 )
 
@@ -155,10 +154,10 @@ func New[T any](cfg Config[T]) *Group[T] {
 // matched any of Config.Errors. On a set in ordinary memory, every call makes a new Group.
 func Open[T any](set *sema.Set, name string, cfg Config[T]) (*Group[T], error) {
 	g := new(Group[T])
-	known, err := relay.Know(cfg.Errors)
+	known, err := primitive.KnowErrors(cfg.Errors)
 	if err = cmp.Or(cfg.validate(), err); err == nil {
-		cfg.WaitOut = cfg.WaitOut || !cfg.NeverReused && overlay.PointsToVariables(reflect.TypeFor[T]())
-		k := kind.Kind{Family: kind.Group, Type: overlay.Shape(reflect.TypeFor[T]())}
+		cfg.WaitOut = cfg.WaitOut || !cfg.NeverReused && table.PointsToVariables(reflect.TypeFor[T]())
+		k := kind.Kind{Family: kind.Group, Type: table.Shape(reflect.TypeFor[T]())}
 		g.view, g.probe, err = primitive.Open(set, name, k, &core[T]{cfg: cfg, known: known})
 	}
 	if err != nil {

@@ -6,9 +6,8 @@ import (
 	"slices"
 
 	"github.com/wakeup/wakeup/internal/errs"
-	"github.com/wakeup/wakeup/internal/mend"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/primitive"
 )
 
@@ -29,12 +28,12 @@ func (c *core[T]) seizeLead() bool {
 // cap the batch may not reach the caller's own entry. If it fails, it has
 // withdrawn that entry.
 func (c *core[T]) tryLead(ctx context.Context, call park.Call, own *entry) error {
-	pause.At("group.lead.entered")
+	hook.At("group.lead.entered")
 	if !c.seizeLead() {
 		return nil
 	}
 	c.state.leads.Count()
-	pause.At("group.lead.seized")
+	hook.At("group.lead.seized")
 	var wakes park.Wakes
 	staying := false
 	defer func() {
@@ -70,7 +69,7 @@ func (c *core[T]) lead(ctx context.Context, call park.Call, own *entry, wakes *p
 		c.turn.take()
 		defer c.turn.give()
 	}
-	outcome, failure := panicked, mend.ErrGoexit
+	outcome, failure := panicked, primitive.ErrGoexit
 	defer func() { c.publish(outcome, failure, wakes) }()
 	if c.cfg.Exit != nil {
 		defer c.cfg.Exit()
@@ -82,7 +81,7 @@ func (c *core[T]) lead(ctx context.Context, call park.Call, own *entry, wakes *p
 		c.NoteHolds()
 	}
 	c.state.stage.Store(running)
-	pause.At("group.lead.running")
+	hook.At("group.lead.running")
 	outcome, failure = c.run()
 	c.state.stage.Store(publishing)
 	return nil
@@ -100,7 +99,7 @@ func (c *core[T]) crowdIsComingBack() bool {
 func (c *core[T]) run() (outcome status, err error) {
 	defer func() {
 		if value := recover(); value != nil {
-			outcome, err = panicked, mend.PanicError(value)
+			outcome, err = panicked, primitive.PanicError(value)
 		}
 	}()
 	c.host.SyncRace()
@@ -129,7 +128,7 @@ func (c *core[T]) publish(outcome status, failure error, wakes *park.Wakes) {
 	c.host.SyncRace()
 	c.host.Step(func() {
 		for i, index := range c.members.Items {
-			pause.At("group.publish.next")
+			hook.At("group.publish.next")
 			phase := outcome
 			if phase == succeeded && i < len(c.errs.Items) && c.errs.Items[i] != nil {
 				phase = failed
@@ -152,7 +151,7 @@ func (c *core[T]) storeResults(failure error) {
 	members := c.members.Items
 	for _, i := range c.wanted.Items {
 		*c.items.At(members[i]) = c.batch.Items[i]
-		pause.At("group.store.item")
+		hook.At("group.store.item")
 	}
 	c.wanted.Reset()
 	if failure != nil {
@@ -165,7 +164,7 @@ func (c *core[T]) storeResults(failure error) {
 	for i, err := range c.errs.Items {
 		if err != nil {
 			c.failures.Put(members[i], c.failures.Seal(c.known, err))
-			pause.At("group.store.error")
+			hook.At("group.store.error")
 		}
 	}
 }
@@ -192,9 +191,9 @@ func (c *core[T]) resign(wakes *park.Wakes) {
 		oldest, found := c.peekBacklog()
 		heir := oldest.index()
 		c.host.SyncRace()
-		pause.At("group.resign.entered")
+		hook.At("group.resign.entered")
 		c.state.leader.Store(0)
-		pause.At("group.resign.vacated")
+		hook.At("group.resign.vacated")
 		// Members that arrived or withdrew before this saw a leader, and left
 		// the succession to it. So look only now.
 		if !found {
@@ -223,3 +222,5 @@ func (c *core[T]) passLead() {
 		wakes.Flush()
 	}
 }
+
+func (c *core[T]) poll() { c.NoteHolds() }

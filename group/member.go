@@ -22,10 +22,10 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/internal/relay"
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/table"
 )
 
@@ -64,7 +64,7 @@ func (e *entry) move(from, phase status) bool {
 
 type state struct {
 	serials  atomic.Uint64
-	leader   atomic.Uint32 // a shm.Process, or 0
+	leader   atomic.Uint32 // a segment.Process, or 0
 	broken   atomic.Bool
 	mendable atomic.Bool   // some opener has given a Config.Repair
 	repairer atomic.Uint32 // the leader, while it runs Config.Repair
@@ -82,7 +82,7 @@ type state struct {
 type core[T any] struct {
 	host   park.Host
 	cfg    Config[T]
-	known  relay.Known
+	known  primitive.KnownErrors
 	shared bool
 
 	succeeded *atomic.Bool // nil unless a predecessor has left a repair owed; set once that has run
@@ -92,8 +92,8 @@ type core[T any] struct {
 	entries  table.Table[entry]
 	items    table.Table[T] // the leader's while queued, taken or abandoned; else the member's
 	backlog  table.List[arrival]
-	failures relay.Errors // why a member's item or batch failed; owned as its item is
-	damage   relay.Errors // why the group is broken; written before state.broken
+	failures primitive.Errors // why a member's item or batch failed; owned as its item is
+	damage   primitive.Errors // why the group is broken; written before state.broken
 
 	turn *turn // nil without Config.WaitOut
 
@@ -113,7 +113,7 @@ func (c *core[T]) Place(l *table.Layout) {
 	c.backlog.Place(l)
 	c.damage.PlaceOne(l)
 	// These come last, so that the rest can be read without knowing T.
-	relay.PlaceFor[T](&c.failures, l)
+	primitive.PlaceErrorsFor[T](&c.failures, l)
 	c.items.Place(l)
 }
 
@@ -146,12 +146,12 @@ func (c *core[T]) submit(ctx context.Context, call park.Call, item, result *T) e
 	}
 	c.host.SyncRace()
 	e.status.Store(c.state.serials.Add(1)<<phaseShift | uint64(queued))
-	pause.At("group.submit.queued")
+	hook.At("group.submit.queued")
 	if !c.arrivals.Any() && c.state.leader.Load() != 0 {
 		c.NoteHolds()
 	}
 	c.arrivals.Add(index)
-	pause.At("group.submit.marked")
+	hook.At("group.submit.marked")
 
 	for {
 		err := call.Await(ctx, func() bool {
@@ -197,11 +197,11 @@ func (c *core[T]) withdraw(e *entry) status {
 }
 
 func (c *core[T]) tryWithdraw(e *entry, st status) (found status, ok bool) {
-	pause.At("group.withdraw.read")
+	hook.At("group.withdraw.read")
 	switch st.phase() {
 	case queued:
 		if ok = e.move(st, idle); ok {
-			pause.At("group.withdraw.done")
+			hook.At("group.withdraw.done")
 			c.passLead() // this member may have been woken to lead
 		}
 		return queued, ok

@@ -5,13 +5,11 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/errs"
-	"github.com/wakeup/wakeup/internal/mend"
-	"github.com/wakeup/wakeup/internal/overlay"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/internal/relay"
+	"github.com/wakeup/wakeup/internal/primitive"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
-	"github.com/wakeup/wakeup/shm"
 )
 
 // Repair withdraws the items of members that are gone, and replaces a dead leader.
@@ -28,7 +26,7 @@ func (c *core[T]) Repair() {
 		}
 	}
 	leader := c.state.leader.Load()
-	if leader != 0 && !c.host.Alive(shm.Process(leader)) && c.maySucceed() &&
+	if leader != 0 && !c.host.Alive(segment.Process(leader)) && c.maySucceed() &&
 		c.state.leader.CompareAndSwap(leader, uint32(c.host.Self())) {
 		c.succeedTheDead(leader)
 	} else {
@@ -44,12 +42,12 @@ type predecessor struct {
 	stage            uint32
 }
 
-// Succeed gives the group a leader that has died in a batch, if its predecessor had one. Every
+// upgrade gives the group a leader that has died in a batch, if its predecessor had one. Every
 // opener does so before it uses the group, and the lead is not free again until that is repaired.
-func (c *core[T]) Succeed(state []byte, done *atomic.Bool) {
+func (c *core[T]) upgrade(state []byte, done *atomic.Bool) {
 	const nobody = 1 // no attachment has this name
-	if overlay.Fits[predecessor](state, 1) {
-		if old := overlay.Value[predecessor](state); old.broken != 0 || old.stage == running {
+	if table.Fits[predecessor](state, 1) {
+		if old := table.Overlay[predecessor](state); old.broken != 0 || old.stage == running {
 			c.succeeded = done
 			c.state.mendable.CompareAndSwap(false, old.mendable != 0)
 			c.state.leader.CompareAndSwap(0, nobody)
@@ -65,11 +63,13 @@ func (c *core[T]) needsRepair() bool {
 	return !c.state.broken.Load() && (c.state.stage.Load() == running || c.succeeded != nil && !c.succeeded.Load())
 }
 
-func (c *core[T]) RepairsInPart() bool { return c.cfg.Repair == nil }
+func (c *core[T]) Policy() park.RepairPolicy {
+	return park.RepairPolicy{Phase: segment.Users, Partial: c.cfg.Repair == nil, Poll: c.poll, Upgrade: c.upgrade}
+}
 
 // maySucceed leaves a dead leader to a process whose Config.Repair can work.
 func (c *core[T]) maySucceed() bool {
-	waitsForAnother := c.RepairsInPart() && c.state.mendable.Load() && c.needsRepair()
+	waitsForAnother := c.cfg.Repair == nil && c.state.mendable.Load() && c.needsRepair()
 	return !waitsForAnother && !c.host.Closing()
 }
 
@@ -84,7 +84,7 @@ func (c *core[T]) succeedTheDead(dead uint32) {
 			c.state.leader.Store(dead) // Close may be why it failed, so another is to try
 			return
 		default:
-			c.damage.Put(0, c.damage.Seal(relay.Known{}, err))
+			c.damage.Put(0, c.damage.Seal(primitive.KnownErrors{}, err))
 			c.state.broken.Store(true)
 		}
 	}
@@ -97,7 +97,7 @@ func (c *core[T]) succeedTheDead(dead uint32) {
 	}
 	c.state.backlog = backlogState{}
 	for index, e := range c.entries.All() {
-		pause.At("group.repair.next")
+		hook.At("group.repair.next")
 		c.settle(index, fate, &wakes)
 		if e.load().phase() == queued {
 			c.arrivals.Add(index)
@@ -115,12 +115,12 @@ func (c *core[T]) runRepair() error {
 	c.NoteHolds() // this may be the poll's goroutine
 	c.state.repairer.Store(uint32(c.host.Self()))
 	defer c.state.repairer.Store(0)
-	return mend.Run(c.cfg.Repair)
+	return primitive.RunRepair(c.cfg.Repair)
 }
 
 // whyBroken gives only the text of Repair's error, which is not the caller's own.
 func (c *core[T]) whyBroken() error { return errs.Broken(c.damageText()) }
 
 func (c *core[T]) damageText() string {
-	return fmt.Sprint("a leader died in the group's batch function; Repair: ", c.damage.Get(relay.Known{}, 0))
+	return fmt.Sprint("a leader died in the group's batch function; Repair: ", c.damage.Get(primitive.KnownErrors{}, 0))
 }

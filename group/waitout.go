@@ -8,8 +8,8 @@ package group
 import (
 	"context"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/primitive"
 )
 
@@ -24,13 +24,13 @@ func (c *core[T]) waitOut(call park.Call, e *entry, cause error) (status, error)
 			}
 			continue
 		}
-		pause.At("group.waitout.taken")
+		hook.At("group.waitout.taken")
 		if err := call.Await(context.Background(), func() bool { return e.load().phase() != taken }); err != nil {
 			c.turn.take()
 			defer c.turn.give()
 			return c.withdraw(e), err
 		}
-		pause.At("group.waitout.woken")
+		hook.At("group.waitout.woken")
 	}
 }
 

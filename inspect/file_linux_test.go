@@ -22,9 +22,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/wakeup/wakeup/inspect"
-	"github.com/wakeup/wakeup/internal/glance"
-	"github.com/wakeup/wakeup/internal/overlay"
-	"github.com/wakeup/wakeup/internal/race"
+	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/segment"
+	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/procarray"
@@ -148,12 +148,12 @@ func TestDamageAnywhereGivesAReportOrAnError(t *testing.T) {
 }
 
 func TestTruncationDuringAReadIsAnErrorAndNoFault(t *testing.T) {
-	if race.Enabled {
+	if hook.Race {
 		t.Skip("under the race detector a reader has a copy, which cannot shrink")
 	}
 	contents, file := stuckCopy(t)
 	visits := 0
-	err := glance.Read(file, func(seg *glance.Segment) error {
+	err := segment.Read(file, func(seg *segment.Info) error {
 		visits++
 		check(file.Truncate(int64(len(contents) / 4)))
 		return fmt.Errorf("read %d past the end", seg.Regions[len(seg.Regions)-1].Mem[0])
@@ -167,12 +167,12 @@ func TestTruncationInTheMidstOfAnAtomicIsNoFault(t *testing.T) {
 	contents, file := stuckCopy(t)
 	for range 20 {
 		var truncated atomic.Bool
-		err := glance.Read(file, func(seg *glance.Segment) error {
+		err := segment.Read(file, func(seg *segment.Info) error {
 			go func() {
 				check(file.Truncate(int64(len(contents) / 4)))
 				truncated.Store(true)
 			}()
-			for word := overlay.Value[atomic.Uint64](seg.Regions[len(seg.Regions)-1].Mem); !truncated.Load(); {
+			for word := table.Overlay[atomic.Uint64](seg.Regions[len(seg.Regions)-1].Mem); !truncated.Load(); {
 				for range 100 {
 					word.Load()
 				}
@@ -297,7 +297,7 @@ func TestLostNameIsReported(t *testing.T) {
 	}
 	seg, _ := named(t)
 	descriptor := must(seg.File())
-	linked := must(glance.Open(fmt.Sprint("/proc/self/fd/", descriptor.Fd())))
+	linked := must(segment.OpenReadOnly(fmt.Sprint("/proc/self/fd/", descriptor.Fd())))
 	defer linked.Close()
 	check(descriptor.Close()) // as when its process exits
 	equal(t, must(inspect.ReadFile(linked)).NameLost, false)

@@ -23,8 +23,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/wakeup/wakeup/internal/glance"
 	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/survey"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/wake"
@@ -36,7 +36,7 @@ import (
 // It fails with [shm.ErrNotSegment] for a file that is foreign or truncated, with
 // [shm.ErrVersion] for another release's layout, and otherwise as opening a file does.
 func Read(name string) (*Report, error) {
-	file, err := glance.Open(name)
+	file, err := segment.OpenReadOnly(name)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +57,7 @@ func ReadFile(file *os.File) (*Report, error) {
 		Path: file.Name(), Stale: seg.Attached() == 0, NameLost: seg.NameLost, Size: seg.Size, Free: seg.Free, Deaths: seg.Deaths,
 		Processes: []Attachment{}, Regions: []Region{}, Primitives: []Primitive{},
 	}
-	backends := map[glance.Process]wake.Status{}
+	backends := map[segment.Process]wake.Status{}
 	for _, f := range seg.Sources {
 		r.Primitives = append(r.Primitives, primitiveOf(f))
 		if f.Kernel != nil {
@@ -101,13 +101,13 @@ func Of(source Source) Primitive {
 	return primitiveOf(f)
 }
 
-func processOf(peer glance.Peer) Process {
+func processOf(peer segment.PeerInfo) Process {
 	return Process{PID: peer.PID, Name: peer.Name, State: State(peer.State), Foreign: peer.IsForeign()}
 }
 
 func primitiveOf(f observe.Figures) Primitive {
 	now := f.Present
-	who := func(p glance.Process) Process { return processOf(now.Who(p)) }
+	who := func(p segment.Process) Process { return processOf(now.Who(p)) }
 	p := Primitive{Name: now.Name, Kind: now.Kind.Family.String(), Set: now.Set, Waiters: now.WaiterCount(), Broken: now.Broken, Closed: now.Closed, InDoubt: now.InDoubt}
 	for process, n := range now.Waiters {
 		p.Waiting = append(p.Waiting, Waiting{who(process), n})

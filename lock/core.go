@@ -10,13 +10,12 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/lwlock"
-	"github.com/wakeup/wakeup/internal/mend"
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/overlay"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/internal/relay"
+	"github.com/wakeup/wakeup/internal/primitive"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
 )
 
@@ -36,7 +35,7 @@ type core struct {
 	state  *state
 	lock   lwlock.Lock
 	repair func() error
-	damage relay.Errors // why the lock is broken; written before state.broken
+	damage primitive.Errors // why the lock is broken; written before state.broken
 }
 
 func (c *core) Place(l *table.Layout) {
@@ -60,15 +59,15 @@ type predecessor struct {
 	word             uint64 // the lwlock's
 }
 
-// Succeed leaves the lock to be repaired, if its predecessor was. Every opener does so before
+// upgrade leaves the lock to be repaired, if its predecessor was. Every opener does so before
 // it uses the lock, so one that finds it taken knows that another has.
-func (c *core) Succeed(state []byte, done *atomic.Bool) {
-	if overlay.Fits[predecessor](state, 1) {
-		if old := overlay.Value[predecessor](state); old.broken != 0 || lwlock.WasEntered(old.word) {
+func (c *core) upgrade(state []byte, done *atomic.Bool) {
+	if table.Fits[predecessor](state, 1) {
+		if old := table.Overlay[predecessor](state); old.broken != 0 || lwlock.WasEntered(old.word) {
 			c.state.mendable.CompareAndSwap(false, old.mendable != 0)
-			pause.At("lock.succeed.looked")
+			hook.At("lock.succeed.looked")
 			c.lock.Orphan()
-			pause.At("lock.succeed.orphaned")
+			hook.At("lock.succeed.orphaned")
 			c.host.Upset() // a quicker opener may have repaired already, and would not look again
 		}
 	}
@@ -94,7 +93,7 @@ func (c *core) usable() bool { return !c.host.Closed() && !c.state.broken.Load()
 func (c *core) whyBroken() error { return errs.Broken(c.damageText()) }
 
 func (c *core) damageText() string {
-	return fmt.Sprint("a writer died or closed its set with the lock held; Repair: ", c.damage.Get(relay.Known{}, 0))
+	return fmt.Sprint("a writer died or closed its set with the lock held; Repair: ", c.damage.Get(primitive.KnownErrors{}, 0))
 }
 
 // tryEnter leaves a closed lock alone, since a hold that has entered would be repaired.
@@ -132,8 +131,9 @@ func (c *core) enterShared() error {
 	return err
 }
 
-func (c *core) Abandoned() bool     { return c.lock.Abandoned() }
-func (c *core) RepairsInPart() bool { return c.repair == nil }
+func (c *core) Policy() park.RepairPolicy {
+	return park.RepairPolicy{Phase: segment.Aside, Partial: c.repair == nil, Abandoned: c.lock.Abandoned, Poll: c.lock.Poll, Upgrade: c.upgrade}
+}
 
 func (c *core) Repair() {
 	// Only the first repair can be a predecessor's, though a slow opener may ask for it again.
@@ -141,29 +141,27 @@ func (c *core) Repair() {
 		c.lock.UndoOrphan()
 	}
 	c.lock.Repair()
-	waitsForAnother := c.RepairsInPart() && c.state.mendable.Load() && !c.state.broken.Load()
+	waitsForAnother := c.repair == nil && c.state.mendable.Load() && !c.state.broken.Load()
 	if waitsForAnother || c.host.Closing() || !c.lock.Inherit() {
 		return
 	}
-	pause.At("lock.heir.entered")
+	hook.At("lock.heir.entered")
 	if !c.state.broken.Load() {
-		switch err := mend.Run(c.repair); {
+		switch err := primitive.RunRepair(c.repair); {
 		case err != nil && c.host.Closing():
 			return // Close may be why it failed. The hold ends with the set, and another tries.
 		case err != nil:
-			c.damage.Put(0, c.damage.Seal(relay.Known{}, err))
+			c.damage.Put(0, c.damage.Seal(primitive.KnownErrors{}, err))
 			c.state.broken.Store(true)
 		default:
 			c.state.repairs.Add(1)
 		}
 	}
-	pause.At("lock.heir.done")
+	hook.At("lock.heir.done")
 	c.lock.UnlockAndWake()
 }
 
 func (c *core) Idle(uint32) bool { return true }
-
-func (c *core) NoteHolds() { c.lock.NoteHolds() }
 
 func (c *core) Figures(host park.Host) observe.Figures {
 	present := new(observe.Present)

@@ -21,8 +21,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/wakeup/wakeup/internal/glance"
 	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/wake"
 )
 
@@ -42,7 +42,7 @@ func Backend(b *wake.Backend) Source {
 		status := b.Status()
 		return observe.Figures{Kernel: &observe.Kernel{
 			Stats:     b.Stats(),
-			Live:      map[glance.Process]wake.Status{0: status},
+			Live:      map[segment.Process]wake.Status{0: status},
 			Fallbacks: map[wake.Reason]uint64{status.Reason: 1},
 		}}
 	}, nil)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/futex"
-	"github.com/wakeup/wakeup/internal/ringfault"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/testenv"
 	"github.com/wakeup/wakeup/sema"
@@ -44,7 +44,7 @@ func flush(t *testing.T, backend *wake.Backend, wakes int) {
 }
 
 func denyRing() (restore func()) {
-	return ringfault.Set(ringfault.Faults{Setup: func(int) error { return syscall.EPERM }})
+	return hook.SetRingFaults(hook.RingFaults{Setup: func(int) error { return syscall.EPERM }})
 }
 
 func TestBackendReportsItsFallback(t *testing.T) {
@@ -66,7 +66,7 @@ func TestBackendReportsItsFallback(t *testing.T) {
 func TestBackendReportsShortSubmits(t *testing.T) {
 	testenv.Ring(t)
 	backend := newBackend(t, wake.Ring)
-	defer ringfault.Set(ringfault.Faults{Enter: func(queued int) (int, error) { return min(queued, 4), nil }})()
+	defer hook.SetRingFaults(hook.RingFaults{Enter: func(queued int) (int, error) { return min(queued, 4), nil }})()
 	flush(t, backend, 10)
 	export(t, Backend(backend)).shows(series{
 		`backend_processes{backend="io_uring"}`:   1,

@@ -11,8 +11,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/wakeup/wakeup/internal/glance"
 	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/wake"
 )
 
@@ -26,14 +26,14 @@ var everything = observe.NewProbe(func() observe.Figures {
 		recorder.AddTo(&h)
 		return h
 	}
-	live := map[glance.Process]wake.Status{35: {Kind: wake.Futex, Reason: wake.ReasonDenied}}
-	for p := range glance.Process(34) {
+	live := map[segment.Process]wake.Status{35: {Kind: wake.Futex, Reason: wake.ReasonDenied}}
+	for p := range segment.Process(34) {
 		live[p] = wake.Status{Kind: wake.Ring + wake.Kind(p%2)}
 	}
 	groups := histogram(1, 2, 3, 4, 5, 1<<16, 1<<16+1)
 	return observe.Figures{
 		Present: &observe.Present{
-			Waiters: map[glance.Process]int{1: 40, 2: 7}, Broken: "why", Oldest: &observe.Transaction{Age: 49 * time.Second},
+			Waiters: map[segment.Process]int{1: 40, 2: 7}, Broken: "why", Oldest: &observe.Transaction{Age: 49 * time.Second},
 			Holds: []observe.Hold{{Role: observe.Leader, Age: time.Hour}, {Role: observe.Batch, Age: 48 * time.Second}, {Role: observe.Inside}},
 		},
 		Kernel: &observe.Kernel{

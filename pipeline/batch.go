@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/wakeup/wakeup/internal/chain"
-	"github.com/wakeup/wakeup/internal/relay"
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/table"
+	"github.com/wakeup/wakeup/internal/waitq"
 	"github.com/wakeup/wakeup/sema"
 )
 
@@ -27,7 +27,7 @@ type batch struct {
 	replies  table.Buffer[byte]
 	failures table.Buffer[error] // in ordinary memory
 
-	link chain.Link[batch] // among the leader's open ones
+	link waitq.Link[batch] // among the leader's open ones
 }
 
 type item struct {
@@ -130,7 +130,7 @@ func (b Batch) Fail(i int, err error) {
 func (b *batch) keepFailure(err error) (at, length int) {
 	c := b.core
 	if c.heap != nil {
-		b.failures.Append(relay.Answer(err))
+		b.failures.Append(primitive.LeaderError(err))
 		return len(b.failures.Items) - 1, 0
 	}
 	record := c.known.Encode(err)

@@ -9,10 +9,10 @@ import (
 	"math"
 
 	"github.com/wakeup/wakeup/internal/errs"
-	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/internal/prefetch"
-	"github.com/wakeup/wakeup/internal/relay"
+	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/table"
+	"github.com/wakeup/wakeup/internal/waitq"
 	"github.com/wakeup/wakeup/sema"
 )
 
@@ -35,7 +35,7 @@ func (p *port) collectUpTo(limit uint64, owed *debts) {
 	}
 	ln := p.lane
 	finished := ln.finished.Load() // first, so that the answers cover all below it
-	pause.At("pipeline.collect.finished")
+	hook.At("pipeline.collect.finished")
 	answers := ln.answered.Load() - p.collected
 	p.host.SyncRace()
 	inFlight := p.submitted - p.retired
@@ -53,11 +53,11 @@ func (p *port) collectUpTo(limit uint64, owed *debts) {
 		}
 	}
 	p.free = ln.requests.roomAfter(p.retired, p.submitted)
-	pause.At("pipeline.collect.completed")
+	hook.At("pipeline.collect.completed")
 	// Only now: a caller on its own slot that finds no news must find its waiter done. And
 	// in this order, so that the lane's next owner finds no answer to a retired request.
 	ln.collected.Store(p.collected)
-	pause.At("pipeline.collect.counted")
+	hook.At("pipeline.collect.counted")
 	ln.retired.Store(p.retired)
 	owed.freedRoom = true
 }
@@ -84,7 +84,7 @@ func (p *port) takeAnswers(n uint64, owed *debts) bool {
 			f.waiter = nil
 			p.ready.add(f.tag).Reply = p.ready.keep(reply)
 		default:
-			prefetch.Of(p.flight(number + prefetch.Distance).waiter).Fetch(waiterLines)
+			waitq.AddressOf(p.flight(number + waitq.FetchDistance).waiter).Fetch(waiterLines)
 			p.complete(f, reply, nil, owed)
 		}
 	}
@@ -98,8 +98,8 @@ func (p *port) failure(label label, position uint64, record []byte) (err error) 
 		return errOversized
 	case failures != nil:
 		err, failures[position] = failures[position], nil
-	case len(record) == len(relay.Record{}):
-		err = p.known.Decode((*relay.Record)(record))
+	case len(record) == len(primitive.ErrorRecord{}):
+		err = p.known.Decode((*primitive.ErrorRecord)(record))
 	}
 	return err
 }

@@ -3,10 +3,10 @@ package pipeline
 import (
 	"sync/atomic"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/internal/relay"
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/table"
 )
 
@@ -29,7 +29,7 @@ type state struct {
 type core struct {
 	host  park.Host
 	cfg   Config
-	known relay.Known
+	known primitive.KnownErrors
 
 	state    *state
 	standbys table.Marks
@@ -40,7 +40,7 @@ type core struct {
 func newCore(cfg Config) (c *core, err error) {
 	c = new(core)
 	if c.cfg, err = cfg.withDefaults(); err == nil {
-		c.known, err = relay.Know(cfg.Errors)
+		c.known, err = primitive.KnowErrors(cfg.Errors)
 	}
 	return c, err
 }
@@ -60,6 +60,10 @@ func (c *core) Place(l *table.Layout) {
 
 func (c *core) Start(host park.Host) { c.host = host }
 
+func (c *core) Policy() park.RepairPolicy {
+	return park.RepairPolicy{Poll: c.NoteHolds}
+}
+
 func (c *core) Idle(uint32) bool { return true }
 
 // present reports whether a leader or an owner of a lane is still there.
@@ -71,18 +75,18 @@ func isPresent(host park.Host, id uint64) bool {
 
 // announce follows a submission. Either the leader sees that, or this sees its nap.
 func (c *core) announce() {
-	pause.At("pipeline.submit.unlocked")
+	hook.At("pipeline.submit.unlocked")
 	if nap := c.state.naps.Load(); nap%2 == 1 {
 		c.endNap(nap)
 	}
 }
 
 func (c *core) endNap(nap uint64) {
-	pause.At("pipeline.nap.seen")
+	hook.At("pipeline.nap.seen")
 	var wakes park.Wakes
 	wakeOwner(c.host, c.state.leader.Load(), &wakes)
 	wakes.Flush()
-	pause.At("pipeline.nap.woken")
+	hook.At("pipeline.nap.woken")
 	c.state.naps.CompareAndSwap(nap, nap+1) // only now, or others would rely on a wake not yet sent
 	c.host.SyncRace()
 }
@@ -111,12 +115,12 @@ func (c *core) Repair() {
 func (c *core) finishTaken(leader uint64, wakes *park.Wakes) {
 	for i := range c.lanes {
 		ln := &c.lanes[i]
-		pause.At("pipeline.finish.next")
+		hook.At("pipeline.finish.next")
 		taken := ln.taken.Load()
 		if c.state.leader.Load() != leader {
 			return
 		}
-		pause.At("pipeline.finish.read")
+		hook.At("pipeline.finish.read")
 		if ln.former.Load() == 0 {
 			ln.finish(c.host, taken, wakes)
 		}

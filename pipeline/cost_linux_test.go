@@ -7,14 +7,14 @@ import (
 	"time"
 	"weak"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/race"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/pipeline"
 )
 
 func TestPipelineInSteadyStateAllocatesNothing(t *testing.T) {
-	if race.Enabled {
+	if hook.Race {
 		t.Skip("the race detector makes sync.Pool drop items")
 	}
 	settest.Each(t, opener(small), func(t *testing.T, w world) {
@@ -86,7 +86,7 @@ func TestDroppedPipelineIsCollectedWithItsClients(t *testing.T) {
 
 func TestMillionInFlightTakeLittleMemoryEach(t *testing.T) {
 	n := 1_000_000
-	if testing.Short() || race.Enabled {
+	if testing.Short() || hook.Race {
 		n /= 10
 	}
 	heap := func() int {

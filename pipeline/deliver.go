@@ -8,9 +8,9 @@ import (
 	"context"
 	"slices"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/shm"
+	"github.com/wakeup/wakeup/internal/segment"
 )
 
 // A run is what is left to deliver of a part of a batch that has been released.
@@ -76,9 +76,9 @@ func (l *Leader) deliver(index int) {
 	ln, a := &l.core.lanes[index], &l.accounts[index]
 	if l.publish(index); len(a.due) != 0 {
 		// Either the client sees this, or the second try sees what it has freed.
-		pause.At("pipeline.room.short")
+		hook.At("pipeline.room.short")
 		ln.room.Store(roomWanted)
-		pause.At("pipeline.room.wanted")
+		hook.At("pipeline.room.wanted")
 		l.publish(index)
 	}
 	if len(a.due) != 0 {
@@ -149,9 +149,9 @@ func (l *Leader) publishRun(ln *lane, r *run) bool {
 	}
 	copy(ln.answers.bytes[to:], replies[from:from+length])
 	c.host.SyncRace()
-	pause.At("pipeline.release.written")
+	hook.At("pipeline.release.written")
 	ln.answered.Store(answered)
-	pause.At("pipeline.release.answered")
+	hook.At("pipeline.release.answered")
 	for i := 0; r.noted && i < n; i++ {
 		wakeNoted(c.host, items[i].note, &l.wakes)
 	}
@@ -162,7 +162,7 @@ func (l *Leader) publishRun(ln *lane, r *run) bool {
 // canCollect reports whether a lane has a client that may yet make room.
 func (c *core) canCollect(ln *lane) bool {
 	owner := ln.owner.Load()
-	closed := c.host.Closed() && shm.Process(c.host.Owner(park.ID(owner).Index())) == c.host.Self()
+	closed := c.host.Closed() && segment.Process(c.host.Owner(park.ID(owner).Index())) == c.host.Self()
 	return c.present(owner) && !closed && !ln.broken.Load()
 }
 
@@ -174,7 +174,7 @@ func (l *Leader) advance(index int) {
 	} else {
 		ln.finished.Store(ln.taken.Load())
 	}
-	pause.At("pipeline.release.finished")
+	hook.At("pipeline.release.finished")
 	wakeOwner(l.core.host, ln.owner.Load(), &l.wakes)
 }
 
@@ -231,7 +231,7 @@ func (l *Leader) startCourier() {
 	l.courier = gone
 	l.working.Go(func() {
 		err := l.carry()
-		pause.At("pipeline.courier.leaving")
+		hook.At("pipeline.courier.leaving")
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		close(gone)

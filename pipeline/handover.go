@@ -10,8 +10,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
 )
 
 // grace is how long a former leader waits for any client to make room. It cannot tell one
@@ -25,14 +25,14 @@ func (l *Leader) resign() {
 	for i := range l.accounts {
 		if len(l.accounts[i].due) != 0 {
 			c.lanes[i].former.Store(l.id)
-			pause.At("pipeline.handover.marked")
+			hook.At("pipeline.handover.marked")
 		}
 	}
 	l.finishTaken()
 	c.host.SyncRace()
-	pause.At("pipeline.resign.finished")
+	hook.At("pipeline.resign.finished")
 	c.state.leader.CompareAndSwap(l.id, 0)
-	pause.At("pipeline.resign.vacated")
+	hook.At("pipeline.resign.vacated")
 	var wakes park.Wakes
 	c.host.Step(func() { c.standbys.Drain(func(index uint32) { wakes.Add(c.host, index) }) })
 	wakes.Flush()
@@ -97,7 +97,7 @@ func (l *Leader) deliverLast(giveUp bool) (left backlog) {
 				ln.finish(c.host, ln.taken.Load(), &l.wakes)
 				c.host.SyncRace()
 				ln.former.Store(0)
-				pause.At("pipeline.handover.returned")
+				hook.At("pipeline.handover.returned")
 				wakeOwner(c.host, c.state.leader.Load(), &l.wakes)
 			} else {
 				left.uncollected += ln.answered.Load() - ln.collected.Load()
@@ -117,7 +117,7 @@ func (c *core) repairHandOver(ln *lane, wakes *park.Wakes) {
 		wakeOwner(c.host, former, wakes)
 		return
 	}
-	pause.At("pipeline.handover.abandoned")
+	hook.At("pipeline.handover.abandoned")
 	// Nothing more is taken while the mark stands.
 	if taken := ln.taken.Load(); ln.former.Load() == former {
 		ln.finish(c.host, taken, wakes)

@@ -20,9 +20,9 @@ import (
 	"math"
 	"sync/atomic"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/internal/relay"
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/table"
 )
 
@@ -65,7 +65,7 @@ type verdict uint8
 const (
 	unanswered verdict = iota // which counts as an empty reply
 	replied
-	failed    // in a segment, the bytes are a relay.Record
+	failed    // in a segment, the bytes are a primitive.ErrorRecord
 	oversized // the only reply that it was given was too large
 
 	verdictBits = 2
@@ -95,7 +95,7 @@ func (ln *lane) placeFifos(l *table.Layout, cfg Config) {
 	n := positions(cfg.MaxInFlight)
 	ln.requests.place(l, cfg.MaxInFlight, cfg.MaxRequest, cfg.Buffer)
 	ln.notes = table.PlaceSlice[atomic.Uint32](l, n)
-	ln.answers.place(l, cfg.MaxInFlight, max(cfg.MaxReply, len(relay.Record{})), cfg.Buffer)
+	ln.answers.place(l, cfg.MaxInFlight, max(cfg.MaxReply, len(primitive.ErrorRecord{})), cfg.Buffer)
 	ln.labels = table.PlaceSlice[label](l, n)
 	if !l.Shared() {
 		ln.failures = table.PlaceSlice[error](l, n)
@@ -130,7 +130,7 @@ func (ln *lane) finish(host park.Host, taken uint64, wakes *park.Wakes) {
 	for finished := ln.finished.Load(); finished < taken; finished = ln.finished.Load() {
 		ln.finished.CompareAndSwap(finished, taken)
 	}
-	pause.At("pipeline.finish.raised")
+	hook.At("pipeline.finish.raised")
 	ln.wakeAll(host, taken, wakes)
 }
 

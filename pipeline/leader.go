@@ -7,10 +7,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/wakeup/wakeup/internal/chain"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/waitq"
 	"github.com/wakeup/wakeup/sema"
 )
 
@@ -76,17 +76,17 @@ func (c *core) awaitLead(ctx context.Context, call park.Call) error {
 		err := call.AwaitUncounted(ctx, func() bool {
 			// Either whoever ends the lead finds the mark, or this finds the lead ended.
 			c.standbys.Add(call.Index())
-			pause.At("pipeline.standby.marked")
+			hook.At("pipeline.standby.marked")
 			last = c.state.leader.Load()
 			return !c.present(last) && ctx.Err() == nil && !c.host.Closed()
 		})
 		if err != nil {
 			return err
 		}
-		pause.At("pipeline.lead.vacant")
+		hook.At("pipeline.lead.vacant")
 		if c.state.leader.CompareAndSwap(last, uint64(call.ID())) {
 			c.host.SyncRace()
-			pause.At("pipeline.lead.seized")
+			hook.At("pipeline.lead.seized")
 			return nil
 		}
 	}
@@ -100,11 +100,11 @@ type Leader struct {
 	// mark is the former of the lanes that it may deliver to: 0, and its id once it has resigned.
 	mark uint64
 
-	mu       pause.Mutex // guards the next six, and the setting of ended
-	accounts []account   // by lane
-	first    int         // the lane to take first; it rotates, so that none is favoured
+	mu       hook.Mutex // guards the next six, and the setting of ended
+	accounts []account  // by lane
+	first    int        // the lane to take first; it rotates, so that none is favoured
 	spare    []*batch
-	open     chain.List[batch] // taken and not released
+	open     waitq.List[batch] // taken and not released
 	wakes    park.Wakes        // owed by the step under way
 	courier  chan struct{}     // closed when the courier has left the slot; nil if there is none
 
@@ -149,7 +149,7 @@ func (l *Leader) nap(ctx context.Context) error {
 		// Anew for each look, since a client may have ended the last nap with a wake that
 		// came too early.
 		naps.Store(naps.Load() | 1 + 2)
-		pause.At("pipeline.nap.begun")
+		hook.At("pipeline.nap.begun")
 		return l.core.waiting() != 0 || l.anyRoomFreed() || l.ended.Load()
 	})
 }
@@ -195,11 +195,11 @@ func (l *Leader) takeFrom(index int, b *batch) {
 		ln.markBroken(c.host, &l.wakes)
 		return
 	}
-	pause.At("pipeline.take.read")
+	hook.At("pipeline.take.read")
 	// After submitted: if the owner is absent now, so is whoever submitted these.
 	wanted := c.present(ln.owner.Load())
 	ln.taken.Store(end)
-	pause.At("pipeline.take.taken")
+	hook.At("pipeline.take.taken")
 	c.host.SyncRace()
 	r := part{lane: index, first: first, from: len(b.items.Items)}
 	if wanted {

@@ -11,7 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/pipeline"
 )
@@ -22,7 +22,7 @@ func TestCancelledStandbyDoesNotTakeOver(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	var once sync.Once
-	t.Cleanup(pause.Hook(func(point string) {
+	t.Cleanup(hook.OnPoint(func(point string) {
 		if point == "pipeline.standby.marked" {
 			once.Do(func() {
 				cancel()
@@ -47,7 +47,7 @@ func TestFormerLeaderThatIsSlowToRunLosesNoReplyThatIsBeingCollected(t *testing.
 		}
 		var wasHeld atomic.Bool
 		held := make(chan struct{})
-		defer pause.Hook(func(point string) {
+		defer hook.OnPoint(func(point string) {
 			if point == "slot.sleep.checked" && !wasHeld.Swap(true) {
 				close(held)
 				time.Sleep(2 * time.Second)

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
 )
 
 // A port is the owner's side of a lane, which all the goroutines of a Client share.
@@ -20,7 +20,7 @@ type port struct {
 	hold    park.Hold // on that slot; the scout's to use, and close's once there is none
 	waiters sync.Pool // of *waiter
 
-	mu pause.Mutex // guards the rest; release it with unlock
+	mu hook.Mutex // guards the rest; release it with unlock
 	// The lane's own copies of these are for others to read, and are not trusted.
 	submitted, retired, collected uint64
 
@@ -85,7 +85,7 @@ func (p *port) claimLane() bool {
 				continue
 			}
 			for last := ln.owner.Load(); !p.present(last) && !ln.broken.Load(); last = ln.owner.Load() {
-				pause.At("pipeline.connect.found")
+				hook.At("pipeline.connect.found")
 				if ln.owner.CompareAndSwap(last, uint64(p.id)) && p.adopt(ln) {
 					return true
 				}
@@ -97,7 +97,7 @@ func (p *port) claimLane() bool {
 
 // adopt carries on where the lane's last owner left off, and withdraws what that had in flight.
 func (p *port) adopt(ln *lane) bool {
-	pause.At("pipeline.connect.claimed")
+	hook.At("pipeline.connect.claimed")
 	if ln.notes == nil {
 		ln.placeFifos(p.heap, p.cfg)
 	}
@@ -152,12 +152,12 @@ func (p *port) unlock(owed *debts) {
 }
 
 func (p *port) pay(owed *debts) {
-	pause.At("pipeline.client.unlocked")
+	hook.At("pipeline.client.unlocked")
 	if owed.submitted {
 		p.announce()
 	}
 	if owed.freedRoom && p.lane.freeRoom() {
-		pause.At("pipeline.room.freed")
+		hook.At("pipeline.room.freed")
 		p.wakeDeliverer(p.lane, &owed.slots)
 	}
 	owed.slots.Flush()
@@ -194,7 +194,7 @@ func (p *port) shut(cause error, owed *debts) {
 			p.finish(list.Front(), end.neverRan, owed)
 		}
 	}
-	pause.At("pipeline.close.withdrawn")
+	hook.At("pipeline.close.withdrawn")
 	p.lane.owner.CompareAndSwap(uint64(p.id), 0)
 	owed.freedRoom = true
 }

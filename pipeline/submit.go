@@ -9,8 +9,8 @@ import (
 	"fmt"
 
 	"github.com/wakeup/wakeup/internal/errs"
-	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/internal/prefetch"
+	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/waitq"
 )
 
 func (p *port) check(ctx context.Context, request []byte) error {
@@ -35,7 +35,7 @@ func tooLarge(what string, length, limit int) error {
 func (p *port) call(ctx context.Context, request, buf []byte, note uint32) *waiter {
 	w := p.newWaiter()
 	w.reply = buf
-	w.own.stack, w.own.context, w.own.request = prefetch.Stack(), prefetch.OfContext(ctx), prefetch.OfBytes(request)
+	w.own.stack, w.own.context, w.own.request = waitq.Stack(), waitq.AddressOfContext(ctx), waitq.AddressOfBytes(request)
 	p.mu.Lock()
 	f := flight{waiter: w, began: p.began()}
 	if !p.blocked.Empty() || !p.admit(f, request, note) {
@@ -122,9 +122,9 @@ func (p *port) admit(f flight, request []byte, note uint32) bool {
 	ln.requests.put(number, at, request)
 	p.submitted++
 	p.host.SyncRace()
-	pause.At("pipeline.submit.written")
+	hook.At("pipeline.submit.written")
 	p.lane.submitted.Store(p.submitted)
-	pause.At("pipeline.submit.published")
+	hook.At("pipeline.submit.published")
 	return true
 }
 
@@ -162,11 +162,11 @@ func (p *port) withdraw(number uint64, end ending, owed *debts) {
 	if !f.awaited() {
 		return
 	}
-	pause.At("pipeline.withdraw.begun")
+	hook.At("pipeline.withdraw.begun")
 	// The leader moves taken and then reads the notes. Either it sees this one, or
 	// this sees the request taken.
 	p.lane.note(number).Store(withdrawn)
-	pause.At("pipeline.withdraw.noted")
+	hook.At("pipeline.withdraw.noted")
 	err := end.neverRan
 	if p.lane.taken.Load() > number || p.lane.broken.Load() {
 		err = end.unknown

@@ -14,13 +14,11 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/wakeup/wakeup/internal/chain"
-	"github.com/wakeup/wakeup/internal/ctxwatch"
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/internal/prefetch"
 	"github.com/wakeup/wakeup/internal/table"
+	"github.com/wakeup/wakeup/internal/waitq"
 )
 
 // A waiter is one goroutine's wait. From when it is entered until it is done, the port's
@@ -33,7 +31,7 @@ type waiter struct {
 	err      error
 
 	list       *waiterList
-	link       chain.Link[waiter]
+	link       waitq.Link[waiter]
 	number     uint64 // of its request, once that is admitted
 	note       uint32
 	watched    <-chan struct{} // Done of the context that will interrupt it, if any
@@ -43,17 +41,17 @@ type waiter struct {
 	flight  flight // while it is blocked
 	request []byte
 	port    *port
-	watch   ctxwatch.Watch[waiter]
+	watch   waitq.Watch[waiter]
 }
 
 // waiterLines is how many cache lines of a waiter the usual call touches.
 const waiterLines = 3
 
 // A footprint is what a caller reads as it returns, and if it calls again.
-type footprint struct{ stack, context, request prefetch.Address }
+type footprint struct{ stack, context, request waitq.Address }
 
 func (f *footprint) fetch() {
-	f.stack.Fetch(prefetch.StackLines)
+	f.stack.Fetch(waitq.StackLines)
 	f.context.Fetch(2)
 	f.request.Fetch(1)
 }
@@ -135,7 +133,7 @@ func (p *port) await(ctx context.Context, w *waiter) {
 			w.ahead.fetch()
 			return
 		}
-		pause.At("pipeline.wait.checked")
+		hook.At("pipeline.wait.checked")
 		switch cancelled := w.watchContext(ctx); {
 		case ctx.Err() != nil:
 			p.collectFor(w, ctx.Err())
@@ -187,7 +185,7 @@ func (p *port) giveUp(w *waiter, cause error, owed *debts) {
 func (p *port) scoutUntilDone(ctx context.Context, w *waiter) {
 	for over := false; !over; {
 		err := p.sleepAsScout(ctx, w)
-		pause.At("pipeline.scout.woken")
+		hook.At("pipeline.scout.woken")
 		var owed debts
 		p.mu.Lock()
 		if cause := ctx.Err(); err != nil && !errors.Is(err, cause) {
@@ -232,7 +230,7 @@ func (w *waiter) watchContext(ctx context.Context) <-chan struct{} {
 	if done == nil || done == w.watched {
 		return nil
 	}
-	if w.watched = nil; !w.watch.Note(ctx, ctxwatch.GoroutineStreak, w, (*waiter).interrupt) {
+	if w.watched = nil; !w.watch.Note(ctx, waitq.GoroutineStreak, w, (*waiter).interrupt) {
 		return done
 	}
 	w.watched = done
@@ -273,8 +271,8 @@ func (owed *debts) wake(w *waiter) {
 
 func (l *wakeList) wakeAll() {
 	for i, wake := range l.Items {
-		if ahead := i + prefetch.Distance; ahead < len(l.Items) {
-			prefetch.OfChannel(l.Items[ahead]).Fetch(2)
+		if ahead := i + waitq.FetchDistance; ahead < len(l.Items) {
+			waitq.AddressOfChannel(l.Items[ahead]).Fetch(2)
 		}
 		send(wake)
 	}
@@ -283,7 +281,7 @@ func (l *wakeList) wakeAll() {
 }
 
 // A waiterList also tells each of its waiters which list that is in.
-type waiterList struct{ chain.List[waiter] }
+type waiterList struct{ waitq.List[waiter] }
 
 func (l *waiterList) pushBack(w *waiter) {
 	w.list = l

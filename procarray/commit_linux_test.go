@@ -5,8 +5,8 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/race"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
@@ -24,7 +24,7 @@ func TestUncontendedCommitNeitherAllocatesNorWakes(t *testing.T) {
 			settest.Check(t, p.Commit(ctx))
 		}
 		transact()
-		if n := testing.AllocsPerRun(200, transact); n != 0 && !race.Enabled {
+		if n := testing.AllocsPerRun(200, transact); n != 0 && !hook.Race {
 			t.Errorf("%v allocations per transaction", n)
 		}
 		figures := observe.Read(w.Set(0))

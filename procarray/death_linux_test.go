@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/group"
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
-	"github.com/wakeup/wakeup/internal/variant"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
@@ -44,7 +44,7 @@ var victim = peertest.Register("victim", func(seg *shm.Segment, args []string) e
 	idle := func() { fmt.Println(id); time.Sleep(time.Hour) }
 	switch args[0] {
 	case "hold":
-		return variant.HoldShared(ctx, a, nil, idle)
+		return primitive.HoldShared(ctx, a, nil, idle)
 	case "commit":
 		fmt.Println(id)
 		return p.Commit(ctx)
@@ -142,7 +142,7 @@ func TestDamagedArrayNeverFaultsOrSpins(t *testing.T) {
 					if p, err := a.Join(ctx); err == nil {
 						_ = p.Snapshot(ctx, new(procarray.Snapshot))
 						_, _ = p.ID(ctx)
-						_ = variant.HoldShared(ctx, a, nil, runtime.Gosched)
+						_ = primitive.HoldShared(ctx, a, nil, runtime.Gosched)
 						_ = p.Commit(ctx)
 						p.Leave()
 					}

@@ -20,12 +20,11 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/lwlock"
-	"github.com/wakeup/wakeup/internal/mend"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/internal/relay"
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/table"
 )
 
@@ -41,8 +40,8 @@ type doubtState struct {
 
 type doubts struct {
 	*doubtState
-	ring   []atomic.Uint64 // empty in ordinary memory, where no member can go
-	damage relay.Errors    // why the array is broken; written before broken
+	ring   []atomic.Uint64  // empty in ordinary memory, where no member can go
+	damage primitive.Errors // why the array is broken; written before broken
 }
 
 func (d *doubts) place(l *table.Layout) {
@@ -84,7 +83,7 @@ func (d *doubts) add(id ID) bool {
 		return false
 	}
 	d.at(d.added.Load()).Store(uint64(id))
-	pause.At("procarray.resolve.stored")
+	hook.At("procarray.resolve.stored")
 	d.added.Add(1)
 	return true
 }
@@ -95,7 +94,7 @@ func (c *core) endResolved() {
 	resolved := min(d.resolved.Load()-d.ended.Load(), d.since(&d.ended))
 	for range resolved {
 		id := ID(d.at(d.ended.Add(1) - 1).Load())
-		pause.At("procarray.resolve.ended")
+		hook.At("procarray.resolve.ended")
 		c.retire(id)
 	}
 	if resolved != 0 && d.overflowed.Swap(false) {
@@ -121,11 +120,11 @@ func (c *core) mustResolve() bool {
 func (c *core) resolveAll(ctx context.Context) {
 	// Either this finds an ID that is added after it has resigned, or that ID's repair finds no resolver.
 	for c.mustResolve() && c.becomeResolver() {
-		pause.At("procarray.resolve.claimed")
+		hook.At("procarray.resolve.claimed")
 		for c.mustResolve() {
 			c.resolveNext(ctx)
 		}
-		pause.At("procarray.resolve.finished")
+		hook.At("procarray.resolve.finished")
 		c.doubts.resolver.Store(0)
 	}
 }
@@ -148,15 +147,15 @@ func (c *core) resolveNext(ctx context.Context) {
 	}
 	d.resolving.Note(next + 1)
 	c.host.SyncRace()
-	switch err := mend.Run(resolve); {
+	switch err := primitive.RunRepair(resolve); {
 	case err == nil:
-		pause.At("procarray.resolve.returned")
+		hook.At("procarray.resolve.returned")
 		c.host.SyncRace()
 		d.resolved.Store(next + 1)
-		pause.At("procarray.resolve.counted")
+		hook.At("procarray.resolve.counted")
 		c.lock.Defer(lwlock.Routine)
 	case !c.host.Closing(): // Close may be why it failed, and then another tries
-		d.damage.Put(0, d.damage.Seal(relay.Known{}, fmt.Errorf("transaction %d: %w", id, err)))
+		d.damage.Put(0, d.damage.Seal(primitive.KnownErrors{}, fmt.Errorf("transaction %d: %w", id, err)))
 		d.broken.Store(true)
 	}
 }
@@ -170,5 +169,5 @@ func (d *doubts) refusal() error {
 }
 
 func (d *doubts) damageText() string {
-	return fmt.Sprint("a member died or closed its set with a transaction open; Resolve of ", d.damage.Get(relay.Known{}, 0))
+	return fmt.Sprint("a member died or closed its set with a transaction open; Resolve of ", d.damage.Get(primitive.KnownErrors{}, 0))
 }

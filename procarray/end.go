@@ -7,16 +7,16 @@ package procarray
 import (
 	"slices"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/internal/relay"
+	"github.com/wakeup/wakeup/internal/primitive"
 )
 
 // An ending asks the leader to end a transaction. Naming the ID makes it
 // harmless if it runs again, or after its member has gone.
 type ending struct {
-	relay.Infallible
+	primitive.Infallible
 	ID    ID
 	Index uint32
 }
@@ -39,7 +39,7 @@ func (c *core) end(e ending) {
 		m.xmin.Store(0)
 	}
 	m.id.Store(0)
-	pause.At("procarray.end.cleared")
+	hook.At("procarray.end.cleared")
 	c.retire(e.ID)
 }
 
@@ -78,7 +78,7 @@ func (c *core) doWork(work lwlock.Work, _ *park.Wakes) {
 // it finds the ID, or the taker finds that it must take another.
 func (c *core) rebuild() {
 	xmax := ID(c.state.nextID.Load())
-	pause.At("procarray.rebuild.bounded")
+	hook.At("procarray.rebuild.bounded")
 	running, doubted := slices.Collect(c.doubts.running()), c.doubts.latest()
 	for _, m := range c.members.All() {
 		if doubted != 0 && m.running() == doubted { // its eviction was cut short
@@ -97,7 +97,7 @@ func (c *core) rebuild() {
 	c.state.completions++
 	c.state.xmax.Store(uint64(xmax))
 	c.gaps.clear()
-	pause.At("procarray.rebuild.cleared")
+	hook.At("procarray.rebuild.cleared")
 	for _, id := range running {
 		c.gaps.add(id, id+1, c.mostRunning()) // so many always fit
 	}
@@ -111,7 +111,7 @@ func (c *core) evictAbandoned() {
 		if generation == 0 {
 			continue
 		}
-		pause.At("procarray.repair.read")
+		hook.At("procarray.repair.read")
 		if generation != left && c.host.Owned(index, generation) {
 			continue
 		}
@@ -141,11 +141,11 @@ func (c *core) evict(index uint32) bool {
 	case !c.doubts.add(id):
 		return false
 	default:
-		pause.At("procarray.repair.doubted")
+		hook.At("procarray.repair.doubted")
 		m.id.Store(0)
 	}
 	m.xmin.Store(0)
-	pause.At("procarray.repair.aborted")
+	hook.At("procarray.repair.aborted")
 	m.generation.Store(0)
 	return true
 }

@@ -12,10 +12,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/overlay"
+	"github.com/wakeup/wakeup/internal/primitive"
+	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
-	"github.com/wakeup/wakeup/internal/variant"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/shm"
 )
@@ -79,7 +79,7 @@ func play(ctx context.Context, a *procarray.Array, clock *atomic.Int64, member i
 		case horizon:
 			e.Xmin, err = a.OldestXmin(ctx)
 		case holds:
-			err = variant.HoldShared(ctx, a, nil, runtime.Gosched)
+			err = primitive.HoldShared(ctx, a, nil, runtime.Gosched)
 		}
 		if err != nil {
 			return nil, err
@@ -126,7 +126,7 @@ var player = peertest.Register("player", func(seg *shm.Segment, args []string) e
 	if err != nil {
 		return err
 	}
-	events, err := play(context.Background(), a, overlay.Value[atomic.Int64](clock), seg.Self().Index(), args[0])
+	events, err := play(context.Background(), a, table.Overlay[atomic.Int64](clock), seg.Self().Index(), args[0])
 	if err != nil {
 		return err
 	}

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
-	"github.com/wakeup/wakeup/internal/variant"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
@@ -74,7 +74,7 @@ func holdShared(t *testing.T, a *procarray.Array) (release func()) {
 	ctx, cancel := context.WithCancel(t.Context())
 	t.Cleanup(cancel)
 	held := make(chan struct{})
-	result := settest.Go(func() error { return variant.HoldShared(ctx, a, nil, func() { close(held); <-ctx.Done() }) })
+	result := settest.Go(func() error { return primitive.HoldShared(ctx, a, nil, func() { close(held); <-ctx.Done() }) })
 	settest.Receive(t, held)
 	return func() {
 		t.Helper()

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/procarray"
@@ -49,7 +49,7 @@ func TestLeaveLooksAtNoOtherMember(t *testing.T) {
 			p, _ := begin(t, w.At(party))
 			procs = append(procs, p)
 		}
-		defer pause.Hook(func(point string) {
+		defer hook.OnPoint(func(point string) {
 			if point == "procarray.repair.read" || point == "procarray.rebuild.bounded" {
 				t.Errorf("a Leave reached %s", point)
 			}
@@ -118,7 +118,7 @@ var hanger = peertest.Register("hanger", func(seg *shm.Segment, args []string) e
 	if err != nil {
 		return err
 	}
-	pause.Hook(func(point string) {
+	hook.OnPoint(func(point string) {
 		if point == args[0] {
 			fmt.Println("hangs")
 			select {}

@@ -6,11 +6,11 @@ import (
 	"fmt"
 
 	"github.com/wakeup/wakeup/group"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/internal/prefetch"
 	"github.com/wakeup/wakeup/internal/primitive"
+	"github.com/wakeup/wakeup/internal/waitq"
 	"github.com/wakeup/wakeup/sema"
 )
 
@@ -98,7 +98,7 @@ func (p *Proc) assign(park.Call) error {
 			m.id.Store(0) // before the taking, so that a rebuild after it is noticed
 		}
 		id := c.state.nextID.Add(1) - 1
-		pause.At("procarray.assign.issued")
+		hook.At("procarray.assign.issued")
 		if m.id.CompareAndSwap(0, id) {
 			p.id = ID(id)
 		} else {
@@ -120,7 +120,7 @@ func (p *Proc) Commit(ctx context.Context) error {
 		if err := c.doubts.refusal(); err != nil {
 			return err
 		}
-		prefetch.Of(p.member).Fetch(1) // or its miss would be taken under the lock
+		waitq.AddressOf(p.member).Fetch(1) // or its miss would be taken under the lock
 		switch {
 		case p.id == 0:
 			p.member.xmin.Store(0)

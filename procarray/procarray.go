@@ -162,8 +162,15 @@ func (c *core) Repair() {
 	c.startResolver()
 }
 
-func (c *core) RepairsInPart() bool { return c.cfg.Resolve == nil }
-func (c *core) RepairsAside()       {}
+// Policy asks for no later phase: Resolve runs through Host.Aside, so Repair never waits.
+func (c *core) Policy() park.RepairPolicy {
+	return park.RepairPolicy{Partial: c.cfg.Resolve == nil, Poll: c.poll, Upgrade: c.upgrade}
+}
+
+func (c *core) poll() {
+	c.lock.Poll()
+	c.NoteHolds()
+}
 
 func (c *core) Idle(index uint32) bool { return c.members.At(index).generation.Load() == 0 }
 

@@ -8,17 +8,17 @@ import (
 	"encoding/binary"
 	"sync/atomic"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
 )
 
 // nextIDAt is where every version of the array has had its next ID, and must keep it.
 const nextIDAt = 64
 
-// Succeed carries on from the predecessor's next ID, since the embedder's regions may hold
+// upgrade carries on from the predecessor's next ID, since the embedder's regions may hold
 // lower ones. Every opener does so before it takes any.
-func (c *core) Succeed(predecessor []byte, done *atomic.Bool) {
+func (c *core) upgrade(predecessor []byte, done *atomic.Bool) {
 	if len(predecessor) >= nextIDAt+8 {
 		if next := binary.NativeEndian.Uint64(predecessor[nextIDAt:]); next > c.state.xmax.Load() && next <= maxFirstID+maxFirstID/2 {
 			c.skipTo(ID(next))
@@ -34,7 +34,7 @@ func (c *core) honourFirstID() {
 	if c.host.Sweep(); c.inUse() { // its last users may have only just died
 		return
 	}
-	pause.At("procarray.start.unused")
+	hook.At("procarray.start.unused")
 	c.host.Step(func() {
 		c.skipTo(c.cfg.FirstID)
 		c.state.decider.Store(uint32(c.host.Opening()))
@@ -55,6 +55,6 @@ func (c *core) skipTo(id ID) {
 	for old := next.Load(); old < uint64(id); old = next.Load() {
 		next.CompareAndSwap(old, uint64(id))
 	}
-	pause.At("procarray.start.skipping")
+	hook.At("procarray.start.skipping")
 	c.lock.Defer(lwlock.Repair)
 }

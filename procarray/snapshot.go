@@ -4,8 +4,8 @@ import (
 	"context"
 	"iter"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
 )
 
 // A Snapshot says which transactions had ended at one moment. The zero
@@ -53,7 +53,7 @@ func (p *Proc) snapshot(snap *Snapshot) {
 		snap.xmin = snap.running.lowest(snap.xmax)
 		snap.taker, snap.completions = p, c.state.completions
 	}
-	pause.At("procarray.snapshot.copied")
+	hook.At("procarray.snapshot.copied")
 	// Under the lock, or the oldest transaction could end first and the
 	// horizon pass this snapshot by. An earlier xmin is no later; keep it.
 	if p.member.xmin.Load() == 0 {

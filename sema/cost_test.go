@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/race"
 	"github.com/wakeup/wakeup/sema"
 )
 
@@ -33,7 +33,7 @@ func echo(ctx context.Context, t testing.TB, there, back way) {
 }
 
 func TestSteadyStateAllocatesNothing(t *testing.T) {
-	if race.Enabled {
+	if hook.Race {
 		t.Skip("the race detector allocates")
 	}
 	cancellable, cancel := context.WithCancel(context.Background())

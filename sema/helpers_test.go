@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/cond"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/race"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
@@ -44,7 +44,7 @@ func check(t testing.TB, err error) {
 
 // scaled cuts a large count down for slow builds.
 func scaled(n int) int {
-	if testing.Short() || race.Enabled {
+	if testing.Short() || hook.Race {
 		return n / 10
 	}
 	return n

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/wakeup/wakeup/cond"
-	"github.com/wakeup/wakeup/internal/overlay"
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/wake"
@@ -25,7 +25,7 @@ func startPaused(t *testing.T, point string, f func() error) (done <-chan error,
 	t.Helper()
 	var taken atomic.Bool
 	reached, resumed := make(chan struct{}), make(chan struct{})
-	t.Cleanup(pause.Hook(func(at string) {
+	t.Cleanup(hook.OnPoint(func(at string) {
 		if at == point && !taken.Swap(true) {
 			close(reached)
 			<-resumed
@@ -108,7 +108,7 @@ func TestTokensTakenAndReturnedAroundAPausedWaiter(t *testing.T) {
 		for _, step := range []string{"semaphore.wait.empty", "slot.futex.checked", "futex.wait.entered"} {
 			t.Run(name+"/"+step, func(t *testing.T) {
 				seg := peertest.Segment(t, sema.SemaphoreSize)
-				overlay.Value[atomic.Uint64](must(seg.Region("semaphore", sema.SemaphoreSize))).Store(wakesSoFar)
+				table.Overlay[atomic.Uint64](must(seg.Region("semaphore", sema.SemaphoreSize))).Store(wakesSoFar)
 				slow, other := openSemaphore(seg), openSemaphore(peertest.Attach(t, seg))
 				paused, resume := startPaused(t, step, func() error { return slow.Wait(context.Background()) })
 				for range 4 {
@@ -184,7 +184,7 @@ func TestNoSystemCallUnlessSomeoneSleeps(t *testing.T) {
 			done := w.sleeping(context.Background(), t) // an earlier sleeper must leave no trace
 			check(t, w.post())
 			check(t, receive(t, done))
-			remove := pause.Hook(func(point string) { t.Errorf("reached %s", point) })
+			remove := hook.OnPoint(func(point string) { t.Errorf("reached %s", point) })
 			postErr, waitErr := w.post(), w.wait(t.Context())
 			remove()
 			check(t, postErr)
@@ -252,7 +252,7 @@ func TestFindingASlotOrNoneDoesNotWalkTheSet(t *testing.T) {
 		set, _, _ := p.sets(t, slots)
 		registry := must(cond.Open(set, "registry"))
 		var steps atomic.Int64
-		defer pause.Hook(func(point string) {
+		defer hook.OnPoint(func(point string) {
 			if point == "slot.claim.found" || point == "marks.next.passed" {
 				steps.Add(1)
 			}

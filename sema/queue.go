@@ -5,12 +5,12 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/wakeup/wakeup/internal/chain"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
-	"github.com/wakeup/wakeup/internal/tenant"
+	"github.com/wakeup/wakeup/internal/waitq"
 )
 
 // A queue is the protocol by which one process waits on a Semaphore. The word has
@@ -27,14 +27,14 @@ type queue struct {
 	repaired atomic.Uint64 // the segment's departures at the last Repair
 
 	mu     sync.Mutex // guards the links, and changes of a waiter's state
-	line   chain.List[waiter]
+	line   waitq.List[waiter]
 	scout  *waiter
 	linked int
 	show   func(waiters int) // tells the segment, if there is one
 }
 
 type waiter struct {
-	link  chain.Link[waiter]
+	link  waitq.Link[waiter]
 	index uint32
 	state atomic.Uint32
 }
@@ -86,7 +86,7 @@ type asTenant struct{ *queue }
 func (asTenant) AwaitRepairs() {}
 
 // Repair pays for a poster that has died or closed before its wake.
-func (q asTenant) Repair(tenant.Phase) {
+func (q asTenant) Repair(segment.Phase) {
 	if departures, _ := q.sem.seg.Departures(); q.repaired.Swap(departures) != departures {
 		q.sem.shared.settle()
 	}
@@ -102,7 +102,7 @@ func (q *queue) wait(ctx context.Context, call park.Call) error {
 	} else {
 		q.serveAndUnlock()
 	}
-	pause.At("semaphore.wait.queued")
+	hook.At("semaphore.wait.queued")
 	err := call.Await(ctx, func() bool { return w.state.Load() != queued })
 	switch state := w.state.Load(); {
 	case state == served:
@@ -113,7 +113,7 @@ func (q *queue) wait(ctx context.Context, call park.Call) error {
 		})
 		q.sem.shared.settle()
 	}
-	pause.At("semaphore.wait.ended")
+	hook.At("semaphore.wait.ended")
 	return q.leave(w, err)
 }
 
@@ -198,4 +198,8 @@ func (q *queue) unlink(w *waiter) {
 	if q.line.Empty() && !q.sem.isShared() {
 		q.sem.own.And(^uint64(asleep))
 	}
+}
+
+func (q *queue) Policy() park.RepairPolicy {
+	return park.RepairPolicy{}
 }

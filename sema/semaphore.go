@@ -8,14 +8,12 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/errs"
-	"github.com/wakeup/wakeup/internal/glance"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/overlay"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/internal/race"
-	"github.com/wakeup/wakeup/internal/tenant"
+	"github.com/wakeup/wakeup/internal/segment"
+	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/shm"
 )
 
@@ -57,13 +55,14 @@ func OpenSemaphore(seg *shm.Segment, name string) (*Semaphore, error) {
 	if seg == nil {
 		return nil, errors.New("sema: open semaphore: nil segment")
 	}
-	mem, err := tenant.Of(seg).Region(glance.Label{Name: name, Kind: semaphoreKind}, SemaphoreSize)
+	inside := (*segment.Segment)(seg)
+	mem, err := inside.Region(segment.Label{Name: name, Kind: semaphoreKind}, SemaphoreSize)
 	if err != nil {
 		return nil, fmt.Errorf("sema: open semaphore: %w", err)
 	}
-	s := &Semaphore{shared: sharedWord{overlay.Value[atomic.Uint64](mem)}, seg: seg, name: name}
-	s.waiters().show = tenant.Of(seg).ShowWaiters(name)
-	q, ok := tenant.Of(seg).Add(name, asTenant{s.waiters()}).(asTenant)
+	s := &Semaphore{shared: sharedWord{table.Overlay[atomic.Uint64](mem)}, seg: seg, name: name}
+	s.waiters().show = inside.ShowWaiters(name)
+	q, ok := inside.AddObject(name, asTenant{s.waiters()}).(asTenant)
 	if !ok {
 		return nil, fmt.Errorf("sema: open semaphore: %w: %q is a set", shm.ErrMismatch, name)
 	}
@@ -81,10 +80,10 @@ func OpenSemaphore(seg *shm.Segment, name string) (*Semaphore, error) {
 // Nothing watches for deaths here: a process killed inside Post can leave
 // waiters asleep until the next post. [OpenSemaphore] repairs that.
 func SemaphoreAt(mem []byte) (*Semaphore, error) {
-	if !overlay.Fits[atomic.Uint64](mem, 1) {
+	if !table.Fits[atomic.Uint64](mem, 1) {
 		return nil, fmt.Errorf("sema: a semaphore needs 8 bytes aligned to 8, and got %d at %p", len(mem), mem)
 	}
-	return &Semaphore{shared: sharedWord{overlay.Value[atomic.Uint64](mem)}}, nil
+	return &Semaphore{shared: sharedWord{table.Overlay[atomic.Uint64](mem)}}, nil
 }
 
 func (s *Semaphore) isShared() bool { return s.shared.Uint64 != nil }
@@ -115,8 +114,8 @@ func (s *Semaphore) post(n int, b *Batch) error {
 	if uint(n) > MaxTokens {
 		return badCount(n)
 	}
-	if race.Enabled && s.isShared() {
-		race.Release()
+	if hook.Race && s.isShared() {
+		hook.RaceRelease()
 	}
 	for word := s.word(); !s.closed.Load(); {
 		w := word.Load()
@@ -148,7 +147,7 @@ func (s *Semaphore) postToSleepers(w, next uint64, b *Batch) bool {
 	if !s.word().CompareAndSwap(w, next) {
 		return false
 	}
-	pause.At("semaphore.post.published")
+	hook.At("semaphore.post.published")
 	switch {
 	case b != nil:
 		b.owe(s)
@@ -184,8 +183,8 @@ func (s *Semaphore) TryWait() bool {
 			break
 		}
 		if word.CompareAndSwap(w, w-oneToken) {
-			if race.Enabled && s.isShared() {
-				race.Acquire()
+			if hook.Race && s.isShared() {
+				hook.RaceAcquire()
 			}
 			return true
 		}
@@ -202,7 +201,7 @@ func (s *Semaphore) Wait(ctx context.Context) error {
 	if s.TryWait() {
 		return nil
 	}
-	pause.At("semaphore.wait.empty")
+	hook.At("semaphore.wait.empty")
 	q := s.waiters()
 	return q.handle.Call(ctx, func(call park.Call) error { return q.wait(ctx, call) })
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/shm"
 	"github.com/wakeup/wakeup/wake"
 )
@@ -59,7 +60,7 @@ func OpenSet(seg *shm.Segment, name string, cfg SetConfig) (*Set, error) {
 	if seg == nil {
 		return nil, errors.New("sema: open set: nil segment")
 	}
-	set, err := park.OpenShared(seg, name, cfg.Slots, cfg.Backend)
+	set, err := park.OpenShared((*segment.Segment)(seg), name, cfg.Slots, cfg.Backend)
 	if err != nil {
 		return nil, fmt.Errorf("sema: open set %q: %w", name, err)
 	}

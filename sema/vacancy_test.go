@@ -15,8 +15,8 @@ import (
 
 	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/group"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/race"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/pipeline"
 	"github.com/wakeup/wakeup/procarray"
@@ -335,7 +335,7 @@ func TestContendedSlotsHaveOneOwnerAndNoneLeaks(t *testing.T) {
 }
 
 func TestWaitingToBorrowASlotAllocatesNothing(t *testing.T) {
-	if race.Enabled {
+	if hook.Race {
 		t.Skip("the race detector empties pools at random")
 	}
 	eachPlace(t, func(t *testing.T, p place) {

@@ -23,9 +23,9 @@ package sema
 import (
 	"sync/atomic"
 
-	"github.com/wakeup/wakeup/internal/overlay"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/table"
 )
 
 const (
@@ -46,7 +46,7 @@ func advanced(w uint64, state uint32) uint64 {
 // A sharedWord is a semaphore's word that other processes may sleep on.
 type sharedWord struct{ *atomic.Uint64 }
 
-func (s sharedWord) Word() *atomic.Uint32 { return overlay.LowHalf(s.Uint64) }
+func (s sharedWord) Word() *atomic.Uint32 { return table.LowHalf(s.Uint64) }
 
 // wake reads nothing from the word. A nil b pays at once.
 func (s sharedWord) wake(b *park.Batch) { b.WakeAll(s.Word()) }
@@ -66,7 +66,7 @@ func (s sharedWord) settle() {
 		return
 	}
 	s.wake(nil)
-	pause.At("semaphore.settle.paid")
+	hook.At("semaphore.settle.paid")
 	// Whoever has fallen asleep since has changed the low half.
 	for w := seen; uint32(w) == uint32(seen) && !s.CompareAndSwap(w, advanced(w, 0)); {
 		w = s.Load()

@@ -2,16 +2,14 @@ package shm
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"strings"
+
+	"github.com/wakeup/wakeup/internal/segment"
 )
 
 // MaxSize is the largest Config.Size.
-const MaxSize = 1 << 40
+const MaxSize = segment.MaxSize
 
 // Config describes a segment to create.
 type Config struct {
@@ -26,26 +24,20 @@ type Config struct {
 	Fresh bool
 }
 
-func (c Config) validate() error {
-	if c.Size <= 0 || c.Size > MaxSize {
-		return fmt.Errorf("size %d is outside 1 to %d bytes", c.Size, MaxSize)
-	}
-	if c.Mode != c.Mode.Perm() {
-		return fmt.Errorf("mode %v has more than permission bits", c.Mode)
-	}
-	return nil
-}
+func face(s *segment.Segment, err error) (*Segment, error) { return (*Segment)(s), err }
 
 // Create makes a new segment and attaches to it. A name with a slash is a
 // path; any other names a file in /dev/shm. If the name is taken, by anything
 // but a segment that cfg.Fresh discards, the error matches [fs.ErrExist].
 func Create(name string, cfg Config) (*Segment, error) {
-	return opener{cfg: &cfg, onlyNew: true}.openName(context.Background(), name)
+	return face(segment.Create(name, segment.Config(cfg)))
 }
 
 // Open attaches to the segment that [Create] made under name. If there is none
 // the error matches [fs.ErrNotExist].
-func Open(name string) (*Segment, error) { return opener{}.openName(context.Background(), name) }
+func Open(name string) (*Segment, error) {
+	return face(segment.Open(name))
+}
 
 // OpenOrCreate attaches to the named segment, creating it if there is none.
 // Processes that race all end up in the same one. An existing segment keeps
@@ -58,7 +50,7 @@ func Open(name string) (*Segment, error) { return opener{}.openName(context.Back
 // belongs to neither this user nor the directory's owner is refused with
 // [fs.ErrPermission], unless cfg.Mode lets other users write.
 func OpenOrCreate(name string, cfg Config) (*Segment, error) {
-	return opener{cfg: &cfg}.openName(context.Background(), name)
+	return face(segment.OpenOrCreate(name, segment.Config(cfg)))
 }
 
 // Start is [OpenOrCreate], and then runs setUp, which opens what the process
@@ -70,83 +62,31 @@ func OpenOrCreate(name string, cfg Config) (*Segment, error) {
 // created counts as never made: the next starter creates it. ctx covers the wait for
 // another process's setUp.
 func Start(ctx context.Context, name string, cfg Config, setUp func(*Segment) error) (*Segment, error) {
-	if setUp == nil {
-		return nil, fail("start", name, errors.New("nil setUp"))
+	var run func(*segment.Segment) error
+	if setUp != nil {
+		run = func(s *segment.Segment) error { return setUp((*Segment)(s)) }
 	}
-	return opener{cfg: &cfg, setUp: setUp}.openName(ctx, name)
+	return face(segment.Start(ctx, name, segment.Config(cfg), run))
 }
-
-// Created reports whether this attachment began with an empty segment: one that it
-// made, or that Config.Fresh discarded the contents of. Others may attach at once,
-// unless it comes from [Start].
-func (s *Segment) Created() bool { return s.created }
-
-// First reports whether this attachment found nobody attached, and so began a run of the
-// service. Positions, standby configs and closures then start anew, and it is for this
-// process to recover them from its log. An attachment that is Created is First too.
-func (s *Segment) First() bool { return s.first }
 
 // CreateAnonymous makes a segment with size bytes for regions and no name. It
 // vanishes with its last attachment or descriptor, so nothing can be left
 // behind. Pass it to children with [Segment.File].
 func CreateAnonymous(size int) (*Segment, error) {
-	const name = "anonymous segment"
-	if err := (Config{Size: size}).validate(); err != nil {
-		return nil, fail("create", name, err)
-	}
-	file, err := createAnonymous(size)
-	if err != nil {
-		return nil, fail("create", name, err)
-	}
-	seg, err := (&Segment{file: file, first: true, created: true}).attach((*Segment).finish)
-	return seg, fail("create", name, err)
+	return face(segment.CreateAnonymous(size))
 }
 
 // Inherit attaches to the segment behind a descriptor from [Segment.File]. The
 // caller still owns file, and may close it. It opens the file anew, so a named
 // segment's mode must let this user read and write.
 func Inherit(file *os.File) (*Segment, error) {
-	if file == nil {
-		return nil, fail("inherit", "nil file", fs.ErrInvalid)
-	}
-	own, err := reopen(file)
-	if err != nil {
-		return nil, fail("inherit", file.Name(), err)
-	}
-	seg, err := opener{}.enter(context.Background(), own)
-	return seg, fail("inherit", file.Name(), err)
+	return face(segment.Inherit(file))
 }
 
-// File returns a new descriptor of the segment, for exec.Cmd.ExtraFiles or a
-// Unix socket. The caller closes it. Holding it does not keep this attachment
-// looking alive.
-func (s *Segment) File() (*os.File, error) {
-	if s.closed.Load() {
-		return nil, ErrClosed
-	}
-	file, err := reopen(s.file)
-	return file, fail("reopen", s.file.Name(), err)
-}
-
-const defaultDir = "/dev/shm/"
-
-func resolve(name string) (string, error) {
-	switch {
-	case name == "" || name == "." || name == "..":
-		return "", fmt.Errorf("%q is not a segment name", name)
-	case strings.Contains(name, "/"):
-		return filepath.Abs(name)
-	}
-	return defaultDir + name, nil
-}
-
-func fail(op, name string, err error) error {
-	switch bare := strings.TrimPrefix(name, "/"); {
-	case err == nil:
-		return nil
-	case bare != name && !strings.Contains(bare, "/") && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)):
-		// As shm_open(3) would have it named.
-		return fmt.Errorf("shm: %s %s: %w; a name with a slash is a path, so for %s write %q", op, name, err, defaultDir+bare, bare)
-	}
-	return fmt.Errorf("shm: %s %s: %w", op, name, err)
+// Remove deletes a segment's name, whatever its layout version. Attached
+// processes carry on, and another segment may be created beside them. A file
+// that holds something else is left alone, with [ErrNotSegment]. A name that was
+// deleted in some other way is for [Segment.Remove] to free.
+func Remove(name string) error {
+	return segment.Remove(name)
 }

@@ -1,36 +1,17 @@
 package shm
 
-// Each attachment holds a lock on one byte of the file, through an open file
-// description of its own. The kernel drops it only when the process's last
-// thread is gone, so a free lock under a live entry is a confirmed death. A
-// stopped process keeps its lock, and PID reuse and namespaces play no part.
-
-import (
-	"fmt"
-	"iter"
-	"os"
-	"runtime"
-
-	"github.com/wakeup/wakeup/internal/overlay"
-	"github.com/wakeup/wakeup/internal/pause"
-)
+import "github.com/wakeup/wakeup/internal/segment"
 
 // MaxProcesses is how many attachments a segment can have at once.
-const MaxProcesses = 1024
+const MaxProcesses = segment.MaxProcesses
 
 // A Process names one attachment to a segment. It can be stored in a region,
 // and is not reused until its index has been taken two million more times.
 // The zero Process is never alive.
 type Process uint32
 
-// The bits above the index count up at each attach and each departure, so the
-// lowest of them is set exactly while the index is in use.
-const attachedBit = MaxProcesses
-
 // Index returns a number below [MaxProcesses] that no other live attachment has.
-func (p Process) Index() int { return int(p % MaxProcesses) }
-
-func (p Process) attached() bool { return p&attachedBit != 0 }
+func (p Process) Index() int { return segment.Process(p).Index() }
 
 // A Peer is a live attachment.
 type Peer struct {
@@ -39,140 +20,33 @@ type Peer struct {
 }
 
 // Self names this attachment.
-func (s *Segment) Self() Process { return s.self }
+func (s *Segment) Self() Process { return Process(s.inside().Self()) }
 
 // Alive reports whether p is attached and not known to have died. It is one
 // atomic load. A death becomes known within milliseconds as a rule, and at the
 // latest within a second, at the next attaching or at the next [Segment.Recover].
-func (s *Segment) Alive(p Process) bool {
-	alive := p.attached() && Process(s.head.processes[p.Index()].Load()) == p
-	runtime.KeepAlive(s)
-	return alive
-}
+func (s *Segment) Alive(p Process) bool { return s.inside().Alive(segment.Process(p)) }
 
 // Peers lists the live attachments, this one included.
-func (s *Segment) Peers() []Peer {
-	var peers []Peer
-	for p := range s.head.attachedFrom(0) {
-		peers = append(peers, Peer{p, int(s.head.pids[p.Index()].Load())})
+func (s *Segment) Peers() (peers []Peer) {
+	for _, p := range s.inside().Peers() {
+		peers = append(peers, Peer{Process(p.Process), p.PID})
 	}
-	runtime.KeepAlive(s)
 	return peers
 }
 
 // Departures counts the attachments that have ended since the segment was
 // created, and how many of those died without calling Close.
-func (s *Segment) Departures() (all, deaths uint64) {
-	all, deaths = s.head.departures(), s.head.deaths.Load()
-	runtime.KeepAlive(s)
-	return all, deaths
-}
+func (s *Segment) Departures() (all, deaths uint64) { return s.inside().Departures() }
 
-// enrol takes the lowest vacant index or, failing that, a dead process's.
-func (s *Segment) enrol() error {
-	for _, occupied := range []bool{false, true} {
-		for i := range MaxProcesses {
-			entry := &s.head.processes[i]
-			if Process(entry.Load()).attached() && !occupied {
-				continue
-			}
-			locked, err := tryLockBytes(s.file, exclusive, livenessByte(i), 1)
-			if err != nil {
-				return fmt.Errorf("take the liveness lock: %w", err)
-			}
-			if !locked {
-				continue
-			}
-			pause.At("segment.start.locked")
-			last := entry.Load()
-			if Process(last).attached() {
-				s.head.bury(Process(last))
-				last += attachedBit
-			}
-			next := last&^(MaxProcesses-1) + attachedBit + uint64(i)
-			s.self = Process(next)
-			s.head.pids[i].Store(int32(os.Getpid()))
-			s.presence().begin()
-			s.listener().duties.Store(0)
-			s.listener().origin.Store(origin)
-			entry.Store(next)
-			return nil
-		}
-	}
-	return fmt.Errorf("%w: %d processes are attached", ErrFull, MaxProcesses)
-}
+// OnDeparture arranges for f to run, in this process, after any attachment's end,
+// until stop is called: within milliseconds as a rule, and always within a second. One
+// run may stand for several departures; f finds out who is gone with [Segment.Alive].
+// It must not block, or call Recover or Close.
+func (s *Segment) OnDeparture(f func()) (stop func()) { return s.inside().OnDeparture(f) }
 
-// withdraw ends this attachment through a mapping of its own. If that fails,
-// peers will take it for a death.
-func (s *Segment) withdraw() error {
-	return withMapping(s.file, rollSize, func(mem []byte) error {
-		overlay.Value[roll](mem).vacate(s.self)
-		return nil
-	})
-}
-
-// attachedFrom yields every attachment, starting at an index and going round.
-func (h *roll) attachedFrom(first int) iter.Seq[Process] {
-	return func(yield func(Process) bool) {
-		for n := range MaxProcesses {
-			i := (first + n) % MaxProcesses
-			if p := Process(h.processes[i].Load()); p.attached() && p.Index() == i && !yield(p) {
-				return
-			}
-		}
-	}
-}
-
-// sweepFrom buries every process whose lock is gone, and prompts those who repair.
-// After each lock it asks whether to go on, and it reports whether it got to the end.
-func (s *Segment) sweepFrom(first int, goOn func() bool) bool {
-	defer s.promptIfNew()
-	// The entry is read before the lock. If its process then closes and another
-	// takes the index, bury finds a different value and does nothing.
-	for p := range s.head.attachedFrom(first) {
-		if p.Index() != s.self.Index() && bytesAreUnlocked(s.file, livenessByte(p.Index()), 1) {
-			s.head.bury(p)
-		}
-		if !goOn() {
-			return false
-		}
-	}
-	return true
-}
-
-func (s *Segment) sweep() { s.sweepFrom(0, func() bool { return true }) }
-
-// Sweep looks for deaths, and does not wait for their repair.
-func (s attachment) Sweep() { s.sweep() }
-
-func (s attachment) Burials() uint64 { return s.head.burials.Load() }
-
-func (h *roll) bury(p Process) {
-	if Process(h.processes[p.Index()].Load()) != p {
-		return
-	}
-	h.burials.Add(1)
-	if h.vacate(p) {
-		h.deaths.Add(1)
-	}
-}
-
-// vacate ends p, and reports whether this call was the one to do it.
-func (h *roll) vacate(p Process) bool {
-	entry := &h.processes[p.Index()]
-	last := entry.Load()
-	if Process(last) != p || !entry.CompareAndSwap(last, last+attachedBit) {
-		return false
-	}
-	pause.At("process.vacate.ended")
-	return true
-}
-
-// departures adds up the entries. A counter of its own would take a second
-// step, and a watcher stopped before that step would hide a death from all.
-func (h *roll) departures() (n uint64) {
-	for i := range h.processes {
-		n += h.processes[i].Load() / (2 * attachedBit)
-	}
-	return n
-}
+// Recover looks for dead processes now, and returns once this attachment has
+// repaired what they left in all that it has open. It prompts its peers to repair the
+// rest, and does not wait for them. All that happens by itself too: within
+// milliseconds where inotify can be had, and otherwise within a second.
+func (s *Segment) Recover() { s.inside().Recover() }

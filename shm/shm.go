@@ -21,103 +21,72 @@
 package shm
 
 import (
-	"errors"
 	"os"
-	"sync"
-	"sync/atomic"
 
-	"github.com/wakeup/wakeup/internal/errs"
-	"github.com/wakeup/wakeup/internal/overlay"
-	"github.com/wakeup/wakeup/internal/tenant"
+	"github.com/wakeup/wakeup/internal/segment"
 )
 
 var (
 	// ErrClosed is returned for a segment that was closed, and by everything
 	// that was opened in it.
-	ErrClosed = errs.ErrClosed
+	ErrClosed = segment.ErrClosed
 	// ErrBroken means that shared state is damaged, or that a process died
 	// where its work cannot be repaired. Survivors can call [Segment.Remove]
 	// and create the segment anew under the same name.
-	ErrBroken = errs.ErrBroken
+	ErrBroken = segment.ErrBroken
 	// ErrMismatch means that a region exists with another size or shape.
-	ErrMismatch = errs.ErrMismatch
+	ErrMismatch = segment.ErrMismatch
 	// ErrNotSegment means that a file is empty, truncated, unfinished or foreign.
-	ErrNotSegment = errs.New("not a whole wakeup segment")
+	ErrNotSegment = segment.ErrNotSegment
 	// ErrVersion means that a segment has a later layout version; or that a live process is
 	// using an earlier one, or another version of the set or primitive that the error names.
-	ErrVersion = errs.New("segment has another layout version")
+	ErrVersion = segment.ErrVersion
 	// ErrFull means that a segment has no room for another region or process.
-	ErrFull = errs.New("segment is full")
+	ErrFull = segment.ErrFull
+	// ErrNameLost means that a segment's file was deleted, moved or replaced. A start by that
+	// name gets it while the segment is still in use, unless [Remove] took the name.
+	ErrNameLost = segment.ErrNameLost
 )
-
-type link = tenant.Link
 
 // A Segment is one attachment to shared memory. It is safe for concurrent use,
 // and stays attached until Close.
-type Segment struct {
-	link
+type Segment segment.Segment
 
-	path    string   // empty if anonymous or inherited
-	file    *os.File // this attachment's own open file description; its lock proves life
-	mem     []byte
-	head    *header
-	self    Process
-	first   bool
-	created bool
-	claim   claim
-	nameMu  sync.Mutex // the name's lock does not keep this attachment's goroutines apart
+func (s *Segment) inside() *segment.Segment { return (*segment.Segment)(s) }
 
-	closed      atomic.Bool
-	closeOnce   sync.Once
-	hearsEvents bool
-	lookout     lookout
-	alarm       alarm
-	watchers    sync.WaitGroup // the poll and the listener
+// Created reports whether this attachment began with an empty segment: one that it
+// made, or that Config.Fresh discarded the contents of. Others may attach at once,
+// unless it comes from [Start].
+func (s *Segment) Created() bool { return s.inside().Created() }
 
-	recoverMu   sync.Mutex    // held while announcing
-	announced   atomic.Uint64 // the departures that hooks and tenants have heard of
-	departureMu sync.Mutex    // held while a user's departure hook runs
-	onDeparture hooks
-	onClose     hooks
-}
+// First reports whether this attachment found nobody attached, and so began a run of the
+// service. Positions, standby configs and closures then start anew, and it is for this
+// process to recover them from its log. An attachment that is Created is First too.
+func (s *Segment) First() bool { return s.inside().First() }
 
-// start maps the file and enters this process in it. It needs the gate.
-func (s *Segment) start() error {
-	p, err := readPreamble(s.file)
-	if err == nil || errors.Is(err, errUnfinished) { // only its maker gets this far with that
-		err = keepOutOldProcesses(s.file, p)
-	}
-	if err != nil {
-		return err
-	}
-	// A mapping keeps its description open, and a reader of a dead process's /proc files can
-	// keep the mapping. So it must not be the description whose lock proves life.
-	mapped := s.file
-	if other, err := reopen(s.file); err == nil { // its mode may not let its own creator open it
-		defer other.Close()
-		mapped = other
-	}
-	if s.mem, err = mapFile(mapped, int(p.Size)); err != nil {
-		return err
-	}
-	s.head = overlay.Value[header](s.mem)
-	if s.path == "" {
-		err = s.claimInherited()
-	} else if s.first {
-		s.head.path[copy(s.head.path[:len(s.head.path)-1], s.claim.path)] = 0
-		s.forgetRemover()
-	}
-	if err == nil {
-		err = s.enrol()
-	}
-	if err != nil {
-		unmap(s.mem)
-		return err
-	}
-	s.link = tenant.NewLink(attachment{s})
-	s.startWatching()
-	return nil
-}
+// File returns a new descriptor of the segment, for exec.Cmd.ExtraFiles or a
+// Unix socket. The caller closes it. Holding it does not keep this attachment
+// looking alive.
+func (s *Segment) File() (*os.File, error) { return s.inside().File() }
+
+// CheckName returns [ErrNameLost] if a process that starts now would not find this
+// segment. It asks the file system, in about two microseconds. An inherited attachment
+// notices only deletion. An anonymous segment has no name to lose.
+func (s *Segment) CheckName() error { return s.inside().CheckName() }
+
+// Remove deletes the name that s was opened by, unless the name is gone or has
+// passed to another segment. Every survivor of a broken segment may therefore
+// call Remove and then [OpenOrCreate], and all meet in one new segment.
+// Removers take turns, so one that is stopped inside Remove holds up the others.
+// An inherited attachment deletes nothing, but frees a name that its file has lost.
+func (s *Segment) Remove() error { return s.inside().Remove() }
+
+// OnClose arranges for f to run when Close is called, while the memory is
+// still shared, unless stop is called first. The latest added runs first. Added
+// after every set and semaphore was opened, f can still use them; added before
+// them all, it runs once their calls and repairs have ended. If Close has already
+// begun, f runs before OnClose returns, and the memory may no longer be shared.
+func (s *Segment) OnClose(f func()) (stop func()) { return s.inside().OnClose(f) }
 
 // Close ends all this process's waits in the segment with [ErrClosed], then
 // waits for calls and repairs under way, and detaches. It does not remove the name.
@@ -126,22 +95,4 @@ func (s *Segment) start() error {
 //
 // A call that races with Close cannot fault. The bytes of a region, though,
 // are no longer shared after Close, and must not be used.
-func (s *Segment) Close() (err error) {
-	s.closeOnce.Do(func() {
-		s.closed.Store(true)
-		s.awaitDepartureHooks()
-		s.onClose.run()
-		s.stopWatching() // only now: a repair may have been waiting on a tenant
-
-		s.recoverMu.Lock()
-		defer s.recoverMu.Unlock()
-		// Lock-free calls may still be running. Give them zeroes until
-		// the collector shows that none is left. Announce the departure only
-		// then, so that peers repair whatever such a call left half done.
-		err = errors.Join(blank(s.mem), s.withdraw())
-		s.claim.drop()
-		closeLocked(s.file)
-		retire(s)
-	})
-	return fail("close", s.file.Name(), err)
-}
+func (s *Segment) Close() error { return s.inside().Close() }

@@ -16,10 +16,10 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/table"
 )
 
@@ -86,7 +86,7 @@ func (m *watermark) enrol(ctx context.Context, borrowing park.Handle) error {
 	if held.enrolled.Load() {
 		return nil
 	}
-	pause.At("watermark.enrol.entered")
+	hook.At("watermark.enrol.entered")
 	// One at a time, or a loser would want a slot that the winner keeps.
 	if err := held.awaitTurn(ctx); err != nil {
 		return err
@@ -107,7 +107,7 @@ func (m *watermark) enrol(ctx context.Context, borrowing park.Handle) error {
 		}
 		m.progress.extent.Store(max(m.progress.extent.Load(), uint32(m.host.Self().Index())+1))
 		m.own.owner.Store(uint64(call.ID()))
-		pause.At("watermark.enrol.owned")
+		hook.At("watermark.enrol.owned")
 		call.OnClose(held.evict)
 		held.enrolled.Store(true)
 		return nil
@@ -125,9 +125,9 @@ func (m *watermark) beginWithoutLock(pos Position) bool {
 		held.mu.Unlock()
 		return false
 	}
-	pause.At("watermark.begin.looked")
+	hook.At("watermark.begin.looked")
 	m.add(pos)
-	pause.At("watermark.begin.bounded")
+	hook.At("watermark.begin.bounded")
 	if covered || Position(done.Load()) < pos {
 		held.mu.Unlock()
 		return true
@@ -178,7 +178,7 @@ func (m *watermark) done(pos Position) error {
 	}
 	m.host.SyncRace()
 	held := m.held
-	pause.At("watermark.done.entered")
+	hook.At("watermark.done.entered")
 	held.mu.Lock()
 	if !held.open.remove(pos) {
 		held.mu.Unlock()
@@ -188,11 +188,11 @@ func (m *watermark) done(pos Position) error {
 		return fmt.Errorf("%w: position %d is not open in this process", ErrNotBegun, pos)
 	}
 	raise(&m.progress.highestDone, pos)
-	pause.At("watermark.done.counted")
+	hook.At("watermark.done.counted")
 	m.publish()
 	limit := m.own.load()
 	held.mu.Unlock()
-	pause.At("watermark.done.published")
+	hook.At("watermark.done.published")
 	if !m.levels[0].reached(limit) {
 		m.moveMark()
 	}
@@ -214,7 +214,7 @@ func (m *watermark) refresh(work lwlock.Work) {
 	mark := Position(m.progress.highestDone.Load())
 	for i := range bounds {
 		mark = min(mark, bounds[i].load())
-		pause.At("watermark.move.next")
+		hook.At("watermark.move.next")
 	}
 	m.levels[0].raise(mark)
 }
@@ -231,7 +231,7 @@ func (m *watermark) abandon(b *bound) {
 			return
 		}
 		raise(&m.progress.highestDone, Position(b.begun.Load()))
-		pause.At("watermark.repair.counted")
+		hook.At("watermark.repair.counted")
 		b.store(unbounded)
 	}
 	b.begun.Store(0)

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/lwlock"
-	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/internal/relay"
+	"github.com/wakeup/wakeup/internal/primitive"
 )
 
 // The closure word holds one of these, or the process that is writing the cause.
@@ -25,14 +25,14 @@ func (q *queues) closeOnce(cause error) {
 	if q.host.Closed() || !q.state.closure.CompareAndSwap(open, uint32(q.host.Self())) {
 		return
 	}
-	pause.At("queue.close.claimed")
+	hook.At("queue.close.claimed")
 	closure := uint32(closedPlainly)
 	if cause != nil {
 		closure = closedWithCause
 		q.cause.Put(0, q.cause.Seal(q.known(), cause))
 	}
 	q.state.closure.Store(closure)
-	pause.At("queue.close.published")
+	hook.At("queue.close.published")
 	q.lock.Defer(lwlock.Routine)
 }
 
@@ -61,7 +61,7 @@ func (q *queues) checkOpen() error {
 }
 
 func (q *queues) listErrors(list []error) error {
-	known, err := relay.Know(list)
+	known, err := primitive.KnowErrors(list)
 	if err != nil {
 		return fmt.Errorf("syncrep: %w", err)
 	}
@@ -69,9 +69,9 @@ func (q *queues) listErrors(list []error) error {
 	return nil
 }
 
-func (q *queues) known() relay.Known {
+func (q *queues) known() primitive.KnownErrors {
 	if known := q.listed.Load(); known != nil {
 		return *known
 	}
-	return relay.Known{}
+	return primitive.KnownErrors{}
 }

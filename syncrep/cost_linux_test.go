@@ -5,10 +5,10 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/race"
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/testing/settest"
-	"github.com/wakeup/wakeup/internal/variant"
 )
 
 // links is what Advance changes in an entry that it moves or unlinks.
@@ -92,7 +92,7 @@ func replies(positions ...Position) func() (Reply, bool, error) {
 func TestEachChangeSavesItsLockAcquisitions(t *testing.T) {
 	eachPrimary(t, "s1, s2", func(t *testing.T, commits, senders *Primary) {
 		// The action takes the lock that many times, but for the changes that save it.
-		expect := func(what, class string, with, without uint64, changes variant.Changes, action func()) {
+		expect := func(what, class string, with, without uint64, changes primitive.Changes, action func()) {
 			t.Helper()
 			want, before := without, acquisitions(commits, class)
 			if changesUnderTest&changes == changes {
@@ -104,13 +104,13 @@ func TestEachChangeSavesItsLockAcquisitions(t *testing.T) {
 			}
 		}
 		s1, s2, unlisted := join(senders, "s1"), join(senders, "s2"), join(senders, "s3")
-		expect("a drain of three", "sender", 1, 3, variant.ReleasePerDrain, func() {
+		expect("a drain of three", "sender", 1, 3, primitive.ReleasePerDrain, func() {
 			must(s1.Drain(background, replies(1, 2, 3)))
 		})
-		expect("a potential standby", "sender", 0, 1, variant.ComputeBeforeLock, func() { report(t, s2, 9) })
-		expect("an unlisted standby", "sender", 0, 0, variant.Base, func() { report(t, unlisted, 9) })
-		expect("a repeated reply", "sender", 0, 1, variant.ComputeBeforeLock|variant.Watermark, func() { report(t, s1, 3) })
-		expect("a confirmed commit", "waiter", 0, 1, variant.Watermark, func() {
+		expect("a potential standby", "sender", 0, 1, primitive.ComputeBeforeLock, func() { report(t, s2, 9) })
+		expect("an unlisted standby", "sender", 0, 0, primitive.Base, func() { report(t, unlisted, 9) })
+		expect("a repeated reply", "sender", 0, 1, primitive.ComputeBeforeLock|primitive.Watermark, func() { report(t, s1, 3) })
+		expect("a confirmed commit", "waiter", 0, 1, primitive.Watermark, func() {
 			wantError(t, commits.Wait(background, Flush, 3))
 		})
 	})
@@ -118,7 +118,7 @@ func TestEachChangeSavesItsLockAcquisitions(t *testing.T) {
 
 // wantNoAllocation has another goroutine release each position after it is queued.
 func wantNoAllocation(t *testing.T, enqueue func(Position) (Ticket, error), release func(Position) error) {
-	if race.Enabled {
+	if hook.Race {
 		t.Skip("the race detector allocates")
 	}
 	queued := make(chan Position, 1)

@@ -8,8 +8,8 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/race"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 )
 
@@ -35,7 +35,7 @@ func scribble(rng *rand.Rand, region []byte) {
 // each error is one that callers are told to expect.
 func eachDamage(t *testing.T, prepare func(t *testing.T, rng *rand.Rand) (use func() []error)) {
 	seeds, noticed := uint64(200), false
-	if testing.Short() || race.Enabled {
+	if testing.Short() || hook.Race {
 		seeds = 40
 	}
 	for seed := range seeds {

@@ -19,9 +19,9 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/internal/relay"
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/table"
 )
 
@@ -33,15 +33,15 @@ type failures struct {
 
 	// The cause that began an epoch is at its number, modulo one more than keptCauses.
 	// A cause for each slot would make a Queue four times the size.
-	mu      sync.RWMutex   // among one process's callers
-	records []relay.Record // in a segment
-	causes  []error        // in ordinary memory, from the first Fail
+	mu      sync.RWMutex            // among one process's callers
+	records []primitive.ErrorRecord // in a segment
+	causes  []error                 // in ordinary memory, from the first Fail
 }
 
 func (f *failures) place(l *table.Layout) {
 	f.settled = table.Place[uint64](l)
 	if l.Shared() {
-		f.records = table.PlaceSlice[relay.Record](l, keptCauses+1)
+		f.records = table.PlaceSlice[primitive.ErrorRecord](l, keptCauses+1)
 	}
 }
 
@@ -55,9 +55,9 @@ func (q *queues) fail(ctx context.Context, h park.Handle, cause error, move func
 	return q.locked(ctx, h, func() (wakes park.Wakes, _ error) {
 		q.catchUp(&wakes) // an advancer may have stopped or died after raising the position
 		keep(q.state.epoch.Load() + 1)
-		pause.At("queue.fail.written")
+		hook.At("queue.fail.written")
 		q.state.epoch.Add(1)
-		pause.At("queue.fail.begun")
+		hook.At("queue.fail.begun")
 		move()
 		q.failWaiters(&wakes)
 		return wakes, nil
@@ -68,7 +68,7 @@ func (w *waitlist) moveTo(pos Position) {
 	// First, or an Advance that follows the move could think that it has nothing to do.
 	w.caughtUp.Store(0)
 	w.released.Store(uint64(pos))
-	pause.At("queue.fail.moved")
+	hook.At("queue.fail.moved")
 }
 
 // failWaiters fails those who were linked in an earlier epoch.
@@ -82,15 +82,15 @@ func (q *queues) failWaiters(wakes *park.Wakes) {
 	w := &q.levels[0]
 	for l, e := w.first(); e != nil && !q.damaged; l, e = w.first() {
 		w.remove(e)
-		pause.At("queue.fail.unlinked")
+		hook.At("queue.fail.unlinked")
 		q.decide(uint32(l-1), e, epoch<<32|failed, wakes)
 	}
 	*f.settled = epoch
 }
 
 // seal calls the cause's methods now, so that none runs under the lock.
-func (f *failures) seal(known relay.Known, cause error) (keep func(epoch uint64)) {
-	var record relay.Record
+func (f *failures) seal(known primitive.KnownErrors, cause error) (keep func(epoch uint64)) {
+	var record primitive.ErrorRecord
 	if f.records != nil {
 		record = known.Encode(cause)
 	}

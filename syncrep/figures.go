@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/wakeup/wakeup/internal/glance"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/relay"
+	"github.com/wakeup/wakeup/internal/primitive"
+	"github.com/wakeup/wakeup/internal/segment"
 )
 
 func (q *queues) Figures(host park.Host) observe.Figures {
@@ -33,7 +33,7 @@ func (q *queues) Figures(host park.Host) observe.Figures {
 	case closedPlainly:
 		present.Closed = "no cause was given"
 	case closedWithCause:
-		present.Closed = fmt.Sprint(q.cause.Get(relay.Known{}, 0))
+		present.Closed = fmt.Sprint(q.cause.Get(primitive.KnownErrors{}, 0))
 	case abandoned:
 		present.Broken = abandonment
 	case broken:
@@ -59,8 +59,12 @@ func (w *waitlist) stallKey() uint64 {
 	return w.released.Load() + w.spells<<40 | 1<<63
 }
 
-func (m *watermark) NoteHolds() {
-	m.queues.NoteHolds()
+func (m *watermark) Policy() park.RepairPolicy {
+	return park.RepairPolicy{Poll: m.poll}
+}
+
+func (m *watermark) poll() {
+	m.queues.poll()
 	m.own.standing.Note(m.own.inverted.Load())
 }
 
@@ -70,9 +74,9 @@ func (m *watermark) Figures(host park.Host) observe.Figures {
 	mark := Position(f.Levels[0].Released)
 	for i := range m.bounds[:min(int(m.progress.extent.Load()), len(m.bounds))] {
 		if b := &m.bounds[i]; b.load() <= mark {
-			var process glance.Process
+			var process segment.Process
 			if id := park.ID(b.owner.Load()); !m.shared {
-				process = glance.Process(host.Self())
+				process = segment.Process(host.Self())
 			} else if host.Owned(id.Index(), id.Generation()) {
 				process = host.Owner(id.Index())
 			}

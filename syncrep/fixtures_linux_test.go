@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
-	"github.com/wakeup/wakeup/internal/variant"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
 )
@@ -122,10 +122,10 @@ func openPrimary(seg *shm.Segment, setting string) *Primary {
 }
 
 // changesUnderTest is what eachVariant has chosen.
-var changesUnderTest = variant.All
+var changesUnderTest = primitive.All
 
 func underTest(p *Primary, err error) *Primary {
-	variant.UseOnly(must(p, err), changesUnderTest)
+	primitive.UseOnly(must(p, err), changesUnderTest)
 	return p
 }
 
@@ -174,9 +174,9 @@ func eachQueue(t *testing.T, test func(t *testing.T, waiters, advancer *Queue)) 
 // eachVariant runs test under every set of the four changes, or under none and
 // all in a short run.
 func eachVariant(t *testing.T, test func(*testing.T)) {
-	defer func() { changesUnderTest = variant.All }()
-	for changes := range variant.All + 1 {
-		if !testing.Short() || changes == variant.Base || changes == variant.All {
+	defer func() { changesUnderTest = primitive.All }()
+	for changes := range primitive.All + 1 {
+		if !testing.Short() || changes == primitive.Base || changes == primitive.All {
 			changesUnderTest = changes
 			t.Run(fmt.Sprintf("changes=%04b", changes), test)
 		}

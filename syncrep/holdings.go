@@ -6,15 +6,15 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/table"
 )
 
 // holdings is what one process has open in a Watermark.
 type holdings struct {
-	mu       pause.Mutex // taken after the watermark's lock, and never held across a sleep
+	mu       hook.Mutex  // taken after the watermark's lock, and never held across a sleep
 	enrolled atomic.Bool // the process has its bound; false again once its set closes
 	open     tally
 

@@ -6,13 +6,12 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/table"
-	"github.com/wakeup/wakeup/internal/variant"
 	"github.com/wakeup/wakeup/sema"
 )
 
@@ -98,12 +97,12 @@ func (s *primaryState) isOpenTo(cfg Config) bool {
 type primary struct {
 	queues
 	replication *primaryState
-	changes     variant.Changes
+	changes     primitive.Changes
 }
 
 func newPrimary() *primary {
 	p := &primary{queues: queues{names: []string{Write.String(), Flush.String(), Apply.String()}}}
-	p.UseOnly(variant.All)
+	p.UseOnly(primitive.All)
 	return p
 }
 
@@ -114,9 +113,9 @@ func (p *primary) Place(l *table.Layout) {
 
 func (p *primary) Start(host park.Host) { p.start(host, p.refresh) }
 
-// UseOnly implements the benchmark's variant.Primary.
-func (p *primary) UseOnly(changes variant.Changes) {
-	p.changes, p.watermark = changes, changes&variant.Watermark != 0
+// UseOnly implements the benchmark's primitive.PrimaryVariants.
+func (p *primary) UseOnly(changes primitive.Changes) {
+	p.changes, p.watermark = changes, changes&primitive.Watermark != 0
 }
 
 // A Primary holds commits until their standbys confirm them. It is safe for
@@ -259,7 +258,7 @@ func (p *primary) configure(ctx context.Context, call park.Call, cfg Config, rep
 	if len(cfg.Names) != 0 {
 		p.state.waived.Store(false)
 	}
-	pause.At("primary.configure.written")
+	hook.At("primary.configure.written")
 	p.replication.configured.Add(1)
 	p.applyConfig()
 	p.refresh(lwlock.Routine)
@@ -278,7 +277,7 @@ func (p *primary) applyConfig() {
 	stored := &state.configs[configured%2]
 	cfg := stored.load()
 	state.version.Or(1)
-	pause.At("primary.apply.begun")
+	hook.At("primary.apply.begun")
 	state.rule.Store(uint64(stored.rule))
 	var names []string
 	for i := range p.standbys() {

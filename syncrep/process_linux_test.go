@@ -7,16 +7,16 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
-	"github.com/wakeup/wakeup/internal/variant"
 	"github.com/wakeup/wakeup/shm"
 )
 
 // role registers a child that opens the primary under its parent's changes.
 func role(name string, play func(p *Primary, args []string) error) string {
 	return peertest.Register(name, func(seg *shm.Segment, args []string) error {
-		changesUnderTest = variant.Changes(must(strconv.Atoi(args[0])))
+		changesUnderTest = primitive.Changes(must(strconv.Atoi(args[0])))
 		return play(openPrimary(seg, ""), args[1:])
 	})
 }

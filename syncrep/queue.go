@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/sema"
 )
@@ -94,7 +94,7 @@ func (q *Queue) Advance(pos Position) error {
 
 func (q *queues) advance(pos Position) {
 	q.levels[0].raise(pos)
-	pause.At("queue.advance.raised")
+	hook.At("queue.advance.raised")
 	if q.lock.TryLockSoon(senderClass) {
 		var wakes park.Wakes
 		q.catchUp(&wakes)

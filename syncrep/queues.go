@@ -16,12 +16,12 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/internal/relay"
+	"github.com/wakeup/wakeup/internal/primitive"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
-	"github.com/wakeup/wakeup/shm"
 )
 
 // An entry's status is one of these, or waitStatus.
@@ -69,8 +69,8 @@ type queues struct {
 	withdrawals table.Marks // where to look for withdrawn entries
 	hits        []hitCount  // per process: waits that the watermark kept from the lock
 	watermark   bool
-	cause       relay.Errors
-	listed      atomic.Pointer[relay.Known]
+	cause       primitive.Errors
+	listed      atomic.Pointer[primitive.KnownErrors]
 	failures    *failures // nil but in a Queue
 
 	// Guarded by the lock.
@@ -113,10 +113,19 @@ func (q *queues) start(host park.Host, refresh func(lwlock.Work)) {
 }
 
 func (q *queues) Repair() {
-	if closer := q.state.closure.Load(); closer > broken && !q.host.Alive(shm.Process(closer)) {
+	if closer := q.state.closure.Load(); closer > broken && !q.host.Alive(segment.Process(closer)) {
 		q.state.closure.CompareAndSwap(closer, closedPlainly)
 	}
 	q.lock.Repair()
+}
+
+func (q *queues) Policy() park.RepairPolicy {
+	return park.RepairPolicy{Poll: q.poll}
+}
+
+func (q *queues) poll() {
+	q.lock.Poll()
+	q.NoteHolds()
 }
 
 func (q *queues) Idle(index uint32) bool { return q.entries.At(index).status.Load() != withdrawn }
@@ -167,7 +176,7 @@ func (q *queues) isOver(ctx context.Context, h park.Handle, level Level, pos Pos
 
 func (q *queues) presentEpoch() uint64 {
 	epoch := q.state.epoch.Load()
-	pause.At("queue.enqueue.unreached")
+	hook.At("queue.enqueue.unreached")
 	return epoch
 }
 
@@ -200,7 +209,7 @@ func (q *queues) link(call park.Call, epoch uint64, level Level, pos Position) (
 	e.position, e.arrival, e.level = pos, w.arrivals, uint32(level)
 	status := waitStatus(call.ID(), level)
 	e.status.Store(status)
-	pause.At("queue.enqueue.published")
+	hook.At("queue.enqueue.published")
 	w.insert(link(call.Index() + 1))
 	return park.Pending{Word: &e.status, Mask: ^uint64(0), Bits: status}, nil
 }
@@ -265,7 +274,7 @@ func (q *queues) catchUp(wakes *park.Wakes) {
 func (q *queues) release(w *waitlist, upTo Position, verdict uint64, wakes *park.Wakes) {
 	for l, e := w.first(); e != nil && e.position <= upTo && !q.damaged; l, e = w.first() {
 		w.remove(e)
-		pause.At("queue.release.unlinked")
+		hook.At("queue.release.unlinked")
 		q.decide(uint32(l-1), e, verdict, wakes)
 	}
 }
@@ -289,7 +298,7 @@ func (q *queues) rebuild() {
 		case !q.host.Owned(index, uint32(status>>32)):
 			e.status.CompareAndSwap(status, idle)
 		case level < len(q.levels):
-			pause.At("queue.rebuild.next")
+			hook.At("queue.rebuild.next")
 			q.levels[level].insert(link(index + 1))
 		default:
 			q.damaged = true

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 )
 
 // A rule is a Config's count above its method.
@@ -82,7 +82,7 @@ func (p *primary) held(index int) (held positions, counts bool) {
 			reported[first-1][level] = max(reported[first-1][level], reported[i][level])
 		}
 	}
-	pause.At("primary.held.listed")
+	hook.At("primary.held.listed")
 	k := rule.count()
 	if k == 0 || len(chosen) < k {
 		return positions{}, false

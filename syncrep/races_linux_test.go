@@ -5,8 +5,8 @@ package syncrep
 import (
 	"testing"
 
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/testing/settest"
-	"github.com/wakeup/wakeup/internal/variant"
 	"github.com/wakeup/wakeup/sema"
 )
 
@@ -84,7 +84,7 @@ func TestWaitersAreWokenAfterTheLockIsDropped(t *testing.T) {
 			if free {
 				commits.view.Core.unlock()
 			}
-			if want := changesUnderTest&variant.WakeAfterUnlock != 0; free != want {
+			if want := changesUnderTest&primitive.WakeAfterUnlock != 0; free != want {
 				t.Errorf("the lock is free during the wakes: %v, want %v", free, want)
 			}
 		})

@@ -17,10 +17,10 @@ import (
 	"fmt"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/internal/variant"
+	"github.com/wakeup/wakeup/internal/primitive"
 )
 
 // ErrTooManyStandbys means that [MaxStandbys] are connected already.
@@ -81,7 +81,7 @@ func (s *Standby) connect(ctx context.Context, call park.Call, name string) erro
 		state.name = storeName(name)
 		replication.extent.Store(max(replication.extent.Load(), uint32(index)+1))
 		state.slot.Store(uint64(call.ID()))
-		pause.At("primary.connect.registered")
+		hook.At("primary.connect.registered")
 		core.applyConfig()
 		s.state, s.index = state, index
 		return nil
@@ -106,7 +106,7 @@ func (s *Standby) CaughtUp() {
 func (s *Standby) Close() {
 	s.slot.Release(func() {
 		s.state.leaving.Store(true)
-		pause.At("primary.close.disconnected")
+		hook.At("primary.close.disconnected")
 		s.primary.lock.Defer(lwlock.Routine)
 	})
 }
@@ -153,7 +153,7 @@ func (s *Standby) drain(ctx context.Context, call park.Call, next func() (Reply,
 		}
 		if ok {
 			s.record(reply)
-			if pending = s.primary.changes&variant.ReleasePerDrain != 0; !pending {
+			if pending = s.primary.changes&primitive.ReleasePerDrain != 0; !pending {
 				s.release(ctx, call)
 			}
 		}
@@ -181,7 +181,7 @@ func (s *Standby) record(reply Reply) {
 	s.state.positions[Write].Store(uint64(reply.Write))
 	flushed := s.state.positions[Flush].Swap(uint64(reply.Flush))
 	s.state.positions[Apply].Store(uint64(reply.Apply))
-	pause.At("primary.reply.recorded")
+	hook.At("primary.reply.recorded")
 	// It is a candidate no longer, and its successor may have nothing more to say.
 	if reply.Flush == 0 && flushed != 0 {
 		s.primary.lock.Defer(lwlock.Routine)
@@ -197,7 +197,7 @@ func (s *Standby) release(ctx context.Context, call park.Call) {
 	}
 	var held positions
 	computedAt := uint64(1) // odd: not computed
-	if p.changes&variant.ComputeBeforeLock != 0 {
+	if p.changes&primitive.ComputeBeforeLock != 0 {
 		var counts bool
 		computedAt = version.Load()
 		held, counts = p.held(s.index)
@@ -205,7 +205,7 @@ func (s *Standby) release(ctx context.Context, call park.Call) {
 			return
 		}
 	}
-	pause.At("primary.release.computed")
+	hook.At("primary.release.computed")
 	if err := p.lock.Lock(ctx, call, senderClass); err != nil {
 		p.lock.Defer(lwlock.Routine)
 		return
@@ -215,10 +215,10 @@ func (s *Standby) release(ctx context.Context, call park.Call) {
 		held, _ = p.held(s.index)
 	}
 	p.raise(held)
-	pause.At("primary.release.raised")
+	hook.At("primary.release.raised")
 	var wakes park.Wakes
 	p.catchUp(&wakes)
-	if p.changes&variant.WakeAfterUnlock == 0 {
+	if p.changes&primitive.WakeAfterUnlock == 0 {
 		wakes.Flush()
 	}
 	p.unlockWith(&wakes)

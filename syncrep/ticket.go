@@ -5,9 +5,9 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
 )
 
 // A Ticket is a place in a queue. It must be finished, with Wait or Cancel, by
@@ -57,7 +57,7 @@ func (q *queues) verdict(call park.Call, cause error) error {
 func (q *queues) unsatisfied(index uint32, e *entry, cause error) error {
 	status := e.status.Load()
 	if isWaiting(status) {
-		pause.At("queue.cancel.entered")
+		hook.At("queue.cancel.entered")
 		if e.status.CompareAndSwap(status, withdrawn) {
 			q.unlinkSoon(index)
 			return cmp.Or(cause, errDamaged)
@@ -75,7 +75,7 @@ func (q *queues) unsatisfied(index uint32, e *entry, cause error) error {
 
 // unlinkSoon leaves a withdrawn entry to the lock's holder rather than wait.
 func (q *queues) unlinkSoon(index uint32) {
-	pause.At("queue.cancel.withdrawn")
+	hook.At("queue.cancel.withdrawn")
 	if q.lock.TryLock(waiterClass) {
 		q.unlinkIfWithdrawn(q.entries.At(index))
 		q.unlock()

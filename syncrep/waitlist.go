@@ -12,8 +12,8 @@ package syncrep
 import (
 	"sync/atomic"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/table"
 )
 
@@ -66,7 +66,7 @@ func (w *waitlist) raise(pos Position) { raise(&w.released, pos) }
 func raise(word *atomic.Uint64, pos Position) {
 	for old := word.Load(); old < uint64(pos); old = word.Load() {
 		if word.CompareAndSwap(old, uint64(pos)) {
-			pause.At("queue.raise.swapped")
+			hook.At("queue.raise.swapped")
 			return
 		}
 	}

@@ -12,7 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/wakeup/wakeup/internal/race"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/sema"
@@ -232,7 +232,7 @@ func TestMarkNeverPassesUnfinishedWorkUnderLoad(t *testing.T) {
 }
 
 func TestWatermarkInSteadyStateAllocatesNothing(t *testing.T) {
-	if race.Enabled {
+	if hook.Race {
 		t.Skip("the race detector empties pools")
 	}
 	eachWatermark(t, func(t *testing.T, a, b *Watermark) {

@@ -5,7 +5,7 @@ package syncrep
 import (
 	"testing"
 
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/sema"
@@ -112,7 +112,7 @@ func TestMoverWakesItsWaitersWhileOthersKeepItBusy(t *testing.T) {
 	w := NewWatermark()
 	begin(t, w, 1)
 	waiter, next := watch(w.Enqueue(background, 1)), Position(1)
-	defer pause.Hook(func(at string) {
+	defer hook.OnPoint(func(at string) {
 		if at != "watermark.move.next" {
 			return
 		}

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/wakeup/wakeup/futex"
-	"github.com/wakeup/wakeup/internal/ringfault"
+	"github.com/wakeup/wakeup/internal/hook"
 )
 
 const (
@@ -67,7 +67,7 @@ type queues struct {
 }
 
 func openQueues(entries int) (*queues, error) {
-	if f := ringfault.Active(); f != nil && f.Setup != nil {
+	if f := hook.ActiveRingFaults(); f != nil && f.Setup != nil {
 		if err := f.Setup(entries); err != nil {
 			return nil, err
 		}
@@ -132,7 +132,7 @@ func (q *queues) push(wakes []Wake, first int) {
 	q.escaped = nil
 
 	opcode := uint8(opFutexWake)
-	if f := ringfault.Active(); f != nil && f.UnknownOpcode {
+	if f := hook.ActiveRingFaults(); f != nil && f.UnknownOpcode {
 		opcode = opUnknown
 	}
 	tail := q.sqTail.Load()

@@ -25,7 +25,7 @@ import (
 
 	"github.com/wakeup/wakeup/futex"
 	"github.com/wakeup/wakeup/internal/errs"
-	"github.com/wakeup/wakeup/internal/ringfault"
+	"github.com/wakeup/wakeup/internal/hook"
 )
 
 // MaxEntries is the size of the largest ring that the kernel allows.
@@ -153,7 +153,7 @@ func (r *Ring) drain(res *Result) error {
 }
 
 func (r *Ring) enter(n int, res *Result) error {
-	if f := ringfault.Active(); f != nil && f.Enter != nil {
+	if f := hook.ActiveRingFaults(); f != nil && f.Enter != nil {
 		var err error
 		if n, err = f.Enter(n); err != nil {
 			return err

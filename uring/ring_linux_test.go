@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/futex"
-	"github.com/wakeup/wakeup/internal/ringfault"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/testing/testenv"
 	"github.com/wakeup/wakeup/internal/testing/waketest"
@@ -76,7 +76,7 @@ func TestShortSubmitsAreFinished(t *testing.T) {
 	testenv.Ring(t)
 	r := newRing(t, 8)
 	for k := 1; k < 8; k++ {
-		restore := ringfault.Set(ringfault.Faults{Enter: func(queued int) (int, error) { return min(k, queued), nil }})
+		restore := hook.SetRingFaults(hook.RingFaults{Enter: func(queued int) (int, error) { return min(k, queued), nil }})
 		wakes, sleepers := owed(t, 8, 1)
 		res, err := r.Submit(wakes)
 		restore()
@@ -91,7 +91,7 @@ func TestEnterThatNeverTakesAnythingEnds(t *testing.T) {
 	testenv.Ring(t)
 	r := newRing(t, 8)
 	for _, errno := range []error{nil, syscall.EINTR, syscall.EAGAIN} {
-		restore := ringfault.Set(ringfault.Faults{Enter: func(int) (int, error) { return 0, errno }})
+		restore := hook.SetRingFaults(hook.RingFaults{Enter: func(int) (int, error) { return 0, errno }})
 		res, err := r.Submit([]uring.Wake{{Word: new(atomic.Uint32), N: 1}})
 		restore()
 		if err == nil || res.Taken != 0 || errno != nil && !errors.Is(err, errno) {
@@ -107,7 +107,7 @@ func TestHardErrorWithdrawsWhatWasNotTaken(t *testing.T) {
 	for range 4 { // these would show as failures if they were ever sent
 		wakes = append(wakes, uring.Wake{Word: waketest.GoneWord(t), N: 1, Scope: futex.Shared})
 	}
-	restore := ringfault.Set(ringfault.Faults{Enter: func(queued int) (int, error) {
+	restore := hook.SetRingFaults(hook.RingFaults{Enter: func(queued int) (int, error) {
 		if queued == len(wakes) {
 			return 3, nil
 		}
@@ -189,7 +189,7 @@ func TestCountsMeanWhatTheyDoToFutex(t *testing.T) {
 
 func TestProbeSeesUnknownOpcode(t *testing.T) {
 	testenv.Ring(t)
-	defer ringfault.Set(ringfault.Faults{UnknownOpcode: true})()
+	defer hook.SetRingFaults(hook.RingFaults{UnknownOpcode: true})()
 	if err := uring.Probe(); !errors.Is(err, uring.ErrNoFutexWake) {
 		t.Fatalf("got %v", err)
 	}

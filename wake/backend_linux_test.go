@@ -15,7 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/wakeup/wakeup/futex"
-	"github.com/wakeup/wakeup/internal/ringfault"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/testing/testenv"
 	"github.com/wakeup/wakeup/internal/testing/waketest"
 )
@@ -272,7 +272,7 @@ func lead(t *testing.T, b *Backend, midway func(), tolerated error) {
 func TestManyLeadersUnderShortCounts(t *testing.T) {
 	eachKind(t, func(t *testing.T, b *Backend) {
 		before := b.Status()
-		defer ringfault.Set(ringfault.ShortCounts(1, 0.5))()
+		defer hook.SetRingFaults(hook.ShortCounts(1, 0.5))()
 		lead(t, b, func() {}, nil)
 		if b.Status() != before || (before.Kind == Ring) != (b.Stats().ShortSubmits > 0) {
 			t.Errorf("status %+v, %+v", b.Status(), b.Stats())

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/wakeup/wakeup/internal/ringfault"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/testing/testenv"
 	"github.com/wakeup/wakeup/internal/testing/waketest"
@@ -45,9 +45,9 @@ func eachRingKind(t *testing.T, test func(*testing.T, *Backend)) {
 
 // takeFiveThen makes the ring take five entries, fail with each of errs, and
 // then behave.
-func takeFiveThen(errs ...error) ringfault.Faults {
+func takeFiveThen(errs ...error) hook.RingFaults {
 	calls := 0
-	return ringfault.Faults{Enter: func(queued int) (int, error) {
+	return hook.RingFaults{Enter: func(queued int) (int, error) {
 		calls++
 		switch {
 		case calls == 1:
@@ -61,7 +61,7 @@ func takeFiveThen(errs ...error) ringfault.Faults {
 
 func TestTransientErrorsKeepTheRing(t *testing.T) {
 	eachRingKind(t, func(t *testing.T, b *Backend) {
-		defer ringfault.Set(takeFiveThen(unix.EINTR, unix.EAGAIN, unix.EBUSY))()
+		defer hook.SetRingFaults(takeFiveThen(unix.EINTR, unix.EAGAIN, unix.EBUSY))()
 		wantStats(t, deliver(t, b, large), Stats{Flushes: 1, RingWakes: large, RingCalls: 2, ShortSubmits: 4})
 		if s := b.Status(); s != (Status{Kind: Ring}) {
 			t.Errorf("status %+v", s)
@@ -71,7 +71,7 @@ func TestTransientErrorsKeepTheRing(t *testing.T) {
 
 func TestHardErrorMidBatchLosesNoWake(t *testing.T) {
 	eachRingKind(t, func(t *testing.T, b *Backend) {
-		defer ringfault.Set(takeFiveThen(unix.EINTR, unix.EAGAIN, unix.EBADF))()
+		defer hook.SetRingFaults(takeFiveThen(unix.EINTR, unix.EAGAIN, unix.EBADF))()
 		wantStats(t, deliver(t, b, large),
 			Stats{Flushes: 1, RingWakes: 5, RingCalls: 1, FutexWakes: large - 5, FutexCalls: large - 5, ShortSubmits: 4})
 		wantFallback(t, b, ReasonRingFailed, unix.EBADF)
@@ -82,7 +82,7 @@ func TestHardErrorMidBatchLosesNoWake(t *testing.T) {
 func TestOpcodeRefusedMidRunLosesNoWake(t *testing.T) {
 	eachRingKind(t, func(t *testing.T, b *Backend) {
 		deliver(t, b, large)
-		defer ringfault.Set(ringfault.Faults{UnknownOpcode: true})()
+		defer hook.SetRingFaults(hook.RingFaults{UnknownOpcode: true})()
 		wantStats(t, deliver(t, b, large), Stats{Flushes: 1, RingCalls: 1, FutexWakes: large, FutexCalls: large})
 		wantFallback(t, b, ReasonRingFailed, unix.EINVAL)
 	})
@@ -92,7 +92,7 @@ func TestRingBreaksUnderManyLeaders(t *testing.T) {
 	eachRingKind(t, func(t *testing.T, b *Backend) {
 		var restore func()
 		lead(t, b, func() {
-			restore = ringfault.Set(ringfault.Faults{Enter: func(int) (int, error) { return 0, unix.EIO }})
+			restore = hook.SetRingFaults(hook.RingFaults{Enter: func(int) (int, error) { return 0, unix.EIO }})
 		}, nil)
 		defer restore()
 		deliver(t, b, large) // under Auto, the others may have held the ring to the end
@@ -103,7 +103,7 @@ func TestRingBreaksUnderManyLeaders(t *testing.T) {
 
 func TestUnknownOpcodeAtStart(t *testing.T) {
 	testenv.Ring(t)
-	defer ringfault.Set(ringfault.Faults{UnknownOpcode: true})()
+	defer hook.SetRingFaults(hook.RingFaults{UnknownOpcode: true})()
 	wantNoRing(t, ReasonNoFutexWake, uring.ErrNoFutexWake)
 	wantRings(t, 0)
 }
@@ -111,7 +111,7 @@ func TestUnknownOpcodeAtStart(t *testing.T) {
 func TestFailedGrowthKeepsASmallRing(t *testing.T) {
 	eachRingKind(t, func(t *testing.T, b *Backend) {
 		refusals := 0
-		defer ringfault.Set(ringfault.Faults{Setup: func(entries int) error {
+		defer hook.SetRingFaults(hook.RingFaults{Setup: func(entries int) error {
 			if entries <= minRingEntries {
 				return nil
 			}

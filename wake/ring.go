@@ -4,7 +4,7 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/wakeup/wakeup/internal/ringfault"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/uring"
 )
 
@@ -73,7 +73,7 @@ func (g *growingRing) close() error {
 var ringWorks atomic.Bool
 
 func probe() error {
-	if ringfault.Active() != nil {
+	if hook.ActiveRingFaults() != nil {
 		return uring.Probe()
 	}
 	if ringWorks.Load() {

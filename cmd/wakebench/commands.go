@@ -10,13 +10,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wakeup/wakeup/internal/command"
-	"github.com/wakeup/wakeup/internal/wakebench"
-	"github.com/wakeup/wakeup/internal/wakebench/commit"
-	"github.com/wakeup/wakeup/internal/wakebench/doctor"
-	"github.com/wakeup/wakeup/internal/wakebench/groupclear"
-	"github.com/wakeup/wakeup/internal/wakebench/replay"
-	"github.com/wakeup/wakeup/internal/wakebench/synccommit"
+	"github.com/wakeup/wakeup/cmd/internal/command"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/commit"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/doctor"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/groupclear"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/replay"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/synccommit"
 	"github.com/wakeup/wakeup/syncrep"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wakeup/wakeup/internal/race"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/testing/testenv"
 )
 
@@ -18,7 +18,7 @@ const fourGiBOfAddresses = "--as=4294967296"
 // startUnder runs wakebench under one of prlimit's limits.
 func startUnder(t *testing.T, limit, args string) *invocation {
 	t.Helper()
-	if race.Enabled {
+	if hook.Race {
 		t.Skip("the race detector needs terabytes of address space")
 	}
 	return start(t, args, testenv.Program(t, "prlimit"), limit)

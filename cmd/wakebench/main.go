@@ -10,12 +10,12 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/wakeup/wakeup/internal/wakebench"
-	"github.com/wakeup/wakeup/internal/wakebench/commit"
-	"github.com/wakeup/wakeup/internal/wakebench/doctor"
-	"github.com/wakeup/wakeup/internal/wakebench/groupclear"
-	"github.com/wakeup/wakeup/internal/wakebench/replay"
-	"github.com/wakeup/wakeup/internal/wakebench/synccommit"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/commit"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/doctor"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/groupclear"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/replay"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/synccommit"
 )
 
 // The exit statuses other than success.

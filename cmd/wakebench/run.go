@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wakeup/wakeup/internal/command"
-	"github.com/wakeup/wakeup/internal/wakebench"
-	"github.com/wakeup/wakeup/internal/wakebench/outfile"
-	"github.com/wakeup/wakeup/internal/wakebench/result"
+	"github.com/wakeup/wakeup/cmd/internal/command"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/outfile"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/result"
 )
 
 // A runCommand is a command that runs a workload.

@@ -17,8 +17,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/result"
 	"github.com/wakeup/wakeup/internal/testing/testenv"
-	"github.com/wakeup/wakeup/internal/wakebench/result"
 )
 
 func labels(file *result.File) string {

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/wakeup/wakeup/internal/wakebench"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench"
 )
 
 // checkNames refuses an empty list too.

@@ -24,9 +24,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/wakeup/wakeup/cmd/internal/command"
+	"github.com/wakeup/wakeup/cmd/internal/wakestat"
 	"github.com/wakeup/wakeup/inspect"
-	"github.com/wakeup/wakeup/internal/command"
-	"github.com/wakeup/wakeup/internal/wakestat"
 	"github.com/wakeup/wakeup/internal/words"
 )
 

@@ -22,12 +22,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/wakeup/wakeup/cmd/internal/wakestat"
 	"github.com/wakeup/wakeup/group"
 	"github.com/wakeup/wakeup/inspect"
 	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/testenv"
-	"github.com/wakeup/wakeup/internal/wakestat"
 	"github.com/wakeup/wakeup/metrics"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"

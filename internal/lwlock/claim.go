@@ -2,18 +2,18 @@ package lwlock
 
 import (
 	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
-	"github.com/wakeup/wakeup/shm"
 )
 
-// A holder is a shm.Process or, if the lock is lent, a park.Opening.
+// A holder is a segment.Process or, if the lock is lent, a park.Opening.
 type holder uint32
 
 func (l *Lock) isGone(h holder) bool {
 	if l.lent {
 		return !l.host.IsOpen(park.Opening(h))
 	}
-	return !l.host.Alive(shm.Process(h))
+	return !l.host.Alive(segment.Process(h))
 }
 
 // A claim is the lock's word. Zero is free.

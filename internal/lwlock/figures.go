@@ -1,9 +1,9 @@
 package lwlock
 
 import (
-	"github.com/wakeup/wakeup/internal/glance"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
 )
 
@@ -21,17 +21,17 @@ func (l *Lock) Figures(class Class, name string) observe.Lock {
 // Describe adds the waiters and holders of a lock that users do not hold. Those holds
 // are brief unless their process cannot run, and then that gives their age.
 func (l *Lock) Describe(host park.Host, present *observe.Present) {
-	l.describe(host, present, func(h holder) glance.Process { return glance.Process(h) }, func(hold *observe.Hold) {
+	l.describe(host, present, func(h holder) segment.Process { return segment.Process(h) }, func(hold *observe.Hold) {
 		hold.Role, hold.Age = observe.Inside, 0
 	})
 }
 
 // DescribeLent is Describe for a lock that they do.
 func (l *Lock) DescribeLent(host park.Host, present *observe.Present) {
-	l.describe(host, present, func(h holder) glance.Process { return host.Opener(park.Opening(h)) }, func(*observe.Hold) {})
+	l.describe(host, present, func(h holder) segment.Process { return host.Opener(park.Opening(h)) }, func(*observe.Hold) {})
 }
 
-func (l *Lock) describe(host park.Host, present *observe.Present, processOf func(holder) glance.Process, adjust func(*observe.Hold)) {
+func (l *Lock) describe(host park.Host, present *observe.Present, processOf func(holder) segment.Process, adjust func(*observe.Hold)) {
 	add := func(hold observe.Hold) {
 		adjust(&hold)
 		present.Holds = append(present.Holds, hold)

@@ -4,8 +4,8 @@ package lwlock
 // leave no stake, so the lock's own state must show all that it can leave undone.
 
 import (
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
 )
 
 // StartLent is Start for a lock whose holds end when their process closes the set.
@@ -18,7 +18,7 @@ func (l *Lock) StartLent(host park.Host) {
 // Enter follows Lock or TryLock. From here, a writer that goes is not struck out but
 // inherited from. It fails only if the hold has ended.
 func (l *Lock) Enter() bool {
-	pause.At("lock.enter.claimed")
+	hook.At("lock.enter.claimed")
 	return l.passOn(l.claimBy(noSlot, entered))
 }
 
@@ -29,7 +29,7 @@ func (l *Lock) TryEnter(class Class) bool { return l.tryAcquire(entered, &l.stat
 func (l *Lock) Leave() bool {
 	inside := l.claimBy(noSlot, entered)
 	l.host.SyncRace()
-	pause.At("lock.release.entered")
+	hook.At("lock.release.entered")
 	if l.starving.Any() {
 		if l.load() != inside {
 			return false
@@ -40,7 +40,7 @@ func (l *Lock) Leave() bool {
 	if !l.swap(inside, 0) {
 		return false
 	}
-	pause.At("lock.release.freed")
+	hook.At("lock.release.freed")
 	if l.isAwaited() && l.owesWakes() {
 		l.finishRelease(true, false)
 	}

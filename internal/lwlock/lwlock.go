@@ -25,9 +25,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/table"
 )
 
@@ -116,7 +116,7 @@ func (l *Lock) Lock(ctx context.Context, call park.Call, class Class) (err error
 			return err
 		}
 	}
-	pause.At("lock.write.claimed")
+	hook.At("lock.write.claimed")
 	if l.hasReaders() && !l.readersLeaveSoon() {
 		slept = true
 		if err := l.awaitReaders(ctx, call); err != nil {
@@ -169,11 +169,11 @@ func (l *Lock) tryAcquire(phase claim, holds *observe.Tally) bool {
 	if l.load() != 0 || l.hasReaders() {
 		return false
 	}
-	pause.At("lock.try.checked")
+	hook.At("lock.try.checked")
 	if !l.swap(0, l.claimBy(noSlot, phase)) {
 		return false
 	}
-	pause.At("lock.try.claimed")
+	hook.At("lock.try.claimed")
 	// A reader that came before the claim has not seen it.
 	if l.hasReaders() {
 		l.unlockAndWake(false)
@@ -218,18 +218,18 @@ func (l *Lock) awaitTurn(ctx context.Context, call park.Call) (slept bool, err e
 		}
 		queue.Add(index)
 		l.expectNoWriter() // the one that was woken may be stopped
-		pause.At("lock.write.queued")
+		hook.At("lock.write.queued")
 		l.NoteHolds()
 		err := call.Await(ctx, func() bool {
 			// A release that came before the mark has woken nobody.
 			c := l.load()
 			return c == 0 || c == reservation(index) || !queue.Has(index)
 		})
-		pause.At("lock.write.awake")
+		hook.At("lock.write.awake")
 		queue.Remove(index)
 		// Before the attempt: whoever holds the lock then must wake the next.
 		l.expectNoWriter()
-		pause.At("lock.write.unqueued")
+		hook.At("lock.write.unqueued")
 		switch taken := l.takeSoon(index); {
 		case err == nil && taken:
 			return true, nil

@@ -109,3 +109,7 @@ func (g *guarded) hold(t *testing.T, m mode) (release func()) {
 		settest.Expect(t, result)
 	}
 }
+
+func (g *guarded) Policy() park.RepairPolicy {
+	return park.RepairPolicy{}
+}

@@ -1,8 +1,8 @@
 package lwlock
 
 import (
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/table"
 )
 
@@ -39,12 +39,12 @@ func (l *Lock) release(wakes *park.Wakes) { l.wakeSuccessors(l.freeUnlessStarvin
 
 func (l *Lock) freeUnlessStarving() bool {
 	l.host.SyncRace()
-	pause.At("lock.release.entered")
+	hook.At("lock.release.entered")
 	if l.starving.Any() {
 		return false
 	}
 	l.passOn(0)
-	pause.At("lock.release.freed")
+	hook.At("lock.release.freed")
 	return true
 }
 
@@ -90,10 +90,10 @@ func (l *Lock) wakeWriter(wakes *park.Wakes) {
 		if !found {
 			return // any that came during the search will find the lock free
 		}
-		pause.At("lock.release.found")
+		hook.At("lock.release.found")
 		// Before the unmarking, after which the writer may run and clear this.
 		l.state.quietUntil.Store(l.exclusiveHolds() + quietHolds)
-		pause.At("lock.release.chosen")
+		hook.At("lock.release.chosen")
 		if l.writers.Remove(index) {
 			l.state.nextWriter.Store(index + 1)
 			wakes.Add(l.host, index)
@@ -112,11 +112,11 @@ func (l *Lock) reserve(wakes *park.Wakes) bool {
 			return false
 		}
 		l.state.nextStarving.Store(index + 1)
-		pause.At("lock.reserve.chosen")
+		hook.At("lock.reserve.chosen")
 		if !l.passOn(reservation(index)) {
 			return false
 		}
-		pause.At("lock.reserve.stored")
+		hook.At("lock.reserve.stored")
 		// It may have left before it could see the reservation.
 		if l.starving.Has(index) || !l.swap(reservation(index), l.claimBy(noSlot, closed)) {
 			wakes.Add(l.host, index)

@@ -5,8 +5,8 @@ package lwlock_test
 import (
 	"testing"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/sema"
@@ -32,7 +32,7 @@ func TestWakeIsNotSwallowedByTheDeadDuringARepair(t *testing.T) {
 	// A reader then keeps the repair from taking the lock and releasing it again.
 	g.Writers().Add(writer)
 	passed := false
-	t.Cleanup(pause.Hook(func(point string) {
+	t.Cleanup(hook.OnPoint(func(point string) {
 		if point == "slot.wake.entered" && !passed && !g.Writers().Has(writer) {
 			passed = true
 			g.Writers().Add(writer)

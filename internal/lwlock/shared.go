@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
 )
 
 // patience is how long readers may go on passing a writer that waits for them.
@@ -112,12 +112,12 @@ func (l *Lock) tryRead() bool {
 	if !l.admitsReaders() {
 		return false
 	}
-	pause.At("lock.read.admitted")
+	hook.At("lock.read.admitted")
 	l.showRow()
 	if _, ok := l.countReader(1); !ok {
 		return false
 	}
-	pause.At("lock.read.counted")
+	hook.At("lock.read.counted")
 	// A writer that claimed before the count has not seen it.
 	if !l.admitsReaders() {
 		l.RUnlock()
@@ -139,7 +139,7 @@ func (l *Lock) awaitRead(ctx context.Context, call park.Call) (slept bool, err e
 			l.starving.Add(index)
 		}
 		l.readers.Add(index)
-		pause.At("lock.read.queued")
+		hook.At("lock.read.queued")
 		l.NoteHolds()
 		err = call.Await(ctx, func() bool { return l.admitsReaders() || !l.readers.Has(index) })
 		if err != nil || l.tryRead() {
@@ -153,7 +153,7 @@ func (l *Lock) awaitRead(ctx context.Context, call park.Call) (slept bool, err e
 	l.readers.Remove(index)
 	if losses >= maxLosses {
 		l.starving.Remove(index)
-		pause.At("lock.read.fed")
+		hook.At("lock.read.fed")
 		// A reservation kept writers out until now. Pass it on.
 		if l.swap(reservation(index), l.claimBy(index, closed)) {
 			l.UnlockAndWake()
@@ -165,10 +165,10 @@ func (l *Lock) awaitRead(ctx context.Context, call park.Call) (slept bool, err e
 // RUnlock releases a shared hold, and reports whether this holder had one.
 func (l *Lock) RUnlock() bool {
 	l.host.SyncRace()
-	pause.At("lock.read.leaving")
+	hook.At("lock.read.leaving")
 	holds, ok := l.countReader(-1)
 	if ok && holds == 0 {
-		pause.At("lock.read.left")
+		hook.At("lock.read.left")
 		if l.load() != 0 {
 			l.lastReaderLeft()
 		}
@@ -217,7 +217,7 @@ func (l *Lock) readersLeaveSoon() bool {
 func (l *Lock) awaitReaders(ctx context.Context, call park.Call) error {
 	l.state.drainingFrom.Store(time.Now().UnixNano())
 	l.store(l.claimBy(call.Index(), draining))
-	pause.At("lock.write.draining")
+	hook.At("lock.write.draining")
 	l.NoteHolds()
 	var wakes park.Wakes
 	l.wakeAll(&l.readers, &wakes)
@@ -226,7 +226,7 @@ func (l *Lock) awaitReaders(ctx context.Context, call park.Call) error {
 		if l.hasReaders() {
 			return false
 		}
-		pause.At("lock.write.drained")
+		hook.At("lock.write.drained")
 		l.store(l.claimBy(call.Index(), closed))
 		return !l.hasReaders() // one may have entered before the door closed
 	})

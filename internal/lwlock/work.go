@@ -1,9 +1,9 @@
 package lwlock
 
 import (
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/table"
 )
 
@@ -12,7 +12,7 @@ import (
 func (l *Lock) Defer(work Work) {
 	l.host.SyncRace()
 	l.note(work)
-	pause.At("lock.defer.noted")
+	hook.At("lock.defer.noted")
 	var wakes park.Wakes
 	l.host.BeginStep()
 	l.finishWork(&wakes)
@@ -59,7 +59,7 @@ func (l *Lock) finishWork(wakes *park.Wakes) {
 // this process dies acting, it dies holding the lock, and Repair asks again.
 func (l *Lock) work(wakes *park.Wakes) {
 	work := Work(l.state.work.Swap(0))
-	pause.At("lock.work.taken")
+	hook.At("lock.work.taken")
 	if work != 0 && l.doWork != nil {
 		l.workWakes = *wakes
 		l.doWork(work, &l.workWakes)
@@ -85,7 +85,7 @@ func (l *Lock) Repair() {
 	for _, queue := range [...]*table.Marks{&l.starving, &l.writers, &l.writers, &l.readers} {
 		queue.DrainLeaves(func(index uint32) { wakes.Add(l.host, index) })
 	}
-	pause.At("lock.repair.unqueued")
+	hook.At("lock.repair.unqueued")
 	for {
 		c := l.load()
 		if c == 0 || c.phase() == entered || c.phase() != reserved && !l.isGone(c.holder()) {

@@ -5,7 +5,7 @@ package observe
 import (
 	"time"
 
-	"github.com/wakeup/wakeup/internal/glance"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/wake"
 )
 
@@ -30,7 +30,7 @@ type Kernel struct {
 	wake.Stats
 	Fallbacks map[wake.Reason]uint64 // times that a backend gave up the ring
 	// Live has the Kind and the Reason of each live process's backend.
-	Live map[glance.Process]wake.Status
+	Live map[segment.Process]wake.Status
 }
 
 // Waits describes the sleeping and waking on a set's slots.
@@ -51,7 +51,7 @@ type Peers struct {
 }
 
 // PeersOf describes those of a segment that is only being read.
-func PeersOf(h *glance.Header) *Peers {
+func PeersOf(h *segment.HeaderInfo) *Peers {
 	return &Peers{Attached: h.Attached(), Deaths: h.Deaths, NameLost: h.NameLost}
 }
 

@@ -3,8 +3,8 @@ package observe
 import (
 	"time"
 
-	"github.com/wakeup/wakeup/internal/glance"
 	"github.com/wakeup/wakeup/internal/kind"
+	"github.com/wakeup/wakeup/internal/segment"
 )
 
 // Present is who waits on a set or a primitive now, and why.
@@ -12,7 +12,7 @@ type Present struct {
 	Name, Set string
 	Kind      kind.Kind
 
-	Waiters map[glance.Process]int
+	Waiters map[segment.Process]int
 	Holds   []Hold
 	Broken  string // why, if it is
 	Closed  string // likewise
@@ -24,7 +24,7 @@ type Present struct {
 	InDoubt     int          // a proc array's transactions
 
 	// Who describes a process that the rest names.
-	Who func(glance.Process) glance.Peer
+	Who func(segment.Process) segment.PeerInfo
 }
 
 // LongestHold leaves out a pipeline's leader, which holds nobody up by leading.
@@ -38,9 +38,9 @@ func (p *Present) LongestHold() (longest time.Duration) {
 }
 
 // AddWaiters counts n more of a process.
-func (p *Present) AddWaiters(of glance.Process, n int) {
+func (p *Present) AddWaiters(of segment.Process, n int) {
 	if p.Waiters == nil {
-		p.Waiters = map[glance.Process]int{}
+		p.Waiters = map[segment.Process]int{}
 	}
 	if n != 0 {
 		if p.Waiters[of] += n; p.Waiters[of] == 0 {
@@ -77,7 +77,7 @@ const (
 // A Hold is what one process has that others may be waiting for.
 type Hold struct {
 	Role    Role
-	Process glance.Process
+	Process segment.Process
 	Count   uint64
 	Age     time.Duration // at least
 }
@@ -98,7 +98,7 @@ type Replication struct {
 // A Standby is one connection to a primary.
 type Standby struct {
 	Name                string
-	Sender              glance.Process
+	Sender              segment.Process
 	SyncState           string
 	Write, Flush, Apply uint64
 }
@@ -106,6 +106,6 @@ type Standby struct {
 // A Transaction holds back a proc array's oldest xmin.
 type Transaction struct {
 	ID, Xmin uint64 // either may be zero
-	Process  glance.Process
+	Process  segment.Process
 	Age      time.Duration // at least
 }

@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/wakeup/wakeup/internal/race"
+	"github.com/wakeup/wakeup/internal/hook"
 )
 
 // A Witness tells how long something has lasted, at no cost to whoever began it. Reading
@@ -58,7 +58,7 @@ func (t *Tally) Load() uint64 { return atomic.LoadUint64((*uint64)(t)) }
 
 // Count adds one.
 func (t *Tally) Count() {
-	if race.Enabled {
+	if hook.Race {
 		atomic.AddUint64((*uint64)(t), 1)
 	} else {
 		*t++

@@ -6,10 +6,9 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/futex"
-	"github.com/wakeup/wakeup/internal/overlay"
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
-	"github.com/wakeup/wakeup/shm"
 	"github.com/wakeup/wakeup/wake"
 )
 
@@ -32,7 +31,7 @@ type Batch struct {
 	kernel    wake.Batch
 
 	doorbellsOf *Set // whose doorbells hasDoorbell describes
-	hasDoorbell [shm.MaxProcesses / 64]uint64
+	hasDoorbell [segment.MaxProcesses / 64]uint64
 }
 
 // A share is what one set is to count of a batch.
@@ -90,7 +89,7 @@ func (b *Batch) owe(set *Set, index uint32, c *cell, w word) {
 		}
 	}
 	if w&armed == asThread {
-		b.addFutexOf(set, futexWake{overlay.LowHalf(&c.word), 1, set.scope})
+		b.addFutexOf(set, futexWake{table.LowHalf(&c.word), 1, set.scope})
 		return
 	}
 	owner := c.process()
@@ -113,16 +112,16 @@ func (b *Batch) owe(set *Set, index uint32, c *cell, w word) {
 	}
 }
 
-func (b *Batch) markReady(set *Set, owner shm.Process, index uint32) {
+func (b *Batch) markReady(set *Set, owner segment.Process, index uint32) {
 	bell := set.doorbells.of(owner)
 	bell.mark(index >> set.doorbells.shift)
-	pause.At("doorbell.post.marked")
+	hook.At("doorbell.post.marked")
 	b.addDoorbell(set, bell, owner.Index())
 }
 
 type knock struct {
 	set   *Set
-	owner shm.Process
+	owner segment.Process
 	index uint32
 }
 
@@ -191,7 +190,7 @@ func (b *Batch) Flush() {
 }
 
 func (b *Batch) flushSlots(set *Set) {
-	pause.At("batch.flush.entered")
+	hook.At("batch.flush.entered")
 	var start time.Duration
 	if b.flushes++; (b.sleepers >= sampleEvery || b.flushes%sampleEvery == 0) && b.timing() {
 		start = sinceStart()
@@ -246,7 +245,7 @@ func (b *Batch) countKernel(stats wake.Stats) {
 }
 
 func (b *Batch) flushKernel(backend *wake.Backend) (stats wake.Stats) {
-	pause.At("batch.flush.gathered")
+	hook.At("batch.flush.gathered")
 	for _, f := range b.futexes {
 		if backend == nil {
 			wakeFutex(f.word, int(f.n), f.scope)

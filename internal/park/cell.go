@@ -3,14 +3,14 @@ package park
 import (
 	"sync/atomic"
 
-	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/shm"
+	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/segment"
 )
 
 // A cell is the part of a slot that every process sees.
 type cell struct {
 	word  atomic.Uint64
-	owner atomic.Uint32 // a shm.Process, or 0 if free; taken before word is touched, given up after
+	owner atomic.Uint32 // a segment.Process, or 0 if free; taken before word is touched, given up after
 	order atomic.Uint32 // place in the batch that first owed it a wake
 }
 
@@ -49,7 +49,7 @@ func (c *cell) swap(old, new word) bool { return c.word.CompareAndSwap(uint64(ol
 
 // takeOver passes on a cell that is free or whose process is gone; 0 frees it. It
 // ends the generation first, or the dead's ID would seem to have a live owner.
-func (c *cell) takeOver(last, next shm.Process) bool {
+func (c *cell) takeOver(last, next segment.Process) bool {
 	// The word is read before the owner, so it cannot be a successor's.
 	for w := c.load(); last != 0 && w.generation()&1 != 0 && c.process() == last; w = c.load() {
 		c.swap(w, word(w.generation()+1)<<generationShift)
@@ -57,7 +57,7 @@ func (c *cell) takeOver(last, next shm.Process) bool {
 	return c.owner.CompareAndSwap(uint32(last), uint32(next))
 }
 
-func (c *cell) process() shm.Process { return shm.Process(c.owner.Load()) }
+func (c *cell) process() segment.Process { return segment.Process(c.owner.Load()) }
 
 // occupy moves to the next odd generation, with no tokens, and returns it.
 func (c *cell) occupy() uint32 {
@@ -69,7 +69,7 @@ func (c *cell) occupy() uint32 {
 // vacate moves to the next even generation, and gives the cell up.
 func (c *cell) vacate() {
 	c.word.Store(uint64((c.load().generation()|1)+1) << generationShift)
-	pause.At("slot.free.stale")
+	hook.At("slot.free.stale")
 	c.owner.Store(0)
 }
 

@@ -6,24 +6,24 @@ package park
 import (
 	"sync/atomic"
 
-	"github.com/wakeup/wakeup/internal/prefetch"
+	"github.com/wakeup/wakeup/internal/waitq"
 )
 
 // stacks are only hints, and keep nothing alive. Anyone in the process may use them.
 type stacks struct{ own, ahead atomic.Uintptr }
 
 // stackLines covers the frames of a protocol's sleep, and of a few callers.
-const stackLines = 2 * prefetch.StackLines
+const stackLines = 2 * waitq.StackLines
 
 func (s *stacks) noteOwn() {
-	if own := uintptr(prefetch.Stack()); s.own.Load() != own {
+	if own := uintptr(waitq.Stack()); s.own.Load() != own {
 		s.own.Store(own)
 	}
 }
 
 func (s *stacks) fetchAhead() {
 	if s.ahead.Load() != 0 {
-		prefetch.Address(s.ahead.Swap(0)).Fetch(stackLines)
+		waitq.Address(s.ahead.Swap(0)).Fetch(stackLines)
 	}
 }
 
@@ -36,8 +36,8 @@ func wakeGoroutines(slots []*Slot) {
 	for i, s := range slots {
 		if len(slots) >= crowd && i+lead < len(slots) {
 			last := len(slots) - 1
-			prefetch.Of(slots[min(i+2*prefetch.Distance, last)]).Fetch(2)
-			prefetch.OfChannel(slots[min(i+prefetch.Distance, last)].wake).Fetch(2)
+			waitq.AddressOf(slots[min(i+2*waitq.FetchDistance, last)]).Fetch(2)
+			waitq.AddressOfChannel(slots[min(i+waitq.FetchDistance, last)].wake).Fetch(2)
 			s.stacks.ahead.Store(slots[i+lead].stacks.own.Load())
 		}
 		s.wakeGoroutine()

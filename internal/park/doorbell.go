@@ -12,9 +12,9 @@ import (
 	"math/bits"
 	"sync/atomic"
 
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
-	"github.com/wakeup/wakeup/shm"
 )
 
 const (
@@ -39,7 +39,7 @@ func inState(word, state uint32) uint32 { return word&^pumpStateMask | state }
 
 type doorbell struct {
 	word    atomic.Uint32
-	opening atomic.Uint64 // an Opening above the shm.Process that has the set open here, or 0
+	opening atomic.Uint64 // an Opening above the segment.Process that has the set open here, or 0
 	hatch   hatchAddress
 	_       [table.CacheLine - 32]byte
 	ready   [readyWords]atomic.Uint64
@@ -55,7 +55,7 @@ func (d *doorbells) place(l *table.Layout, slots uint32) {
 }
 
 // of returns a process's doorbell, or nil if it has none.
-func (d *doorbells) of(p shm.Process) *doorbell {
+func (d *doorbells) of(p segment.Process) *doorbell {
 	if p == 0 || p.Index() >= len(d.all) {
 		return nil
 	}
@@ -118,7 +118,7 @@ func (d *doorbellWake) begin() bool {
 // end comes after the futex wake, and spares later wakers theirs.
 func (d *doorbellWake) end() {
 	if d.owed != 0 {
-		pause.At("doorbell.wake.sent")
+		hook.At("doorbell.wake.sent")
 		d.bell.word.CompareAndSwap(d.owed, inState(d.owed, pumpAwake))
 	}
 }

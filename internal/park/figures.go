@@ -4,22 +4,15 @@ import (
 	"context"
 	"errors"
 
-	"github.com/wakeup/wakeup/internal/glance"
 	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/shm"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/wake"
 )
 
-// A Witnessed protocol keeps the age of its holds in an observe.Witness.
-type Witnessed interface {
-	// NoteHolds runs at each poll, and before Figures unless the set is only being read.
-	NoteHolds()
-}
-
 // Owner returns the process that has a slot, for Figures.
-func (h Host) Owner(index uint32) glance.Process {
-	return glance.Process(h.set.cells.At(index).process())
+func (h Host) Owner(index uint32) segment.Process {
+	return h.set.cells.At(index).process()
 }
 
 // Asleep reports whether a slot's owner sleeps, for whatever reason.
@@ -27,19 +20,19 @@ func (h Host) Asleep(index uint32) bool { return h.set.cells.At(index).load()&ar
 
 // AddWaiter counts a slot's owner, unless that is gone.
 func (h Host) AddWaiter(present *observe.Present, index uint32) {
-	if owner := h.Owner(index); h.Alive(shm.Process(owner)) {
+	if owner := h.Owner(index); h.Alive(owner) {
 		present.AddWaiters(owner, 1)
 	}
 }
 
 // Opener returns the process of an Opening, or 0 if that has been forgotten.
-func (h Host) Opener(o Opening) glance.Process {
-	bell := h.set.doorbells.of(shm.Process(o))
+func (h Host) Opener(o Opening) segment.Process {
+	bell := h.set.doorbells.of(segment.Process(o))
 	if bell == nil {
-		return glance.Process(h.set.self)
+		return h.set.self
 	}
 	if opening := bell.opening.Load(); Opening(opening>>32) == o {
-		return glance.Process(opening)
+		return segment.Process(opening)
 	}
 	return 0
 }
@@ -85,8 +78,8 @@ func (set *Set) figuresOf(name string, k kind.Kind, p Protocol) observe.Figures 
 }
 
 func (set *Set) notedFiguresOf(name string, k kind.Kind, p Protocol) observe.Figures {
-	if witnessed, ok := p.(Witnessed); ok {
-		witnessed.NoteHolds()
+	if poll := p.Policy().Poll; poll != nil {
+		poll()
 	}
 	return set.figuresOf(name, k, p)
 }
@@ -117,8 +110,8 @@ func (set *Set) slotFigures() observe.Figures {
 }
 
 // kernelFigures is told which process has the set open at each row.
-func (set *Set) kernelFigures(userOf func(row int) shm.Process) *observe.Kernel {
-	k := observe.Kernel{Live: map[glance.Process]wake.Status{}, Fallbacks: map[wake.Reason]uint64{}}
+func (set *Set) kernelFigures(userOf func(row int) segment.Process) *observe.Kernel {
+	k := observe.Kernel{Live: map[segment.Process]wake.Status{}, Fallbacks: map[wake.Reason]uint64{}}
 	for i := range set.counters {
 		row := &set.counters[i]
 		k.Flushes += row.flushes.Load()
@@ -128,7 +121,7 @@ func (set *Set) kernelFigures(userOf func(row int) shm.Process) *observe.Kernel 
 		k.FutexCalls += row.futexCalls.Load()
 		k.ShortSubmits += row.shortSubmits.Load()
 		if user := userOf(i); set.alive(user) {
-			k.Live[glance.Process(user)] = backendStatus(row.backend.Load()).status()
+			k.Live[user] = backendStatus(row.backend.Load()).status()
 		}
 		for reason := range row.fallbacks {
 			if n := row.fallbacks[reason].Load(); n != 0 {

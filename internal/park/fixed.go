@@ -6,11 +6,11 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
-	"github.com/wakeup/wakeup/shm"
 	"github.com/wakeup/wakeup/wake"
 )
 
@@ -174,7 +174,7 @@ func (f *fixed) claim(s *Slot, pleading bool) (err error) {
 			return err
 		}
 	}
-	pause.At("slot.claim.seized")
+	hook.At("slot.claim.seized")
 	if f.set.slots.Find(index) == nil {
 		f.local.Cover(index)
 	}
@@ -210,13 +210,13 @@ func (f *fixed) search(from uint32) (uint32, error) {
 		if !found {
 			continue
 		}
-		pause.At("slot.claim.found")
+		hook.At("slot.claim.found")
 		// Unmark before looking. Either this sees the cell free, or whoever frees
 		// it marks it again.
 		if f.unmark(index) && f.seize(index) {
 			return index, nil
 		}
-		pause.At("slot.claim.passed")
+		hook.At("slot.claim.passed")
 		from = index
 	}
 	if f.set.closed.Load() {
@@ -228,7 +228,7 @@ func (f *fixed) search(from uint32) (uint32, error) {
 func (f *fixed) unmark(index uint32) bool {
 	f.set.space.Cover(index) // first: a repair looks no further
 	unmarked := f.free.Remove(index)
-	pause.At("slot.claim.unmarked")
+	hook.At("slot.claim.unmarked")
 	return unmarked
 }
 
@@ -251,7 +251,7 @@ func (f *fixed) release(s *Slot) {
 	index := s.index()
 	if f.set.slots.At(index).CompareAndSwap(s, nil) {
 		f.set.cells.At(index).vacate()
-		pause.At("slot.free.vacated")
+		hook.At("slot.free.vacated")
 		f.free.Add(index)
 		if f.vacancy.wanted() {
 			f.offer(index)
@@ -294,7 +294,7 @@ func (f *fixed) closeBackend() {
 func (f *fixed) figures() observe.Figures {
 	figures := f.slotFigures()
 	if f.set.backend != nil {
-		figures.Kernel = f.set.kernelFigures(func(int) shm.Process { return f.set.self })
+		figures.Kernel = f.set.kernelFigures(func(int) segment.Process { return f.set.self })
 	}
 	return figures
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/futex"
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 )
 
 // maxThreads caps the threads that may block in this library at once. The Go
@@ -29,7 +29,7 @@ func releaseThreads(n int32) { threads.Add(-n) }
 
 // waitFutex sleeps while word holds expect. It may return for no reason.
 func waitFutex(word *atomic.Uint32, expect uint32, scope futex.Scope) error {
-	pause.At("futex.wait.entered")
+	hook.At("futex.wait.entered")
 	err := futex.Wait(word, expect, scope, time.Time{})
 	if err == nil || errors.Is(err, futex.ErrValueChanged) || errors.Is(err, futex.ErrInterrupted) {
 		return nil
@@ -66,7 +66,7 @@ func AwaitFutex(ctx context.Context, c Call, f Futex, check func() (expect uint3
 	defer s.setFutex(nil)
 	for !done {
 		cancelled := s.watchContext(ctx, asThread)
-		pause.At("slot.futex.checked")
+		hook.At("slot.futex.checked")
 		// A cancellation or a Close after this changes the word that check has read.
 		if err := s.ended(ctx); err != nil {
 			return s.countEnd(err)

@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/hatch"
-	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/shm"
+	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/segment"
 )
 
 // A hatchAddress is written before its process first sleeps there.
@@ -37,7 +37,7 @@ type ownHatch struct {
 // hatchIsOpen is for the set's only slot, before each sleep.
 func (set *Set) hatchIsOpen() bool {
 	own, address := &set.ownHatch, &set.doorbells.of(set.self).hatch
-	if pause.Kernel() != nil || own.shut.Load() || !own.gauge.Quiet() {
+	if hook.Kernel() != nil || own.shut.Load() || !own.gauge.Quiet() {
 		return false
 	}
 	own.opened.Do(func() {
@@ -68,7 +68,7 @@ func (s *Slot) sleepAtHatch() error {
 	// Either wakeLocally sees this, or wokenAtHatch sees what it has sent.
 	s.inKernel.Store(true)
 	defer s.inKernel.Store(false)
-	pause.At("futex.wait.entered") // which this stands in for
+	hook.At("futex.wait.entered") // which this stands in for
 	return own.hatch.Load().Sleep(own.woken)
 }
 
@@ -97,7 +97,7 @@ type knockers struct {
 }
 
 // knock reports false if the waker must use the doorbell.
-func (set *Set) knock(owner shm.Process) bool {
+func (set *Set) knock(owner segment.Process) bool {
 	k, published := &set.knockers, &set.doorbells.of(owner).hatch
 	address := published.load()
 	k.mu.RLock()
@@ -117,7 +117,7 @@ func (set *Set) knock(owner shm.Process) bool {
 	return reached.Knock() == nil
 }
 
-func (set *Set) keepKnocker(owner shm.Process, reached *hatch.Knocker) {
+func (set *Set) keepKnocker(owner segment.Process, reached *hatch.Knocker) {
 	k := &set.knockers
 	k.mu.Lock()
 	defer k.mu.Unlock()

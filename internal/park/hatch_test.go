@@ -16,7 +16,8 @@ import (
 
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/hatch"
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/shm"
@@ -76,7 +77,7 @@ func wakeFrom(t *testing.T, s *Slot, how word, waker *Set) {
 
 func TestLoneWaiterMovesToItsHatchAndIsWokenFromAnywhere(t *testing.T) {
 	quietly(t, func(s *Slot, peer *Set) {
-		defer pause.Hook(func(point string) {
+		defer hook.OnPoint(func(point string) {
 			if point == "doorbell.post.marked" {
 				t.Error("a wake went by the doorbell")
 			}
@@ -174,7 +175,7 @@ func TestWakeJustBeforeTheSleepAtTheHatchIsHeard(t *testing.T) {
 	quietly(t, func(s *Slot, peer *Set) {
 		for _, waker := range []*Set{peer, s.set, peer} {
 			var posted atomic.Bool
-			remove := pause.Hook(func(point string) {
+			remove := hook.OnPoint(func(point string) {
 				if point == "futex.wait.entered" && s.inKernel.Load() && !posted.Swap(true) {
 					post(t, waker, s, nil)
 				}
@@ -189,12 +190,12 @@ func TestWakeJustBeforeTheSleepAtTheHatchIsHeard(t *testing.T) {
 
 // knocker posts to a slot, and hangs before it pays the wake.
 var knocker = peertest.Register("knocker", func(seg *shm.Segment, args []string) error {
-	set, err := OpenShared(seg, "set", 2, nil)
+	set, err := OpenShared((*segment.Segment)(seg), "set", 2, nil)
 	id, parseErr := strconv.ParseUint(args[0], 10, 64)
 	if err = errors.Join(err, parseErr); err != nil {
 		return err
 	}
-	pause.Hook(func(point string) {
+	hook.OnPoint(func(point string) {
 		if point == "batch.flush.entered" {
 			fmt.Println("hangs")
 			select {}
@@ -206,7 +207,7 @@ var knocker = peertest.Register("knocker", func(seg *shm.Segment, args []string)
 func TestKnockThatADeadWakerOwedIsPaid(t *testing.T) {
 	quietly(t, func(s *Slot, _ *Set) {
 		endsWith := sleepingAs(t, s, atHatch, s.Wait)
-		waker := peertest.Start(t, s.set.home.(*shared).seg, knocker, fmt.Sprint(uint64(s.ID())))
+		waker := peertest.Start(t, (*shm.Segment)(s.set.home.(*shared).seg), knocker, fmt.Sprint(uint64(s.ID())))
 		waker.Expect("hangs")
 		waker.Kill()
 		endsWith(nil)

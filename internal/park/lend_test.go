@@ -95,3 +95,7 @@ func TestTrimKeepsOnlyWhatIsLentOrNotIdle(t *testing.T) {
 	lent.end()
 	expect(1)
 }
+
+func (n *notes) Policy() RepairPolicy {
+	return RepairPolicy{}
+}

@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/futex"
-	"github.com/wakeup/wakeup/internal/chain"
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/table"
+	"github.com/wakeup/wakeup/internal/waitq"
 )
 
 // A lobby is where one process's callers wait for a slot of a fixed or shared set.
@@ -22,12 +22,12 @@ type lobby struct {
 	forCall bool               // a call that borrows a slot waits too
 
 	mu    sync.Mutex // guards the links, and changes of scout
-	line  chain.List[guest]
+	line  waitq.List[guest]
 	scout atomic.Uint32 // the first's seat, or nobody
 }
 
 type guest struct {
-	link chain.Link[guest]
+	link waitq.Link[guest]
 	seat uint32
 }
 
@@ -97,7 +97,7 @@ func (l *lobby) wait(ctx context.Context, s *Slot) error {
 		l.join(c.Index())
 		defer l.leave(c.Index())
 		l.home.set.ownCounters().slotWaits.Add(1)
-		pause.At("vacancy.wait.queued")
+		hook.At("vacancy.wait.queued")
 		if err := c.Await(ctx, func() bool { return l.scout.Load() == c.Index() }); err != nil {
 			return err
 		}
@@ -120,7 +120,7 @@ func (l *lobby) join(seat uint32) {
 // leave wakes the next in line if that is the scout now. It looks for itself, so a
 // wake that the leaver had is not lost.
 func (l *lobby) leave(seat uint32) {
-	pause.At("vacancy.wait.ended")
+	hook.At("vacancy.wait.ended")
 	l.mu.Lock()
 	g := l.guests.At(seat)
 	hasHeir := l.line.Front() == g && g.link.Next() != nil
@@ -165,11 +165,11 @@ func (f *fixed) scout(ctx context.Context, seat Call, s *Slot) error {
 			pleading = f.plead()
 		}
 		armed = f.vacancy.arm()
-		pause.At("vacancy.wait.armed")
+		hook.At("vacancy.wait.armed")
 		if verdict = s.reserveThread(); verdict == nil {
 			verdict = f.claim(s, pleading)
 		}
-		pause.At("vacancy.wait.looked")
+		hook.At("vacancy.wait.looked")
 		return armed, !errors.Is(verdict, ErrNoSlots)
 	}
 	if err := f.sleepBetween(ctx, seat, look); err != nil {

@@ -6,34 +6,32 @@ import (
 	"slices"
 
 	"github.com/wakeup/wakeup/internal/errs"
-	"github.com/wakeup/wakeup/internal/glance"
 	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/overlay"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
-	"github.com/wakeup/wakeup/shm"
 )
 
 // An Onlooker is the home of a set in a segment that is only being read. A primitive that
 // is opened on it is placed and never started, and has nothing but its Figures.
 type Onlooker struct {
 	*shared
-	segment  *glance.Segment
-	living   [shm.MaxProcesses]shm.Process
-	unopened []*glance.Region // of the set's primitives, in the segment's order
+	segment  *segment.Info
+	living   [segment.MaxProcesses]segment.Process
+	unopened []*segment.RegionInfo // of the set's primitives, in the segment's order
 }
 
 // noProcess is an Onlooker's name for itself. No attachment has it.
-const noProcess = shm.Process(2)
+const noProcess = segment.Process(2)
 
 var errOnlyRead = errors.New("the segment is only being read")
 
 // LookOn returns a home for the set in region. It is good for as long as seg is.
-func LookOn(seg *glance.Segment, region *glance.Region) (*Onlooker, error) {
-	if !overlay.Fits[regionHead](region.Mem, 1) {
+func LookOn(seg *segment.Info, region *segment.RegionInfo) (*Onlooker, error) {
+	if !table.Fits[regionHead](region.Mem, 1) {
 		return nil, errTooSmall
 	}
-	slots := int(overlay.Value[regionHead](region.Mem).slots.Load())
+	slots := int(table.Overlay[regionHead](region.Mem).slots.Load())
 	if slots == 0 {
 		return nil, errors.New("its first opener has not finished")
 	}
@@ -45,7 +43,7 @@ func LookOn(seg *glance.Segment, region *glance.Region) (*Onlooker, error) {
 	o.set.name, o.set.self = region.Name, noProcess
 	o.lay(region.Mem, o.place)
 	for _, peer := range seg.Peers {
-		if p := shm.Process(peer.Process); peer.State != glance.Dead {
+		if p := peer.Process; peer.State != segment.Dead {
 			o.living[p.Index()] = p
 		}
 	}
@@ -64,7 +62,7 @@ func (o *Onlooker) Set() *Set { return o.set }
 
 // Each gives visit the region of each of the set's primitives to open. It leaves out
 // those that an earlier one has opened as a part of itself.
-func (o *Onlooker) Each(visit func(*glance.Region)) {
+func (o *Onlooker) Each(visit func(*segment.RegionInfo)) {
 	for len(o.unopened) != 0 {
 		next := o.unopened[0]
 		visit(next)
@@ -76,8 +74,8 @@ func (o *Onlooker) Each(visit func(*glance.Region)) {
 
 // open needs only a start of the region, so a group can be read without its item's type.
 func (o *Onlooker) open(name string, k kind.Kind, p Protocol) error {
-	at := slices.IndexFunc(o.unopened, func(r *glance.Region) bool {
-		return r.Name == name[:min(len(name), glance.MaxName)] && r.Kind.Family == k.Family && !r.OtherVersion
+	at := slices.IndexFunc(o.unopened, func(r *segment.RegionInfo) bool {
+		return r.Name == name[:min(len(name), segment.MaxName)] && r.Kind.Family == k.Family && !r.OtherVersion
 	})
 	if at < 0 {
 		return fmt.Errorf("its part %q has not been made", name)
@@ -91,12 +89,12 @@ func (o *Onlooker) open(name string, k kind.Kind, p Protocol) error {
 	return nil
 }
 
-func (o *Onlooker) lend() (*Slot, error)             { return nil, errOnlyRead }
-func (o *Onlooker) alive(p shm.Process) bool         { return p != 0 && o.living[p.Index()] == p }
-func (o *Onlooker) who(p glance.Process) glance.Peer { return o.segment.Who(p) }
+func (o *Onlooker) lend() (*Slot, error)                   { return nil, errOnlyRead }
+func (o *Onlooker) alive(p segment.Process) bool           { return p != 0 && o.living[p.Index()] == p }
+func (o *Onlooker) who(p segment.Process) segment.PeerInfo { return o.segment.Who(p) }
 
 func (o *Onlooker) figures() observe.Figures {
-	return o.figuresWith(observe.PeersOf(&o.segment.Header))
+	return o.figuresWith(observe.PeersOf(&o.segment.HeaderInfo))
 }
 
 func (o *Onlooker) probeOf(name string, k kind.Kind, p Protocol) observe.Probe {

@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/shm"
 )
@@ -22,7 +22,7 @@ func TestDeadOwnersIDStaysDeadWhileItsSlotIsSeized(t *testing.T) {
 	set.cells.At(0).owner.Store(neverAttached)
 	set.cells.At(0).word.Store(1 << generationShift)
 	owned := true
-	defer pause.Hook(func(point string) {
+	defer hook.OnPoint(func(point string) {
 		if point == "slot.claim.seized" {
 			owned = Host{set}.Owned(0, 1)
 		}
@@ -46,7 +46,7 @@ func TestBatchHandsWaitersOverOldestFirst(t *testing.T) {
 			var mu sync.Mutex
 			var posted, handed []uint32
 			parked := 0
-			defer pause.Hook(func(point string) {
+			defer hook.OnPoint(func(point string) {
 				mu.Lock()
 				defer mu.Unlock()
 				switch point {
@@ -90,7 +90,7 @@ func TestLateWakerOfATrimmedSlotLeavesItsSuccessorAlone(t *testing.T) {
 	const index = table.PageSlots
 	set := NewGrowing()
 	var parked atomic.Int32
-	defer pause.Hook(func(point string) {
+	defer hook.OnPoint(func(point string) {
 		if point == "slot.sleep.rechecked" {
 			parked.Add(1)
 		}
@@ -132,7 +132,7 @@ func TestRefusalAfterACrowdOfNewBorrowersTriesNoCell(t *testing.T) {
 	for range slots {
 		defer must(h.begin()).end()
 	}
-	defer pause.Hook(func(point string) {
+	defer hook.OnPoint(func(point string) {
 		if point == "slot.claim.found" {
 			t.Fatal("it tried one")
 		}

@@ -2,13 +2,12 @@ package park
 
 import (
 	"context"
-	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
-	"github.com/wakeup/wakeup/shm"
 )
 
 // A Protocol is one process's handle on the state of a primitive.
@@ -22,40 +21,14 @@ type Protocol interface {
 	// while the rest carry on, so it must be idempotent and never wait for them.
 	// It is not run for a process that had no slot and was in no Step.
 	Repair()
+	// Policy says when and where Repair runs. It follows Start, and gives the same each time.
+	Policy() RepairPolicy
 	// Idle reports whether a slot that nobody is using has left nothing behind that
 	// matters. If so, its elements of every table may be zeroed.
 	Idle(index uint32) bool
 	// Figures reads the counters, and who waits and holds. It writes nothing, takes no lock,
 	// and trusts nothing that it reads. For an Onlooker it follows Place alone.
 	Figures(Host) observe.Figures
-}
-
-// A Partial protocol's repair runs a user's function. A handle that lacks one leaves
-// that part to others.
-type Partial interface{ RepairsInPart() bool }
-
-// An Asynchronous protocol is Partial, but runs the user's function through Host.Aside. So its
-// Repair never waits.
-type Asynchronous interface{ RepairsAside() }
-
-// A Wary protocol is repaired after every death, since a process can owe it
-// something before any call.
-type Wary interface{ RepairsAfterEveryDeath() }
-
-// A Lender has holds that outlast calls and take no slot, so its holders may leave no stake.
-// It is asked after every departure, and as this process closes the set.
-type Lender interface {
-	// Abandoned reports whether Repair may have work. It is cheap, and changes nothing.
-	Abandoned() bool
-}
-
-// A Successor has state that outlives a run, and so must make up for what an upgrade drops.
-type Successor interface {
-	// Succeed follows Start, in each opener that finds done unset, if this state has taken the
-	// place of another version's. predecessor is the first two cache lines of what that had
-	// placed, or fewer. The protocol sets done, now or later, once it has no more need of those.
-	// Until then another upgrade keeps them and drops this state, so that must stay unused.
-	Succeed(predecessor []byte, done *atomic.Bool)
 }
 
 // Open gives p the state called name, which it creates if need be. Openers must
@@ -74,10 +47,10 @@ func (set *Set) Open(name string, k kind.Kind, p Protocol) (Handle, observe.Prob
 type Host struct{ set *Set }
 
 // Self names this process.
-func (h Host) Self() shm.Process { return h.set.self }
+func (h Host) Self() segment.Process { return h.set.self }
 
 // Alive reports whether p is not known to be gone.
-func (h Host) Alive(p shm.Process) bool { return h.set.alive(p) }
+func (h Host) Alive(p segment.Process) bool { return h.set.alive(p) }
 
 // Owned reports whether an ownership of a slot still lasts.
 func (h Host) Owned(index, generation uint32) bool {
@@ -121,23 +94,23 @@ func (h Host) Aside(f func(ctx context.Context)) {
 func (h Host) Sweep() { h.set.home.sweep() }
 
 // An Opening names one process's opening of a set, and ends when that closes the set
-// or dies. Like a shm.Process, it is a serial number above the process's index, and not zero.
+// or dies. Like a segment.Process, it is a serial number above the process's index, and not zero.
 type Opening uint32
 
 // Index returns the place of the opening's process in a table per process.
-func (o Opening) Index() int { return int(o % shm.MaxProcesses) }
+func (o Opening) Index() int { return int(o % segment.MaxProcesses) }
 
 // Opening names this opening of the set.
 func (h Host) Opening() Opening { return h.set.opening }
 
 // IsOpen reports whether an Opening has been neither closed nor found dead.
 func (h Host) IsOpen(o Opening) bool {
-	bell := h.set.doorbells.of(shm.Process(o))
+	bell := h.set.doorbells.of(segment.Process(o))
 	if bell == nil {
 		return o == h.set.opening
 	}
 	opening := bell.opening.Load()
-	return Opening(opening>>32) == o && h.Alive(shm.Process(opening))
+	return Opening(opening>>32) == o && h.Alive(segment.Process(opening))
 }
 
 // Closed reports whether the set was closed. After that the protocol's state may

@@ -5,9 +5,9 @@ import (
 	"runtime"
 
 	"github.com/wakeup/wakeup/futex"
-	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/internal/radix"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/table"
+	"github.com/wakeup/wakeup/internal/waitq"
 )
 
 func (h *shared) doorbell() *doorbell { return h.set.doorbells.of(h.set.self) }
@@ -31,7 +31,7 @@ func (h *shared) runPump() {
 	var slots table.Buffer[*Slot]
 	for !set.closed.Load() {
 		if keys = h.takeOwed(bell, keys[:0]); len(keys) != 0 {
-			keys = radix.Sort(keys, 32)
+			keys = waitq.Sort(keys, 32)
 			for _, key := range keys {
 				if s := set.slots.At(uint32(key)).Load(); s != nil {
 					slots.Append(s)
@@ -44,10 +44,10 @@ func (h *shared) runPump() {
 			runtime.Gosched()
 			continue
 		}
-		pause.At("doorbell.pump.idle")
+		hook.At("doorbell.pump.idle")
 		asleep := inState(bell.word.Load()+oneSleep, pumpAsleep)
 		bell.word.Store(asleep)
-		pause.At("doorbell.pump.armed")
+		hook.At("doorbell.pump.armed")
 		// A waker or a Close that found the pump awake has not woken it.
 		if !bell.marked() && !set.closed.Load() {
 			if err := waitFutex(&bell.word, asleep, futex.Shared); err != nil {
@@ -64,7 +64,7 @@ func (h *shared) runPump() {
 func (h *shared) takeOwed(bell *doorbell, keys []uint64) []uint64 {
 	var marks [readyWords]uint64
 	bell.takeMarks(&marks)
-	pause.At("doorbell.pump.taken")
+	hook.At("doorbell.pump.taken")
 	set, shift := h.set, h.set.doorbells.shift
 	for i, mark := range &marks {
 		for ; mark != 0; mark &= mark - 1 {

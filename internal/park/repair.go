@@ -10,9 +10,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/stall"
-	"github.com/wakeup/wakeup/internal/tenant"
 )
 
 // How much of a region's repair a handle can do.
@@ -22,34 +22,19 @@ const (
 )
 
 type repair struct {
-	name      string
-	head      *regionHead
-	run       func()
-	reach     int
-	phase     tenant.Phase
-	wary      bool
-	witnessed Witnessed      // or nil
-	lender    Lender         // or nil
-	asked     *atomic.Uint64 // one more than the departures that the lender was last asked about
-	dropDuty  func()
+	RepairPolicy
+	name     string
+	head     *regionHead
+	run      func()
+	reach    int
+	asked    *atomic.Uint64 // one more than the departures that Abandoned was last asked about
+	dropDuty func()
 }
 
 func repairOf(name string, head *regionHead, p Protocol) repair {
-	r := repair{name: name, head: head, run: p.Repair, reach: inFull}
-	_, r.wary = p.(Wary)
-	r.lender, _ = p.(Lender)
-	r.witnessed, _ = p.(Witnessed)
-	r.asked = new(atomic.Uint64)
-	_, asynchronous := p.(Asynchronous)
-	switch partial, ok := p.(Partial); {
-	case !ok:
-	case partial.RepairsInPart():
-		r.reach = inPart
-	case asynchronous:
-	case r.lender != nil:
-		r.phase = tenant.Aside
-	default:
-		r.phase = tenant.Users
+	r := repair{RepairPolicy: p.Policy(), name: name, head: head, run: p.Repair, reach: inFull, asked: new(atomic.Uint64)}
+	if r.Partial {
+		r.reach, r.Phase = inPart, segment.Library
 	}
 	return r
 }
@@ -74,7 +59,7 @@ func (h *shared) keepRepaired(r repair) {
 	case at >= 0 && all[at].reach >= r.reach:
 		r = all[at]
 	default:
-		r.dropDuty = tenant.Of(h.seg).AddDuty(fmt.Sprintf("%q %d", r.name, r.reach))
+		r.dropDuty = h.seg.AddDuty(fmt.Sprintf("%q %d", r.name, r.reach))
 		h.repairs.all = append(slices.Clone(all), r)
 		if at >= 0 {
 			all[at].dropDuty()
@@ -92,22 +77,22 @@ func (h *shared) allRepairs() []repair {
 	return h.repairs.all
 }
 
-func (h *shared) Repair(phase tenant.Phase) {
-	repairs := slices.DeleteFunc(slices.Clone(h.allRepairs()), func(r repair) bool { return r.phase != phase })
-	if phase == tenant.Library {
-		h.noteHolds()
+func (h *shared) Repair(phase segment.Phase) {
+	repairs := slices.DeleteFunc(slices.Clone(h.allRepairs()), func(r repair) bool { return r.Phase != phase })
+	if phase == segment.Library {
+		h.poll()
 	}
-	if phase == tenant.Aside {
+	if phase == segment.Aside {
 		h.eachDue(repairs, h.runAside)
 	} else {
 		h.repairThoseDue(repairs...)
 	}
 }
 
-func (h *shared) noteHolds() {
+func (h *shared) poll() {
 	for _, r := range h.allRepairs() {
-		if r.witnessed != nil {
-			r.witnessed.NoteHolds()
+		if r.Poll != nil {
+			r.Poll()
 		}
 	}
 }
@@ -159,11 +144,11 @@ func (h *shared) eachDue(repairs []repair, run func(r repair, due uint64)) {
 	upsets := h.stakeholders.all.Load()
 	for _, r := range repairs {
 		due := upsets + r.head.retries.Load()
-		if r.wary {
-			due += tenant.Of(h.seg).Burials()
+		if r.EveryDeath {
+			due += h.seg.Burials()
 		}
 		// Not at every poll, which would hide a lost wake.
-		abandoned := r.lender != nil && r.asked.Swap(departures+1) != departures+1 && r.lender.Abandoned()
+		abandoned := r.Abandoned != nil && r.asked.Swap(departures+1) != departures+1 && r.Abandoned()
 		if abandoned || r.head.repaired[r.reach].Load() != due {
 			run(r, due)
 		}
@@ -174,7 +159,7 @@ func (h *shared) eachDue(repairs []repair, run func(r repair, due uint64)) {
 // so it prompts the peers for what is left to a user's function.
 func (h *shared) returnHolds(repairs []repair) {
 	for _, r := range repairs {
-		if r.lender != nil && r.lender.Abandoned() {
+		if r.Abandoned != nil && r.Abandoned() {
 			r.run()
 			h.leaveToPeers(r)
 		}
@@ -183,12 +168,12 @@ func (h *shared) returnHolds(repairs []repair) {
 
 func (h *shared) upset() {
 	h.stakeholders.all.Add(1)
-	tenant.Of(h.seg).Prompt()
+	h.seg.Prompt()
 }
 
 func (h *shared) leaveToPeers(r repair) {
 	r.head.retries.Add(1)
-	tenant.Of(h.seg).Prompt()
+	h.seg.Prompt()
 }
 
 func (h *shared) runRepair(r repair, due uint64) {
@@ -200,7 +185,7 @@ func (h *shared) runRepair(r repair, due uint64) {
 	host := Host{h.set}
 	host.Step(func() {
 		r.run()
-		pause.At("repair.region.done")
+		hook.At("repair.region.done")
 		// Only now: had this process died or stopped above, another would repair.
 		if host.Closing() {
 			h.leaveToPeers(r) // they may have looked, and left the rest to this one

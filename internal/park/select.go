@@ -4,7 +4,7 @@ package park
 // thing, so unlike Await it cannot shrug off a stray wake. The waker therefore
 // tests the condition on its behalf, and leaves the slot armed if it is false.
 
-import "github.com/wakeup/wakeup/internal/pause"
+import "github.com/wakeup/wakeup/internal/hook"
 
 var alwaysReady = func() chan struct{} {
 	c := make(chan struct{})
@@ -43,7 +43,7 @@ func (s *Slot) stopSelecting() {
 }
 
 func (s *Slot) reselect() {
-	pause.At("slot.select.entered")
+	hook.At("slot.select.entered")
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.selects, s.yielded = true, false
@@ -60,7 +60,7 @@ func (s *Slot) unselect() {
 
 // wakeSelect reports false if the word is no longer w.
 func (s *Slot) wakeSelect(c *cell, w word) bool {
-	pause.At("slot.select.woken")
+	hook.At("slot.select.woken")
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Rearm before testing, so that a waker who comes after the test is heard.

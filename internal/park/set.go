@@ -7,12 +7,11 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/futex"
-	"github.com/wakeup/wakeup/internal/glance"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/race"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
-	"github.com/wakeup/wakeup/shm"
 	"github.com/wakeup/wakeup/wake"
 )
 
@@ -29,7 +28,7 @@ type home interface {
 	release(*Slot)
 
 	// alive reports whether another process is not known to be gone.
-	alive(shm.Process) bool
+	alive(segment.Process) bool
 	// sweep looks for deaths now.
 	sweep()
 	// closing reports whether what holds the set has begun to close it.
@@ -39,7 +38,7 @@ type home interface {
 	prepareSleep(Style) word
 
 	// who describes a process, for a report.
-	who(glance.Process) glance.Peer
+	who(segment.Process) segment.PeerInfo
 	probeOf(name string, k kind.Kind, p Protocol) observe.Probe
 	figures() observe.Figures
 
@@ -50,17 +49,17 @@ type home interface {
 // alone is the liveness of a set in ordinary memory.
 type alone struct{}
 
-func (alone) alive(shm.Process) bool  { return false }
-func (alone) sweep()                  {}
-func (alone) closing() bool           { return false }
-func (alone) prepareSleep(Style) word { return asGoroutine }
+func (alone) alive(segment.Process) bool { return false }
+func (alone) sweep()                     {}
+func (alone) closing() bool              { return false }
+func (alone) prepareSleep(Style) word    { return asGoroutine }
 
-func (alone) who(p glance.Process) glance.Peer {
-	return glance.Peer{Identity: glance.Self(), Process: p, State: glance.Alive}
+func (alone) who(p segment.Process) segment.PeerInfo {
+	return segment.PeerInfo{Identity: segment.OwnIdentity(), Process: p, State: segment.Alive}
 }
 
 // onlyProcess is what such a set calls its process.
-const onlyProcess = shm.Process(shm.MaxProcesses)
+const onlyProcess = segment.Process(segment.MaxProcesses)
 
 var setKind = kind.Kind{Family: kind.Set}
 
@@ -70,7 +69,7 @@ type probe = observe.Probe
 type Set struct {
 	probe
 	home    home
-	self    shm.Process
+	self    segment.Process
 	opening Opening
 	scope   futex.Scope
 	closed  atomic.Bool
@@ -166,12 +165,12 @@ func (set *Set) localSlots() (mine []*Slot) {
 	return mine
 }
 
-func (set *Set) alive(p shm.Process) bool { return p == set.self || set.home.alive(p) }
+func (set *Set) alive(p segment.Process) bool { return p == set.self || set.home.alive(p) }
 
 func (set *Set) syncRace() {
-	if race.Enabled && set.scope == futex.Shared {
-		race.Release()
-		race.Acquire()
+	if hook.Race && set.scope == futex.Shared {
+		hook.RaceRelease()
+		hook.RaceAcquire()
 	}
 	runtime.KeepAlive(set) // and with it the mapping
 }

@@ -10,21 +10,18 @@ import (
 
 	"github.com/wakeup/wakeup/futex"
 	"github.com/wakeup/wakeup/internal/errs"
-	"github.com/wakeup/wakeup/internal/glance"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/overlay"
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
-	"github.com/wakeup/wakeup/internal/tenant"
-	"github.com/wakeup/wakeup/shm"
 	"github.com/wakeup/wakeup/wake"
 )
 
 // shared is the home of a set in a segment.
 type shared struct {
 	fixed
-	seg     *shm.Segment
+	seg     *segment.Segment
 	head    *regionHead
 	repairs repairs
 
@@ -54,7 +51,7 @@ func (h *shared) place(l *table.Layout) {
 func SetSize(slots int) int { return Size(slots, newShared(slots).place) }
 
 // OpenShared returns the set called name in seg. If backend is nil it makes its own.
-func OpenShared(seg *shm.Segment, name string, slots int, backend *wake.Backend) (*Set, error) {
+func OpenShared(seg *segment.Segment, name string, slots int, backend *wake.Backend) (*Set, error) {
 	if err := checkSlots(slots); err != nil {
 		return nil, err
 	}
@@ -86,11 +83,11 @@ func OpenShared(seg *shm.Segment, name string, slots int, backend *wake.Backend)
 
 // explain turns a mismatch of bytes into one of slots.
 func (h *shared) explain(err error) error {
-	region := tenant.Of(h.seg).ExistingRegion(h.set.name)
-	if !errors.Is(err, errs.ErrMismatch) || !overlay.Fits[regionHead](region, 1) {
+	region := h.seg.ExistingRegion(h.set.name)
+	if !errors.Is(err, errs.ErrMismatch) || !table.Fits[regionHead](region, 1) {
 		return err
 	}
-	slots := overlay.Value[regionHead](region).slots.Load()
+	slots := table.Overlay[regionHead](region).slots.Load()
 	if slots == h.capacity || SetSize(int(slots)) != len(region) {
 		return err
 	}
@@ -108,13 +105,13 @@ func (h *shared) attach() error {
 	if err := reserveThreads(threadsPerSet); err != nil {
 		return err
 	}
-	if tenant.Of(h.seg).Add(h.set.name, h) != tenant.Tenant(h) {
+	if h.seg.AddObject(h.set.name, h) != segment.Object(h) {
 		releaseThreads(threadsPerSet)
 		return fmt.Errorf("%w: this attachment has the set open", ErrBusy)
 	}
 	h.takeRow() // only now: of two that race to open the set, one could reset the other's stake
-	const serials = 1<<32/shm.MaxProcesses - 1
-	h.set.opening = Opening((h.stakeholders.openings.Add(1)%serials+1)*shm.MaxProcesses + uint32(h.set.self.Index()))
+	const serials = 1<<32/segment.MaxProcesses - 1
+	h.set.opening = Opening((h.stakeholders.openings.Add(1)%serials+1)*segment.MaxProcesses + uint32(h.set.self.Index()))
 	h.doorbell().opening.Store(uint64(h.set.opening)<<32 | uint64(h.set.self))
 	return nil
 }
@@ -128,14 +125,14 @@ func (h *shared) close(mine []*Slot) {
 	abandoned := slices.ContainsFunc(mine, func(s *Slot) bool { return s.uses != 0 })
 	Host{h.set}.Step(func() {
 		h.releaseAll(mine)
-		pause.At("set.close.released")
+		hook.At("set.close.released")
 		for _, r := range running {
 			if abandoned && r.head != h.head { // the slots themselves are in good order
 				r.run()
 			}
 		}
 		h.doorbell().opening.Store(0)
-		pause.At("set.close.ended")
+		hook.At("set.close.ended")
 		h.returnHolds(running)
 	})
 	h.stopPump()
@@ -143,12 +140,12 @@ func (h *shared) close(mine []*Slot) {
 	h.set.setTiming(false)
 	releaseThreads(threadsPerSet)
 	h.closeBackend()
-	tenant.Of(h.seg).Remove(h.set.name)
+	h.seg.RemoveObject(h.set.name)
 }
 
 // A regionHead comes before the state of a set or a protocol.
 type regionHead struct {
-	tenant.Head
+	segment.Head
 	repaired [inFull + 1]atomic.Uint64 // the upsets and retries that have been, to each reach
 	retries  atomic.Uint64             // repairs that a Close may have cut short
 	slots    atomic.Uint32             // a set's, for messages
@@ -166,7 +163,7 @@ func (h *shared) carve(name string, k kind.Kind, place func(*table.Layout)) (*re
 	if err != nil {
 		return nil, err
 	}
-	region, err := tenant.Of(h.seg).Region(glance.Label{Name: name, Kind: k, Set: h.set.name, Slots: h.capacity}, table.CacheLine+size)
+	region, err := h.seg.Region(segment.Label{Name: name, Kind: k, Set: h.set.name, Slots: h.capacity}, table.CacheLine+size)
 	if err != nil {
 		return nil, err
 	}
@@ -186,12 +183,12 @@ func (h *shared) open(name string, k kind.Kind, p Protocol) error {
 	if err != nil {
 		return err
 	}
-	pause.At("set.open.carved")
+	hook.At("set.open.carved")
 	p.Start(Host{h.set})
 	if !head.Succeeded.Load() {
-		old := tenant.Of(h.seg).Predecessor(name, k.Family)
-		if successor, ok := p.(Successor); ok && len(old) > table.CacheLine {
-			Host{h.set}.Step(func() { successor.Succeed(old[table.CacheLine:], &head.Succeeded) })
+		old := h.seg.Predecessor(name, k.Family)
+		if upgrade := p.Policy().Upgrade; upgrade != nil && len(old) > table.CacheLine {
+			Host{h.set}.Step(func() { upgrade(old[table.CacheLine:], &head.Succeeded) })
 		} else {
 			head.Succeeded.Store(true)
 		}
@@ -226,11 +223,11 @@ func (h *shared) freeSlotsOfTheDead() {
 	h.repairThoseDue(h.ownRepair)
 }
 
-func (h *shared) alive(p shm.Process) bool { return h.seg.Alive(p) }
+func (h *shared) alive(p segment.Process) bool { return h.seg.Alive(p) }
 
-func (h *shared) sweep() { tenant.Of(h.seg).Sweep() }
+func (h *shared) sweep() { h.seg.Sweep() }
 
-func (h *shared) closing() bool { return tenant.Of(h.seg).Closing() }
+func (h *shared) closing() bool { return h.seg.Closing() }
 
 func (h *shared) prepareSleep(style Style) word {
 	// A process's only waiter would need the pump's thread anyway, and is woken
@@ -246,16 +243,16 @@ func (h *shared) prepareSleep(style Style) word {
 	return how
 }
 
-func (h *shared) who(p glance.Process) glance.Peer { return tenant.Of(h.seg).Who(p) }
+func (h *shared) who(p segment.Process) segment.PeerInfo { return h.seg.Who(p) }
 
 func (h *shared) figures() observe.Figures {
 	_, deaths := h.seg.Departures()
-	return h.figuresWith(&observe.Peers{Attached: len(h.seg.Peers()), Deaths: deaths, NameLost: errors.Is(h.seg.CheckName(), shm.ErrNameLost)})
+	return h.figuresWith(&observe.Peers{Attached: len(h.seg.Peers()), Deaths: deaths, NameLost: errors.Is(h.seg.CheckName(), segment.ErrNameLost)})
 }
 
 func (h *shared) figuresWith(peers *observe.Peers) observe.Figures {
 	f := h.slotFigures()
-	f.Kernel = h.set.kernelFigures(func(i int) shm.Process { return shm.Process(h.set.doorbells.all[i].opening.Load()) })
+	f.Kernel = h.set.kernelFigures(func(i int) segment.Process { return segment.Process(h.set.doorbells.all[i].opening.Load()) })
 	f.Peers = peers
 	return f
 }

@@ -5,10 +5,10 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/futex"
-	"github.com/wakeup/wakeup/internal/ctxwatch"
 	"github.com/wakeup/wakeup/internal/errs"
-	"github.com/wakeup/wakeup/internal/overlay"
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/table"
+	"github.com/wakeup/wakeup/internal/waitq"
 )
 
 func (s *Slot) await(ctx context.Context, done func() bool) error {
@@ -30,16 +30,16 @@ func (s *Slot) await(ctx context.Context, done func() bool) error {
 			how = s.set.home.prepareSleep(s.style)
 		}
 		cancelled := s.watchContext(ctx, how)
-		pause.At("slot.sleep.checked")
+		hook.At("slot.sleep.checked")
 		s.cell.word.Or(uint64(how))
-		pause.At("slot.sleep.armed")
+		hook.At("slot.sleep.armed")
 		// A waker, a cancellation or a Close that came before the slot was
 		// armed has woken nobody.
 		if done() || s.ended(ctx) != nil {
 			s.disarm()
 			continue
 		}
-		pause.At("slot.sleep.rechecked")
+		hook.At("slot.sleep.rechecked")
 		s.sleeps++
 		s.stacks.noteOwn()
 		if how == asGoroutine && cancelled == nil && !s.timed() {
@@ -60,9 +60,9 @@ func (s *Slot) watchContext(ctx context.Context, how word) <-chan struct{} {
 	if done == nil || done == s.watched {
 		return nil
 	}
-	streak := uint8(ctxwatch.GoroutineStreak)
+	streak := uint8(waitq.GoroutineStreak)
 	if how != asGoroutine {
-		streak = ctxwatch.ThreadStreak
+		streak = waitq.ThreadStreak
 	}
 	if s.watched = nil; !s.watch.Note(ctx, streak, s, (*Slot).interrupt) {
 		return done
@@ -109,7 +109,7 @@ func (s *Slot) sleep(ctx context.Context, how word, cancelled <-chan struct{}) (
 		select {
 		case <-s.wake:
 		case <-cancelled:
-			pause.At("slot.sleep.cancelled")
+			hook.At("slot.sleep.cancelled")
 		}
 	}
 	s.disarm()
@@ -127,7 +127,7 @@ func (s *Slot) sleepAsThread() error {
 	s.inKernel.Store(true)
 	defer s.inKernel.Store(false)
 	if w := s.cell.load(); w&sleepBits == asThread && w.generation() == s.ID().Generation() {
-		return waitFutex(overlay.LowHalf(&s.cell.word), uint32(w), s.set.scope)
+		return waitFutex(table.LowHalf(&s.cell.word), uint32(w), s.set.scope)
 	}
 	return nil
 }
@@ -154,7 +154,7 @@ func (s *Slot) wakeGoroutine() {
 				return
 			}
 		case c.swap(w, w&^sleepBits):
-			pause.At("slot.goroutine.elected")
+			hook.At("slot.goroutine.elected")
 			s.wakeLocally()
 			return
 		}
@@ -172,13 +172,13 @@ func (s *Slot) interrupt() {
 			break
 		}
 		if c.swap(w, w|owed) {
-			pause.At("slot.interrupt.owed")
+			hook.At("slot.interrupt.owed")
 			thread = w&asThread != 0
 			break
 		}
 	}
 	if !s.interruptFutex() && (thread || s.inKernel.Load()) {
-		wakeFutex(overlay.LowHalf(&c.word), futex.All, s.set.scope)
+		wakeFutex(table.LowHalf(&c.word), futex.All, s.set.scope)
 	}
 	s.wakeGoroutine()
 	// For a damaged word, which only a sleeper on a fixed or shared set can have. Any

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/wakeup/wakeup/internal/ctxwatch"
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/waitq"
 )
 
 // Style is how a slot's owner sleeps. Package sema documents the values.
@@ -43,7 +43,7 @@ type Slot struct {
 	sleeps    uint8 // counts round, for sampling
 
 	stacks  stacks
-	watch   ctxwatch.Watch[Slot]
+	watch   waitq.Watch[Slot]
 	pending Pending       // written only while not selecting
 	serial  atomic.Uint32 // tells a Ticket from the slot's earlier ones
 	expect  uint32        // the value of futex to sleep on

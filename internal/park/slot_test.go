@@ -10,13 +10,15 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/shm"
 )
 
 // twoSets returns two attachments' handles on one set.
 func twoSets(t *testing.T, slots int) (own, peer *Set) {
 	seg := peertest.Segment(t, SetSize(slots))
-	return must(OpenShared(seg, "set", slots, nil)), must(OpenShared(peertest.Attach(t, seg), "set", slots, nil))
+	return must(OpenShared((*segment.Segment)(seg), "set", slots, nil)), must(OpenShared((*segment.Segment)(peertest.Attach(t, seg)), "set", slots, nil))
 }
 
 // until waits for a state that nothing announces.
@@ -155,10 +157,10 @@ func TestBorrowerGetsTheSlotOfAProcessKnownToBeGone(t *testing.T) {
 	set, _ := twoSets(t, 2)
 	must(set.Acquire(Auto))
 	h := set.home.(*shared)
-	peer := peertest.Attach(t, h.seg)
-	must(OpenShared(peer, "set", 2, nil)).home.(*shared).held.Add(1)
+	peer := peertest.Attach(t, (*shm.Segment)(h.seg))
+	must(OpenShared((*segment.Segment)(peer), "set", 2, nil)).home.(*shared).held.Add(1)
 	h.unmark(1)
-	set.cells.At(1).takeOver(0, peer.Self())
+	set.cells.At(1).takeOver(0, segment.Process(peer.Self()))
 	h.next.Store(2)
 	if err := errors.Join(peer.Close(), Handle{set: set}.Call(t.Context(), func(Call) error { return nil })); err != nil {
 		t.Error(err)

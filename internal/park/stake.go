@@ -11,9 +11,9 @@ package park
 import (
 	"sync/atomic"
 
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
-	"github.com/wakeup/wakeup/shm"
 )
 
 type stake struct{ slots, steps atomic.Int32 }
@@ -42,7 +42,7 @@ type upsets struct {
 // stakeholders says whose stake is in each process's row of counters.
 type stakeholders struct {
 	*upsets
-	rows []atomic.Uint32 // a shm.Process, from its opening of the set until it is settled
+	rows []atomic.Uint32 // a segment.Process, from its opening of the set until it is settled
 
 	settled atomic.Uint64 // the departures that this process has been through the rows for
 }
@@ -56,7 +56,7 @@ func (s *stakeholders) place(l *table.Layout) {
 func (h *shared) takeRow() {
 	set := h.set
 	own, row := &set.ownCounters().stake, &h.stakeholders.rows[set.self.Index()]
-	if h.settle(set.self.Index()); shm.Process(row.Load()) != set.self {
+	if h.settle(set.self.Index()); segment.Process(row.Load()) != set.self {
 		own.slots.Store(0)
 		own.steps.Store(0)
 		row.Store(uint32(set.self))
@@ -78,7 +78,7 @@ func (h *shared) settleAll(departures uint64) {
 func (h *shared) settle(index int) {
 	row := &h.stakeholders.rows[index]
 	last := row.Load()
-	if last == 0 || h.set.alive(shm.Process(last)) {
+	if last == 0 || h.set.alive(segment.Process(last)) {
 		return
 	}
 	left := &h.set.counters[index].stake
@@ -89,7 +89,7 @@ func (h *shared) settle(index int) {
 	if inStep || left.slots.Load() != 0 {
 		h.stakeholders.all.Add(1)
 	}
-	pause.At("repair.stake.counted")
+	hook.At("repair.stake.counted")
 	h.set.timer.CompareAndSwap(last, 0)
 	row.CompareAndSwap(last, 0)
 }

@@ -8,7 +8,7 @@ import (
 	"fmt"
 
 	"github.com/wakeup/wakeup/internal/errs"
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 )
 
 // Post gives a token to the owner that id names. Any wake that it owes goes
@@ -51,7 +51,7 @@ func (set *Set) postToSleeper(index uint32, c *cell, w word, b *Batch) bool {
 	b.beginStep(set)
 	posted := c.swap(w, (w+oneToken)|owed)
 	if posted {
-		pause.At("slot.post.published")
+		hook.At("slot.post.published")
 		b.owe(set, index, c, w)
 	}
 	now.Flush()

@@ -28,8 +28,8 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/futex"
-	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/shm"
+	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/segment"
 )
 
 type vacancy struct {
@@ -44,17 +44,17 @@ const (
 	oneVacancy     = 1 << 2
 )
 
-// A plea is a shm.Process above, once it is granted, one more than a cell's index.
+// A plea is a segment.Process above, once it is granted, one more than a cell's index.
 type plea uint64
 
-func pleaOf(p shm.Process) plea { return plea(p) << 32 }
+func pleaOf(p segment.Process) plea { return plea(p) << 32 }
 
-func (p plea) process() shm.Process { return shm.Process(p >> 32) }
+func (p plea) process() segment.Process { return segment.Process(p >> 32) }
 
 func (p plea) grant() (index uint32, granted bool) { return uint32(p) - 1, uint32(p) != 0 }
 
 // setAside owns the cell of a granted plea. No attachment has this name.
-const setAside = shm.Process(1)
+const setAside = segment.Process(1)
 
 // wanted reports whether a freer has anything to do.
 func (v *vacancy) wanted() bool { return v.word.Load()&scoutStateMask != 0 }
@@ -88,27 +88,27 @@ func (f *fixed) wakeScouts() {
 		return
 	}
 	owed := v.owe()
-	pause.At("vacancy.wake.owed")
+	hook.At("vacancy.wake.owed")
 	if f.set.scope == futex.Shared {
 		v.wakeAll()
 	} else {
 		f.set.lobby.wakeScout()
 	}
-	pause.At("vacancy.wake.sent")
+	hook.At("vacancy.wake.sent")
 	// Spare later freers their wake, unless a scout has armed since.
 	v.word.CompareAndSwap(owed, owed&^scoutOwed)
 }
 
 // offer follows the freeing of a cell that is wanted.
 func (f *fixed) offer(index uint32) {
-	pause.At("vacancy.offer.entered")
+	hook.At("vacancy.offer.entered")
 	p := plea(f.vacancy.plea.Load())
 	if _, granted := p.grant(); p != 0 && !granted && f.set.cells.At(index).takeOver(0, setAside) {
-		pause.At("vacancy.plea.aside")
+		hook.At("vacancy.plea.aside")
 		if !f.vacancy.plea.CompareAndSwap(uint64(p), uint64(p)|uint64(index+1)) {
 			f.putBack(index)
 		}
-		pause.At("vacancy.plea.answered")
+		hook.At("vacancy.plea.answered")
 	}
 	f.wakeScouts()
 }
@@ -119,7 +119,7 @@ func (f *fixed) putBack(index uint32) bool {
 	if c == nil || !c.takeOver(setAside, 0) {
 		return false
 	}
-	pause.At("vacancy.plea.returned")
+	hook.At("vacancy.plea.returned")
 	f.free.Add(index)
 	return true
 }
@@ -131,7 +131,7 @@ func (f *fixed) plead() bool {
 		f.held.Add(-1)
 		return false
 	}
-	pause.At("vacancy.plea.made")
+	hook.At("vacancy.plea.made")
 	return true
 }
 
@@ -150,10 +150,10 @@ func (f *fixed) seizeGrant() (index uint32, ok bool) {
 }
 
 // withdraw ends pleader's plea, and frees a cell that it has not taken.
-func (f *fixed) withdraw(pleader shm.Process) {
+func (f *fixed) withdraw(pleader segment.Process) {
 	for p := plea(f.vacancy.plea.Load()); p.process() == pleader; p = plea(f.vacancy.plea.Load()) {
 		if f.vacancy.plea.CompareAndSwap(uint64(p), 0) {
-			pause.At("vacancy.plea.withdrawn")
+			hook.At("vacancy.plea.withdrawn")
 			if index, granted := p.grant(); granted && f.putBack(index) {
 				f.wakeScouts()
 			}

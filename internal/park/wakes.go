@@ -3,7 +3,7 @@ package park
 import (
 	"sync"
 
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 )
 
 // Wakes collects the wakes that a protocol owes. Add while holding a lock, and
@@ -16,11 +16,11 @@ var batches = sync.Pool{New: func() any { return new(Batch) }}
 // Add has the owner of a slot check its condition again, if it sleeps. Unless Repair
 // would wake it too, the change that it waits for and this call belong in one Host.Step.
 func (wakes *Wakes) Add(host Host, index uint32) {
-	pause.At("slot.wake.entered")
+	hook.At("slot.wake.entered")
 	c := host.set.cells.At(index)
 	for w := c.load(); w&armed != 0; w = c.load() {
 		if c.swap(w, w|owed) {
-			pause.At("slot.wake.owed")
+			hook.At("slot.wake.owed")
 			wakes.get().owe(host.set, index, c, w)
 			return
 		}

@@ -3,8 +3,8 @@ package permits
 import (
 	"sync/atomic"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
 )
 
 // An account's sums wrap, and pass from holder to holder without being reset. What lies
@@ -49,11 +49,11 @@ func (p *Pool) retake(n uint64) bool {
 		p.state.awaited.Load() || p.state.searched.Load() {
 		return false
 	}
-	pause.At("permits.retake.checked")
+	hook.At("permits.retake.checked")
 	if !a.returned.CompareAndSwap(returned, returned-n) {
 		return false
 	}
-	pause.At("permits.retake.taken")
+	hook.At("permits.retake.taken")
 	// Either credit finds the swap, or this finds its floor. So too with Close.
 	if excess(a.floor.Load(), returned-n) != 0 || p.host.Closed() {
 		p.Release(n)
@@ -69,7 +69,7 @@ func (p *Pool) giveBack(n uint64) bool {
 		// If the account is struck out after this load, the swap fails. If it is being struck
 		// out, nothing is held, or else the holder has changed.
 		returned := a.returned.Load()
-		pause.At("permits.release.loaded")
+		hook.At("permits.release.loaded")
 		held := excess(a.granted.Load(), returned)
 		if a.opening() != p.host.Opening() {
 			return false
@@ -80,7 +80,7 @@ func (p *Pool) giveBack(n uint64) bool {
 			}
 			return false
 		}
-		pause.At("permits.release.checked")
+		hook.At("permits.release.checked")
 		if a.returned.CompareAndSwap(returned, returned+n) {
 			break
 		}
@@ -102,7 +102,7 @@ func (p *Pool) take(n uint64) bool {
 	}
 	before := p.own.granted.Load()
 	p.own.granted.Store(before + n)
-	pause.At("permits.take.granted")
+	hook.At("permits.take.granted")
 	// Close does not wait for this. Either it finds the grant, or this finds the set closed.
 	if p.host.Closed() {
 		p.own.granted.Store(before)
@@ -144,9 +144,9 @@ func (p *Pool) credit(a *account) {
 	if spare == 0 {
 		return
 	}
-	pause.At("permits.credit.counted")
+	hook.At("permits.credit.counted")
 	a.floor.Store(a.credited + spare)
-	pause.At("permits.credit.floored")
+	hook.At("permits.credit.floored")
 	spare = min(spare, excess(a.returned.Load(), a.credited)) // a retake may have missed the floor
 	a.credited += spare
 	p.state.out -= spare
@@ -165,7 +165,7 @@ func (p *Pool) strikeOut(a *account) {
 	granted := a.granted.Load()
 	fresh := granted + 1
 	p.state.reclaimed.Add(excess(granted, a.returned.Swap(fresh)))
-	pause.At("permits.strike.returned")
+	hook.At("permits.strike.returned")
 	p.state.out -= granted - a.credited
 	a.granted.Store(fresh)
 	a.floor.Store(fresh)

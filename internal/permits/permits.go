@@ -21,10 +21,10 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/table"
 )
 
@@ -173,7 +173,7 @@ func (p *Pool) Release(n uint64) bool {
 	if !p.giveBack(n) {
 		return p.host.Closed()
 	}
-	pause.At("permits.release.returned")
+	hook.At("permits.release.returned")
 	// Either the first waiter's search finds the return, or this finds the waiter.
 	if p.state.awaited.Load() {
 		p.serveAfterReturn()
@@ -209,7 +209,7 @@ func (p *Pool) stallKey() uint64 {
 	return p.state.turns.Load()
 }
 
-// NoteHolds implements park.Witnessed.
+// NoteHolds dates a queue that stands still.
 func (p *Pool) NoteHolds() { p.state.stalled.Note(p.stallKey()) }
 
 // Figures implements park.Protocol.

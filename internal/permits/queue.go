@@ -10,9 +10,9 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/pause"
 )
 
 // A status is one of these. waiting has the generation of its slot in the high half.
@@ -63,7 +63,7 @@ func (p *Pool) join(ctx context.Context, call park.Call, n uint64) (pending park
 	e.weight, e.arrival, e.holder = n, p.state.arrivals.Add(1), p.host.Opening()
 	status := uint64(call.ID().Generation())<<32 | waiting
 	e.status.Store(status)
-	pause.At("permits.join.published")
+	hook.At("permits.join.published")
 	p.append(link(call.Index() + 1))
 	if !p.state.awaited.Load() {
 		p.state.turns.Count()
@@ -82,9 +82,9 @@ func (p *Pool) join(ctx context.Context, call park.Call, n uint64) (pending park
 func (p *Pool) leave(ctx context.Context, call park.Call, n uint64, cause error) error {
 	e := p.entries.At(call.Index())
 	if status := e.status.Load(); isWaiting(status) {
-		pause.At("permits.cancel.entered")
+		hook.At("permits.cancel.entered")
 		if e.status.CompareAndSwap(status, withdrawn) {
-			pause.At("permits.cancel.withdrawn")
+			hook.At("permits.cancel.withdrawn")
 			p.withdrawals.Add(call.Index())
 			p.lock.Defer(lwlock.Routine) // those behind may now fit
 			return cmp.Or(cause, errDamaged)
@@ -138,9 +138,9 @@ func (p *Pool) grant(l link, status uint64, wakes *park.Wakes) {
 	p.state.grant.before = before
 	p.state.grant.to = l
 	a.granted.Store(before + weight)
-	pause.At("permits.grant.charged")
+	hook.At("permits.grant.charged")
 	if e.status.CompareAndSwap(status, granted) {
-		pause.At("permits.grant.told")
+		hook.At("permits.grant.told")
 		p.state.out += weight
 		p.state.turns.Count()
 		wakes.Add(p.host, uint32(l-1))

@@ -4,15 +4,26 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/park"
 )
 
 // Repair implements park.Protocol.
 func (p *Pool) Repair() { p.lock.Repair() }
 
-// Abandoned implements park.Lender. One that is gone may have had permits, or have returned
+// Policy implements park.Protocol.
+func (p *Pool) Policy() park.RepairPolicy {
+	return park.RepairPolicy{Abandoned: p.abandoned, Poll: p.poll}
+}
+
+func (p *Pool) poll() {
+	p.lock.Poll()
+	p.NoteHolds()
+}
+
+// abandoned looks at every account. One that is gone may have had permits, or have returned
 // them and not yet served the waiters.
-func (p *Pool) Abandoned() bool {
+func (p *Pool) abandoned() bool {
 	for i := range p.inUse() {
 		if a := &p.accounts[i]; p.isAbandoned(a) && (a.held() != 0 || p.state.awaited.Load()) {
 			return true
@@ -33,7 +44,7 @@ func (p *Pool) rebuild() {
 		if e := p.entry(g.to); e.status.Load() != granted {
 			p.accountOf(e).granted.Store(g.before)
 		}
-		pause.At("permits.rebuild.undone")
+		hook.At("permits.rebuild.undone")
 		g.to = 0
 	}
 	p.state.searched.Store(false)
@@ -43,7 +54,7 @@ func (p *Pool) rebuild() {
 	for i := range p.inUse() {
 		a := &p.accounts[i]
 		if p.isAbandoned(a) {
-			pause.At("permits.rebuild.striking")
+			hook.At("permits.rebuild.striking")
 			p.strikeOut(a)
 		}
 		p.credit(a)

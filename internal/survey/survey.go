@@ -10,10 +10,10 @@ import (
 	"strings"
 
 	"github.com/wakeup/wakeup/internal/errs"
-	"github.com/wakeup/wakeup/internal/glance"
 	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/words"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
@@ -21,7 +21,7 @@ import (
 
 // A Segment is all that was read. It refers to no shared memory.
 type Segment struct {
-	glance.Header
+	segment.HeaderInfo
 	Regions []Region
 	Sources []observe.Figures // of the sets and primitives, in the order of their regions
 }
@@ -36,7 +36,7 @@ type Region struct {
 
 // Read fails with shm.ErrVersion for a segment of another layout.
 func Read(file *os.File) (s *Segment, err error) {
-	err = glance.Read(file, func(seg *glance.Segment) error {
+	err = segment.Read(file, func(seg *segment.Info) error {
 		if seg.Outdated {
 			return fmt.Errorf("%w: it has version %d, which only its own release can read, and %s attached. "+
 				"It can be inspected once its service has been rebuilt with this release and restarted", shm.ErrVersion, seg.Version, words.Count(seg.Attached(), "process"))
@@ -47,9 +47,9 @@ func Read(file *os.File) (s *Segment, err error) {
 	return s, err
 }
 
-func read(seg *glance.Segment) *Segment {
+func read(seg *segment.Info) *Segment {
 	defer remember(seg)()
-	found := map[*glance.Region]observe.Figures{}
+	found := map[*segment.RegionInfo]observe.Figures{}
 	for _, region := range seg.Regions {
 		switch family := region.Kind.Family; {
 		case region.OtherVersion:
@@ -61,10 +61,10 @@ func read(seg *glance.Segment) *Segment {
 			}
 		}
 	}
-	s, names := &Segment{Header: seg.Header}, distinctNames(seg.Regions)
+	s, names := &Segment{HeaderInfo: seg.HeaderInfo}, distinctNames(seg.Regions)
 	for _, region := range seg.Regions {
 		r := Region{Name: names[region], Kind: region.Kind, OtherVersion: region.OtherVersion, Set: names[region.Set], Size: len(region.Mem)}
-		r.Kind.Type = ended(r.Kind.Type, glance.MaxType)
+		r.Kind.Type = ended(r.Kind.Type, segment.MaxType)
 		s.Regions = append(s.Regions, r)
 		if f, ok := found[region]; ok {
 			f.Present.Name, f.Present.Kind, f.Present.Set, f.Present.Who = r.Name, r.Kind, r.Set, seg.Who
@@ -75,12 +75,12 @@ func read(seg *glance.Segment) *Segment {
 }
 
 // remember has seg.Who give one answer for each process, and after forget read nothing.
-func remember(seg *glance.Segment) (forget func()) {
-	who, known := seg.Who, map[glance.Process]glance.Peer{}
+func remember(seg *segment.Info) (forget func()) {
+	who, known := seg.Who, map[segment.Process]segment.PeerInfo{}
 	for _, peer := range seg.Peers {
 		known[peer.Process] = peer
 	}
-	seg.Who = func(p glance.Process) glance.Peer {
+	seg.Who = func(p segment.Process) segment.PeerInfo {
 		peer, ok := known[p]
 		if !ok {
 			peer = who(p)
@@ -89,13 +89,13 @@ func remember(seg *glance.Segment) (forget func()) {
 		return peer
 	}
 	return func() {
-		who = func(p glance.Process) glance.Peer { return glance.Peer{Process: p, State: glance.Dead} }
+		who = func(p segment.Process) segment.PeerInfo { return segment.PeerInfo{Process: p, State: segment.Dead} }
 	}
 }
 
 // readSet passes over what its first opener has not finished making.
-func readSet(seg *glance.Segment, region *glance.Region, found map[*glance.Region]observe.Figures) {
-	note := func(region *glance.Region, source observe.Source, err error) {
+func readSet(seg *segment.Info, region *segment.RegionInfo, found map[*segment.RegionInfo]observe.Figures) {
+	note := func(region *segment.RegionInfo, source observe.Source, err error) {
 		if err == nil {
 			found[region] = observe.Read(source)
 		} else if errors.Is(err, errs.ErrBroken) {
@@ -109,7 +109,7 @@ func readSet(seg *glance.Segment, region *glance.Region, found map[*glance.Regio
 	}
 	set := (*sema.Set)(home.Set())
 	note(region, set, nil)
-	home.Each(func(region *glance.Region) {
+	home.Each(func(region *segment.RegionInfo) {
 		if !region.OtherVersion {
 			source, err := open(set, region.Name, region.Kind)
 			note(region, source, err)
@@ -118,10 +118,10 @@ func readSet(seg *glance.Segment, region *glance.Region, found map[*glance.Regio
 }
 
 // distinctNames makes them fit to be metric labels, whatever was cut or damaged.
-func distinctNames(regions []*glance.Region) map[*glance.Region]string {
-	names, taken := map[*glance.Region]string{}, map[string]bool{}
+func distinctNames(regions []*segment.RegionInfo) map[*segment.RegionInfo]string {
+	names, taken := map[*segment.RegionInfo]string{}, map[string]bool{}
 	for i, region := range regions {
-		name := ended(region.Name, glance.MaxName)
+		name := ended(region.Name, segment.MaxName)
 		for taken[name] || name == "" && region.Kind.Family != kind.Bytes {
 			name = fmt.Sprintf("%s#%d", name, i)
 		}

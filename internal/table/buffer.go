@@ -3,8 +3,6 @@ package table
 import (
 	"slices"
 	"weak"
-
-	"github.com/wakeup/wakeup/internal/overlay"
 )
 
 // A Buffer is a slice that is emptied and filled again without allocating. While
@@ -48,7 +46,7 @@ func (b *Buffer[T]) AppendAll(items []T) {
 
 // Grow makes room for n more items.
 func (b *Buffer[T]) Grow(n int) {
-	if need := len(b.Items) + n; b.large == nil && need > cap(b.Items) && need*overlay.Size[T]() > smallBytes {
+	if need := len(b.Items) + n; b.large == nil && need > cap(b.Items) && need*SizeOf[T]() > smallBytes {
 		if b.large = b.spare.Value(); b.large == nil {
 			b.large = new([]T)
 			b.spare = weak.Make(b.large)

@@ -3,9 +3,6 @@ package table
 import (
 	"fmt"
 	"reflect"
-
-	"github.com/wakeup/wakeup/internal/overlay"
-	"github.com/wakeup/wakeup/shm"
 )
 
 // CacheLine is the alignment of every part in a segment.
@@ -43,10 +40,13 @@ func Place[T any](l *Layout) *T {
 	return nil
 }
 
-// PlacePerProcess returns a T for each value of shm.Process.Index.
+// MaxProcesses is how many processes can share a table.
+const MaxProcesses = 1024
+
+// PlacePerProcess returns a T for each value of segment.Process.Index.
 func PlacePerProcess[T any](l *Layout) []T {
 	if l.Shared() {
-		return PlaceSlice[T](l, shm.MaxProcesses)
+		return PlaceSlice[T](l, MaxProcesses)
 	}
 	return PlaceSlice[T](l, 1)
 }
@@ -59,15 +59,15 @@ func PlaceSlice[T any](l *Layout, n uint32) []T {
 	if !l.Shared() {
 		return onOwnLines[T](int(n))
 	}
-	if t := reflect.TypeFor[T](); !overlay.Plain(t) {
+	if t := reflect.TypeFor[T](); !Plain(t) {
 		l.err = fmt.Errorf("values of type %v hold pointers, which cannot cross processes", t)
 	}
 	start := l.size
-	l.size += (int(n)*overlay.Size[T]() + CacheLine - 1) &^ (CacheLine - 1)
+	l.size += (int(n)*SizeOf[T]() + CacheLine - 1) &^ (CacheLine - 1)
 	if l.mem == nil {
 		return nil
 	}
-	return overlay.Slice[T](l.mem[start:], int(n))
+	return OverlaySlice[T](l.mem[start:], int(n))
 }
 
 // onOwnLines rounds a small part up to whole cache lines, which the allocator then
@@ -76,7 +76,7 @@ func PlaceSlice[T any](l *Layout, n uint32) []T {
 func onOwnLines[T any](n int) []T {
 	const small = 8 * CacheLine
 	room := n
-	for size := overlay.Size[T](); room*size < small && room*size%CacheLine != 0; {
+	for size := SizeOf[T](); room*size < small && room*size%CacheLine != 0; {
 		room++
 	}
 	return make([]T, n, room)

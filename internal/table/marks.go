@@ -5,7 +5,7 @@ import (
 	"math/bits"
 	"sync/atomic"
 
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 )
 
 // Marks is a set of slots: who waits for a lock, a group or a signal, or which
@@ -54,7 +54,7 @@ func (m *Marks) addToLeaf(leaf uint32, marks uint64) {
 	if word := m.leaves.At(leaf); word.Load()&marks != marks {
 		word.Or(marks)
 	}
-	pause.At("marks.add.leaf")
+	hook.At("marks.add.leaf")
 	m.mids.At(leaf / fanout).include(leaf)
 	m.top.include(leaf / fanout)
 }
@@ -89,7 +89,7 @@ func (m *Marks) Drain(visit func(index uint32)) {
 		return
 	}
 	top := m.top.takeChildren()
-	pause.At("marks.drain.top")
+	hook.At("marks.drain.top")
 	// The length is read only now, so that it covers whoever had set top.
 	for base, end := uint32(0), m.mids.Len(); base < end; base += fanout {
 		for mids := top; mids != 0 && base+lowestBit(mids) < end; mids &= mids - 1 {
@@ -145,7 +145,7 @@ func (m *Marks) firstFrom(from uint32) (index uint32, found bool) {
 			if marks == 0 {
 				m.pruneLeaf(leaf)
 			}
-			pause.At("marks.next.passed")
+			hook.At("marks.next.passed")
 			from = (leaf + 1) * slotsPerLeaf
 		}
 	}

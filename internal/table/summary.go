@@ -3,7 +3,7 @@ package table
 import (
 	"sync/atomic"
 
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 )
 
 // A summary says which of 32 children may hold a mark.
@@ -51,7 +51,7 @@ func (s *summary) prune(child uint32, empty func() bool) {
 		w = doubt
 	}
 	if empty() {
-		pause.At("marks.prune.empty")
+		hook.At("marks.prune.empty")
 		s.word.CompareAndSwap(w, w&^(childBit(child)|doubted))
 	}
 }

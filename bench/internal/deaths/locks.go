@@ -9,11 +9,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/wakeup/wakeup/bench/internal/sysv"
+	"github.com/wakeup/wakeup/cmd/bench/internal/sysv"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench"
 	"github.com/wakeup/wakeup/group"
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/testing/child"
-	"github.com/wakeup/wakeup/internal/variant"
-	"github.com/wakeup/wakeup/internal/wakebench"
 	rw "github.com/wakeup/wakeup/lock"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
@@ -84,7 +84,7 @@ func openArrayLock(string) (lock, error) {
 }
 
 func (l arrayLock) hold(during func()) error {
-	return variant.HoldShared(context.Background(), l.array, nil, during)
+	return primitive.HoldShared(context.Background(), l.array, nil, during)
 }
 
 func (l arrayLock) pass() (int64, error) {

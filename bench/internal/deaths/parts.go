@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/wakeup/wakeup/bench/internal/proc"
+	"github.com/wakeup/wakeup/cmd/bench/internal/proc"
 	"github.com/wakeup/wakeup/internal/testing/child"
 )
 

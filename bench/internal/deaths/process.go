@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wakeup/wakeup/bench/internal/proc"
+	"github.com/wakeup/wakeup/cmd/bench/internal/proc"
 	"github.com/wakeup/wakeup/internal/testing/child"
 )
 

@@ -12,9 +12,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/wakeup/wakeup/bench/internal/proc"
+	"github.com/wakeup/wakeup/cmd/bench/internal/proc"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench"
 	"github.com/wakeup/wakeup/internal/testing/child"
-	"github.com/wakeup/wakeup/internal/wakebench"
 )
 
 // Survivors is how many processes wait behind the victim. A segment has four

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wakeup/wakeup/cmd/internal/wakebench"
 	"github.com/wakeup/wakeup/internal/testing/child"
-	"github.com/wakeup/wakeup/internal/wakebench"
 	"github.com/wakeup/wakeup/shm"
 )
 

@@ -7,8 +7,8 @@ import (
 	"errors"
 	"os"
 
-	"github.com/wakeup/wakeup/bench/internal/proc"
-	"github.com/wakeup/wakeup/bench/internal/sysv"
+	"github.com/wakeup/wakeup/cmd/bench/internal/proc"
+	"github.com/wakeup/wakeup/cmd/bench/internal/sysv"
 	"github.com/wakeup/wakeup/group"
 	"github.com/wakeup/wakeup/internal/testing/child"
 	rw "github.com/wakeup/wakeup/lock"

@@ -15,8 +15,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/wakeup/wakeup/internal/wakebench"
-	"github.com/wakeup/wakeup/internal/wakebench/result"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/result"
 )
 
 //go:embed src/commit.c

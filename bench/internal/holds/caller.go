@@ -11,9 +11,9 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/wakeup/wakeup/bench/internal/proc"
+	"github.com/wakeup/wakeup/cmd/bench/internal/proc"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench"
 	"github.com/wakeup/wakeup/internal/testing/child"
-	"github.com/wakeup/wakeup/internal/wakebench"
 )
 
 // The work of one operation, in steps of churn. holds.c mirrors this file.

@@ -15,9 +15,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/wakeup/wakeup/bench/internal/proc"
+	"github.com/wakeup/wakeup/cmd/bench/internal/proc"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench"
 	"github.com/wakeup/wakeup/internal/testing/child"
-	"github.com/wakeup/wakeup/internal/wakebench"
 )
 
 // A Crowd is a closed loop of callers on one lock or semaphore.

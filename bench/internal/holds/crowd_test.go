@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/wakeup/wakeup/bench/internal/glibc"
-	"github.com/wakeup/wakeup/bench/internal/sysv"
+	"github.com/wakeup/wakeup/cmd/bench/internal/glibc"
+	"github.com/wakeup/wakeup/cmd/bench/internal/sysv"
 	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/testing/testenv"
 )

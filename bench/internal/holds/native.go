@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wakeup/wakeup/bench/internal/proc"
-	"github.com/wakeup/wakeup/bench/internal/sysv"
+	"github.com/wakeup/wakeup/cmd/bench/internal/proc"
+	"github.com/wakeup/wakeup/cmd/bench/internal/sysv"
 )
 
 // A Kind is a lock or a semaphore that the C program knows.

@@ -11,8 +11,8 @@ import (
 	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
 
-	"github.com/wakeup/wakeup/bench/internal/inproc"
-	"github.com/wakeup/wakeup/bench/internal/proc"
+	"github.com/wakeup/wakeup/cmd/bench/internal/inproc"
+	"github.com/wakeup/wakeup/cmd/bench/internal/proc"
 	"github.com/wakeup/wakeup/lock"
 	"github.com/wakeup/wakeup/sema"
 )

@@ -10,7 +10,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/wakeup/wakeup/bench/internal/proc"
+	"github.com/wakeup/wakeup/cmd/bench/internal/proc"
 	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"

@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wakeup/wakeup/internal/wakebench"
-	"github.com/wakeup/wakeup/internal/wakebench/commit"
-	"github.com/wakeup/wakeup/internal/wakebench/result"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/commit"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/result"
 )
 
 var workload = commit.Workload{Carriers: map[string]commit.Carrier{

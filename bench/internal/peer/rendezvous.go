@@ -9,7 +9,7 @@ import (
 	"math/rand/v2"
 	"net"
 
-	"github.com/wakeup/wakeup/internal/wakebench"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench"
 	"github.com/wakeup/wakeup/shm"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/cloudwego/shmipc-go"
 
-	"github.com/wakeup/wakeup/internal/wakebench"
-	"github.com/wakeup/wakeup/internal/wakebench/commit"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/commit"
 )
 
 // Shmipc carries requests over github.com/cloudwego/shmipc-go, as its authors

@@ -10,7 +10,7 @@ import (
 
 	"github.com/cloudwego/shmipc-go"
 
-	"github.com/wakeup/wakeup/internal/wakebench/commit"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/commit"
 )
 
 // A shmipcServer has a goroutine for each stream, since shmipc cannot wait on

@@ -6,8 +6,8 @@ import (
 	"context"
 	"net"
 
-	"github.com/wakeup/wakeup/internal/wakebench"
-	"github.com/wakeup/wakeup/internal/wakebench/commit"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/commit"
 )
 
 // Socket gives each worker process one Unix socket to the leader, and batches

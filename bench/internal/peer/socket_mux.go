@@ -9,7 +9,7 @@ import (
 	"net"
 	"sync"
 
-	"github.com/wakeup/wakeup/internal/wakebench/commit"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/commit"
 )
 
 // copyLimit is the longest request that is cheaper to copy than to give its own

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/wakeup/wakeup/internal/wakebench/commit"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/commit"
 )
 
 // A pipelinedSocket keeps many requests in flight from one goroutine. Each Reap

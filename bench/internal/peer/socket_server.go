@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/wakeup/wakeup/internal/wakebench/commit"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/commit"
 )
 
 // A socketServer polls, reads, flushes and writes on one goroutine. Requests

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/pause"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/sema"
@@ -45,7 +45,7 @@ func TestDepartureLeavesOthersWaitersAsleep(t *testing.T) {
 		woken := func() uint64 { return observe.Read(set).Waits.BatchSizes.Sum }
 		before := woken()
 		var repairs atomic.Int32
-		defer pause.Hook(func(point string) {
+		defer hook.OnPoint(func(point string) {
 			if point == "repair.region.done" {
 				repairs.Add(1)
 			}

@@ -62,7 +62,7 @@ func wantLayout(t *testing.T, name, layout string) {
 	for i, line := range strings.SplitAfter(string(want), "\n") {
 		if got[i] != line {
 			t.Fatalf("%s:%d has %q, and this build %q. If more than a name has changed, raise the family's version in package kind, "+
-				"or for the header layoutVersion in package shm.", path, i+1, line, got[i])
+				"or for the header layoutVersion in package segment.", path, i+1, line, got[i])
 		}
 	}
 }

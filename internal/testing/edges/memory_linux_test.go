@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/group"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/primitive"
-	"github.com/wakeup/wakeup/internal/race"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/procarray"
@@ -74,7 +74,7 @@ func TestDroppedPrimitiveIsCollected(t *testing.T) {
 }
 
 func crowdSize() int {
-	if testing.Short() || race.Enabled {
+	if testing.Short() || hook.Race {
 		return 4000
 	}
 	return 100_000

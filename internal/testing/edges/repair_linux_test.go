@@ -11,7 +11,7 @@ import (
 
 	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/group"
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/procarray"
@@ -67,7 +67,7 @@ var quitter = peertest.Register("quitter", func(seg *shm.Segment, _ []string) er
 		for !errors.Is(set.Post(0), sema.ErrClosed) {
 			runtime.Gosched()
 		}
-		pause.Hook(func(point string) {
+		hook.OnPoint(func(point string) {
 			if point == "repair.region.done" {
 				fmt.Println("handed back")
 				select {}
@@ -156,7 +156,7 @@ func TestSkipToFirstIDEndsNoIDThatIsBeingIssued(t *testing.T) {
 	issued, skipped := make(chan struct{}), make(chan struct{})
 	var id <-chan procarray.ID
 	var first atomic.Bool
-	defer pause.Hook(func(point string) {
+	defer hook.OnPoint(func(point string) {
 		switch {
 		case point == "procarray.start.unused":
 			taken := make(chan procarray.ID, 1)
@@ -189,7 +189,7 @@ func openBoth(seg *shm.Segment, arraySet string, use func(*procarray.Array) erro
 }
 
 var issuer = peertest.Register("issuer", func(seg *shm.Segment, args []string) error {
-	pause.Hook(func(point string) {
+	hook.OnPoint(func(point string) {
 		if point == "procarray.end.cleared" {
 			fmt.Println("locked")
 			select {}

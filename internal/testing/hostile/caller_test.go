@@ -13,7 +13,7 @@ import (
 
 	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/group"
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/testing/locktest"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
@@ -116,7 +116,7 @@ var holder = peertest.Register("holder", func(seg *shm.Segment, args []string) e
 	err := duets[args[0]](set).hold(must(set.Acquire(sema.Auto)), func() {
 		fmt.Println("holding")
 		must(fmt.Scanln())
-		pause.Hook(func(string) {
+		hook.OnPoint(func(string) {
 			if left.Add(-1) == 0 {
 				die()
 			}
@@ -153,7 +153,7 @@ func killHolder(t *testing.T, name string, open func(*sema.Set) duet, nth int) (
 	child.Expect("holding")
 	asleep := make(chan struct{})
 	sleeping := sync.OnceFunc(func() { close(asleep) })
-	defer pause.Hook(func(point string) {
+	defer hook.OnPoint(func(point string) {
 		if point == "futex.wait.entered" {
 			sleeping()
 		}
@@ -177,7 +177,7 @@ var starved = peertest.Register("starved", func(seg *shm.Segment, args []string)
 	set := must(settest.Open(seg))
 	l := must(locktest.Open(set, "lock", func() {}))
 	beaten := false
-	pause.Hook(func(point string) {
+	hook.OnPoint(func(point string) {
 		switch {
 		case point == "lock.read.admitted":
 			beaten = l.TryLock(0)
@@ -218,7 +218,7 @@ var groupMember = peertest.Register("group member", func(seg *shm.Segment, args 
 		return must(group.Open(must(settest.Open(seg)), "group", cfg)).Submit(context.Background(), 0)
 	}
 	left := must(strconv.Atoi(args[0]))
-	pause.Hook(func(point string) {
+	hook.OnPoint(func(point string) {
 		if point == "group.repair.next" {
 			if left--; left < 0 {
 				_ = hang()

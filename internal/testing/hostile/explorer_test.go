@@ -22,8 +22,7 @@ import (
 
 	"github.com/petermattis/goid"
 
-	"github.com/wakeup/wakeup/internal/pause"
-	"github.com/wakeup/wakeup/internal/race"
+	"github.com/wakeup/wakeup/internal/hook"
 )
 
 var budget = flag.Int("schedules", 2000, "schedules to search in order, per scenario; if that is not all, half as many more are drawn at random")
@@ -38,7 +37,7 @@ type scenario struct {
 func explore(t *testing.T, scenarios []scenario) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // so that a schedule can be replayed
 	limit := *budget
-	if testing.Short() || race.Enabled {
+	if testing.Short() || hook.Race {
 		limit /= 40
 	}
 	for _, sc := range scenarios {
@@ -165,9 +164,9 @@ func run(t *testing.T, sc scenario, stopped stops, choose chooser) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &scheduler{prefixes: strings.Fields(sc.points), byID: map[int64]*actor{}, stops: stopped}
 		w := newWorld(t, s)
-		defer pause.Simulate(&w.futexes)()
+		defer hook.Simulate(&w.futexes)()
 		defer w.close()
-		defer pause.Hook(s.at)()
+		defer hook.OnPoint(s.at)()
 		sc.build(w)
 		synctest.Wait()
 		s.play(choose)

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/group"
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/sema"
@@ -37,7 +37,7 @@ func negating() group.Config[int] {
 // negatingLeader takes its batch once it has read a line, and hangs at the nth arrival at a point.
 var negatingLeader = peertest.Register("negating leader", func(seg *shm.Segment, args []string) error {
 	left := must(strconv.Atoi(args[1]))
-	pause.Hook(func(point string) {
+	hook.OnPoint(func(point string) {
 		if point == args[0] {
 			if left--; left == 0 {
 				fmt.Println("hangs")

@@ -14,7 +14,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/lock"
@@ -43,7 +43,7 @@ func (h *holding) openLock(repairs bool) {
 	var cfg lock.Config
 	if repairs {
 		cfg.Repair = func() error {
-			pause.At("lock.the user's Repair")
+			hook.At("lock.the user's Repair")
 			h.Torn.Store(false)
 			h.Repairs.Add(1)
 			return nil
@@ -94,7 +94,7 @@ var holderParts = map[string]func(h *holding, arm func()){
 	"tear":    func(h *holding, _ func()) { h.openLock(true); h.tear(); cue() },
 	"claim past a reader": func(h *holding, _ func()) {
 		h.openLock(false)
-		pause.Hook(func(point string) {
+		hook.OnPoint(func(point string) {
 			switch point {
 			case "lock.try.checked":
 				cue()
@@ -150,7 +150,7 @@ var actingHolder = peertest.Register("acting holder", func(seg *shm.Segment, arg
 	var left atomic.Int64
 	left.Store(int64(must(strconv.Atoi(args[1]))))
 	holderParts[args[0]](&holding{seg: seg, set: must(settest.Open(seg))}, func() {
-		pause.Hook(func(point string) {
+		hook.OnPoint(func(point string) {
 			if holderStep.MatchString(point) && left.Add(-1) == 0 {
 				fmt.Println(point)
 				die()

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/soak"
@@ -46,7 +46,7 @@ func TestMain(m *testing.M) {
 // lagBehind makes this process slow to hear of a death, so that a victim can be the
 // one to bury and to repair.
 func lagBehind() (undo func()) {
-	return pause.Hook(func(at string) {
+	return hook.OnPoint(func(at string) {
 		if at == "watch.recover.looking" || at == "watch.recover.prompted" {
 			time.Sleep(300 * time.Millisecond)
 		}
@@ -60,7 +60,7 @@ func dieAt(point string) {
 		return
 	}
 	protocol, _, _ := strings.Cut(point, ".")
-	pause.Hook(func(at string) {
+	hook.OnPoint(func(at string) {
 		if at == point {
 			die()
 		}

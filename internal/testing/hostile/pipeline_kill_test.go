@@ -18,7 +18,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/pipeline"
@@ -148,7 +148,7 @@ var parts = map[string]func(s side, arm func()){
 // holdUp runs f in a goroutine, and returns once that has stopped at point for good.
 func holdUp(point string, f func()) {
 	reached := make(chan struct{})
-	defer pause.Hook(func(at string) {
+	defer hook.OnPoint(func(at string) {
 		if at == point {
 			close(reached)
 			select {}
@@ -162,7 +162,7 @@ var player = peertest.Register("player", func(seg *shm.Segment, args []string) e
 	var left atomic.Int32
 	left.Store(int32(must(strconv.Atoi(args[2]))))
 	parts[args[0]](openSide(seg, must(settest.Open(seg))), func() {
-		pause.Hook(func(at string) {
+		hook.OnPoint(func(at string) {
 			if strings.TrimPrefix(at, "pipeline.") == args[1] && left.Add(-1) == 0 {
 				die()
 			}
@@ -307,7 +307,7 @@ var leaderDeaths = []death{
 		s.asleep(1)
 		ended, cancel := context.WithCancel(forever)
 		cancel()
-		defer pause.Hook(func(at string) {
+		defer hook.OnPoint(func(at string) {
 			if at == "pipeline.finish.raised" {
 				_, _ = c.Reap(ended)
 			}
@@ -382,7 +382,7 @@ var repairerDeaths = []death{
 		killed := make(chan struct{})
 		proceed := sync.OnceFunc(func() { close(killed) })
 		defer proceed()
-		defer pause.Hook(func(at string) { // leave the first repair to the victim
+		defer hook.OnPoint(func(at string) { // leave the first repair to the victim
 			if at == "repair.stake.counted" || at == "pipeline.handover.abandoned" {
 				<-killed
 			}
@@ -406,7 +406,7 @@ var repairerDeaths = []death{
 		killed := make(chan struct{})
 		proceed := sync.OnceFunc(func() { close(killed) })
 		defer proceed()
-		defer pause.Hook(func(at string) {
+		defer hook.OnPoint(func(at string) {
 			if at == "repair.stake.counted" || at == "pipeline.finish.next" || at == "pipeline.lead.vacant" {
 				<-killed
 			}
@@ -476,7 +476,7 @@ func (d death) occurs(t *testing.T, point string, nth int) (killed bool) {
 	seg, set := settest.Segment(t)
 	defer seg.Close()
 	sleeps := make(chan error, 2) // no case waits for more
-	defer pause.Hook(func(at string) {
+	defer hook.OnPoint(func(at string) {
 		if at == "slot.sleep.rechecked" {
 			select {
 			case sleeps <- nil:

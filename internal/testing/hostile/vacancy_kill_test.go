@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/sema"
@@ -30,7 +30,7 @@ func openLot(seg *shm.Segment, slots int) *sema.Set {
 // lose runs after each look but the last.
 func waitInVain(t *testing.T, set *sema.Set, losses int, lose func()) <-chan error {
 	looked := make(chan struct{})
-	t.Cleanup(pause.Hook(func(point string) {
+	t.Cleanup(hook.OnPoint(func(point string) {
 		if point != "vacancy.wait.looked" {
 			return
 		}
@@ -87,7 +87,7 @@ var slotWaiter = peertest.Register("slot waiter", func(seg *shm.Segment, args []
 	set, orders, left := openLot(seg, 1), bufio.NewScanner(os.Stdin), must(strconv.Atoi(args[1]))
 	ctx, cancel := context.WithCancel(forever)
 	defer cancel()
-	pause.Hook(func(point string) {
+	hook.OnPoint(func(point string) {
 		if point == args[0] {
 			if left--; left == 0 {
 				die()
@@ -151,7 +151,7 @@ func TestKillAWaiterForASlot(t *testing.T) {
 // The newcomer wins every race that it can, since it runs just before each look.
 func wantNoStarvation(t *testing.T, waiter, newcomer *sema.Set) {
 	held, losses := slot(newcomer), 0
-	defer pause.Hook(func(point string) {
+	defer hook.OnPoint(func(point string) {
 		if point == "vacancy.wait.armed" && held != nil {
 			if losses++; losses > patience+1 {
 				t.Errorf("the waiter was overtaken %d times", losses-1)
@@ -182,7 +182,7 @@ func TestWaiterWhoseSlotARepairFreedIsGivenAnother(t *testing.T) {
 		slot(set)
 	}
 	held, looks := slot(set), 0
-	defer pause.Hook(func(point string) {
+	defer hook.OnPoint(func(point string) {
 		if point != "vacancy.wait.looked" {
 			return
 		}

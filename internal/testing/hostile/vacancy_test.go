@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/cond"
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/sema"
 )
 
@@ -58,13 +58,13 @@ func overtake(set *sema.Set, held *sema.Slot) *sema.Slot {
 // starving adds a party that is overtaken until it pleads, and returns the slot that it wants.
 func (w *world) starving(holder *sema.Set, wait func()) *sema.Slot {
 	held, losses := slot(holder), 0
-	pause.Hook(func(point string) {
+	hook.OnPoint(func(point string) {
 		if point == "vacancy.wait.looked" && losses < patience {
 			held, losses = overtake(holder, held), losses+1
 		}
 	})
 	w.partyUnderWay("starving", wait)
-	pause.Hook(w.scheduler.at)
+	hook.OnPoint(w.scheduler.at)
 	return held
 }
 
@@ -141,7 +141,7 @@ func overtakeTheStarving(w *world, here, there *sema.Set) {
 func stopAFreer(w *world, here, there *sema.Set) {
 	held, freed, served := slot(there), make(chan struct{}), make(chan struct{})
 	tell := sync.OnceFunc(func() { close(freed) })
-	pause.Hook(func(point string) {
+	hook.OnPoint(func(point string) {
 		if point == "vacancy.wake.owed" {
 			tell()
 		}
@@ -167,13 +167,13 @@ func armBehindASleeper(w *world, here, there *sema.Set) {
 
 func stopAWaiter(w *world, here, there *sema.Set) {
 	held, served := slot(there), make(chan struct{})
-	pause.Hook(func(point string) {
+	hook.OnPoint(func(point string) {
 		if point == "vacancy.wait.looked" { // it must first sleep, or it takes no wake
 			w.stopAt("vacancy.wait.armed", served)
 		}
 	})
 	w.partyUnderWay("stopped", func() { w.ok(visit(forever, here)) })
-	pause.Hook(w.scheduler.at)
+	hook.OnPoint(w.scheduler.at)
 	w.party("waiter", func() { w.ok(visit(forever, there)); close(served) })
 	w.party("holder", func() { w.ok(held.Release()) })
 }
@@ -182,7 +182,7 @@ func (l lot) closeOnWaiters(w *world) {
 	here, there := l(w)
 	slot(there)
 	var closed atomic.Bool
-	pause.Hook(func(point string) {
+	hook.OnPoint(func(point string) {
 		w.scheduler.at(point)
 		w.require(point != "vacancy.wait.ended" || !closed.Load(), "Close waits for a waiter")
 	})

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/cond"
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
@@ -38,7 +38,7 @@ var waker = peertest.Register("waker", func(seg *shm.Segment, args []string) err
 	s := openScene(seg)
 	if args[0] == "signal" || args[0] == "broadcast" {
 		// Any death wakes a registry. A Close that overtakes the call must too.
-		pause.Hook(func(point string) {
+		hook.OnPoint(func(point string) {
 			if point == args[1] && seg.Close() == nil {
 				os.Exit(0)
 			}
@@ -69,7 +69,7 @@ var waker = peertest.Register("waker", func(seg *shm.Segment, args []string) err
 func nextFutexWait(t *testing.T) <-chan struct{} {
 	asleep := make(chan struct{})
 	sleeping := sync.OnceFunc(func() { close(asleep) })
-	t.Cleanup(pause.Hook(func(point string) {
+	t.Cleanup(hook.OnPoint(func(point string) {
 		if point == "futex.wait.entered" {
 			sleeping()
 		}

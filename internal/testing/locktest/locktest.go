@@ -48,3 +48,8 @@ func (l *Lock) Write(ctx context.Context, slot *sema.Slot) error {
 func (l *Lock) Read(ctx context.Context, slot *sema.Slot) error {
 	return l.view.With(slot).Call(ctx, func(call park.Call) error { return l.RLock(ctx, call, 0) })
 }
+
+// Policy implements park.Protocol.
+func (l *Lock) Policy() park.RepairPolicy {
+	return park.RepairPolicy{}
+}

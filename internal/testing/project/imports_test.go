@@ -21,7 +21,7 @@ import (
 // layers lists the library's packages. Each may import only those before it,
 // directly or through internal packages.
 var layers = []string{
-	"futex", "uring", "wake", "shm", "internal/table", "internal/park", "internal/lwlock", "internal/permits", "sema",
+	"futex", "uring", "wake", "internal/table", "internal/segment", "shm", "internal/waitq", "internal/park", "internal/lwlock", "internal/permits", "sema",
 	"internal/primitive", "lock", "group", "pipeline", "cond", "procarray", "syncrep", "inspect", "metrics",
 }
 
@@ -35,7 +35,7 @@ func mayImportOutside(layer, imported string) bool {
 
 // isRig reports whether dir is a command's or the tests'.
 func isRig(dir string) bool {
-	return strings.HasPrefix(dir, "internal/wakebench") || dir == "internal/wakestat" || strings.HasPrefix(dir, "internal/testing")
+	return strings.HasPrefix(dir, "cmd/") || strings.HasPrefix(dir, "internal/testing")
 }
 
 // violations checks the module in tree against the rules on imports. It reads
@@ -121,8 +121,8 @@ func TestEachImportRuleCatchesItsBreach(t *testing.T) {
 			"sema/a.go":    imports("github.com/prometheus/client_golang/prometheus"),
 			"metrics/a.go": imports("github.com/prometheus/client_golang/prometheus"),
 		},
-		"cond depends on internal/wakebench/result, imported by cond": {"cond/a.go": imports(module + "/internal/wakebench/result")},
-		"cond depends on internal/testing/child, imported by cond":    {"cond/a.go": imports(module + "/internal/testing/child")},
+		"cond depends on cmd/internal/wakebench/result, imported by cond": {"cond/a.go": imports(module + "/cmd/internal/wakebench/result")},
+		"cond depends on internal/testing/child, imported by cond":        {"cond/a.go": imports(module + "/internal/testing/child")},
 		"shm/a.go uses cgo":         {"shm/a.go": `import "C"`},
 		"shm/a.go uses go:linkname": {"shm/a.go": "//go:linkname now runtime.nanotime"},
 

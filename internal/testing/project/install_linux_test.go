@@ -2,6 +2,7 @@ package project
 
 import (
 	"debug/elf"
+	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,7 +13,6 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/internal/testing/testenv"
-	"github.com/wakeup/wakeup/internal/wakebench/result"
 )
 
 // documentedVersion is the version that docs/install.md releases.
@@ -142,15 +142,20 @@ func runAsOrdinaryUser(t *testing.T, dir string) {
 	if got := run("wakestat", "--format", "json"); !strings.Contains(got, `"segments":[`) {
 		t.Errorf("wakestat printed %q", got)
 	}
-	f, err := result.Read(strings.NewReader(run("wakebench",
-		"--clients", "64", "--procs", "2", "--duration", "200ms", "--warmup", "50ms", "--runs", "1", "--format", "json")))
-	check(t, err)
+	var f struct {
+		Results []struct {
+			Workload, Mode     string
+			Started, Completed uint64
+		}
+	}
+	check(t, json.Unmarshal([]byte(run("wakebench",
+		"--clients", "64", "--procs", "2", "--duration", "200ms", "--warmup", "50ms", "--runs", "1", "--format", "json")), &f))
 	// Without ring wakes, two of the four modes remain.
 	if len(f.Results) < 2 {
 		t.Errorf("%d modes ran, want at least 2", len(f.Results))
 	}
 	for _, r := range f.Results {
-		if r.Workload != result.Commit || r.Completed == 0 || r.Completed != r.Started {
+		if r.Workload != "commit" || r.Completed == 0 || r.Completed != r.Started {
 			t.Errorf("%s, %s: completed %d of %d", r.Workload, r.Mode, r.Completed, r.Started)
 		}
 	}

@@ -124,3 +124,7 @@ func AwaitAsleep(t testing.TB, set *sema.Set, n int) {
 		}
 	}
 }
+
+func (s *stepper) Policy() park.RepairPolicy {
+	return park.RepairPolicy{}
+}

@@ -32,3 +32,7 @@ func (stateless) Start(park.Host)                   {}
 func (stateless) Repair()                           {}
 func (stateless) Idle(uint32) bool                  { return true }
 func (stateless) Figures(park.Host) observe.Figures { return observe.Figures{} }
+
+func (stateless) Policy() park.RepairPolicy {
+	return park.RepairPolicy{}
+}

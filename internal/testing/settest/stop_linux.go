@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 )
 
 // StopAt stops the party that makes the nth arrival at point, counting from 1,
@@ -15,7 +15,7 @@ import (
 func StopAt(t testing.TB, point string, nth int32) (reached <-chan struct{}, resume func()) {
 	stopped, resumed := make(chan struct{}), make(chan struct{})
 	var arrivals atomic.Int32
-	t.Cleanup(pause.Hook(func(at string) {
+	t.Cleanup(hook.OnPoint(func(at string) {
 		if at == point && arrivals.Add(1) == nth {
 			close(stopped)
 			<-resumed
@@ -30,7 +30,7 @@ func StopAt(t testing.TB, point string, nth int32) (reached <-chan struct{}, res
 // caller had been paused there.
 func Meanwhile(t testing.TB, point string, other func()) {
 	var reached atomic.Bool
-	remove := pause.Hook(func(at string) {
+	remove := hook.OnPoint(func(at string) {
 		if at == point && reached.CompareAndSwap(false, true) {
 			other()
 		}

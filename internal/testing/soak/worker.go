@@ -10,7 +10,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/wakeup/wakeup/internal/ringfault"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/shm"
 	"github.com/wakeup/wakeup/wake"
@@ -34,7 +34,7 @@ func Register(prepare func(*shm.Segment)) {
 func play(prepare func(*shm.Segment)) {
 	worker, incarnation := must(strconv.Atoi(os.Args[1])), must(strconv.Atoi(os.Args[2]))
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGUSR1)
-	ringfault.Set(ringfault.ShortCounts(uint64(incarnation), 0.2))
+	hook.SetRingFaults(hook.ShortCounts(uint64(incarnation), 0.2))
 	seg := must(shm.Inherit(child.File(0)))
 	openLedger(seg).workers[worker].process.Store(uint32(seg.Self()))
 	prepare(seg)

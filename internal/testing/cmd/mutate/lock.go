@@ -49,6 +49,6 @@ var lockMutants = []mutant{
 		edit("l.host.Upset()", "")},
 	{"lock: a closed set's Unlock leaves its hold to an heir", "lock/lock.go", "./lock UnlockAfterClose",
 		edit("return // the hold is", "// the hold is")},
-	{"lock: a Repair runs aside", "internal/park/repair.go", "./lock RepairsMayTake",
-		edit("r.phase = tenant.Aside", "r.phase = tenant.Users")},
+	{"lock: a Repair runs aside", "lock/core.go", "./lock RepairsMayTake",
+		edit("Phase: segment.Aside,", "Phase: segment.Users,")},
 }

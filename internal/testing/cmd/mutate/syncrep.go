@@ -37,7 +37,7 @@ var syncrepMutants = []mutant{
 	{"reset: forget how far Advance had caught up, before the move", "syncrep/failure.go", explore("Reset/an_advance_that_sees"),
 		edit("\tw.caughtUp.Store(0)\n", "", "moved\")\n", "moved\")\n\tw.caughtUp.Store(0)\n")},
 	{"reset: move before failing the waiters", "syncrep/failure.go", explore("Reset/a_failed_waiter"),
-		edit("\t\tmove()\n\t\tq.failWaiters(&wakes)\n", "\t\tq.failWaiters(&wakes)\n\t\tpause.At(\"queue.fail.mutant\")\n\t\tmove()\n")},
+		edit("\t\tmove()\n\t\tq.failWaiters(&wakes)\n", "\t\tq.failWaiters(&wakes)\n\t\thook.At(\"queue.fail.mutant\")\n\t\tmove()\n")},
 	{"reset: first serve whoever was reached", "syncrep/failure.go", explore("Reset/an_advancer_stops"),
 		edit("\t\tq.catchUp(&wakes) //", "\t\t//")},
 	{"reset: a waiter keeps its own cause", "syncrep/ticket.go", explore("Reset/each_waiter"),

@@ -7,12 +7,12 @@ import (
 	"strconv"
 	"syscall"
 
-	"github.com/wakeup/wakeup/internal/pause"
+	"github.com/wakeup/wakeup/internal/hook"
 )
 
 func init() {
 	spared, _ := strconv.Atoi(os.Getenv("WAKEUP_DIE_AFTER"))
-	pause.Hook(func(point string) {
+	hook.OnPoint(func(point string) {
 		if point != os.Getenv("WAKEUP_DIE_AT") {
 			return
 		}

@@ -1,0 +1,65 @@
+package wakestat
+
+import (
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
+
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/survey"
+	"github.com/wakeup/wakeup/metrics"
+)
+
+// Exporter serves a target's figures at /metrics, and owns the target. It reads the segment
+// anew for each scrape, and fails the scrape if it cannot.
+func Exporter(target *Target) http.Handler {
+	var mu sync.Mutex
+	gather := func() ([]*dto.MetricFamily, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		file, err := target.File()
+		if err != nil {
+			return nil, err
+		}
+		seg, err := survey.Read(file)
+		if err != nil {
+			return nil, err
+		}
+		return families(seg)
+	}
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.GathererFunc(gather), promhttp.HandlerOpts{}))
+	return mux
+}
+
+// segmentSource reports the processes of a segment that has no set to do so.
+const segmentSource = "segment"
+
+func families(seg *survey.Segment) ([]*dto.MetricFamily, error) {
+	byName := map[string]observe.Figures{}
+	for _, figures := range seg.Sources {
+		byName[figures.Present.Name] = figures
+	}
+	if !slices.ContainsFunc(seg.Sources, func(f observe.Figures) bool { return f.Peers != nil }) {
+		figures := byName[segmentSource]
+		figures.Peers = observe.PeersOf(&seg.HeaderInfo)
+		byName[segmentSource] = figures
+	}
+	sources := map[string]metrics.Source{}
+	for name, figures := range byName {
+		sources[name] = observe.NewProbe(func() observe.Figures { return figures }, nil)
+	}
+	collector, err := metrics.New(metrics.Config{Sources: sources})
+	if err != nil {
+		return nil, err
+	}
+	registry := prometheus.NewRegistry()
+	if err := registry.Register(collector); err != nil {
+		return nil, err
+	}
+	return registry.Gather()
+}

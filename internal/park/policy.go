@@ -1,0 +1,34 @@
+package park
+
+import (
+	"sync/atomic"
+
+	"github.com/wakeup/wakeup/internal/segment"
+)
+
+// A RepairPolicy says when and where a protocol is repaired. The zero RepairPolicy suits one
+// whose Repair runs no user's function, and has work only if the leaver had a slot or was in a Step.
+type RepairPolicy struct {
+	// Phase says what Repair may wait for.
+	Phase segment.Phase
+	// Partial says that this handle lacks the user's function that a full repair runs, and
+	// leaves that part to others.
+	Partial bool
+	// EveryDeath has Repair follow every death, since a process can owe the protocol
+	// something before any call.
+	EveryDeath bool
+
+	// Abandoned is for a protocol whose holds outlast calls and take no slot. It is asked
+	// after every departure, and as this process closes the set, whether Repair may have
+	// work. It is cheap, and changes nothing.
+	Abandoned func() bool
+	// Poll runs at each poll for deaths, and before Figures unless the set is only being
+	// read. It never waits.
+	Poll func()
+	// Upgrade is for state that outlives a run. It follows Start, in each opener that finds
+	// done unset, if this state has taken the place of another version's. predecessor is the
+	// first two cache lines of what that had placed, or fewer. The protocol sets done, now or
+	// later, once it has no more need of those. Until then another upgrade keeps them and
+	// drops this state, so that must stay unused.
+	Upgrade func(predecessor []byte, done *atomic.Bool)
+}

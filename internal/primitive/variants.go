@@ -1,0 +1,43 @@
+package primitive
+
+// This file lets the benchmark run one primitive in ways that no embedder
+// should. It has no state: each function acts on the primitive that it is given.
+
+import (
+	"context"
+
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/sema"
+)
+
+// Changes is a set of the four changes that move work out of the sync-rep lock.
+type Changes uint32
+
+// The changes, and the sets of none and of all.
+const (
+	WakeAfterUnlock Changes = 1 << iota
+	ComputeBeforeLock
+	ReleasePerDrain
+	Watermark
+
+	Base Changes = 0
+	All          = WakeAfterUnlock | ComputeBeforeLock | ReleasePerDrain | Watermark
+)
+
+// A PrimaryVariants is the core of a syncrep.Primary.
+type PrimaryVariants interface{ UseOnly(Changes) }
+
+// UseOnly turns off the other changes in a *syncrep.Primary that has not been
+// used yet, in this process.
+func UseOnly(primary observe.Source, on Changes) { observe.Core(primary).(PrimaryVariants).UseOnly(on) }
+
+// An ArrayVariants is the core of a procarray.Array.
+type ArrayVariants interface {
+	HoldShared(ctx context.Context, slot *sema.Slot, during func()) error
+}
+
+// HoldShared runs during with a *procarray.Array's lock held in shared mode, as
+// a long snapshot would. It waits on slot or, if that is nil, on a borrowed one.
+func HoldShared(ctx context.Context, array observe.Source, slot *sema.Slot, during func()) error {
+	return observe.Core(array).(ArrayVariants).HoldShared(ctx, slot, during)
+}

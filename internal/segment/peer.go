@@ -1,0 +1,68 @@
+package segment
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"time"
+)
+
+// A State says whether a process can run.
+type State string
+
+// The states.
+const (
+	Alive   State = "alive"
+	Stopped State = "stopped"
+	Dead    State = "dead"
+)
+
+// An Identity is how a process sees itself.
+type Identity struct {
+	PID       int
+	Name      string
+	Namespace uint64 // of its PID, or 0 if that is not known
+}
+
+// OwnIdentity returns this process's Identity.
+var OwnIdentity = sync.OnceValue(func() Identity {
+	self := Identity{PID: os.Getpid()}
+	name, _ := os.ReadFile("/proc/self/comm") // without /proc there is only the PID
+	self.Name = strings.TrimSuffix(string(name), "\n")
+	link, _ := os.Readlink("/proc/self/ns/pid")
+	_, _ = fmt.Sscanf(link, "pid:[%d]", &self.Namespace)
+	return self
+})
+
+// A PeerInfo is an attachment, present or past. Its Identity is zero once that is forgotten.
+type PeerInfo struct {
+	Identity
+	Process Process
+	State   State
+	Silence time.Duration // for at least how long it has not run, unless it is alive
+}
+
+// IsForeign reports whether the PID means another process here, or none.
+func (id Identity) IsForeign() bool { return id.PID != 0 && id.Namespace != OwnIdentity().Namespace }
+
+// longSilence is more than a process that can run is likely to be kept waiting.
+const longSilence = 2 * time.Second
+
+// Judge gives the state of a process that still has its lock. It asks the kernel if it
+// can, and otherwise goes by how long the process's poll is overdue.
+func Judge(id Identity, overdue time.Duration) State {
+	stopped := overdue > longSilence
+	if !id.IsForeign() {
+		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", id.PID))
+		// The state follows the name, which may hold any character.
+		if _, state, ok := bytes.Cut(stat[max(bytes.LastIndexByte(stat, ')'), 0):], []byte(") ")); ok {
+			stopped = bytes.HasPrefix(state, []byte("T")) || bytes.HasPrefix(state, []byte("t"))
+		}
+	}
+	if stopped {
+		return Stopped
+	}
+	return Alive
+}

@@ -1,0 +1,2 @@
+// Package waitq is how the goroutines of one process wait.
+package waitq

@@ -1,0 +1,61 @@
+package waitq
+
+// This file is a list that is linked through its items, so that joining and leaving
+// allocate nothing. It is for ordinary memory, and its user does the locking.
+
+// A Link is the part of an item that holds its place. It is zero while that is in no List.
+type Link[T any] struct {
+	prev, next *Link[T]
+	item       *T
+}
+
+func (k *Link[T]) owner() *T {
+	if k == nil {
+		return nil
+	}
+	return k.item
+}
+
+// Prev returns the item before this one, or nil.
+func (k *Link[T]) Prev() *T { return k.prev.owner() }
+
+// Next returns the item after this one, or nil.
+func (k *Link[T]) Next() *T { return k.next.owner() }
+
+// A List has its items in order of joining. The zero List is empty.
+type List[T any] struct{ front, back *Link[T] }
+
+// Empty reports whether it has no item.
+func (l *List[T]) Empty() bool { return l.front == nil }
+
+// Front returns the oldest item, or nil.
+func (l *List[T]) Front() *T { return l.front.owner() }
+
+// Back returns the newest item, or nil.
+func (l *List[T]) Back() *T { return l.back.owner() }
+
+// PushBack adds an item, given its Link.
+func (l *List[T]) PushBack(item *T, k *Link[T]) {
+	k.prev, k.item = l.back, item
+	if l.back == nil {
+		l.front = k
+	} else {
+		l.back.next = k
+	}
+	l.back = k
+}
+
+// Remove takes out an item that is in l.
+func (l *List[T]) Remove(k *Link[T]) {
+	if k.prev == nil {
+		l.front = k.next
+	} else {
+		k.prev.next = k.next
+	}
+	if k.next == nil {
+		l.back = k.prev
+	} else {
+		k.next.prev = k.prev
+	}
+	*k = Link[T]{}
+}
