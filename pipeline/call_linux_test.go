@@ -162,11 +162,11 @@ func TestRequestCancelledBeforeItIsTakenNeverRuns(t *testing.T) {
 	eachWay(t, small, func(t *testing.T, w world, view view) {
 		client := connect(t, w.At(1), 0)
 		ctx, cancel := context.WithCancel(t.Context())
-		scout := enter(ctx, t, w.At(1), view(client), "scout")
+		watcher := enter(ctx, t, w.At(1), view(client), "watcher")
 		stays := enter(t.Context(), t, w.At(1), view(client), "stays")
 		heir := enter(ctx, t, w.At(1), view(client), "heir")
 		cancel()
-		for _, result := range []<-chan error{scout, heir, call(ctx, view(client), "late", "")} {
+		for _, result := range []<-chan error{watcher, heir, call(ctx, view(client), "late", "")} {
 			if err := settest.Receive(t, result); !neverRan(err, context.Canceled) {
 				t.Errorf("got %v", err)
 			}
@@ -184,8 +184,8 @@ func TestContextThatHasBeenUsedOftenStillEndsACall(t *testing.T) {
 		settest.Each(t, opener(cfg), func(t *testing.T, w world) {
 			client, l := connect(t, w.At(1), 0), lead(t, w.At(0))
 			if behindAScout {
-				call(t.Context(), client, "scout", "")
-				l.take("scout")
+				call(t.Context(), client, "watcher", "")
+				l.take("watcher")
 			}
 			ctx, cancel := context.WithCancel(t.Context())
 			result := settest.Go(func() (err error) {

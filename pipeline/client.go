@@ -61,7 +61,7 @@ func (c *Client) Call(ctx context.Context, request, buf []byte) ([]byte, error) 
 		return c.callOnSlot(ctx, request, buf)
 	}
 	w := c.port.call(ctx, request, buf, noNote)
-	c.port.await(ctx, w)
+	c.port.Wait(ctx, w)
 	return c.port.recycle(w)
 }
 

@@ -21,15 +21,15 @@ var (
 	errOversized = errs.OutcomeUnknown(fmt.Errorf("%w: the leader's reply was longer than MaxReply", ErrTooLarge))
 )
 
-// A helping is how many answers a reaper or a scout collects at a time. It keeps what they
+// collectLimit is how many answers a reaper or a watcher collects at a time. It keeps what they
 // return, or wake, in cache until it is used, however many are in flight.
-const helping = 1024
+const collectLimit = 1024
 
 // collect completes every request that has an answer, or that will never have one.
-func (p *port) collect(owed *debts) { p.collectUpTo(math.MaxUint64, owed) }
+func (p *port) collect() { p.collectUpTo(math.MaxUint64) }
 
 // collectUpTo is collect, but leaves any answers past the limit as news.
-func (p *port) collectUpTo(limit uint64, owed *debts) {
+func (p *port) collectUpTo(limit uint64) {
 	if p.closed != nil || !p.lane.hasNews() {
 		return
 	}
@@ -39,9 +39,9 @@ func (p *port) collectUpTo(limit uint64, owed *debts) {
 	answers := ln.answered.Load() - p.collected
 	p.host.SyncRace()
 	inFlight := p.submitted - p.retired
-	if ln.broken.Load() || finished-p.retired > inFlight || answers > inFlight || !p.takeAnswers(min(answers, limit), owed) {
+	if ln.broken.Load() || finished-p.retired > inFlight || answers > inFlight || !p.takeAnswers(min(answers, limit)) {
 		ln.broken.Store(true)
-		p.shut(errDamaged, owed)
+		p.shut(errDamaged)
 		return
 	}
 	for ; p.retired != finished; p.retired++ {
@@ -49,7 +49,7 @@ func (p *port) collectUpTo(limit uint64, owed *debts) {
 			if answers > limit {
 				break // its answer may be among the rest
 			}
-			p.fail(f, errOrphaned, owed)
+			p.fail(f, errOrphaned)
 		}
 	}
 	p.free = ln.requests.roomAfter(p.retired, p.submitted)
@@ -59,11 +59,11 @@ func (p *port) collectUpTo(limit uint64, owed *debts) {
 	ln.collected.Store(p.collected)
 	hook.At("pipeline.collect.counted")
 	ln.retired.Store(p.retired)
-	owed.freedRoom = true
+	p.pending.freedRoom = true
 }
 
 // takeAnswers reports false if it meets damage.
-func (p *port) takeAnswers(n uint64, owed *debts) bool {
+func (p *port) takeAnswers(n uint64) bool {
 	ln := p.lane
 	for end := p.collected + n; p.collected != end; p.collected++ {
 		position := ln.answers.position(p.collected)
@@ -79,13 +79,13 @@ func (p *port) takeAnswers(n uint64, owed *debts) bool {
 			if err == nil {
 				return false
 			}
-			p.complete(f, nil, err, owed)
+			p.complete(f, nil, err)
 		case f.waiter == forReap:
 			f.waiter = nil
 			p.ready.add(f.tag).Reply = p.ready.keep(reply)
 		default:
 			waitq.AddressOf(p.flight(number + waitq.FetchDistance).waiter).Fetch(waiterLines)
-			p.complete(f, reply, nil, owed)
+			p.complete(f, reply, nil)
 		}
 	}
 	return true
@@ -105,50 +105,50 @@ func (p *port) failure(label label, position uint64, record []byte) (err error) 
 }
 
 // complete takes a reply only for a Call. It leaves it to the leader to wake a caller that sleeps on its own slot.
-func (p *port) complete(f *flight, reply []byte, err error, owed *debts) {
+func (p *port) complete(f *flight, reply []byte, err error) {
 	switch w := f.waiter; w {
 	case nil, forNobody:
 	case forReap:
 		p.ready.add(f.tag).Err = err
 	default:
-		w.reply = append(w.reply, reply...)
-		p.finish(w, err, owed)
+		w.Value.reply = append(w.Value.reply, reply...)
+		p.finish(w, err)
 	}
 	f.waiter = nil
 }
 
 // fail completes a request that has no answer, and so no wake from the leader.
-func (p *port) fail(f *flight, err error, owed *debts) {
-	note := f.waiter.note
-	p.complete(f, nil, err, owed)
-	wakeNoted(p.host, note, &owed.slots)
+func (p *port) fail(f *flight, err error) {
+	note := f.waiter.Value.note
+	p.complete(f, nil, err)
+	wakeNoted(p.host, note, &p.pending.slots)
 }
 
-// A harvest is what one Reap returns.
-type harvest struct {
+// A reapBuffer is what one Reap returns.
+type reapBuffer struct {
 	completions table.Buffer[Completion]
 	replies     []byte // when it grows, earlier completions keep the old array
 }
 
-// reset gives up an array of replies that is far larger than the last harvest needed.
-func (h *harvest) reset() {
-	h.completions.Reset()
-	if cap(h.replies) > max(16*len(h.replies), 4<<20) {
-		h.replies = nil
+// reset gives up an array of replies that is far larger than the last Reap needed.
+func (b *reapBuffer) reset() {
+	b.completions.Reset()
+	if cap(b.replies) > max(16*len(b.replies), 4<<20) {
+		b.replies = nil
 	}
-	h.replies = h.replies[:0]
+	b.replies = b.replies[:0]
 }
 
-func (h *harvest) add(tag uint64) *Completion {
-	c := h.completions.Extend()
+func (b *reapBuffer) add(tag uint64) *Completion {
+	c := b.completions.Extend()
 	c.Tag = tag
 	return c
 }
 
-func (h *harvest) keep(reply []byte) []byte {
-	start := len(h.replies)
-	h.replies = append(h.replies, reply...)
-	return h.replies[start:len(h.replies):len(h.replies)]
+func (b *reapBuffer) keep(reply []byte) []byte {
+	start := len(b.replies)
+	b.replies = append(b.replies, reply...)
+	return b.replies[start:len(b.replies):len(b.replies)]
 }
 
 var errReaping = fmt.Errorf("%w: another goroutine is in Reap", sema.ErrBusy)
@@ -160,36 +160,35 @@ func (p *port) reap(ctx context.Context) (_ []Completion, err error) {
 	defer p.reaping.Store(false)
 	p.reaped.reset()
 	for {
-		var owed debts
 		var w *waiter
-		p.mu.Lock()
+		p.Lock()
 		if len(p.ready.completions.Items) == 0 {
-			p.collectUpTo(helping, &owed)
+			p.collectUpTo(collectLimit)
 		}
 		switch {
 		case len(p.ready.completions.Items) != 0, p.closed == nil && !p.host.Closed() && p.hasRoomForRefused():
 			p.unreaped, p.refused = p.unreaped-len(p.ready.completions.Items), none
 			p.ready, p.reaped = p.reaped, p.ready
-			p.unlock(&owed)
+			p.Unlock()
 			return p.reaped.completions.Items, nil
 		case p.closed != nil:
 			err = p.closed
 		case p.host.Closed():
-			p.collect(&owed)
-			p.shut(ErrClosed, &owed)
-		case p.lane.hasNews(): // the helping held no completion, but the next may
+			p.collect()
+			p.shut(ErrClosed)
+		case p.lane.hasNews(): // those answers held no completion, but the next may
 		default:
 			if err = ctx.Err(); err == nil {
-				w = p.newWaiter()
+				w = p.NewWaiter(ctx, 0)
 				p.reaper = w
-				p.enlist(w)
+				p.Push(w)
 			}
 		}
-		if p.unlock(&owed); err != nil {
+		if p.Unlock(); err != nil {
 			return nil, err
 		}
 		if w != nil {
-			p.await(ctx, w)
+			p.Wait(ctx, w)
 			_, _ = p.recycle(w) // the next pass finds the same cause, unless a completion outranks it
 		}
 	}

@@ -40,7 +40,7 @@ func TestReleaseWakesOneSleeperForEachClient(t *testing.T) {
 	cfg := small
 	cfg.MaxInFlight = 100
 	settest.Each(t, opener(cfg), func(t *testing.T, w world) {
-		l := lead(t, w.At(0)) // first, since a new leader wakes every scout
+		l := lead(t, w.At(0)) // first, since a new leader wakes every watcher
 		var results []<-chan error
 		for party := 1; party <= 2; party++ {
 			client := connect(t, w.At(party), 0)

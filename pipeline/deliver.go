@@ -89,7 +89,7 @@ func (l *Leader) deliver(index int) {
 }
 
 // wakeCollector wakes one caller that sleeps on its own slot for an overdue answer, since
-// there may be no scout to make room. If that one withdraws, it asks for another try.
+// there may be no watcher to make room. If that one withdraws, it asks for another try.
 func (l *Leader) wakeCollector(ln *lane, due []run) {
 	for _, r := range due {
 		for i := 0; r.noted && i < len(r.items); i++ {
@@ -166,7 +166,7 @@ func (c *core) canCollect(ln *lane) bool {
 	return c.present(owner) && !closed && !ln.broken.Load()
 }
 
-// advance gives the client back the room of all that comes before the oldest open run, and wakes its scout.
+// advance gives the client back the room of all that comes before the oldest open run, and wakes its watcher.
 func (l *Leader) advance(index int) {
 	ln := &l.core.lanes[index]
 	if open := l.accounts[index].open; len(open) != 0 {

@@ -101,7 +101,7 @@ func (l *Leader) deliverLast(giveUp bool) (left backlog) {
 				wakeOwner(c.host, c.state.leader.Load(), &l.wakes)
 			} else {
 				left.uncollected += ln.answered.Load() - ln.collected.Load()
-				// A caller on its own slot may wait behind the mark, with no scout to make room.
+				// A caller on its own slot may wait behind the mark, with no watcher to make room.
 				ln.wakeAll(c.host, ln.submitted.Load(), &l.wakes)
 			}
 		}

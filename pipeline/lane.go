@@ -114,7 +114,7 @@ func (ln *lane) freeRoom() bool {
 	return ln.room.Load() == roomWanted && ln.room.CompareAndSwap(roomWanted, roomFreed)
 }
 
-// wakeAll wakes the lane's scout, and every caller that sleeps on a slot of its own for a
+// wakeAll wakes the lane's watcher, and every caller that sleeps on a slot of its own for a
 // request below end. One that is retired meanwhile is woken by whoever retires it.
 func (ln *lane) wakeAll(host park.Host, end uint64, wakes *park.Wakes) {
 	wakeOwner(host, ln.owner.Load(), wakes)

@@ -3,36 +3,33 @@ package pipeline
 import (
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/waitq"
 )
 
 // A port is the owner's side of a lane, which all the goroutines of a Client share.
 type port struct {
 	*core
-	lane    *lane
-	id      park.ID   // of the slot that owns the lane
-	hold    park.Hold // on that slot; the scout's to use, and close's once there is none
-	waiters sync.Pool // of *waiter
+	lane *lane
+	id   park.ID   // of the slot that owns the lane
+	hold park.Hold // on that slot; the watcher's to use, and close's once there is none
 
-	mu hook.Mutex // guards the rest; release it with unlock
+	waitq.Queue[call] // its lock guards the rest
+	pending           pending
 	// The lane's own copies of these are for others to read, and are not trusted.
 	submitted, retired, collected uint64
 
 	free      room     // for requests
 	flights   []flight // by position in the lane
 	closed    error
-	asleep    waiterList // for a reply or to reap, but not on a slot of their own
-	blocked   waiterList // for room, oldest first
-	scout     *waiter    // see waiter.go
-	scoutGone sync.Cond
+	blocked   waitq.List[waiter] // for room, oldest first
 	reaper    *waiter
-	ready     *harvest
+	ready     *reapBuffer
 	unreaped  int // Submits that are in flight or ready
 	refused   int // the length of a request that got ErrFull since the last Reap, or none
 	turn      turn
@@ -40,8 +37,7 @@ type port struct {
 	deadlines deadlines
 
 	reaping atomic.Bool
-	reaped  *harvest    // belongs to whoever has set reaping
-	crowded atomic.Bool // goroutines have been woken since a scout last slept
+	reaped  *reapBuffer // belongs to whoever has set reaping
 }
 
 // A flight is what this process knows of a request.
@@ -60,8 +56,8 @@ func connect(c *core, handle park.Handle, cfg ClientConfig) (p *port, err error)
 	if err := cfg.validate(); err != nil {
 		return nil, err
 	}
-	p = &port{core: c, flights: make([]flight, positions(c.cfg.MaxInFlight)), ready: new(harvest), reaped: new(harvest), refused: none}
-	p.scoutGone.L = &p.mu
+	p = &port{core: c, flights: make([]flight, positions(c.cfg.MaxInFlight)), ready: new(reapBuffer), reaped: new(reapBuffer), refused: none}
+	p.Init(p, false)
 	p.deadlines = deadlines{timeout: cfg.Timeout, origin: time.Now()}
 	p.hold, err = handle.Hold(park.NoWait, func(call park.Call) error {
 		p.id = call.ID()
@@ -128,43 +124,34 @@ func (c *core) whyNoLane() error {
 
 var errDamaged = errs.Broken("a client's part of the pipeline was overwritten")
 
-// debts are the wakes that work under the port's lock has made due.
-type debts struct {
-	slots      park.Wakes
-	goroutines *wakeList
-	submitted  bool
-	freedRoom  bool
+// pending is the wakes that work under the port's lock has made due.
+type pending struct {
+	slots     park.Wakes
+	submitted bool
+	freedRoom bool
 }
 
-// unlock does what any change may have made possible, and pays the debts after dropping the lock.
-func (p *port) unlock(owed *debts) {
+// Unlock does what any change may have made possible, and makes the wakes after dropping the lock.
+func (p *port) Unlock() {
 	if !p.blocked.Empty() {
-		p.admitBlocked(owed)
+		p.admitBlocked()
 	}
 	if p.reaper != nil && (len(p.ready.completions.Items) != 0 || p.hasRoomForRefused()) {
-		p.finish(p.reaper, nil, owed)
+		p.finish(p.reaper, nil)
 	}
-	if p.scout == nil && (!p.blocked.Empty() || !p.asleep.Empty()) {
-		p.appointScout(owed)
-	}
-	p.mu.Unlock()
-	p.pay(owed)
-}
-
-func (p *port) pay(owed *debts) {
+	due := p.pending
+	p.pending = pending{}
+	goroutines := p.Release()
 	hook.At("pipeline.client.unlocked")
-	if owed.submitted {
+	if due.submitted {
 		p.announce()
 	}
-	if owed.freedRoom && p.lane.freeRoom() {
+	if due.freedRoom && p.lane.freeRoom() {
 		hook.At("pipeline.room.freed")
-		p.wakeDeliverer(p.lane, &owed.slots)
+		p.wakeDeliverer(p.lane, &due.slots)
 	}
-	owed.slots.Flush()
-	if owed.goroutines != nil {
-		p.crowded.Store(true)
-		owed.goroutines.wakeAll()
-	}
+	due.slots.Flush()
+	goroutines.Wake()
 	p.host.SyncRace()
 }
 
@@ -179,7 +166,7 @@ func (p *port) promptLeader() {
 
 // shut ends everything with cause, and gives the lane up. After it, the port writes
 // nothing there.
-func (p *port) shut(cause error, owed *debts) {
+func (p *port) shut(cause error) {
 	if p.closed != nil {
 		return
 	}
@@ -187,35 +174,32 @@ func (p *port) shut(cause error, owed *debts) {
 	p.deadlines.stop()
 	end := endingOf(cause)
 	for number := p.retired; number != p.submitted; number++ {
-		p.withdraw(number, end, owed)
+		p.withdraw(number, end)
 	}
-	for _, list := range []*waiterList{&p.blocked, &p.asleep} {
-		for !list.Empty() {
-			p.finish(list.Front(), end.neverRan, owed)
-		}
+	for p.Front() != nil {
+		p.finish(p.Front(), end.neverRan)
 	}
 	hook.At("pipeline.close.withdrawn")
 	p.lane.owner.CompareAndSwap(uint64(p.id), 0)
-	owed.freedRoom = true
+	p.pending.freedRoom = true
 }
 
-func (p *port) evict() {
-	var owed debts
-	p.mu.Lock()
-	p.collect(&owed)
-	p.shut(ErrClosed, &owed)
-	p.unlock(&owed)
+func (p *port) shutDown(cause error) {
+	p.Lock()
+	p.collect()
+	p.shut(cause)
+	p.Unlock()
 }
+
+func (p *port) evict() { p.shutDown(ErrClosed) }
 
 func (p *port) close() {
 	p.evict()
 	// Another goroutine may still owe the leader a wake, and once the slot is gone no
 	// repair would follow this process's death.
 	p.promptLeader()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for p.scout != nil {
-		p.scoutGone.Wait()
-	}
+	p.Lock()
+	defer p.Queue.Unlock()
+	p.AwaitResignation()
 	p.hold.Release(func() {})
 }

@@ -33,29 +33,28 @@ func tooLarge(what string, length, limit int) error {
 // call returns the waiter for a Call. A caller with a slot sleeps on it only if it is
 // admitted at once, since the leader knows nothing of a blocked request.
 func (p *port) call(ctx context.Context, request, buf []byte, note uint32) *waiter {
-	w := p.newWaiter()
-	w.reply = buf
-	w.own.stack, w.own.context, w.own.request = waitq.Stack(), waitq.AddressOfContext(ctx), waitq.AddressOfBytes(request)
-	p.mu.Lock()
+	w := p.NewWaiter(ctx, waitq.AddressOfBytes(request))
+	w.Value.reply = buf
+	p.Lock()
 	f := flight{waiter: w, began: p.began()}
 	if !p.blocked.Empty() || !p.admit(f, request, note) {
 		p.enterLate(w, f, request, true)
 		return w
 	}
-	if w.note = note; note == noNote {
-		p.enlist(w)
+	if w.Value.note = note; note == noNote {
+		p.Push(w)
 	}
-	p.mu.Unlock()
+	p.Queue.Unlock()
 	p.announce()
 	return w
 }
 
 // submit returns a waiter if the request did not go in at once.
 func (p *port) submit(tag uint64, request []byte, mayWait bool) *waiter {
-	p.mu.Lock()
+	p.Lock()
 	f := flight{waiter: forReap, tag: tag, began: p.began()}
 	if !p.blocked.Empty() || !p.admit(f, request, noNote) {
-		w := p.newWaiter()
+		w := p.NewWaiter(context.Background(), 0)
 		if p.enterLate(w, f, request, mayWait) {
 			go p.awaitAdmission(context.Background(), w) //nolint:errcheck // finish makes an error a completion
 			return nil
@@ -65,7 +64,7 @@ func (p *port) submit(tag uint64, request []byte, mayWait bool) *waiter {
 	if !mayWait {
 		p.turn = notRefused
 	}
-	p.mu.Unlock()
+	p.Queue.Unlock()
 	p.announce()
 	return nil
 }
@@ -73,16 +72,14 @@ func (p *port) submit(tag uint64, request []byte, mayWait bool) *waiter {
 // enterLate blocks a request, and then looks for room that nobody has noticed. It drops the lock.
 // It reports whether it has left a request that may not wait in the line.
 func (p *port) enterLate(w *waiter, f flight, request []byte, mayWait bool) (byProxy bool) {
-	var owed debts
-	defer p.unlock(&owed)
+	defer p.Unlock()
 	if p.closed != nil {
-		p.finish(w, errs.NeverRan(p.closed), &owed)
+		p.finish(w, errs.NeverRan(p.closed))
 		return false
 	}
-	w.flight, w.request = f, request
-	p.blocked.pushBack(w)
-	p.collect(&owed)
-	if p.admitBlocked(&owed); w.list != &p.blocked {
+	p.block(w, f, request)
+	p.collect()
+	if p.admitBlocked(); !w.Value.blocked {
 		if !mayWait && p.turn != queued {
 			p.turn = notRefused
 		}
@@ -91,11 +88,11 @@ func (p *port) enterLate(w *waiter, f flight, request []byte, mayWait bool) (byP
 	switch p.lane.spaceWaits.Add(1); {
 	case mayWait:
 	case p.mayQueue():
-		p.turn, p.proxy, w.request = queued, w, bytes.Clone(request)
+		p.turn, p.proxy, w.Value.request = queued, w, bytes.Clone(request)
 		return true
 	default:
 		turn := max(p.turn, refused) // first: its own leaving does not count
-		p.finish(w, ErrFull, &owed)
+		p.finish(w, ErrFull)
 		p.turn, p.refused = turn, len(request)
 	}
 	return false
@@ -115,7 +112,7 @@ func (p *port) admit(f flight, request []byte, note uint32) bool {
 		last.Store(note)
 	}
 	if *p.flight(number) = f; f.waiter != forReap {
-		f.waiter.number = number
+		f.waiter.Value.number = number
 	} else {
 		p.unreaped++
 	}
@@ -133,22 +130,32 @@ func (p *port) isFull() bool { return max(int(p.submitted-p.retired), p.unreaped
 func (p *port) flight(number uint64) *flight { return &p.flights[number&uint64(len(p.flights)-1)] }
 
 func (p *port) awaitAdmission(ctx context.Context, w *waiter) error {
-	p.await(ctx, w)
+	p.Wait(ctx, w)
 	_, err := p.recycle(w)
 	return err
 }
 
-func (p *port) admitBlocked(owed *debts) {
-	for w := p.blocked.Front(); w != nil && p.admit(w.flight, w.request, noNote); w = p.blocked.Front() {
-		owed.submitted = true
-		p.moveLine()
-		if w.request = nil; w.flight.waiter == forReap {
-			p.finish(w, nil, owed)
+func (p *port) admitBlocked() {
+	for w := p.blocked.Front(); w != nil && p.admit(w.Value.flight, w.Value.request, noNote); w = p.blocked.Front() {
+		p.pending.submitted = true
+		if w.Value.flight.waiter == forReap {
+			p.finish(w, nil)
 		} else {
-			p.blocked.remove(w)
-			p.asleep.pushBack(w)
+			p.unblock(w)
 		}
 	}
+}
+
+func (p *port) block(w *waiter, f flight, request []byte) {
+	w.Value.blocked, w.Value.flight, w.Value.request = true, f, request
+	p.blocked.PushBack(w, &w.Value.link)
+	p.Push(w)
+}
+
+func (p *port) unblock(w *waiter) {
+	w.Value.blocked, w.Value.request = false, nil
+	p.blocked.Remove(&w.Value.link)
+	p.moveLine()
 }
 
 // An ending is the two errors that a cause can give a request.
@@ -157,7 +164,7 @@ type ending struct{ neverRan, unknown error }
 func endingOf(cause error) ending { return ending{errs.NeverRan(cause), errs.OutcomeUnknown(cause)} }
 
 // withdraw ends a request early, if it has not ended.
-func (p *port) withdraw(number uint64, end ending, owed *debts) {
+func (p *port) withdraw(number uint64, end ending) {
 	f := p.flight(number)
 	if !f.awaited() {
 		return
@@ -171,7 +178,7 @@ func (p *port) withdraw(number uint64, end ending, owed *debts) {
 	if p.lane.taken.Load() > number || p.lane.broken.Load() {
 		err = end.unknown
 	}
-	p.fail(f, err, owed)
+	p.fail(f, err)
 	f.waiter = forNobody
-	owed.freedRoom = true
+	p.pending.freedRoom = true
 }

@@ -68,10 +68,9 @@ func (d *deadlines) stop() {
 }
 
 func (p *port) expire() {
-	var owed debts
-	p.mu.Lock()
-	defer p.unlock(&owed)
-	if p.collect(&owed); p.closed != nil {
+	p.Lock()
+	defer p.Unlock()
+	if p.collect(); p.closed != nil {
 		return
 	}
 	d := &p.deadlines
@@ -92,16 +91,16 @@ func (p *port) expire() {
 		if f := p.flight(d.checked); f.awaited() && !due(f) {
 			return
 		}
-		p.withdraw(d.checked, timedOut, &owed)
+		p.withdraw(d.checked, timedOut)
 	}
-	for w := p.blocked.Front(); w != nil && due(&w.flight); w = p.blocked.Front() {
-		p.finish(w, timedOut.neverRan, &owed)
+	for w := p.blocked.Front(); w != nil && due(&w.Value.flight); w = p.blocked.Front() {
+		p.finish(w, timedOut.neverRan)
 	}
 }
 
 func (p *port) dateNewest(now time.Duration) {
-	for w := p.blocked.Back(); w != nil && w.flight.began == undated; w = w.link.Prev() {
-		w.flight.began = now
+	for w := p.blocked.Back(); w != nil && w.Value.flight.began == undated; w = w.Value.link.Prev() {
+		w.Value.flight.began = now
 	}
 	for number := p.submitted; number != p.retired && p.flight(number-1).began == undated; number-- {
 		p.flight(number - 1).began = now

@@ -28,7 +28,7 @@ func (p *port) mayQueue() bool { return p.turn == passedOver && p.unreaped < p.c
 // a completion.
 func (p *port) dismissProxy(err error) {
 	if err != nil {
-		p.ready.add(p.proxy.flight.tag).Err = err
+		p.ready.add(p.proxy.Value.flight.tag).Err = err
 		p.unreaped++
 	}
 	p.turn, p.proxy = notRefused, nil

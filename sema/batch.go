@@ -32,7 +32,7 @@ func (b *Batch) PostN(s *Semaphore, n int) error { return s.post(n, b) }
 
 func (b *Batch) owe(s *Semaphore) {
 	if s.isShared() {
-		s.shared.wake(&b.wakes)
+		b.wakes.WakeAll(s.shared)
 	} else if n := len(b.local); n == 0 || b.local[n-1] != s {
 		b.local = append(b.local, s)
 	}
@@ -43,7 +43,7 @@ func (b *Batch) owe(s *Semaphore) {
 func (b *Batch) Flush() {
 	b.wakes.Flush()
 	for _, s := range b.local {
-		s.waiters().serve()
+		s.waiters().posted()
 	}
 	clear(b.local)
 	b.local = b.local[:0]

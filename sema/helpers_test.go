@@ -221,12 +221,12 @@ func semaphoreWay(t testing.TB, p place) way {
 		asleep:    func() bool { return asleep(waiters) == 1 },
 		closed:    func() bool { return observe.Read(waiters).Waits == nil },
 		close:     closeWaiters,
-		steps:     []string{"semaphore.wait.empty", "semaphore.wait.queued", "slot.sleep.checked", "slot.sleep.armed", "slot.sleep.rechecked"},
+		steps:     []string{"semaphore.wait.empty", "semaphore.wait.queued", "waitq.wait.checked"},
 		published: "semaphore.post.published",
 		inKernel:  p != ordinary,
 	}
 	if w.inKernel {
-		w.steps = []string{"semaphore.wait.empty", "semaphore.wait.queued", "slot.futex.checked", "futex.wait.entered"}
+		w.steps = []string{"semaphore.wait.empty", "semaphore.wait.queued", "waitq.listen.entered", "futex.wait.entered"}
 	}
 	return w
 }

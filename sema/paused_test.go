@@ -105,7 +105,7 @@ func TestCloseBetweenCheckAndSleepEndsTheWait(t *testing.T) {
 
 func TestTokensTakenAndReturnedAroundAPausedWaiter(t *testing.T) {
 	for name, wakesSoFar := range map[string]uint64{"new": 0, "about_to_wrap": 1<<32 - 4} {
-		for _, step := range []string{"semaphore.wait.empty", "slot.futex.checked", "futex.wait.entered"} {
+		for _, step := range []string{"semaphore.wait.empty", "waitq.listen.entered", "futex.wait.entered"} {
 			t.Run(name+"/"+step, func(t *testing.T) {
 				seg := peertest.Segment(t, sema.SemaphoreSize)
 				table.Overlay[atomic.Uint64](must(seg.Region("semaphore", sema.SemaphoreSize))).Store(wakesSoFar)
@@ -150,7 +150,7 @@ func TestWaiterUnmapsWhileThePosterIsPaused(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			mem := must(unix.Mmap(-1, 0, os.Getpagesize(), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_ANONYMOUS))
 			s := must(sema.SemaphoreAt(mem))
-			waited, resumeWaiter := startPaused(t, "slot.futex.checked", func() error { return s.Wait(context.Background()) })
+			waited, resumeWaiter := startPaused(t, "waitq.listen.entered", func() error { return s.Wait(context.Background()) })
 			posted, resumePoster := startPaused(t, "semaphore.post.published", func() error { return post(s) })
 			resumeWaiter()
 			check(t, receive(t, waited))

@@ -2,204 +2,119 @@ package sema
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 
+	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/hook"
-	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/segment"
-	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/internal/waitq"
 )
 
-// A queue is the protocol by which one process waits on a Semaphore. The word has
-// no room for slots, so the waiters sleep on a private set, and tokens are handed
-// down the queue. If the word is shared, the first of them, the scout, sleeps on
-// it for them all.
+// A queue is one process's waiters on a Semaphore, and tokens are handed down it. In
+// ordinary memory the poster does that, and the word says waiting while anyone is queued.
+// If the word is shared, the queue's watcher sleeps on it, and does that for them all.
 type queue struct {
-	sem     *Semaphore
-	set     *park.Set
-	handle  park.Handle
-	host    park.Host
-	waiters table.Table[waiter]
-
-	repaired atomic.Uint64 // the segment's departures at the last Repair
-
-	mu     sync.Mutex // guards the links, and changes of a waiter's state
-	line   waitq.List[waiter]
-	scout  *waiter
-	linked int
-	show   func(waiters int) // tells the segment, if there is one
+	waitq.Queue[struct{}]
+	sem      *Semaphore
+	listener waitq.Listener
+	counters
+	repaired atomic.Uint64     // the segment's departures at the last Repair
+	show     func(waiters int) // tells the segment, if there is one
 }
 
-type waiter struct {
-	link  waitq.Link[waiter]
-	index uint32
-	state atomic.Uint32
+type waiter = waitq.Waiter[struct{}]
+
+func newQueue(sem *Semaphore) *queue {
+	q := &queue{sem: sem}
+	q.Init(q, !sem.isShared())
+	return q
 }
 
-// A waiter's state.
-const (
-	queued   = iota
-	scouting // still linked
-	served   // it has been given a token, and unlinked
-)
-
-func newQueue(sem *Semaphore) (*queue, observe.Probe) {
-	q := &queue{sem: sem, set: park.NewGrowing()}
-	handle, probe, _ := q.set.Open(sem.name, semaphoreKind, q) // cannot fail in ordinary memory
-	q.handle = handle
-	return q, probe
-}
-
-func (q *queue) Place(l *table.Layout) { q.waiters.Place(l) }
-func (q *queue) Start(host park.Host)  { q.host = host }
-func (q *queue) Repair()               {} // its set has no other process
-func (q *queue) Idle(uint32) bool      { return true }
-func (q *queue) Close()                { q.set.Close() }
-
-func (q *queue) Figures(host park.Host) observe.Figures {
-	present := new(observe.Present)
-	for index := range q.waiters.All() {
-		if host.Asleep(index) {
-			host.AddWaiter(present, index)
-		}
+func (q *queue) wait(ctx context.Context) error {
+	w, began := q.NewWaiter(ctx, 0), q.sample(&q.waits)
+	q.Lock()
+	if q.sem.closed.Load() {
+		q.Finish(w, errs.ErrClosed)
+	} else if q.Push(w) || !q.sem.isShared() {
+		q.serve()
 	}
-	return observe.Figures{Present: present}
-}
-
-func (q *queue) count(by int) {
-	if q.linked += by; q.show != nil {
-		q.show(q.linked)
-	}
-}
-
-func (q *queue) Interrupt() {
-	q.sem.closed.Store(true)
-	q.set.Interrupt()
-}
-
-// An asTenant is a queue as its segment sees it.
-type asTenant struct{ *queue }
-
-func (asTenant) AwaitRepairs() {}
-
-// Repair pays for a poster that has died or closed before its wake.
-func (q asTenant) Repair(segment.Phase) {
-	if departures, _ := q.sem.seg.Departures(); q.repaired.Swap(departures) != departures {
-		q.sem.shared.settle()
-	}
-}
-
-func (q *queue) wait(ctx context.Context, call park.Call) error {
-	w := q.waiters.At(call.Index())
-	q.mu.Lock()
-	q.link(w, call.Index())
-	if q.sem.isShared() {
-		q.appointScout() // only w can be, and it is awake
-		q.mu.Unlock()
-	} else {
-		q.serveAndUnlock()
-	}
+	q.Unlock()
 	hook.At("semaphore.wait.queued")
-	err := call.Await(ctx, func() bool { return w.state.Load() != queued })
-	switch state := w.state.Load(); {
-	case state == served:
-		return nil
-	case state == scouting && err == nil:
-		err = park.AwaitFutex(ctx, call, q.sem.shared, func() (uint32, bool) {
-			return q.serve(), w.state.Load() == served
-		})
-		q.sem.shared.settle()
-	}
-	hook.At("semaphore.wait.ended")
-	return q.leave(w, err)
+	q.Wait(ctx, w)
+	record(&q.waitNanos, began)
+	return q.Recycle(w)
 }
 
-// leave returns cause, unless w has been served after all.
-func (q *queue) leave(w *waiter, cause error) error {
-	q.mu.Lock()
-	if w.state.Load() == served {
-		cause = nil
-	} else {
-		q.unlink(w)
-	}
-	if q.scout == w {
-		q.scout = nil
-	}
-	heir, appointed := q.appointScout()
-	q.mu.Unlock()
-	if appointed {
-		var wakes park.Wakes
-		wakes.Add(q.host, heir)
-		wakes.Flush()
-	}
-	return cause
-}
-
-func (q *queue) appointScout() (index uint32, appointed bool) {
-	if !q.sem.isShared() || q.scout != nil || q.line.Empty() {
-		return 0, false
-	}
-	q.scout = q.line.Front()
-	q.scout.state.Store(scouting)
-	return q.scout.index, true
-}
-
-// serve hands tokens down the queue. If waiters remain, it returns the low half of
-// a word that had no tokens and said asleep, so the next post will wake.
-func (q *queue) serve() uint32 {
-	q.mu.Lock()
-	return q.serveAndUnlock()
-}
-
-func (q *queue) serveAndUnlock() uint32 {
-	var wakes park.Wakes
-	defer wakes.Flush()
-	for ; ; q.mu.Lock() {
-		index, seen, ok := q.serveFirst()
-		more := ok && !q.line.Empty()
-		q.mu.Unlock()
-		if ok {
-			wakes.Add(q.host, index)
+// serve hands tokens down the queue, and returns how many. If waiters remain, the word
+// had no tokens as it was prepared, so the next post notifies.
+func (q *queue) serve() (served uint64) {
+	for q.Front() != nil && !q.sem.closed.Load() {
+		if q.sem.TryWait() {
+			q.Finish(q.Front(), nil)
+			served++
+			continue
 		}
-		if !more {
-			return uint32(seen | asleep)
-		}
-	}
-}
-
-func (q *queue) serveFirst() (index uint32, seen uint64, ok bool) {
-	for word := q.sem.word(); !q.line.Empty() && !q.sem.closed.Load(); {
-		if w := q.line.Front(); q.sem.TryWait() {
-			index = w.index // w is its owner's again once it is served
-			q.unlink(w)
-			w.state.Store(served)
-			return index, 0, true
-		}
-		if seen = word.Load(); seen < oneToken && word.CompareAndSwap(seen, seen|asleep) {
+		hook.At("semaphore.serve.empty")
+		if prepared := q.sem.word().Prepare(); prepared < oneToken {
+			q.listener.Prepared = prepared
 			break
 		}
 	}
-	return 0, seen, false
+	return served
 }
 
-func (q *queue) link(w *waiter, index uint32) {
-	w.index = index
-	w.state.Store(queued)
-	q.line.PushBack(w, &w.link)
-	q.count(1)
+// posted is for a Semaphore in ordinary memory.
+func (q *queue) posted() {
+	began := q.sample(&q.flushes)
+	q.Lock()
+	q.countBatch(q.serve())
+	q.Unlock()
+	record(&q.flushNanos, began)
 }
 
-func (q *queue) unlink(w *waiter) {
-	q.line.Remove(&w.link)
-	q.count(-1)
-	if q.line.Empty() && !q.sem.isShared() {
-		q.sem.own.And(^uint64(asleep))
+func (q *queue) Collect(w *waiter, cause error) {
+	if cause == nil {
+		q.countBatch(q.serve())
+	} else if !w.Done() {
+		q.countEnd(cause)
+		q.Finish(w, cause)
+	}
+	if q.Front() == nil && q.sem.isShared() {
+		q.sem.shared.Finish() // so that later posts make no system call
 	}
 }
 
-func (q *queue) Policy() park.RepairPolicy {
-	return park.RepairPolicy{}
+func (q *queue) Unlock() {
+	if n := q.Len(); q.queued.Swap(int64(n)) != int64(n) && q.show != nil {
+		q.show(n)
+	}
+	if q.Front() == nil && !q.sem.isShared() {
+		q.sem.own.Cancel()
+	}
+	q.Queue.Unlock()
+}
+
+func (q *queue) Sleep(ctx context.Context, w *waiter) error {
+	return q.listener.Sleep(ctx, q.sem.shared, w.Done)
+}
+
+func (q *queue) InterruptWatcher() { q.listener.Interrupt() }
+
+// The rest implements segment.Object.
+
+func (q *queue) Interrupt() {
+	q.sem.closed.Store(true)
+	q.Lock()
+	defer q.Unlock()
+	q.FinishAll(errs.ErrClosed)
+}
+
+func (q *queue) Close()        { q.Interrupt() }
+func (q *queue) AwaitRepairs() {}
+
+// Repair wakes for a poster that has died or closed before it could.
+func (q *queue) Repair(segment.Phase) {
+	if departures, _ := q.sem.seg.Departures(); q.repaired.Swap(departures) != departures {
+		q.sem.shared.Finish()
+	}
 }

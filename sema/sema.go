@@ -29,6 +29,7 @@ package sema
 import (
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/waitq"
 )
 
 const (
@@ -38,8 +39,8 @@ const (
 	MaxTokens = 1<<28 - 1
 	// MaxThreads is the most threads of one process that this library blocks;
 	// the Go runtime aborts at 10,000. A Thread slot counts as one, and a shared
-	// Semaphore as one while it has waiters. A Set in a segment counts as two, and
-	// as three while anyone waits for a slot.
+	// Semaphore as one while it has waiters. A Set in a segment counts as five, and
+	// as six while anyone waits for a slot.
 	MaxThreads = 8192
 )
 
@@ -57,7 +58,7 @@ var (
 	// ErrOverflow means that a post would pass MaxTokens. Nothing was posted.
 	ErrOverflow = park.ErrOverflow
 	// ErrTooManyThreads means that a call would pass MaxThreads.
-	ErrTooManyThreads = park.ErrTooManyThreads
+	ErrTooManyThreads = waitq.ErrTooManyThreads
 	// ErrBusy means that a slot already has a ticket or a membership, or that
 	// this attachment already has the set open.
 	ErrBusy = park.ErrBusy

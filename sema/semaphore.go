@@ -11,10 +11,19 @@ import (
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
+	"github.com/wakeup/wakeup/internal/waitq"
 	"github.com/wakeup/wakeup/shm"
+)
+
+// A semaphore's whole shared state is one eventcount, with its tokens in the high half.
+// A post adds tokens and begins to notify in one step, and after that only passes the
+// word's address to the kernel, so the memory may be unmapped as soon as a token is taken.
+// It therefore cannot end its notification. The last waiter to leave does, or the next post.
+const (
+	tokenShift = 32
+	oneToken   = 1 << tokenShift
 )
 
 // SemaphoreSize is the segment space that OpenSemaphore needs.
@@ -40,10 +49,10 @@ func init() {
 // It is a source for package metrics, and reports this process's waits.
 type Semaphore struct {
 	lateProbe
-	own    atomic.Uint64
-	shared sharedWord            // nil in ordinary memory
-	seg    *shm.Segment          // keeps the mapping alive
-	closed atomic.Bool           // as its queue's set is, but nearer to hand
+	own    waitq.Eventcount
+	shared *waitq.Eventcount // nil in ordinary memory
+	seg    *shm.Segment      // keeps the mapping alive
+	closed atomic.Bool
 	queue  atomic.Pointer[queue] // nil until a wait or a segment needs it
 	name   string
 }
@@ -60,9 +69,9 @@ func OpenSemaphore(seg *shm.Segment, name string) (*Semaphore, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sema: open semaphore: %w", err)
 	}
-	s := &Semaphore{shared: sharedWord{table.Overlay[atomic.Uint64](mem)}, seg: seg, name: name}
+	s := &Semaphore{shared: table.Overlay[waitq.Eventcount](mem), seg: seg, name: name}
 	s.waiters().show = inside.ShowWaiters(name)
-	q, ok := inside.AddObject(name, asTenant{s.waiters()}).(asTenant)
+	q, ok := inside.AddObject(name, s.waiters()).(*queue)
 	if !ok {
 		return nil, fmt.Errorf("sema: open semaphore: %w: %q is a set", shm.ErrMismatch, name)
 	}
@@ -80,25 +89,25 @@ func OpenSemaphore(seg *shm.Segment, name string) (*Semaphore, error) {
 // Nothing watches for deaths here: a process killed inside Post can leave
 // waiters asleep until the next post. [OpenSemaphore] repairs that.
 func SemaphoreAt(mem []byte) (*Semaphore, error) {
-	if !table.Fits[atomic.Uint64](mem, 1) {
+	if !table.Fits[waitq.Eventcount](mem, 1) {
 		return nil, fmt.Errorf("sema: a semaphore needs 8 bytes aligned to 8, and got %d at %p", len(mem), mem)
 	}
-	return &Semaphore{shared: sharedWord{table.Overlay[atomic.Uint64](mem)}}, nil
+	return &Semaphore{shared: table.Overlay[waitq.Eventcount](mem)}, nil
 }
 
-func (s *Semaphore) isShared() bool { return s.shared.Uint64 != nil }
+func (s *Semaphore) isShared() bool { return s.shared != nil }
 
-func (s *Semaphore) word() *atomic.Uint64 {
+func (s *Semaphore) word() *waitq.Eventcount {
 	if s.isShared() {
-		return s.shared.Uint64
+		return s.shared
 	}
 	return &s.own
 }
 
 func (s *Semaphore) waiters() *queue {
 	if s.queue.Load() == nil {
-		if q, probe := newQueue(s); s.queue.CompareAndSwap(nil, q) {
-			observe.Bind(&s.lateProbe, probe)
+		if q := newQueue(s); s.queue.CompareAndSwap(nil, q) {
+			observe.Bind(&s.lateProbe, observe.NewProbe(q.figures, q.timing.Store))
 		}
 	}
 	return s.queue.Load()
@@ -119,11 +128,11 @@ func (s *Semaphore) post(n int, b *Batch) error {
 	}
 	for word := s.word(); !s.closed.Load(); {
 		w := word.Load()
-		next := w + uint64(n)<<tokenShift
+		next := w + waitq.State(n)<<tokenShift
 		switch {
-		case w>>tokenShift+uint64(n) > MaxTokens:
+		case w>>tokenShift+waitq.State(n) > MaxTokens:
 			return badCount(n)
-		case w&stateMask == 0:
+		case w.Idle():
 			if word.CompareAndSwap(w, next) {
 				return s.errIfClosed()
 			}
@@ -135,14 +144,14 @@ func (s *Semaphore) post(n int, b *Batch) error {
 }
 
 // postToSleepers reports false if it has posted nothing, because the word is no longer w.
-func (s *Semaphore) postToSleepers(w, next uint64, b *Batch) bool {
+func (s *Semaphore) postToSleepers(w, next waitq.State, b *Batch) bool {
 	switch {
-	case !s.isShared(): // the word says asleep for as long as anyone is queued
-	case w&stateMask == owed && b == nil:
-		s.shared.settle() // now, since the word is out of bounds after the post
+	case !s.isShared(): // the word says waiting for as long as anyone is queued
+	case w.Unfinished() && b == nil:
+		s.shared.Finish() // now, since the word is out of bounds after the post
 		return false
 	default:
-		next = advanced(next, owed)
+		next = next.Notified()
 	}
 	if !s.word().CompareAndSwap(w, next) {
 		return false
@@ -152,9 +161,9 @@ func (s *Semaphore) postToSleepers(w, next uint64, b *Batch) bool {
 	case b != nil:
 		b.owe(s)
 	case s.isShared():
-		s.shared.wake(nil)
+		s.shared.WakeAll()
 	default:
-		s.waiters().serve()
+		s.waiters().posted()
 	}
 	return true
 }
@@ -202,6 +211,5 @@ func (s *Semaphore) Wait(ctx context.Context) error {
 		return nil
 	}
 	hook.At("semaphore.wait.empty")
-	q := s.waiters()
-	return q.handle.Call(ctx, func(call park.Call) error { return q.wait(ctx, call) })
+	return s.waiters().wait(ctx)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
+	"github.com/wakeup/wakeup/internal/waitq"
 	"github.com/wakeup/wakeup/wake"
 )
 
@@ -151,14 +152,9 @@ func (b *Batch) addDoorbell(set *Set, bell *doorbell, process int) {
 	}
 }
 
-// WakeAll owes a wake to every sleeper on a shared word that is not a slot's. A
-// nil b pays at once.
-func (b *Batch) WakeAll(word *atomic.Uint32) {
-	if b == nil {
-		wakeFutex(word, futex.All, futex.Shared)
-	} else {
-		b.addFutex(futexWake{word, futex.All, futex.Shared})
-	}
+// WakeAll owes a wake to every sleeper on e, which it does not read.
+func (b *Batch) WakeAll(e *waitq.Eventcount) {
+	b.addFutex(futexWake{e.Futex(), futex.All, futex.Shared})
 }
 
 func (b *Batch) addFutex(f futexWake) (added bool) {
@@ -201,8 +197,9 @@ func (b *Batch) flushSlots(set *Set) {
 		b.flushKnocks()
 	}
 	for i := range b.doorbells {
-		if d := &b.doorbells[i]; d.begin() {
-			b.addFutexOf(d.set, futexWake{&d.bell.word, 1, futex.Shared})
+		d := &b.doorbells[i]
+		if d.begun, d.needed = d.bell.event.BeginNotify(); d.needed {
+			b.addFutexOf(d.set, futexWake{d.bell.event.Futex(), 1, futex.Shared})
 		}
 	}
 	backend := b.Backend
@@ -212,8 +209,10 @@ func (b *Batch) flushSlots(set *Set) {
 	if len(b.futexes) != 0 {
 		b.countKernel(b.flushKernel(backend))
 	}
-	for i := range b.doorbells {
-		b.doorbells[i].end()
+	for _, d := range b.doorbells {
+		if d.needed {
+			d.bell.event.EndNotify(d.begun)
+		}
 	}
 	wakeGoroutines(b.local.Items)
 
@@ -248,7 +247,7 @@ func (b *Batch) flushKernel(backend *wake.Backend) (stats wake.Stats) {
 	hook.At("batch.flush.gathered")
 	for _, f := range b.futexes {
 		if backend == nil {
-			wakeFutex(f.word, int(f.n), f.scope)
+			waitq.WakeFutex(f.word, int(f.n), f.scope)
 		} else {
 			b.kernel.Add(f.word, int(f.n), f.scope)
 		}

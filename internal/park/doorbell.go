@@ -12,9 +12,9 @@ import (
 	"math/bits"
 	"sync/atomic"
 
-	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
+	"github.com/wakeup/wakeup/internal/waitq"
 )
 
 const (
@@ -22,24 +22,9 @@ const (
 	readyBits  = readyWords * 64
 )
 
-// A doorbell's word is the pump's futex.
-//
-//	bits 2-31  the pump's sleeps so far, so that no two look alike
-//	bits 0-1   one of these states
-const (
-	pumpAwake  = iota // it will look at the marks before it sleeps
-	pumpAsleep        // it needs a futex wake
-	pumpOwed          // one is on its way, but its sender may be stopped or dead
-
-	pumpStateMask = 3
-	oneSleep      = 1 << 2
-)
-
-func inState(word, state uint32) uint32 { return word&^pumpStateMask | state }
-
 type doorbell struct {
-	word    atomic.Uint32
-	opening atomic.Uint64 // an Opening above the segment.Process that has the set open here, or 0
+	event   waitq.Eventcount // on which the pump sleeps
+	opening atomic.Uint64    // an Opening above the segment.Process that has the set open here, or 0
 	hatch   hatchAddress
 	_       [table.CacheLine - 32]byte
 	ready   [readyWords]atomic.Uint64
@@ -95,30 +80,8 @@ func (d *doorbell) takeMarks(marks *[readyWords]uint64) {
 
 // A doorbellWake is one waker's wake of one doorbell.
 type doorbellWake struct {
-	set  *Set // keeps the mapping alive
-	bell *doorbell
-	owed uint32 // the word while this wake is under way, or 0 if none is needed
-}
-
-// begin reports whether the pump needs a futex wake. It changes the word, so
-// that a pump on its way into the kernel comes straight back.
-func (d *doorbellWake) begin() bool {
-	for {
-		w := d.bell.word.Load()
-		if w&pumpStateMask == pumpAwake {
-			return false
-		}
-		d.owed = inState(w, pumpOwed)
-		if w == d.owed || d.bell.word.CompareAndSwap(w, d.owed) {
-			return true
-		}
-	}
-}
-
-// end comes after the futex wake, and spares later wakers theirs.
-func (d *doorbellWake) end() {
-	if d.owed != 0 {
-		hook.At("doorbell.wake.sent")
-		d.bell.word.CompareAndSwap(d.owed, inState(d.owed, pumpAwake))
-	}
+	set    *Set // keeps the mapping alive
+	bell   *doorbell
+	begun  waitq.State
+	needed bool
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
+	"github.com/wakeup/wakeup/internal/waitq"
 	"github.com/wakeup/wakeup/wake"
 )
 
@@ -263,14 +264,14 @@ func (f *fixed) release(s *Slot) {
 
 func (s *Slot) reserveThread() error {
 	if s.style == Thread {
-		return reserveThreads(1)
+		return waitq.ReserveThreads(1)
 	}
 	return nil
 }
 
 func (s *Slot) releaseThread() {
 	if s.style == Thread {
-		releaseThreads(1)
+		waitq.ReleaseThreads(1)
 	}
 }
 

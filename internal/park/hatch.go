@@ -12,6 +12,7 @@ import (
 	"github.com/wakeup/wakeup/internal/hatch"
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/segment"
+	"github.com/wakeup/wakeup/internal/waitq"
 )
 
 // A hatchAddress is written before its process first sleeps there.
@@ -83,7 +84,7 @@ func (s *Slot) wokenAtHatch() bool {
 
 // wakeLocally ends a sleep as a goroutine, wherever that is.
 func (s *Slot) wakeLocally() {
-	if send(s.wake); s.inKernel.Load() {
+	if waitq.Send(s.wake); s.inKernel.Load() {
 		if h := s.set.ownHatch.hatch.Load(); h != nil {
 			h.Interrupt()
 		}

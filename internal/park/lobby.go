@@ -3,43 +3,34 @@ package park
 import (
 	"context"
 	"errors"
-	"sync"
-	"sync/atomic"
 
 	"github.com/wakeup/wakeup/futex"
+	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/hook"
-	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/internal/waitq"
 )
 
-// A lobby is where one process's callers wait for a slot of a fixed or shared set.
-// Having none, they sleep on a private set. Only the first in line, the scout, looks
-// for a slot, so they are served in order and block at most one thread.
+// A lobby is where one process's callers wait for a slot of a fixed or shared set. Its
+// watcher claims cells for them, in order of arrival.
 type lobby struct {
-	home    *fixed
-	seats   *Set
-	guests  table.Table[guest] // by seat
-	forCall bool               // a call that borrows a slot waits too
+	waitq.Queue[*Slot]
+	home     *fixed
+	listener waitq.Listener
+	forCall  bool // a call that borrows a slot waits too
 
-	mu    sync.Mutex // guards the links, and changes of scout
-	line  waitq.List[guest]
-	scout atomic.Uint32 // the first's seat, or nobody
+	// The queue's lock guards these.
+	losses   int  // looks in vain for the first in line
+	pleading bool // home.held counts a plea
 }
 
-type guest struct {
-	link waitq.Link[guest]
-	seat uint32
-}
+type slotWaiter = waitq.Waiter[*Slot]
 
-const nobody = ^uint32(0)
-
-// patience is how often a scout looks in vain before it pleads.
+// patience is how often the first in line is overtaken before it pleads.
 const patience = 4
 
 func newLobby(home *fixed) *lobby {
-	l := &lobby{home: home, seats: NewGrowing()}
-	l.seats.space.Lay(nil, l.guests.Place)
-	l.scout.Store(nobody)
+	l := &lobby{home: home}
+	l.Init(l, false)
 	return l
 }
 
@@ -93,103 +84,108 @@ func (l *lobby) wait(ctx context.Context, s *Slot) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	err := Handle{set: l.seats}.Call(NoWait, func(c Call) error {
-		l.join(c.Index())
-		defer l.leave(c.Index())
-		l.home.set.ownCounters().slotWaits.Add(1)
-		hook.At("vacancy.wait.queued")
-		if err := c.Await(ctx, func() bool { return l.scout.Load() == c.Index() }); err != nil {
-			return err
-		}
-		return l.home.scout(ctx, c, s)
-	})
-	return Host{l.home.set}.CountEnd(err) // nobody reads the seats' figures
-}
-
-func (l *lobby) join(seat uint32) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	g := l.guests.At(seat)
-	g.seat = seat
-	if l.line.Empty() {
-		l.scout.Store(seat)
+	set, w := l.home.set, l.NewWaiter(ctx, 0)
+	w.Value = s
+	l.Lock()
+	if set.closed.Load() {
+		l.Finish(w, errs.ErrClosed)
+	} else {
+		l.Push(w)
+		set.ownCounters().slotWaits.Add(1)
 	}
-	l.line.PushBack(g, &g.link)
-}
-
-// leave wakes the next in line if that is the scout now. It looks for itself, so a
-// wake that the leaver had is not lost.
-func (l *lobby) leave(seat uint32) {
+	l.Unlock()
+	hook.At("vacancy.wait.queued")
+	l.Wait(ctx, w)
 	hook.At("vacancy.wait.ended")
-	l.mu.Lock()
-	g := l.guests.At(seat)
-	hasHeir := l.line.Front() == g && g.link.Next() != nil
-	l.line.Remove(&g.link)
-	if hasHeir {
-		l.scout.Store(l.line.Front().seat)
-	} else if l.line.Empty() {
-		l.scout.Store(nobody)
-	}
-	l.mu.Unlock()
-	if hasHeir {
-		l.wakeScout()
-	}
+	w.Value = nil
+	return Host{set}.CountEnd(l.Recycle(w))
 }
 
-func (l *lobby) empty() bool { return l.scout.Load() == nobody }
+func (l *lobby) empty() bool { return l.Watcher() == nil }
 
-func (l *lobby) wakeScout() {
-	if seat := l.scout.Load(); seat != nobody {
-		var wakes Wakes
-		wakes.Add(Host{l.seats}, seat)
-		wakes.Flush()
-	}
+// close comes after the set is marked closed. Once it returns, nobody claims a cell here.
+func (l *lobby) close() {
+	l.Lock()
+	defer l.Unlock()
+	l.FinishAll(errs.ErrClosed)
+	l.startAfresh()
 }
 
-// scout claims a cell for s, and sleeps on seat between tries.
-func (f *fixed) scout(ctx context.Context, seat Call, s *Slot) error {
-	var (
-		looks    int
-		pleading bool
-		verdict  error
-	)
-	defer func() {
-		if pleading {
-			f.withdraw(f.set.self)
-			f.held.Add(-1)
+func (l *lobby) Collect(w *slotWaiter, cause error) {
+	if cause != nil {
+		if !w.Done() {
+			l.finish(w, cause)
 		}
-	}()
-	look := func() (armed uint32, done bool) {
-		// Plead first: whoever finds the word armed then finds the plea.
-		if looks++; looks > patience && !pleading {
-			pleading = f.plead()
+		return
+	}
+	for f := l.home; l.Front() != nil; {
+		// Plead first: whoever finds a waiter then finds the plea.
+		if l.losses >= patience {
+			l.plead()
 		}
-		armed = f.vacancy.arm()
+		prepared := f.vacancy.freed.Prepare()
 		hook.At("vacancy.wait.armed")
-		if verdict = s.reserveThread(); verdict == nil {
-			verdict = f.claim(s, pleading)
+		s := l.Front().Value
+		err := s.reserveThread()
+		if err == nil {
+			err = f.claim(s, l.pleading)
 		}
 		hook.At("vacancy.wait.looked")
-		return armed, !errors.Is(verdict, ErrNoSlots)
+		if errors.Is(err, ErrNoSlots) {
+			l.losses++
+			l.listener.Prepared = prepared
+			return
+		}
+		l.finish(l.Front(), err)
 	}
-	if err := f.sleepBetween(ctx, seat, look); err != nil {
-		return err
-	}
-	return verdict
 }
 
-func (f *fixed) sleepBetween(ctx context.Context, seat Call, look func() (armed uint32, done bool)) error {
-	if f.set.scope == futex.Shared {
-		return AwaitFutex(ctx, seat, f.vacancy, look)
+func (l *lobby) finish(w *slotWaiter, err error) {
+	if w == l.Front() {
+		l.startAfresh()
 	}
-	for armed, done := look(); !done; armed, done = look() {
-		// Under steady frees the word may always have changed, and Await not look at ctx.
-		if err := seat.slot.ended(ctx); err != nil {
-			return err
-		}
-		if err := seat.Await(ctx, func() bool { return f.vacancy.word.Load() != armed }); err != nil {
-			return err
-		}
+	l.Finish(w, err)
+}
+
+// plead does nothing while another plea stands. A plea is a stake, like a slot.
+func (l *lobby) plead() {
+	if !l.pleading {
+		l.pleading = true
+		l.home.held.Add(1)
 	}
-	return nil
+	if l.home.vacancy.plea.CompareAndSwap(0, uint64(pleaOf(l.home.set.self))) {
+		hook.At("vacancy.plea.made")
+	}
+}
+
+// startAfresh is for when the first in line leaves.
+func (l *lobby) startAfresh() {
+	if l.pleading {
+		l.home.withdraw(l.home.set.self)
+		l.home.held.Add(-1)
+	}
+	l.losses, l.pleading = 0, false
+}
+
+// Sleep blocks a thread only if another process may free the slot.
+func (l *lobby) Sleep(ctx context.Context, w *slotWaiter) error {
+	freed := &l.home.vacancy.freed
+	if l.home.set.scope == futex.Shared {
+		return l.listener.Sleep(ctx, freed, w.Done)
+	}
+	// A freer that has changed the word may have woken an earlier watcher.
+	prepared := l.listener.Prepared
+	if l.listener.Prepared = 0; prepared == 0 || prepared != freed.Load() || w.Done() {
+		return nil
+	}
+	return w.Sleep(ctx)
+}
+
+// InterruptWatcher needs no lock.
+func (l *lobby) InterruptWatcher() {
+	if l.home.set.scope == futex.Shared {
+		l.listener.Interrupt()
+	} else if w := l.Watcher(); w != nil {
+		w.Interrupt()
+	}
 }

@@ -38,7 +38,7 @@ func TestDamagedVacancyNeitherFaultsNorOutlastsAContext(t *testing.T) {
 				set.lobby.home.wakeScouts()
 			}
 			synctest.Wait()
-			v.word.Store(random.Uint32())
+			v.freed.Futex().Store(random.Uint32())
 			v.plea.Store(v.plea.Load() ^ random.Uint64()>>random.IntN(64))
 			if err := held.Release(); err != nil {
 				t.Error(err)

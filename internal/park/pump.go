@@ -4,7 +4,6 @@ import (
 	"math/bits"
 	"runtime"
 
-	"github.com/wakeup/wakeup/futex"
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/internal/waitq"
@@ -19,9 +18,7 @@ func (h *shared) startPump() {
 // stopPump comes after the set is marked closed.
 func (h *shared) stopPump() {
 	h.pumpOnce.Do(func() {})
-	bell := h.doorbell()
-	bell.word.Add(oneSleep) // whatever state it claims, which may be damaged
-	wakeFutex(&bell.word, futex.All, futex.Shared)
+	h.doorbell().event.Interrupt()
 	h.pump.Wait()
 }
 
@@ -45,17 +42,16 @@ func (h *shared) runPump() {
 			continue
 		}
 		hook.At("doorbell.pump.idle")
-		asleep := inState(bell.word.Load()+oneSleep, pumpAsleep)
-		bell.word.Store(asleep)
+		prepared := bell.event.Prepare()
 		hook.At("doorbell.pump.armed")
 		// A waker or a Close that found the pump awake has not woken it.
 		if !bell.marked() && !set.closed.Load() {
-			if err := waitFutex(&bell.word, asleep, futex.Shared); err != nil {
+			if err := bell.event.Wait(prepared); err != nil {
 				go set.Close() // futex(2) is refused: end the waits rather than hang them
 				return
 			}
 		}
-		bell.word.Store(inState(asleep, pumpAwake))
+		bell.event.Cancel()
 	}
 }
 

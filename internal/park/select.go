@@ -4,7 +4,10 @@ package park
 // thing, so unlike Await it cannot shrug off a stray wake. The waker therefore
 // tests the condition on its behalf, and leaves the slot armed if it is false.
 
-import "github.com/wakeup/wakeup/internal/hook"
+import (
+	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/waitq"
+)
 
 var alwaysReady = func() chan struct{} {
 	c := make(chan struct{})
@@ -83,5 +86,5 @@ func (s *Slot) yieldIfOver(c *cell) {
 	c.word.And(^uint64(sleepBits))
 	s.set.syncRace()
 	s.yielded = true
-	send(s.ready)
+	waitq.Send(s.ready)
 }

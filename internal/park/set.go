@@ -125,10 +125,10 @@ func (set *Set) Interrupt() {
 	}
 	set.cancelRepairs()
 	for _, s := range set.localSlots() {
-		s.interrupt()
+		s.Interrupt()
 	}
 	if set.lobby != nil {
-		set.lobby.seats.Interrupt()
+		set.lobby.close()
 	}
 }
 
@@ -138,7 +138,7 @@ func (set *Set) Close() {
 	set.closeOnce.Do(func() {
 		set.Interrupt()
 		if set.lobby != nil {
-			set.lobby.seats.Close()
+			set.lobby.close() // another caller of Interrupt may not have got so far
 		}
 		mine := set.localSlots()
 		for _, s := range mine {

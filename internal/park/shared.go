@@ -15,6 +15,7 @@ import (
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
+	"github.com/wakeup/wakeup/internal/waitq"
 	"github.com/wakeup/wakeup/wake"
 )
 
@@ -32,8 +33,12 @@ type shared struct {
 	pump     sync.WaitGroup
 }
 
-// threadsPerSet is the pump's thread and that of a lone Auto slot.
-const threadsPerSet = 2
+const (
+	// fewSlots is how many a process can have for its Auto slots to sleep as threads.
+	fewSlots = 4
+	// threadsPerSet is theirs and the pump's.
+	threadsPerSet = fewSlots + 1
+)
 
 func newShared(slots int) *shared {
 	h := new(shared)
@@ -65,6 +70,7 @@ func OpenShared(seg *segment.Segment, name string, slots int, backend *wake.Back
 	}
 	h.head.slots.Store(h.capacity)
 	h.ownRepair = repair{name: name, head: h.head, run: h.repairSlots, reach: inFull}
+	h.ownRepair.Poll = h.expireGrant
 	h.set.steps = &h.set.ownCounters().stake.steps
 	if err := h.start(backend); err != nil {
 		return nil, err
@@ -102,11 +108,11 @@ func (h *shared) explain(err error) error {
 }
 
 func (h *shared) attach() error {
-	if err := reserveThreads(threadsPerSet); err != nil {
+	if err := waitq.ReserveThreads(threadsPerSet); err != nil {
 		return err
 	}
 	if h.seg.AddObject(h.set.name, h) != segment.Object(h) {
-		releaseThreads(threadsPerSet)
+		waitq.ReleaseThreads(threadsPerSet)
 		return fmt.Errorf("%w: this attachment has the set open", ErrBusy)
 	}
 	h.takeRow() // only now: of two that race to open the set, one could reset the other's stake
@@ -138,7 +144,7 @@ func (h *shared) close(mine []*Slot) {
 	h.stopPump()
 	h.set.closeHatches()
 	h.set.setTiming(false)
-	releaseThreads(threadsPerSet)
+	waitq.ReleaseThreads(threadsPerSet)
 	h.closeBackend()
 	h.seg.RemoveObject(h.set.name)
 }
@@ -230,11 +236,11 @@ func (h *shared) sweep() { h.seg.Sweep() }
 func (h *shared) closing() bool { return h.seg.Closing() }
 
 func (h *shared) prepareSleep(style Style) word {
-	// A process's only waiter would need the pump's thread anyway, and is woken
-	// sooner without a second hop.
+	// A few waiters gain little from sharing the pump's thread, and are woken sooner
+	// without that hop.
 	how := asGoroutine
-	if style == Auto && h.held.Load() == 1 {
-		if !h.set.hatchIsOpen() {
+	if held := uint32(h.held.Load()); style == Auto && held <= fewSlots {
+		if held != 1 || !h.set.hatchIsOpen() {
 			return asThread
 		}
 		how = atHatch

@@ -25,11 +25,13 @@ func (s *Slot) await(ctx context.Context, done func() bool) error {
 		if !s.intact() {
 			return errs.Broken("a slot was overwritten while it had an owner")
 		}
-		how := asThread
+		how, cost := asThread, waitq.AsThread
 		if s.style != Thread && (!s.outlasts || s.set.scope != futex.Shared) { // a closed set has no pump
-			how = s.set.home.prepareSleep(s.style)
+			if how = s.set.home.prepareSleep(s.style); how == asGoroutine {
+				cost = waitq.AsGoroutine
+			}
 		}
-		cancelled := s.watchContext(ctx, how)
+		cancelled := waitq.Follow(ctx, &s.watch, s, cost)
 		hook.At("slot.sleep.checked")
 		s.cell.word.Or(uint64(how))
 		hook.At("slot.sleep.armed")
@@ -53,24 +55,6 @@ func (s *Slot) await(ctx context.Context, done func() bool) error {
 	return nil
 }
 
-// watchContext returns the channel that the sleeper must watch by itself, or nil
-// if ctx never ends or will interrupt the slot.
-func (s *Slot) watchContext(ctx context.Context, how word) <-chan struct{} {
-	done := ctx.Done()
-	if done == nil || done == s.watched {
-		return nil
-	}
-	streak := uint8(waitq.GoroutineStreak)
-	if how != asGoroutine {
-		streak = waitq.ThreadStreak
-	}
-	if s.watched = nil; !s.watch.Note(ctx, streak, s, (*Slot).interrupt) {
-		return done
-	}
-	s.watched = done
-	return nil
-}
-
 func (s *Slot) ended(ctx context.Context) error {
 	if s.set.closed.Load() && !s.outlasts {
 		return errs.ErrClosed
@@ -87,7 +71,7 @@ func (s *Slot) intact() bool {
 func (s *Slot) timed() bool { return (uint32(s.sleeps)+s.index())%sampleEvery == 0 && s.set.timing() }
 
 // sleep returns with the slot disarmed, perhaps for no reason. cancelled is
-// what watchContext returned.
+// what waitq.Follow returned.
 func (s *Slot) sleep(ctx context.Context, how word, cancelled <-chan struct{}) (err error) {
 	var start time.Duration
 	if s.timed() {
@@ -96,7 +80,7 @@ func (s *Slot) sleep(ctx context.Context, how word, cancelled <-chan struct{}) (
 	switch {
 	case how != asGoroutine:
 		if cancelled != nil {
-			defer context.AfterFunc(ctx, s.interrupt)()
+			defer context.AfterFunc(ctx, s.Interrupt)()
 		}
 		if how == atHatch {
 			err = s.sleepAtHatch()
@@ -120,14 +104,11 @@ func (s *Slot) sleep(ctx context.Context, how word, cancelled <-chan struct{}) (
 }
 
 func (s *Slot) sleepAsThread() error {
-	if s.futex != nil {
-		return waitFutex(s.futex.Word(), s.expect, futex.Shared)
-	}
-	// Either interrupt sees this, or the load below sees the wake that it owes.
+	// Either Interrupt sees this, or the load below sees the wake that it owes.
 	s.inKernel.Store(true)
 	defer s.inKernel.Store(false)
 	if w := s.cell.load(); w&sleepBits == asThread && w.generation() == s.ID().Generation() {
-		return waitFutex(table.LowHalf(&s.cell.word), uint32(w), s.set.scope)
+		return waitq.WaitFutex(table.LowHalf(&s.cell.word), uint32(w), s.set.scope)
 	}
 	return nil
 }
@@ -161,9 +142,9 @@ func (s *Slot) wakeGoroutine() {
 	}
 }
 
-// interrupt wakes the owner to look at its context and its set. It does so
+// Interrupt wakes the owner to look at its context and its set. It does so
 // whatever the word says, since that may be damaged.
-func (s *Slot) interrupt() {
+func (s *Slot) Interrupt() {
 	id := s.ID()
 	c := s.set.cells.At(id.Index())
 	thread := false
@@ -177,8 +158,8 @@ func (s *Slot) interrupt() {
 			break
 		}
 	}
-	if !s.interruptFutex() && (thread || s.inKernel.Load()) {
-		wakeFutex(table.LowHalf(&c.word), futex.All, s.set.scope)
+	if thread || s.inKernel.Load() {
+		waitq.WakeFutex(table.LowHalf(&c.word), futex.All, s.set.scope)
 	}
 	s.wakeGoroutine()
 	// For a damaged word, which only a sleeper on a fixed or shared set can have. Any

@@ -31,8 +31,7 @@ type Slot struct {
 	released atomic.Bool
 	inKernel atomic.Bool // the owner sleeps as a thread, or at the hatch
 	// From here on the fields are the owner's alone, except as noted.
-	uses      uint32          // calls, holds and tickets that have not ended
-	watched   <-chan struct{} // Done of the context that will interrupt the slot, if any
+	uses      uint32 // calls, holds and tickets that have not ended
 	style     Style
 	borrowed  bool  // from lend, not Acquire
 	resident  bool  // it stays on its cell, and calls counts its whole loan as one
@@ -42,20 +41,18 @@ type Slot struct {
 	outlasts  bool  // it is in AwaitThroughClose, on a set that is closed
 	sleeps    uint8 // counts round, for sampling
 
+	watch   waitq.Watch
 	stacks  stacks
-	watch   waitq.Watch[Slot]
 	pending Pending       // written only while not selecting
 	serial  atomic.Uint32 // tells a Ticket from the slot's earlier ones
-	expect  uint32        // the value of futex to sleep on
 	evict   func()        // from Call.OnClose; Close reads it once no call is under way
 
 	mu      sync.Mutex // guards the rest, which wakers use
 	selects bool       // between reselect and unselect
 	yielded bool       // a value has been sent on ready since Ready last returned it
 	ready   chan struct{}
-	futex   Futex // what the owner sleeps on, if not the cell
 
-	_ [56]byte // to 256 bytes, a size that the allocator aligns to the cache line
+	_ [88]byte // to 256 bytes, a size that the allocator aligns to the cache line
 }
 
 func (set *Set) newSlot(style Style) *Slot {
@@ -84,7 +81,6 @@ func (s *Slot) Release() error {
 		return fmt.Errorf("%w: the slot has a wait or a membership that has not ended", ErrBusy)
 	}
 	s.released.Store(true)
-	s.watch.Stop()
 	s.set.home.release(s)
 	return nil
 }
@@ -113,16 +109,8 @@ func (s *Slot) uncount() {
 	set := s.set
 	set.syncRace()
 	if s.calls.Add(-1) == 0 && set.closed.Load() {
-		send(set.exited)
+		waitq.Send(set.exited)
 	}
 }
 
 func (s *Slot) inCall() bool { return s.calls.Load() > 0 }
-
-// send leaves a value in a channel of capacity one.
-func send(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}

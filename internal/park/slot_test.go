@@ -56,12 +56,13 @@ func post(t *testing.T, set *Set, s *Slot, b *Batch) {
 func TestGenerationsAndDoorbellsWrap(t *testing.T) {
 	set, peer := twoSets(t, 1)
 	set.cells.At(0).word.Store((math.MaxUint32 - 5) << generationShift)
-	set.home.(*shared).doorbell().word.Store(math.MaxUint32 - 11)
+	bell := &set.home.(*shared).doorbell().event
+	bell.Futex().Store(math.MaxUint32 - 11)
 	var last ID
 	for range 8 {
 		s := must(set.Acquire(Goroutine))
 		endsWith := sleeping(t, s, s.Wait)
-		until(t, "the pump sleeps", func() bool { return set.home.(*shared).doorbell().word.Load()&pumpStateMask == pumpAsleep })
+		until(t, "the pump sleeps", func() bool { return !bell.Load().Idle() && !bell.Load().Unfinished() })
 		if err := peer.Post(last, nil); !errors.Is(err, ErrStale) {
 			t.Fatalf("a post to the last owner gave %v", err)
 		}
@@ -164,5 +165,19 @@ func TestBorrowerGetsTheSlotOfAProcessKnownToBeGone(t *testing.T) {
 	h.next.Store(2)
 	if err := errors.Join(peer.Close(), Handle{set: set}.Call(t.Context(), func(Call) error { return nil })); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestAFewSlotsAddNoHop(t *testing.T) {
+	set, peer := twoSets(t, fewSlots+1)
+	s := must(set.Acquire(Auto))
+	for held := 2; held <= fewSlots+1; held++ {
+		must(set.Acquire(Auto))
+		endsWith := sleeping(t, s, s.Wait)
+		if direct := s.cell.load()&armed == asThread; direct != (held <= fewSlots) {
+			t.Errorf("with %d slots, sleeping as a thread is %t", held, direct)
+		}
+		post(t, peer, s, nil)
+		endsWith(nil)
 	}
 }

@@ -1,48 +1,37 @@
 package park
 
-// A vacancy is how those who wait for a slot hear that one is free. In each process
-// one of them, the scout, sleeps on its word.
-//
-//	bits 2-31  a count that only rises, so the futex never returns to an old value
-//	bit     1  a wake is on its way, but its sender may be stopped or dead
-//	bit     0  a scout has found no slot and is, or will be, asleep
-//
-// A scout sets bit 0 and then searches. A freer marks its cell and then reads the
-// word. So either the scout finds the cell, or the freer finds the scout. Every
-// process's scout is woken, since one alone might be cancelled, stopped or killed.
-// A freer keeps its stake until it has paid, so if it dies a repair pays.
+// A vacancy is how those who wait for a slot hear that one is free: a freer marks its cell,
+// and then notifies an eventcount. It keeps its stake until it has, so if it dies a repair does.
 //
 // A caller that is running beats one that must first wake, and could for ever. So a
-// scout that keeps losing makes a plea, and the next freer sets its cell aside:
+// waiter that keeps losing makes a plea, and the next freer sets its cell aside:
 //
-//	       a scout starves          a freer sets a cell aside
+//	       a waiter starves         a freer sets a cell aside
 //	none ─────────────────► open ────────────────────────────► granted
 //	  ▲──────────────────────┴────────────────────────────────────┘
-//	       the scout has a slot, gives up or is found dead
+//	       the waiter has a slot, gives up, is found dead, or leaves its grant untaken
 //
 // A cell that is set aside belongs to no process, so it is always safe to free, and
-// any repair does. Handing over every slot would leave each idle for a whole wake,
-// and with any waiter that is stopped.
+// any repair does. Handing over every slot would leave each idle for a whole wake.
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/wakeup/wakeup/futex"
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/segment"
+	"github.com/wakeup/wakeup/internal/waitq"
 )
 
 type vacancy struct {
-	word atomic.Uint32
-	plea atomic.Uint64
+	freed     waitq.Eventcount
+	plea      atomic.Uint64
+	grantedAt atomic.Int64 // Unix nanoseconds; the wall clock is the one that containers share
 }
 
-const (
-	scoutAsleep    = 1 << 0
-	scoutOwed      = 1 << 1
-	scoutStateMask = scoutAsleep | scoutOwed
-	oneVacancy     = 1 << 2
-)
+// grantLasts is far longer than a waiter that can run takes to wake.
+const grantLasts = 100 * time.Millisecond
 
 // A plea is a segment.Process above, once it is granted, one more than a cell's index.
 type plea uint64
@@ -57,46 +46,21 @@ func (p plea) grant() (index uint32, granted bool) { return uint32(p) - 1, uint3
 const setAside = segment.Process(1)
 
 // wanted reports whether a freer has anything to do.
-func (v *vacancy) wanted() bool { return v.word.Load()&scoutStateMask != 0 }
-
-// arm returns the value to sleep on.
-func (v *vacancy) arm() uint32 { return v.word.Or(scoutAsleep) | scoutAsleep }
-
-// owe changes the word, so that a scout on its way to sleep comes straight back.
-func (v *vacancy) owe() (owed uint32) {
-	for {
-		w := v.word.Load()
-		if owed = (w+oneVacancy)&^scoutStateMask | scoutOwed; v.word.CompareAndSwap(w, owed) {
-			return owed
-		}
-	}
-}
-
-func (v *vacancy) wakeAll() { wakeFutex(&v.word, futex.All, futex.Shared) }
-
-func (v *vacancy) Word() *atomic.Uint32 { return &v.word }
-
-// Interrupt brings every process's scout back to look.
-func (v *vacancy) Interrupt() {
-	v.owe()
-	v.wakeAll()
-}
+func (v *vacancy) wanted() bool { return !v.freed.Load().Idle() }
 
 func (f *fixed) wakeScouts() {
-	v := f.vacancy
-	if !v.wanted() {
+	freed := &f.vacancy.freed
+	begun, needed := freed.BeginNotify()
+	if !needed {
 		return
 	}
-	owed := v.owe()
 	hook.At("vacancy.wake.owed")
 	if f.set.scope == futex.Shared {
-		v.wakeAll()
+		freed.WakeAll()
 	} else {
-		f.set.lobby.wakeScout()
+		f.set.lobby.InterruptWatcher()
 	}
-	hook.At("vacancy.wake.sent")
-	// Spare later freers their wake, unless a scout has armed since.
-	v.word.CompareAndSwap(owed, owed&^scoutOwed)
+	freed.EndNotify(begun)
 }
 
 // offer follows the freeing of a cell that is wanted.
@@ -105,6 +69,7 @@ func (f *fixed) offer(index uint32) {
 	p := plea(f.vacancy.plea.Load())
 	if _, granted := p.grant(); p != 0 && !granted && f.set.cells.At(index).takeOver(0, setAside) {
 		hook.At("vacancy.plea.aside")
+		f.vacancy.grantedAt.Store(time.Now().UnixNano())
 		if !f.vacancy.plea.CompareAndSwap(uint64(p), uint64(p)|uint64(index+1)) {
 			f.putBack(index)
 		}
@@ -124,22 +89,11 @@ func (f *fixed) putBack(index uint32) bool {
 	return true
 }
 
-// plead reports false if another scout's plea stands. A plea is a stake, like a slot.
-func (f *fixed) plead() bool {
-	f.held.Add(1)
-	if !f.vacancy.plea.CompareAndSwap(0, uint64(pleaOf(f.set.self))) {
-		f.held.Add(-1)
-		return false
-	}
-	hook.At("vacancy.plea.made")
-	return true
-}
-
 // seizeGrant takes the cell that was set aside for this process's plea.
 func (f *fixed) seizeGrant() (index uint32, ok bool) {
 	p := plea(f.vacancy.plea.Load())
 	index, granted := p.grant()
-	if !granted {
+	if !granted || p.process() != f.set.self {
 		return 0, false
 	}
 	if c := f.set.cells.Find(index); c != nil && c.takeOver(setAside, f.set.self) {
@@ -168,4 +122,12 @@ func (h *shared) repairVacancy() {
 		h.withdraw(p.process())
 	}
 	h.wakeScouts()
+}
+
+// expireGrant runs at each poll, so that a waiter that is stopped keeps no slot from the rest.
+func (h *shared) expireGrant() {
+	p := plea(h.vacancy.plea.Load())
+	if _, granted := p.grant(); granted && time.Since(time.Unix(0, h.vacancy.grantedAt.Load())).Abs() > grantLasts {
+		Host{h.set}.Step(func() { h.withdraw(p.process()) })
+	}
 }

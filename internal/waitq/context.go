@@ -1,68 +1,115 @@
 package waitq
 
-// This file turns the end of a context into an interrupt of a sleeper.
+// A sleeper has two ordinary ways to hear of its context's end. A thread can call
+// context.AfterFunc for each sleep, which allocates. A goroutine can select, which costs
+// about as much as the rest of the wake, and locks a channel that thousands may share.
 //
-// Without it, a thread registers with its context for each sleep, which
-// allocates. A goroutine selects on it, which costs about as much as the rest of
-// the wake and locks a channel that thousands may share. So a sleeper that keeps
-// coming back with one context registers once, for longer than the wait.
+// So a context that is slept under often gets one registration, for its whole life, which
+// interrupts its members. The registration is found by the context's Done channel, since
+// sleepers are pooled and a caller seldom gets the same one twice.
 
 import (
 	"context"
 	"runtime"
+	"sync"
+	"sync/atomic"
 	"weak"
 )
 
-// How many sleeps in a row make registering worth its cost.
+var registrations sync.Map // from a Done channel to its *registration
+
+// A registration knows nothing of its context, and knows its sleepers only weakly. So
+// neither keeps the other alive, whatever the context's values reach.
+type registration struct {
+	done    <-chan struct{}
+	mu      sync.Mutex
+	members List[member]
+}
+
+// A member stands for one sleeper. It stays in a registration until it joins another,
+// so an interrupt can be stale.
+type member struct {
+	of        atomic.Pointer[registration] // changed only by the sleeper
+	link      Link[member]
+	interrupt func()
+}
+
+// A Watch is a part of one sleeper. One goroutine uses it at a time.
+type Watch struct {
+	done    <-chan struct{} // of the registration that member is in
+	member  *member
+	missed  <-chan struct{} // of the last context that had none
+	cost    Cost            // of the sleeps under such contexts, since the last was registered
+	refused bool            // missed cannot be registered
+}
+
+// A Cost weighs a sleep under the same unregistered context as the sleeper's last.
+type Cost uint8
+
+// A sleep under a different context weighs 1. Most of those never come back, so few are
+// registered, but one that does come back soon is.
 const (
-	ThreadStreak    = 2
-	GoroutineStreak = 8
+	AsGoroutine Cost = 9  // the eighth sleep in a row registers
+	AsThread    Cost = 63 // the second does
+
+	worthRegistering Cost = 64
 )
 
-// A Watch is a part of one sleeper, an S. One goroutine uses it at a time.
-type Watch[S any] struct {
-	done         <-chan struct{} // of the context last slept under
-	registration weak.Pointer[registration[S]]
-	cleanup      runtime.Cleanup
-	streak       uint8 // sleeps in a row under done
-	refused      bool  // done's context cannot be registered with
-	registered   bool
+// A Sleeper can be woken, at any time, to look at its context.
+type Sleeper[S any] interface {
+	*S
+	Interrupt()
 }
 
-// A registration belongs to its context. It and the sleeper know each other only
-// weakly, so neither keeps the other alive, whatever the context's values reach.
-type registration[S any] struct {
-	sleeper weak.Pointer[S]
-	stop    func() bool
-}
-
-// Note counts a sleep under ctx, which can end. It reports whether, from now until
-// Stop or a sleep under another context, that end will call interrupt.
-func (w *Watch[S]) Note(ctx context.Context, streak uint8, sleeper *S, interrupt func(*S)) bool {
-	if done := ctx.Done(); done != w.done {
-		w.Stop()
-		w.done, w.streak, w.refused = done, 0, false
+// Follow comes before a sleep. It returns the channel that the sleeper must watch by itself,
+// or nil if ctx never ends or will interrupt it. The sleeper must then check ctx.Err.
+func Follow[S any, P Sleeper[S]](ctx context.Context, w *Watch, sleeper P, cost Cost) <-chan struct{} {
+	done := ctx.Done()
+	if done == nil || done == w.done {
+		return nil
 	}
-	if w.streak++; !w.registered && !w.refused && w.streak >= streak {
-		w.registered = w.register(ctx, sleeper, interrupt)
-		w.refused = !w.registered
+	r := w.find(ctx, done, cost)
+	if r == nil {
+		return done
 	}
-	return w.registered
+	if w.member == nil {
+		w.member = newMember(sleeper)
+	}
+	w.member.join(r)
+	w.done = done
+	return nil
 }
 
-func (w *Watch[S]) register(ctx context.Context, sleeper *S, interrupt func(*S)) bool {
-	r, parent := &registration[S]{sleeper: weak.Make(sleeper)}, &standardOnly{Context: ctx}
-	r.stop = context.AfterFunc(parent, func() {
-		if s := r.sleeper.Value(); s != nil {
-			interrupt(s)
-		}
-	})
+func (w *Watch) find(ctx context.Context, done <-chan struct{}, cost Cost) *registration {
+	if r, ok := registrations.Load(done); ok {
+		return r.(*registration)
+	}
+	if done != w.missed {
+		w.missed, w.refused, cost = done, false, 1
+	}
+	if w.refused {
+		return nil
+	}
+	if w.cost += cost; w.cost < worthRegistering {
+		return nil
+	}
+	r := register(ctx)
+	w.cost, w.refused = 0, r == nil
+	return r
+}
+
+// register returns nil for a context that it would take a goroutine to watch.
+func register(ctx context.Context) *registration {
+	r, parent := &registration{done: ctx.Done()}, &standardOnly{Context: ctx}
+	owned := &struct{ *registration }{r} // only the context reaches this
+	context.AfterFunc(parent, func() { owned.fire() })
 	if parent.refused {
-		return false
+		return nil
 	}
-	w.registration = weak.Make(r)
-	w.cleanup = runtime.AddCleanup(sleeper, unregister[S], w.registration)
-	return true
+	parent.Context = context.Background() // its values may be one request's
+	registrations.Store(r.done, r)
+	runtime.AddCleanup(owned, (*registration).forget, r)
+	return r
 }
 
 // standardOnly refuses a context with a Done channel of its own, the only kind
@@ -78,17 +125,45 @@ func (c *standardOnly) AfterFunc(func()) func() bool {
 	return func() bool { return true }
 }
 
-func unregister[S any](registration weak.Pointer[registration[S]]) {
-	if r := registration.Value(); r != nil {
-		r.stop()
+func (r *registration) forget() { registrations.CompareAndDelete(r.done, r) }
+
+// fire follows the context's end, which any later member sees for itself.
+func (r *registration) fire() {
+	r.forget()
+	var interrupts []func()
+	r.mu.Lock()
+	for m := r.members.Front(); m != nil; m = m.link.Next() {
+		interrupts = append(interrupts, m.interrupt)
+	}
+	r.mu.Unlock()
+	for _, interrupt := range interrupts {
+		interrupt()
 	}
 }
 
-// Stop ends the registration, if there is one.
-func (w *Watch[S]) Stop() {
-	if w.registered {
-		w.registered = false
-		w.cleanup.Stop()
-		unregister(w.registration)
+func newMember[S any, P Sleeper[S]](sleeper P) *member {
+	weakly := weak.Make((*S)(sleeper))
+	m := &member{interrupt: func() {
+		if s := weakly.Value(); s != nil {
+			P(s).Interrupt()
+		}
+	}}
+	runtime.AddCleanup((*S)(sleeper), (*member).leave, m)
+	return m
+}
+
+func (m *member) join(r *registration) {
+	m.leave()
+	r.mu.Lock()
+	r.members.PushBack(m, &m.link)
+	m.of.Store(r)
+	r.mu.Unlock()
+}
+
+func (m *member) leave() {
+	if r := m.of.Load(); r != nil {
+		r.mu.Lock()
+		r.members.Remove(&m.link)
+		r.mu.Unlock()
 	}
 }

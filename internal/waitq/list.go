@@ -1,8 +1,5 @@
 package waitq
 
-// This file is a list that is linked through its items, so that joining and leaving
-// allocate nothing. It is for ordinary memory, and its user does the locking.
-
 // A Link is the part of an item that holds its place. It is zero while that is in no List.
 type Link[T any] struct {
 	prev, next *Link[T]
@@ -16,14 +13,24 @@ func (k *Link[T]) owner() *T {
 	return k.item
 }
 
+// Linked reports whether the item is in a List.
+func (k *Link[T]) Linked() bool { return k.item != nil }
+
 // Prev returns the item before this one, or nil.
 func (k *Link[T]) Prev() *T { return k.prev.owner() }
 
 // Next returns the item after this one, or nil.
 func (k *Link[T]) Next() *T { return k.next.owner() }
 
-// A List has its items in order of joining. The zero List is empty.
-type List[T any] struct{ front, back *Link[T] }
+// A List has its items in order of joining. It is linked through them, so that joining and
+// leaving allocate nothing. Its user does the locking. The zero List is empty.
+type List[T any] struct {
+	front, back *Link[T]
+	len         int
+}
+
+// Len counts its items.
+func (l *List[T]) Len() int { return l.len }
 
 // Empty reports whether it has no item.
 func (l *List[T]) Empty() bool { return l.front == nil }
@@ -43,6 +50,7 @@ func (l *List[T]) PushBack(item *T, k *Link[T]) {
 		l.back.next = k
 	}
 	l.back = k
+	l.len++
 }
 
 // Remove takes out an item that is in l.
@@ -58,4 +66,5 @@ func (l *List[T]) Remove(k *Link[T]) {
 		k.next.prev = k.prev
 	}
 	*k = Link[T]{}
+	l.len--
 }

@@ -295,9 +295,9 @@ var leaderDeaths = []death{
 		s.asleep(1)
 		settest.Expect(s.t, s.call(s.connect(), "a1"))
 	}},
-	{"a scout has no reply", "release", "take.taken release.written", caller(false, pipeline.ErrLeaderGone)},
+	{"a watcher has no reply", "release", "take.taken release.written", caller(false, pipeline.ErrLeaderGone)},
 	{"a slot has no reply", "release", "take.taken release.written", caller(true, pipeline.ErrLeaderGone)},
-	{"a scout has its reply", "release", "release.answered release.finished " + everyWake, caller(false)},
+	{"a watcher has its reply", "release", "release.answered release.finished " + everyWake, caller(false)},
 	{"a slot has its reply", "release", "release.answered release.finished " + everyWake, caller(true)},
 	// Then the repair finds no trace of the sleeper, and the collector has left its wake to the leader.
 	{"a slot's reply is collected in mid-repair", "release", "release.answered", func(s survivor) {
@@ -315,7 +315,7 @@ var leaderDeaths = []death{
 		s.kill()
 		settest.Expect(s.t, called)
 	}},
-	{"it resigns under a scout", "resign", resigning, caller(false, pipeline.ErrLeaderGone)},
+	{"it resigns under a watcher", "resign", resigning, caller(false, pipeline.ErrLeaderGone)},
 	{"it resigns under a slot", "resign", resigning, caller(true, pipeline.ErrLeaderGone)},
 	{"it resigns under a standby", "resign", resigning + " marks.drain.top", standby},
 	{"a reply is overdue", "take again", "room.short room.wanted courier.leaving", func(s survivor) {

@@ -23,8 +23,8 @@ func localPiped(w *world, clients, inFlight int) *piped {
 const (
 	sleepPoints   = " slot.sleep.checked slot.sleep.rechecked slot.wake.entered"
 	napPoints     = "pipeline.nap. pipeline.submit. pipeline.take.read" + sleepPoints
-	collectPoints = "pipeline.collect. pipeline.release. pipeline.scout. pipeline.wait. pipeline.client. slot.sleep.checked"
-	takePoints    = "pipeline.take. pipeline.withdraw. pipeline.submit.published pipeline.release.answered pipeline.scout. pipeline.close."
+	collectPoints = "pipeline.collect. pipeline.release. waitq. pipeline.client. slot.sleep.checked"
+	takePoints    = "pipeline.take. pipeline.withdraw. pipeline.submit.published pipeline.release.answered waitq.watcher. pipeline.close."
 	roomPoints    = "pipeline.room. pipeline.release.written pipeline.collect.completed pipeline.courier. slot.sleep.checked"
 )
 
@@ -55,25 +55,25 @@ var napScenarios = []scenario{
 }
 
 var callerScenarios = []scenario{
-	{"the scout leaves an heir", collectPoints, func(w *world) {
+	{"the watcher leaves a successor", collectPoints, func(w *world) {
 		p := localPiped(w, 1, 4)
 		c := p.connect()
-		w.partyUnderWay("scout", p.caller(c, "a1"))
+		w.partyUnderWay("watcher", p.caller(c, "a1"))
 		p.holdBatch(p.answerAll)
 		w.partyUnderWay("heir", p.caller(c, "b1"))
 		w.party("newcomer", p.caller(c, "c1"))
 	}},
-	{"two callers cancel with no leader", "pipeline.scout. pipeline.wait. pipeline.client." + sleepPoints, func(w *world) {
+	{"two callers cancel with no leader", "waitq. pipeline.client." + sleepPoints, func(w *world) {
 		p := localPiped(w, 1, 4)
 		c, ctx := p.connect(), w.cancelled()
 		for _, request := range []string{"a1", "b1"} {
 			w.party(request, func() { p.call(ctx, c, request, context.Canceled) })
 		}
 	}},
-	{"the scout cancels, and its heir's client closes", "pipeline.scout. pipeline.wait.", func(w *world) {
+	{"the watcher cancels, and its successor's client closes", "waitq.", func(w *world) {
 		p := localPiped(w, 1, 4)
 		c, ctx := p.connect(), w.cancelled()
-		w.partyUnderWay("scout", func() { p.call(ctx, c, "a1", context.Canceled, pipeline.ErrClosed) })
+		w.partyUnderWay("watcher", func() { p.call(ctx, c, "a1", context.Canceled, pipeline.ErrClosed) })
 		w.party("heir", func() { p.call(forever, c, "b1", pipeline.ErrClosed) })
 		w.party("closer", func() { w.ok(c.Close()) })
 	}},
@@ -84,14 +84,14 @@ var callerScenarios = []scenario{
 		p.holdBatch(p.answerAll)
 		w.party("goroutine", p.caller(p.onSlot(c, sema.Goroutine), "b1"))
 	}},
-	{"a scout collects for a caller on its own slot", "pipeline.collect. pipeline.release.answered slot.sleep.checked", func(w *world) {
+	{"a watcher collects for a caller on its own slot", "pipeline.collect. pipeline.release.answered slot.sleep.checked", func(w *world) {
 		p := localPiped(w, 1, 2)
 		c := p.connect()
 		w.server("leader", p.serve)
-		w.party("scout", p.caller(c, "a1"))
+		w.party("watcher", p.caller(c, "a1"))
 		w.party("on a slot", p.caller(p.onSlot(c, sema.Goroutine), "b1"))
 	}},
-	{"blocked callers, of whom the first cancels", "pipeline.scout. pipeline.wait. pipeline.withdraw. pipeline.release.finished pipeline.client.", func(w *world) {
+	{"blocked callers, of whom the first cancels", "waitq. pipeline.withdraw. pipeline.release.finished pipeline.client.", func(w *world) {
 		p := localPiped(w, 1, 1)
 		c, ctx := p.connect(), w.cancelled()
 		w.partyUnderWay("admitted", p.caller(p.onSlot(c, sema.Goroutine), "a1"))
@@ -99,7 +99,7 @@ var callerScenarios = []scenario{
 		w.partyUnderWay("patient", p.caller(p.onSlot(c, sema.Thread), "a3"))
 		p.holdBatch(p.answerAll)
 	}},
-	{"TrySubmit joins the blocked callers", "pipeline.scout. pipeline.wait. pipeline.client. pipeline.release.finished", func(w *world) {
+	{"TrySubmit joins the blocked callers", "waitq. pipeline.client. pipeline.release.finished", func(w *world) {
 		p := localPiped(w, 1, 1)
 		c := p.connect()
 		for _, request := range []string{"a1", "b1", "c1"} {
@@ -299,7 +299,7 @@ var successionScenarios = []scenario{
 		w.server("standby", p.serve)
 		w.party("survivor", p.caller(c, "b1"))
 	}},
-	{"a repair races a successor", "pipeline.finish. pipeline.lead. pipeline.take.taken pipeline.release.finished pipeline.scout.", func(w *world) {
+	{"a repair races a successor", "pipeline.finish. pipeline.lead. pipeline.take.taken pipeline.release.finished waitq.watcher.", func(w *world) {
 		p := localPiped(w, 2, 4)
 		c := p.connect()
 		w.partyUnderWay("orphan", func() { p.call(forever, p.onSlot(p.connect(), sema.Thread), "a1", pipeline.ErrLeaderGone) })

@@ -138,7 +138,7 @@ func TestExploreFreeSlots(t *testing.T) {
 
 func TestExploreDoorbell(t *testing.T) {
 	explore(t, []scenario{
-		{"two waiters and two wakers", "doorbell. futex. batch.", func(w *world) {
+		{"two waiters and two wakers", "doorbell. eventcount. futex. batch.", func(w *world) {
 			home, away := w.sharedSet(), w.sharedSet()
 			for _, name := range []string{"1", "2"} {
 				s := slot(home)
@@ -146,7 +146,7 @@ func TestExploreDoorbell(t *testing.T) {
 				w.party("poster "+name, func() { w.ok(away.Post(s.ID())) })
 			}
 		}},
-		{"a waker stops before its futex wake", "doorbell. futex. batch.", func(w *world) {
+		{"a waker stops before its futex wake", "doorbell. eventcount. futex. batch.", func(w *world) {
 			home, away := w.sharedSet(), w.sharedSet()
 			first, second := slot(home), slot(home)
 			woken := make(chan struct{})
@@ -182,7 +182,7 @@ func TestExploreSemaphore(t *testing.T) {
 }
 
 func semaphoreScenarios(pair func(*world) (a, b *sema.Semaphore)) []scenario {
-	const points = "semaphore. futex. slot.futex. slot.sleep.checked slot.wake.entered"
+	const points = "semaphore. futex. waitq. eventcount."
 	return []scenario{
 		{"two waiters in one process", points, func(w *world) {
 			a, b := pair(w)
@@ -227,7 +227,7 @@ func semaphoreScenarios(pair func(*world) (a, b *sema.Semaphore)) []scenario {
 			})
 			w.party("poster", func() { w.ok(b.Post()) })
 		}},
-		{"one falls asleep as another leaves", "semaphore.settle. futex.", func(w *world) {
+		{"one falls asleep as another leaves", "eventcount. futex.", func(w *world) {
 			a, b := pair(w)
 			w.partyUnderWay("leaving", func() { w.ok(a.Wait(forever)); w.yield(); w.ok(a.Post()) })
 			w.party("poster", func() { w.ok(a.Post()) })

@@ -62,7 +62,7 @@ var freerDeaths = []struct {
 	{"marks.add.leaf", 0},
 	{"vacancy.offer.entered", 0},
 	{"vacancy.wake.owed", 0},
-	{"vacancy.wake.sent", 0},
+	{"eventcount.notify.sent", 0},
 	{"vacancy.plea.aside", patience},
 	{"vacancy.plea.answered", patience},
 	{"vacancy.wake.owed", patience},
@@ -202,6 +202,24 @@ func TestWaiterWhoseSlotARepairFreedIsGivenAnother(t *testing.T) {
 		}
 	})()
 	check(t, visit(t.Context(), set))
+}
+
+func TestStoppedWaiterForASlotKeepsItFromNobody(t *testing.T) {
+	seg := peertest.Segment(t, sema.SetSize(1))
+	set := openLot(seg, 1)
+	held, victim := slot(set), peertest.Start(t, seg, slotWaiter, "slot.claim.seized", "1")
+	for range patience {
+		victim.Expect("looked")
+		held = overtake(set, held)
+		victim.Send("go")
+	}
+	victim.Expect("looked")
+	victim.Stop()
+	check(t, held.Release())
+	settest.Expect(t, settest.Go(func() error { return visit(t.Context(), set) }))
+	wantNoStarvation(t, set, set)
+	victim.Continue()
+	wantKilled(t, victim.Send("go")) // once it has a slot
 }
 
 func wantKilled(t *testing.T, victim *peertest.Child) {

@@ -13,7 +13,7 @@ import (
 	"github.com/wakeup/wakeup/sema"
 )
 
-const vacancyPoints = "vacancy. slot.free.vacated slot.claim.unmarked slot.futex. slot.sleep.checked futex."
+const vacancyPoints = "vacancy. slot.free.vacated slot.claim.unmarked waitq. eventcount. futex."
 
 // patience is how often a waiter for a slot is overtaken before it pleads.
 const patience = 4
@@ -75,17 +75,17 @@ func TestExploreVacancy(t *testing.T) {
 			ordinaryLot.play("cancel the first of two", vacancyPoints, cancelTheFirst),
 			ordinaryLot.play("cancel a plea", "vacancy.plea. vacancy.offer. vacancy.wait.", cancelAPlea),
 			ordinaryLot.play("a newcomer leaves a starving waiter its slot", "vacancy.", overtakeTheStarving),
-			ordinaryLot.play("a freer stops before its wake", "vacancy.wake. vacancy.wait.armed", stopAFreer),
+			ordinaryLot.play("a freer stops before its wake", "vacancy.wake. eventcount. vacancy.wait.armed", stopAFreer),
 			{"close", vacancyPoints, ordinaryLot.closeOnWaiters},
 		})
 	})
 	// A segment is dear to make, so these have only the points that futexes add.
 	t.Run("shared", func(t *testing.T) {
 		explore(t, []scenario{
-			sharedLot.play("one falls asleep as another arms", "futex. vacancy.wake.sent", armBehindASleeper),
+			sharedLot.play("one falls asleep as another arms", "futex. eventcount.notify.sent", armBehindASleeper),
 			sharedLot.play("cancel a plea", "vacancy.plea. vacancy.wait.looked futex.", cancelAPlea),
-			sharedLot.play("a woken waiter stops", "vacancy.wait.armed vacancy.wake. futex.", stopAWaiter),
-			{"close", "vacancy.wait. slot.futex. futex.", sharedLot.closeOnWaiters},
+			sharedLot.play("a woken waiter stops", "vacancy.wait.armed vacancy.wake. eventcount. futex.", stopAWaiter),
+			{"close", "vacancy.wait. waitq.listen. futex.", sharedLot.closeOnWaiters},
 		})
 	})
 }
@@ -184,9 +184,9 @@ func (l lot) closeOnWaiters(w *world) {
 	var closed atomic.Bool
 	hook.OnPoint(func(point string) {
 		w.scheduler.at(point)
-		w.require(point != "vacancy.wait.ended" || !closed.Load(), "Close waits for a waiter")
+		w.require(point != "vacancy.wait.looked" || !closed.Load(), "Close waits for a claim")
 	})
-	w.partyUnderWay("scout", func() { w.ok(visit(forever, here), sema.ErrClosed) })
+	w.partyUnderWay("watcher", func() { w.ok(visit(forever, here), sema.ErrClosed) })
 	w.party("second", func() { w.ok(visit(forever, here), sema.ErrClosed) })
 	w.party("closer", func() { w.ok(here.Close()); closed.Store(true) })
 }

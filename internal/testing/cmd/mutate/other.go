@@ -1,8 +1,6 @@
 package main
 
 var otherMutants = []mutant{
-	{"slot: refuse to register with a foreign context", "internal/waitq/context.go", edges("KeepEachOtherAlive"),
-		edit("context.AfterFunc(parent, func", "context.AfterFunc(ctx, func")},
 	{"proc array: record an ID only if it was not revoked", "procarray/proc.go", "./procarray UnrecordedID",
 		edit("if m.id.CompareAndSwap(0, id) {", "if m.id.Store(id); true {")},
 	{"proc array: end an ID that was revoked late", "procarray/proc.go", "./procarray RevokedLate",

@@ -1,0 +1,125 @@
+package waitq
+
+import (
+	"context"
+	"runtime"
+	"sync/atomic"
+
+	"github.com/wakeup/wakeup/internal/hook"
+)
+
+// A Waiter is one goroutine's wait. From Push until it is done, the Queue's lock guards it.
+type Waiter[T any] struct {
+	done       atomic.Bool
+	watching   atomic.Bool   // never set after done
+	wake       chan struct{} // a stale value is harmless
+	err        error
+	link       Link[Waiter[T]]
+	own, ahead footprint // ahead is of a goroutine that will probably run soon after this one
+	watch      Watch
+
+	// Value is as its last user left it.
+	Value T
+}
+
+// A footprint is what a caller reads as it returns, and if it calls again.
+type footprint struct{ stack, context, data Address }
+
+func (f *footprint) fetch() {
+	f.stack.Fetch(StackLines)
+	f.context.Fetch(2)
+	f.data.Fetch(1)
+}
+
+// NewWaiter returns a Waiter for the calling goroutine. data is any other memory that this
+// will want in the cache as it wakes.
+func (q *Queue[T]) NewWaiter(ctx context.Context, data Address) *Waiter[T] {
+	w, _ := q.spare.Get().(*Waiter[T])
+	if w == nil {
+		w = &Waiter[T]{wake: make(chan struct{}, 1)}
+	}
+	w.done.Store(false)
+	w.own = footprint{Stack(), AddressOfContext(ctx), data}
+	return w
+}
+
+// Recycle takes back a Waiter that is done, and returns the error that it was finished with.
+func (q *Queue[T]) Recycle(w *Waiter[T]) (err error) {
+	err, w.err = w.err, nil
+	q.spare.Put(w)
+	return err
+}
+
+// Done reports whether the wait has been finished.
+func (w *Waiter[T]) Done() bool { return w.done.Load() }
+
+// Wait returns once w is done.
+func (q *Queue[T]) Wait(ctx context.Context, w *Waiter[T]) {
+	for {
+		done := w.done.Load() // first, or an appointment could be missed
+		if w.watching.Load() {
+			q.watchUntilDone(ctx, w)
+			return
+		}
+		if done {
+			w.ahead.fetch()
+			return
+		}
+		if cause := w.Sleep(ctx); cause != nil {
+			q.Lock()
+			q.source.Collect(w, cause)
+			q.source.Unlock()
+		}
+	}
+}
+
+func (q *Queue[T]) watchUntilDone(ctx context.Context, w *Waiter[T]) {
+	for done := false; !done; {
+		// A goroutine that blocks in a system call keeps its processor for a while. Let
+		// those just woken have it first.
+		if q.crowded.Load() {
+			q.crowded.Store(false)
+			runtime.Gosched()
+		}
+		cause := q.source.Sleep(ctx, w)
+		hook.At("waitq.watcher.woken")
+		q.Lock()
+		if cause == nil {
+			cause = ctx.Err()
+		}
+		q.collecting = true
+		q.source.Collect(w, cause)
+		q.collecting = false
+		if done = w.Done(); done {
+			q.watcher.Store(nil)
+			w.watching.Store(false)
+			q.resigned.Broadcast()
+		}
+		q.source.Unlock()
+	}
+}
+
+// Sleep waits on w's channel, unless ctx has ended. It may return for no reason.
+func (w *Waiter[T]) Sleep(ctx context.Context) error {
+	hook.At("waitq.wait.checked")
+	switch cancelled, err := Follow(ctx, &w.watch, w, AsGoroutine), ctx.Err(); {
+	case err != nil:
+		return err
+	case cancelled == nil:
+		<-w.wake
+	default:
+		select {
+		case <-w.wake:
+		case <-cancelled:
+		}
+	}
+	return nil
+}
+
+// Interrupt ends a Sleep, and may come at any time. One that finds w done comes before the
+// checks of its next wait, and must not touch a channel whose synctest bubble has ended.
+func (w *Waiter[T]) Interrupt() {
+	if !w.Done() || w.watching.Load() {
+		Send(w.wake)
+	}
+}

@@ -1,0 +1,63 @@
+package sema
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/segment"
+)
+
+// counters are one process's figures for a Semaphore, whose word has no room for them.
+type counters struct {
+	queued                            atomic.Int64
+	cancelled, timedOut               atomic.Uint64
+	batchSizes, flushNanos, waitNanos observe.Recorder
+	timing                            atomic.Bool
+	waits, flushes                    atomic.Uint32 // count round, for sampling
+}
+
+// sample reads the clock for one in 64 of what turn counts, if times are wanted.
+func (c *counters) sample(turn *atomic.Uint32) (began time.Time) {
+	if c.timing.Load() && turn.Add(1)%64 == 1 {
+		began = time.Now()
+	}
+	return began
+}
+
+func record(nanos *observe.Recorder, began time.Time) {
+	if !began.IsZero() {
+		nanos.Record(uint64(time.Since(began)))
+	}
+}
+
+func (c *counters) countBatch(served uint64) {
+	if served != 0 {
+		c.batchSizes.Record(served)
+	}
+}
+
+func (c *counters) countEnd(cause error) {
+	if errors.Is(cause, context.Canceled) {
+		c.cancelled.Add(1)
+	} else if errors.Is(cause, context.DeadlineExceeded) {
+		c.timedOut.Add(1)
+	}
+}
+
+func (q *queue) figures() observe.Figures {
+	if q.sem.closed.Load() {
+		return observe.Figures{}
+	}
+	waits := &observe.Waits{Asleep: int(q.queued.Load()), Cancelled: q.cancelled.Load(), TimedOut: q.timedOut.Load()}
+	q.batchSizes.AddTo(&waits.BatchSizes)
+	q.flushNanos.AddTo(&waits.FlushNanos)
+	q.waitNanos.AddTo(&waits.WaitNanos)
+	present := &observe.Present{Name: q.sem.name, Kind: semaphoreKind, Who: func(p segment.Process) segment.PeerInfo {
+		return segment.PeerInfo{Identity: segment.OwnIdentity(), Process: p, State: segment.Alive}
+	}}
+	present.AddWaiters(segment.MaxProcesses, waits.Asleep)
+	return observe.Figures{Present: present, Waits: waits}
+}
