@@ -8,14 +8,15 @@ import (
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/table"
+	"github.com/wakeup/wakeup/internal/waitq"
 )
 
 type state struct {
 	leader atomic.Uint64 // the park.ID of its slot, or 0
-	// naps is odd while the leader may be asleep for want of requests. It only rises,
-	// so a client that is slow to end one nap cannot end the next.
-	naps atomic.Uint64
-	_    [table.CacheLine - 16]byte
+	// The leader prepares requested before it sleeps for want of requests. It sleeps on its
+	// slot, so that is what a client wakes.
+	requested waitq.Eventcount
+	_         [table.CacheLine - 16]byte
 
 	// The leader writes the rest, for Figures.
 	sizes            observe.Recorder
@@ -73,21 +74,25 @@ func isPresent(host park.Host, id uint64) bool {
 	return id != 0 && host.Owned(park.ID(id).Index(), park.ID(id).Generation())
 }
 
-// announce follows a submission. Either the leader sees that, or this sees its nap.
+// announce follows a submission.
 func (c *core) announce() {
 	hook.At("pipeline.submit.unlocked")
-	if nap := c.state.naps.Load(); nap%2 == 1 {
-		c.endNap(nap)
+	if !c.state.requested.Load().Idle() {
+		c.notifyLeader()
 	}
 }
 
-func (c *core) endNap(nap uint64) {
+func (c *core) notifyLeader() {
+	begun, needed := c.state.requested.BeginNotify()
+	if !needed {
+		return
+	}
 	hook.At("pipeline.nap.seen")
 	var wakes park.Wakes
 	wakeOwner(c.host, c.state.leader.Load(), &wakes)
 	wakes.Flush()
 	hook.At("pipeline.nap.woken")
-	c.state.naps.CompareAndSwap(nap, nap+1) // only now, or others would rely on a wake not yet sent
+	c.state.requested.EndNotify(begun)
 	c.host.SyncRace()
 }
 

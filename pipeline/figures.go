@@ -49,7 +49,7 @@ func (c *core) Figures(host park.Host) observe.Figures {
 // awayKey stays the same while requests wait for a leader that has no batch and is not in Take.
 func (c *core) awayKey() uint64 {
 	key := c.state.leader.Load()
-	if key == 0 || c.state.naps.Load()%2 == 1 || c.state.oldestOpen.Load() != observe.Nothing || c.waiting() == 0 {
+	if key == 0 || !c.state.requested.Load().Idle() || c.state.oldestOpen.Load() != observe.Nothing || c.waiting() == 0 {
 		return observe.Nothing
 	}
 	for i := range c.lanes {

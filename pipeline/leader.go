@@ -58,8 +58,8 @@ func (p *Pipeline) Lead(ctx context.Context, lead func(*Leader) error) error {
 			err = cmp.Or(err, l.handOver(ctx, patient))
 		}()
 		l.noteOldestOpen()
-		c.state.naps.Store(c.state.naps.Load() | 1 + 1) // the last leader may have died in one
-		c.state.leading.Note(observe.Nothing)           // it may have led on this slot before
+		c.state.requested.Cancel()            // the last leader may have died in its sleep
+		c.state.leading.Note(observe.Nothing) // it may have led on this slot before
 		c.state.leading.Note(l.id)
 		l.finishTaken()
 		err = lead(l)
@@ -136,19 +136,19 @@ func (l *Leader) Take(ctx context.Context) (Batch, error) {
 		if b := l.gather(); b != nil {
 			return Batch{b, b.serial.Load()}, nil
 		}
-		if err := l.nap(ctx); err != nil {
+		if err := l.awaitWork(ctx); err != nil {
 			return Batch{}, err
 		}
 	}
 }
 
-func (l *Leader) nap(ctx context.Context) error {
-	naps := &l.core.state.naps
-	defer func() { naps.Store(naps.Load() | 1 + 1) }()
+func (l *Leader) awaitWork(ctx context.Context) error {
+	requested := &l.core.state.requested
+	defer requested.Cancel()
 	return l.call.AwaitUncounted(ctx, func() bool {
-		// Anew for each look, since a client may have ended the last nap with a wake that
-		// came too early.
-		naps.Store(naps.Load() | 1 + 2)
+		// Anew for each look, since a client may have answered the last with a wake that
+		// came before the slot was armed.
+		requested.Prepare()
 		hook.At("pipeline.nap.begun")
 		return l.core.waiting() != 0 || l.anyRoomFreed() || l.ended.Load()
 	})
