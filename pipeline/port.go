@@ -176,6 +176,9 @@ func (p *port) shut(cause error) {
 	for number := p.retired; number != p.submitted; number++ {
 		p.withdraw(number, end)
 	}
+	for !p.blocked.Empty() { // one that is only now arriving is not in the queue
+		p.finish(p.blocked.Front(), end.neverRan)
+	}
 	for p.Front() != nil {
 		p.finish(p.Front(), end.neverRan)
 	}

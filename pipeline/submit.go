@@ -72,7 +72,12 @@ func (p *port) submit(tag uint64, request []byte, mayWait bool) *waiter {
 // enterLate blocks a request, and then looks for room that nobody has noticed. It drops the lock.
 // It reports whether it has left a request that may not wait in the line.
 func (p *port) enterLate(w *waiter, f flight, request []byte, mayWait bool) (byProxy bool) {
-	defer p.Unlock()
+	defer func() {
+		if !w.Done() {
+			p.Push(w)
+		}
+		p.Unlock()
+	}()
 	if p.closed != nil {
 		p.finish(w, errs.NeverRan(p.closed))
 		return false
@@ -149,7 +154,6 @@ func (p *port) admitBlocked() {
 func (p *port) block(w *waiter, f flight, request []byte) {
 	w.Value.blocked, w.Value.flight, w.Value.request = true, f, request
 	p.blocked.PushBack(w, &w.Value.link)
-	p.Push(w)
 }
 
 func (p *port) unblock(w *waiter) {

@@ -5,6 +5,7 @@ package sema_test
 import (
 	"context"
 	"os"
+	"regexp"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -129,6 +130,26 @@ func TestTokensTakenAndReturnedAroundAPausedWaiter(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestNewcomerDoesNotHideAWakeThatALeaverOwed(t *testing.T) {
+	seg := peertest.Segment(t, sema.SemaphoreSize)
+	sleeper, newcomer, leaving := openSemaphore(seg), openSemaphore(peertest.Attach(t, seg)), peertest.Attach(t, seg)
+	slept := start(func() error { return sleeper.Wait(context.Background()) })
+	until(t, "the sleeper is in the kernel", inFutexWait)
+	came, resume := startPaused(t, "semaphore.serve.empty", func() error { return newcomer.Wait(context.Background()) })
+	var neverFlushed sema.Batch
+	check(t, neverFlushed.PostN(openSemaphore(leaving), 2))
+	resume()
+	check(t, receive(t, came))
+	check(t, leaving.Close())
+	check(t, receive(t, slept))
+}
+
+// inFutexWait reports whether a goroutine is in the system call of an eventcount's Wait.
+func inFutexWait() bool {
+	stacks := make([]byte, 1<<20)
+	return regexp.MustCompile(`\[syscall.*\n(.+\n)*.*Eventcount\)\.Wait`).Match(stacks[:runtime.Stack(stacks, true)])
 }
 
 // Worth running with -gcflags=all='-N -l' too, which keeps every nil check.

@@ -36,7 +36,8 @@ func (q *queue) wait(ctx context.Context) error {
 	if q.sem.closed.Load() {
 		q.Finish(w, errs.ErrClosed)
 	} else if q.Push(w) || !q.sem.isShared() {
-		q.serve()
+		others := uint64(q.Len() - 1)
+		q.countBatch(min(q.serve(), others))
 	}
 	q.Unlock()
 	hook.At("semaphore.wait.queued")
@@ -48,16 +49,17 @@ func (q *queue) wait(ctx context.Context) error {
 // serve hands tokens down the queue, and returns how many. If waiters remain, the word
 // had no tokens as it was prepared, so the next post notifies.
 func (q *queue) serve() (served uint64) {
-	for q.Front() != nil && !q.sem.closed.Load() {
+	for word := q.sem.word(); q.Front() != nil && !q.sem.closed.Load(); {
 		if q.sem.TryWait() {
 			q.Finish(q.Front(), nil)
 			served++
 			continue
 		}
 		hook.At("semaphore.serve.empty")
-		if prepared := q.sem.word().Prepare(); prepared < oneToken {
-			q.listener.Prepared = prepared
-			break
+		if seen := word.Load(); seen < oneToken {
+			if q.listener.Prepared = word.PrepareIf(seen); q.listener.Prepared != 0 {
+				break
+			}
 		}
 	}
 	return served

@@ -40,6 +40,7 @@ type Watch struct {
 	member  *member
 	missed  <-chan struct{} // of the last context that had none
 	cost    Cost            // of the sleeps under such contexts, since the last was registered
+	earned  Cost            // of its first few sleeps, in which it joins no registration
 	refused bool            // missed cannot be registered
 }
 
@@ -81,8 +82,12 @@ func Follow[S any, P Sleeper[S]](ctx context.Context, w *Watch, sleeper P, cost 
 }
 
 func (w *Watch) find(ctx context.Context, done <-chan struct{}, cost Cost) *registration {
-	if r, ok := registrations.Load(done); ok {
-		return r.(*registration)
+	// A member is dear for a sleeper that is soon dropped. And one in a testing/synctest
+	// bubble must select, if the context is from outside.
+	if w.earned = min(w.earned+cost, worthRegistering); w.earned == worthRegistering {
+		if r, ok := registrations.Load(done); ok {
+			return r.(*registration)
+		}
 	}
 	if done != w.missed {
 		w.missed, w.refused, cost = done, false, 1

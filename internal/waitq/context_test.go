@@ -49,15 +49,21 @@ func collectUntil(t *testing.T, what string, reached func() bool) {
 
 func TestRegisteredContextInterruptsAnySleeperThatFollowsIt(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
-	stays, leaves, joins := registered(ctx, t), registered(ctx, t), newSleeper()
-	registered(t.Context(), t)
+	stays, leaves, joins := registered(ctx, t), registered(ctx, t), registered(t.Context(), t)
 	if !leaves.isInterruptedBy(t.Context()) || !joins.isInterruptedBy(ctx) {
-		t.Fatal("a sleeper did not find a registration at its first sleep")
+		t.Fatal("a sleeper did not find a registration at its first sleep under that context")
 	}
 	cancel()
 	collectUntil(t, "both interrupts", func() bool { return len(stays.interrupted)+len(joins.interrupted) == 2 })
 	if len(leaves.interrupted) != 0 {
 		t.Error("a sleeper that had moved on was interrupted")
+	}
+}
+
+func TestSleeperThatSleepsOnceJoinsNothing(t *testing.T) {
+	registered(t.Context(), t)
+	if newSleeper().isInterruptedBy(t.Context()) {
+		t.Error("it has paid for a member")
 	}
 }
 

@@ -28,7 +28,7 @@ func (e *Eventcount) word() *atomic.Uint64 { return (*atomic.Uint64)(e) }
 // A State is the value of an Eventcount. Its low half is the futex.
 //
 //	bits 32-63  the owner's, for a count that must change in one step with the rest
-//	bits  2-31  the epoch, which rises as waiting is cleared, so no waiter's value recurs
+//	bits  2-31  the epoch, which rises as a notifier clears waiting, so no sleeper's value recurs
 //	bit      1  notifying
 //	bit      0  waiting
 type State uint64
@@ -68,6 +68,15 @@ func (e *Eventcount) Futex() *atomic.Uint32 { return table.LowHalf(e.word()) }
 
 // Prepare returns the value to Wait on, which is never zero.
 func (e *Eventcount) Prepare() State { return State(e.word().Or(uint64(waiting))) | waiting }
+
+// PrepareIf is Prepare if the word still holds seen, and otherwise returns zero. An owner that
+// relies on Finish needs it, so as not to hide a notification whose condition is still true.
+func (e *Eventcount) PrepareIf(seen State) State {
+	if !e.CompareAndSwap(seen, seen|waiting) {
+		return 0
+	}
+	return seen | waiting
+}
 
 // Wait sleeps until the word differs from what Prepare returned. It may return for no reason.
 func (e *Eventcount) Wait(prepared State) error {
