@@ -1,143 +1,123 @@
 package metrics
 
 import (
-	"slices"
-
-	"github.com/prometheus/client_golang/prometheus"
+	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/wake"
 )
 
-const sourceLabel = "source"
+// everyMetric has at least one sample of each metric. It comes from figures that have every part.
+var everyMetric = samplesOf(observe.Figures{
+	Present: &observe.Present{Oldest: new(observe.Transaction)}, Kernel: new(observe.Kernel), Waits: new(observe.Waits),
+	Peers: new(observe.Peers), GroupSizes: new(observe.Histogram), Pipeline: new(observe.Pipeline), Permits: new(observe.Permits),
+	Robust: new(observe.Robust), Locks: make([]observe.Lock, 1), Levels: make([]observe.Level, 1),
+})
 
-// A family is one metric name. Each label takes its values from a fixed set.
-type family struct {
-	name, label, help string
-}
-
-var (
-	backendProcesses = &family{"wakeup_backend_processes", "backend",
-		"Live processes, by how they send large batches of wakes."}
-	fallbacks = &family{"wakeup_backend_fallbacks_total", "reason",
-		"Times that a process gave up io_uring for futex calls."}
-	fallenBack = &family{"wakeup_backend_fallen_back_processes", "reason",
-		"Live processes that have given up io_uring for futex calls."}
-	kernelWakes = &family{"wakeup_kernel_wakes_total", "backend",
-		"Futex wakes sent to the kernel. One wake of a doorbell serves a whole process."}
-	wakeSyscalls = &family{"wakeup_wake_syscalls_total", "backend",
-		"System calls made to send futex wakes."}
-	kernelFlushes = &family{"wakeup_kernel_flushes_total", "",
-		"Flushes that sent at least one futex wake."}
-	shortSubmits = &family{"wakeup_short_submits_total", "",
-		"Times that io_uring took fewer wakes than it was offered. The rest were sent again."}
-
-	waiters = &family{"wakeup_waiters", "",
-		"Waiters asleep now, idle ones included."}
-	slotWaits = &family{"wakeup_slot_waits_total", "",
-		"Calls that found no free slot, and waited for one."}
-	cancelledWaits = &family{"wakeup_waits_cancelled_total", "",
-		"Waits that were ended by the cancelling of their context."}
-	timedOutWaits = &family{"wakeup_waits_timed_out_total", "",
-		"Waits that were ended by their context's deadline, or a pipeline client's timeout."}
-	batchSize = &family{"wakeup_batch_size", "",
-		"Sleepers woken per flush."}
-	flushDuration = &family{"wakeup_flush_duration_seconds", "",
-		"Time that a flush took to wake its sleepers, sampled."}
-	waitDuration = &family{"wakeup_wait_duration_seconds", "",
-		"Time that a waiter slept, sampled."}
-
-	primitiveWaiters = &family{"wakeup_primitive_waiters", "",
-		"Callers that wait on this primitive now."}
-	holdAge = &family{"wakeup_hold_age_seconds", "",
-		"For at least how long the oldest present hold or batch has lasted, or 0."}
-	broken = &family{"wakeup_broken", "",
-		"1 while calls fail because the shared state is broken, or else 0."}
-	transactionAge = &family{"wakeup_oldest_transaction_age_seconds", "",
-		"For at least how long the oldest open transaction has been the oldest, or 0."}
-
-	groupSize = &family{"wakeup_group_size", "",
-		"Members served per batch of a group, the leader included."}
-
-	requestsInFlight = &family{"wakeup_pipeline_requests_in_flight", "",
-		"Requests that were submitted, and that no leader has finished with."}
-	requestBytes = &family{"wakeup_pipeline_request_bytes", "",
-		"Bytes of the clients' buffers that requests in flight take up."}
-	replyBytes = &family{"wakeup_pipeline_reply_bytes", "",
-		"Bytes of the clients' buffers that replies not yet collected take up."}
-	requestsPerBatch = &family{"wakeup_pipeline_batch_size", "",
-		"Requests per batch that a leader took."}
-	spaceWaits = &family{"wakeup_pipeline_space_waits_total", "",
-		"Requests that found their client full, and waited or were refused."}
-	timeouts = &family{"wakeup_pipeline_timeouts_total", "",
-		"Requests that were ended by their client's timeout."}
-	pipelineClients = &family{"wakeup_pipeline_clients", "",
-		"Clients that are connected."}
-	hasLeader = &family{"wakeup_pipeline_has_leader", "",
-		"1 while the pipeline has a leader that is not known to be dead, or else 0."}
-
-	lockAcquisitions = &family{"wakeup_lock_acquisitions_total", "lock",
-		"Times that a lock was taken."}
-	lockBlocks = &family{"wakeup_lock_blocks_total", "lock",
-		"Lock acquisitions that had to sleep."}
-	lockRepairs = &family{"wakeup_lock_repairs_total", "",
-		"Times that Repair succeeded after a writer had died, or closed its set, with the lock held."}
-
-	permits = &family{"wakeup_permits", "",
-		"Permits that a weighted semaphore has in all."}
-	permitsHeld = &family{"wakeup_permits_held", "",
-		"Permits that are taken now."}
-	permitWaiters = &family{"wakeup_permit_waiters", "",
-		"Requests for permits that are queued now."}
-	permitWaits = &family{"wakeup_permit_waits_total", "",
-		"Requests for permits that had to queue."}
-	permitsReclaimed = &family{"wakeup_permits_reclaimed_total", "",
-		"Permits taken back from a process that died, or closed its set, with them."}
-
-	queueDepth = &family{"wakeup_syncrep_queue_depth", "level",
-		"Waiters for a position that has not been released."}
-	releasedPosition = &family{"wakeup_syncrep_released_position", "level",
-		"Highest position released, in the log's own unit."}
-	fastPathWaits = &family{"wakeup_syncrep_fast_path_waits_total", "",
-		"Waits that found their position released without taking the queue's lock."}
-
-	peers = &family{"wakeup_peers", "",
-		"Live attachments to the segment."}
-	peerDeaths = &family{"wakeup_peer_deaths_total", "",
-		"Attachments that ended without closing the segment."}
-	nameLost = &family{"wakeup_segment_name_lost", "",
-		"1 if the segment's file was deleted, moved or replaced, or else 0."}
-)
-
-var families = []*family{
-	backendProcesses, fallbacks, fallenBack, kernelWakes, wakeSyscalls, kernelFlushes, shortSubmits,
-	waiters, slotWaits, cancelledWaits, timedOutWaits, batchSize, flushDuration, waitDuration,
-	primitiveWaiters, holdAge, broken, transactionAge,
-	groupSize,
-	requestsInFlight, requestBytes, replyBytes, requestsPerBatch, spaceWaits, timeouts, pipelineClients, hasLeader,
-	lockAcquisitions, lockBlocks, lockRepairs,
-	permits, permitsHeld, permitWaiters, permitWaits, permitsReclaimed,
-	queueDepth, releasedPosition, fastPathWaits,
-	peers, peerDeaths, nameLost,
-}
-
-func isOwnLabel(name string) bool {
-	return name == sourceLabel || name == "le" ||
-		name != "" && slices.ContainsFunc(families, func(f *family) bool { return f.label == name })
-}
-
-// descs describes one source's metrics. The source's name is a constant label,
-// which lets a registry tell collectors apart and refuse a name used twice.
-type descs map[*family]*prometheus.Desc
-
-func describe(labels prometheus.Labels) (descs, error) {
-	all := make(descs, len(families))
-	for _, f := range families {
-		var variable []string
-		if f.label != "" {
-			variable = []string{f.label}
+// samplesOf defines the metrics. Which series it returns depends only on which parts f has.
+// So each is there from the first scrape, and its first increase can be seen.
+func samplesOf(f observe.Figures) (all []sample) {
+	add := func(samples ...sample) { all = append(all, samples...) }
+	if p := f.Present; p != nil {
+		add(flag("wakeup_broken", p.Broken != "", "1 while calls fail because the shared state is broken, or else 0."))
+		if p.Slots == nil { // a set has waiters, and no holds
+			add(
+				gauge("wakeup_primitive_waiters", p.WaiterCount(), "Callers that wait on this primitive now."),
+				gauge("wakeup_hold_age_seconds", p.LongestHold().Seconds(), "For at least how long the oldest present hold or batch has lasted, or 0."),
+			)
 		}
-		all[f] = prometheus.NewDesc(f.name, f.help, variable, labels)
-		if err := all[f].Err(); err != nil {
-			return nil, err
+		if p.Oldest != nil {
+			add(gauge("wakeup_oldest_transaction_age_seconds", p.Oldest.Age.Seconds(), "For at least how long the oldest open transaction has been the oldest, or 0."))
 		}
 	}
-	return all, nil
+	if f.Kernel != nil {
+		add(kernelSamples(f.Kernel)...)
+	}
+	if w := f.Waits; w != nil {
+		add(
+			gauge("wakeup_waiters", w.Asleep, "Waiters asleep now, idle ones included."),
+			counter("wakeup_slot_waits_total", w.SlotWaits, "Calls that found no free slot, and waited for one."),
+			counter("wakeup_waits_cancelled_total", w.Cancelled, "Waits that were ended by the cancelling of their context."),
+			counter("wakeup_waits_timed_out_total", w.TimedOut, "Waits that were ended by their context's deadline, or a pipeline client's timeout."),
+			sizes.histogram("wakeup_batch_size", &w.BatchSizes, "Sleepers woken per flush."),
+			seconds.histogram("wakeup_flush_duration_seconds", &w.FlushNanos, "Time that a flush took to wake its sleepers, sampled."),
+			seconds.histogram("wakeup_wait_duration_seconds", &w.WaitNanos, "Time that a waiter slept, sampled."),
+		)
+	}
+	if f.GroupSizes != nil {
+		add(sizes.histogram("wakeup_group_size", f.GroupSizes, "Members served per batch of a group, the leader included."))
+	}
+	if p := f.Pipeline; p != nil {
+		add(
+			gauge("wakeup_pipeline_requests_in_flight", p.InFlight, "Requests that were submitted, and that no leader has finished with."),
+			gauge("wakeup_pipeline_request_bytes", p.RequestBytes, "Bytes of the clients' buffers that requests in flight take up."),
+			gauge("wakeup_pipeline_reply_bytes", p.ReplyBytes, "Bytes of the clients' buffers that replies not yet collected take up."),
+			sizes.histogram("wakeup_pipeline_batch_size", &p.BatchSizes, "Requests per batch that a leader took."),
+			counter("wakeup_pipeline_space_waits_total", p.SpaceWaits, "Requests that found their client full, and waited or were refused."),
+			counter("wakeup_pipeline_timeouts_total", p.Timeouts, "Requests that were ended by their client's timeout."),
+			gauge("wakeup_pipeline_clients", p.Clients, "Clients that are connected."),
+			flag("wakeup_pipeline_has_leader", p.HasLeader, "1 while the pipeline has a leader that is not known to be dead, or else 0."),
+		)
+	}
+	for _, l := range f.Locks {
+		add(labelled("lock", l.Name,
+			counter("wakeup_lock_acquisitions_total", l.Acquired, "Times that a lock was taken."),
+			counter("wakeup_lock_blocks_total", l.Blocked, "Lock acquisitions that had to sleep."),
+		)...)
+	}
+	if f.Robust != nil {
+		add(counter("wakeup_lock_repairs_total", f.Robust.Repairs, "Times that Repair succeeded after a writer had died, or closed its set, with the lock held."))
+	}
+	if p := f.Permits; p != nil {
+		add(
+			gauge("wakeup_permits", p.Size, "Permits that a weighted semaphore has in all."),
+			gauge("wakeup_permits_held", p.Held, "Permits that are taken now."),
+			gauge("wakeup_permit_waiters", p.Waiters, "Requests for permits that are queued now."),
+			counter("wakeup_permit_waits_total", p.Waits, "Requests for permits that had to queue."),
+			counter("wakeup_permits_reclaimed_total", p.Reclaimed, "Permits taken back from a process that died, or closed its set, with them."),
+		)
+	}
+	for _, l := range f.Levels {
+		add(labelled("level", l.Name,
+			gauge("wakeup_syncrep_queue_depth", l.Depth, "Waiters for a position that has not been released."),
+			gauge("wakeup_syncrep_released_position", l.Released, "Highest position released, in the log's own unit."),
+		)...)
+	}
+	if f.Levels != nil {
+		add(counter("wakeup_syncrep_fast_path_waits_total", f.WatermarkHits, "Waits that found their position released without taking the queue's lock."))
+	}
+	if p := f.Peers; p != nil {
+		add(
+			gauge("wakeup_peers", p.Attached, "Live attachments to the segment."),
+			counter("wakeup_peer_deaths_total", p.Deaths, "Attachments that ended without closing the segment."),
+			flag("wakeup_segment_name_lost", p.NameLost, "1 if the segment's file was deleted, moved or replaced, or else 0."),
+		)
+	}
+	return all
+}
+
+func kernelSamples(k *observe.Kernel) []sample {
+	all := []sample{
+		counter("wakeup_kernel_flushes_total", k.Flushes, "Flushes that sent at least one futex wake."),
+		counter("wakeup_short_submits_total", k.ShortSubmits, "Times that io_uring took fewer wakes than it was offered. The rest were sent again."),
+	}
+	using, reasons := map[wake.Kind]int{}, map[wake.Reason]int{}
+	for _, status := range k.Live {
+		using[status.Kind]++
+		reasons[status.Reason]++
+	}
+	backend := func(kind wake.Kind, wakes, calls uint64) {
+		all = append(all, labelled("backend", kind.String(),
+			gauge("wakeup_backend_processes", using[kind], "Live processes, by how they send large batches of wakes."),
+			counter("wakeup_kernel_wakes_total", wakes, "Futex wakes sent to the kernel. One wake of a doorbell serves a whole process."),
+			counter("wakeup_wake_syscalls_total", calls, "System calls made to send futex wakes."),
+		)...)
+	}
+	backend(wake.Ring, k.RingWakes, k.RingCalls)
+	backend(wake.Futex, k.FutexWakes, k.FutexCalls)
+	for reason := wake.ReasonNone + 1; reason <= wake.ReasonRingFailed; reason++ {
+		all = append(all, labelled("reason", reason.String(),
+			counter("wakeup_backend_fallbacks_total", k.Fallbacks[reason], "Times that a process gave up io_uring for futex calls."),
+			gauge("wakeup_backend_fallen_back_processes", reasons[reason], "Live processes that have given up io_uring for futex calls."),
+		)...)
+	}
+	return all
 }

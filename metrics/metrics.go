@@ -70,7 +70,7 @@ type Collector struct {
 
 type source struct {
 	Source
-	descs descs
+	descs map[string]*prometheus.Desc
 }
 
 // New returns a Collector, and starts timing its sources in all their processes.
@@ -125,7 +125,9 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	for _, s := range c.sources {
-		scrape{s.descs, out}.figures(observe.Read(s))
+		for _, sample := range samplesOf(observe.Read(s)) {
+			out <- sample.metric(s.descs[sample.name], sample.values)
+		}
 	}
 }
 

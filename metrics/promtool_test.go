@@ -41,7 +41,7 @@ func TestRulesAndDocsNameRealMetrics(t *testing.T) {
 
 func TestEveryMetricIsDocumented(t *testing.T) {
 	docs := read(t, "../docs/metrics.md")
-	for _, f := range families {
+	for _, f := range everyMetric {
 		if !strings.Contains(docs, "| `"+f.name+"` |") {
 			t.Errorf("docs/metrics.md has no row for %s", f.name)
 		}
