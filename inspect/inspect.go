@@ -24,8 +24,8 @@ import (
 	"slices"
 
 	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/readout"
 	"github.com/wakeup/wakeup/internal/segment"
-	"github.com/wakeup/wakeup/internal/survey"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/wake"
 )
@@ -49,7 +49,7 @@ func ReadFile(file *os.File) (*Report, error) {
 	if file == nil {
 		return nil, fmt.Errorf("inspect: nil file: %w", fs.ErrInvalid)
 	}
-	seg, err := survey.Read(file)
+	seg, err := readout.Read(file)
 	if err != nil {
 		return nil, err
 	}

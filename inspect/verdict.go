@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/internal/kind"
-	"github.com/wakeup/wakeup/internal/words"
+	"github.com/wakeup/wakeup/internal/readout"
 )
 
 // How long something must have lasted to be worth a verdict, if its process can run.
@@ -40,7 +40,7 @@ func (r *Report) verdicts(unfinished bool) []string {
 // verdict gives the first cause that it finds, of those that would stop the most.
 func (p *Primitive) verdict(slotWanted bool) string {
 	if p.Broken != "" {
-		return fmt.Sprintf("%s is broken: %s.", p.title(), words.Text(p.Broken))
+		return fmt.Sprintf("%s is broken: %s.", p.title(), readout.Escape(p.Broken))
 	}
 	if slotWanted && p.Taken >= p.Capacity {
 		return fmt.Sprintf("%s has no free slot: all %d are taken, and a caller has had to wait for one.", p.title(), p.Capacity)
@@ -54,7 +54,7 @@ func (p *Primitive) verdict(slotWanted bool) string {
 	}
 	waiters := "No waiters"
 	if p.Waiters != 0 {
-		waiters = words.Count(p.Waiters, "waiter")
+		waiters = readout.Count(p.Waiters, "waiter")
 	}
 	return fmt.Sprintf("%s on %s, %s.", waiters, p.title(), cause)
 }
@@ -68,7 +68,7 @@ func (p *Primitive) inDoubt() string {
 		}
 		cause = fmt.Sprintf("its Resolve, in %s, has been running%s", h.title(), h.since(h.Age))
 	}
-	return fmt.Sprintf("%s has %s in doubt, and %s.", p.title(), words.Count(p.InDoubt, "transaction"), cause)
+	return fmt.Sprintf("%s has %s in doubt, and %s.", p.title(), readout.Count(p.InDoubt, "transaction"), cause)
 }
 
 func (p *Primitive) title() string {
@@ -78,12 +78,12 @@ func (p *Primitive) title() string {
 	return fmt.Sprintf("%q", p.Name)
 }
 
-func (p Process) title() string { return words.PID(p.PID, p.Foreign) }
+func (p Process) title() string { return readout.PID(p.PID, p.Foreign) }
 
 // since ends a clause about what a process has been doing.
 func (p Process) since(age time.Duration) (end string) {
 	if age >= longHold {
-		end = " for " + words.Age(age)
+		end = " for " + readout.Age(age)
 	}
 	if p.State != Alive && p.PID != 0 {
 		end += " and is " + string(p.State)
@@ -130,7 +130,7 @@ func (p *Primitive) heldUp() string {
 	case Next:
 		return fmt.Sprintf("which is kept for %s, who has not come for it%s", who, since)
 	case Permits:
-		return fmt.Sprintf("which has %d of its %s taken; %s has held %d%s", p.Taken, words.Count(p.Capacity, "permit"), who, h.Count, since)
+		return fmt.Sprintf("which has %d of its %s taken; %s has held %d%s", p.Taken, readout.Count(p.Capacity, "permit"), who, h.Count, since)
 	case Open:
 		return fmt.Sprintf("whose mark stands at %d; %s has kept the next position open%s", p.Positions[0].Released, who, since)
 	case Repairer:
@@ -143,7 +143,7 @@ func (p *Primitive) leaderless() string {
 	if p.Kind != kind.Pipeline.String() || len(p.Holders) != 0 || p.Taken == 0 {
 		return ""
 	}
-	return fmt.Sprintf("which has %s and no leader", words.Count(p.Taken, "client"))
+	return fmt.Sprintf("which has %s and no leader", readout.Count(p.Taken, "client"))
 }
 
 func (p *Primitive) shortOfStandbys() string {
@@ -154,7 +154,7 @@ func (p *Primitive) shortOfStandbys() string {
 		}
 	}
 	if len(counted) < p.Needed && p.Closed == "" {
-		return fmt.Sprintf("which has %s of the %d that %s needs", words.Count(len(counted), "synchronous standby"), p.Needed, words.Text(p.Rule))
+		return fmt.Sprintf("which has %s of the %d that %s needs", readout.Count(len(counted), "synchronous standby"), p.Needed, readout.Escape(p.Rule))
 	}
 	stopped := slices.DeleteFunc(slices.Clone(counted), func(s Standby) bool { return s.Sender.State == Alive })
 	if len(stopped) != 0 && len(counted)-len(stopped) < p.Needed {
@@ -170,7 +170,7 @@ func (p *Primitive) standing() string {
 			if p.Kind == kind.Primary.String() {
 				level = pos.Level + " "
 			}
-			return fmt.Sprintf("whose %sposition has stood at %d for %s", level, pos.Released, words.Age(pos.Stalled))
+			return fmt.Sprintf("whose %sposition has stood at %d for %s", level, pos.Released, readout.Age(pos.Stalled))
 		}
 	}
 	return ""

@@ -27,7 +27,7 @@ import (
 	"github.com/wakeup/wakeup/cmd/internal/command"
 	"github.com/wakeup/wakeup/cmd/internal/wakestat"
 	"github.com/wakeup/wakeup/inspect"
-	"github.com/wakeup/wakeup/internal/words"
+	"github.com/wakeup/wakeup/internal/readout"
 )
 
 // The exit statuses other than success.
@@ -55,7 +55,7 @@ func main() {
 	}
 }
 
-func complain(err error) { fmt.Fprintln(os.Stderr, "wakestat:", words.Text(err.Error())) }
+func complain(err error) { fmt.Fprintln(os.Stderr, "wakestat:", readout.Escape(err.Error())) }
 
 type options struct {
 	format      string

@@ -27,7 +27,7 @@ type Protocol interface {
 	// matters. If so, its elements of every table may be zeroed.
 	Idle(index uint32) bool
 	// Figures reads the counters, and who waits and holds. It writes nothing, takes no lock,
-	// and trusts nothing that it reads. For an Onlooker it follows Place alone.
+	// and trusts nothing that it reads. On a read-only set it follows Place alone.
 	Figures(Host) observe.Figures
 }
 

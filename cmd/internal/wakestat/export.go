@@ -10,7 +10,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/survey"
+	"github.com/wakeup/wakeup/internal/readout"
 	"github.com/wakeup/wakeup/metrics"
 )
 
@@ -25,7 +25,7 @@ func Exporter(target *Target) http.Handler {
 		if err != nil {
 			return nil, err
 		}
-		seg, err := survey.Read(file)
+		seg, err := readout.Read(file)
 		if err != nil {
 			return nil, err
 		}
@@ -39,7 +39,7 @@ func Exporter(target *Target) http.Handler {
 // segmentSource reports the processes of a segment that has no set to do so.
 const segmentSource = "segment"
 
-func families(seg *survey.Segment) ([]*dto.MetricFamily, error) {
+func families(seg *readout.Segment) ([]*dto.MetricFamily, error) {
 	byName := map[string]observe.Figures{}
 	for _, figures := range seg.Sources {
 		byName[figures.Present.Name] = figures

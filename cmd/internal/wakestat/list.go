@@ -8,8 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/wakeup/wakeup/internal/readout"
 	"github.com/wakeup/wakeup/internal/segment"
-	"github.com/wakeup/wakeup/internal/words"
 )
 
 // A Listing is the segments in a directory.
@@ -83,7 +83,7 @@ func (l *Listing) WriteTable(w io.Writer) error {
 		}
 	}
 	if l.Unreadable != 0 {
-		p.line(fmt.Sprintf("This user may not read %s there.", words.Count(l.Unreadable, "other file")))
+		p.line(fmt.Sprintf("This user may not read %s there.", readout.Count(l.Unreadable, "other file")))
 	}
 	return p.writeTo(w)
 }

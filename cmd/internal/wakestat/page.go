@@ -11,7 +11,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/wakeup/wakeup/inspect"
-	"github.com/wakeup/wakeup/internal/words"
+	"github.com/wakeup/wakeup/internal/readout"
 )
 
 // A page is the only way from a segment's text to a table, and escapes all of it.
@@ -22,7 +22,7 @@ func (p *page) line(text string) { p.row(text) }
 // row aligns its cells with those of the rows next to it.
 func (p *page) row(cells ...string) {
 	for i, cell := range cells {
-		cells[i] = words.Text(cell)
+		cells[i] = readout.Escape(cell)
 	}
 	p.text.WriteString(strings.Join(cells, "\t") + "\n")
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/wakeup/wakeup/inspect"
 	"github.com/wakeup/wakeup/internal/kind"
-	"github.com/wakeup/wakeup/internal/words"
+	"github.com/wakeup/wakeup/internal/readout"
 )
 
 // WriteTable writes r for people to read.
@@ -20,7 +20,7 @@ func WriteTable(w io.Writer, r *inspect.Report) error {
 	if len(r.Verdicts) != 0 {
 		p.line("")
 	}
-	p.line(fmt.Sprintf("%s: %s, %s of %s used, %s so far", r.Path, liveness(r.Stale), size(r.Size-r.Free), size(r.Size), words.Count(r.Deaths, "death")))
+	p.line(fmt.Sprintf("%s: %s, %s of %s used, %s so far", r.Path, liveness(r.Stale), size(r.Size-r.Free), size(r.Size), readout.Count(r.Deaths, "death")))
 	p.processes(r.Processes)
 	p.regions(r.Regions)
 	for i := range r.Primitives {
@@ -89,7 +89,7 @@ func (p *page) primitive(of *inspect.Primitive) {
 		if pos.Waiters == 0 {
 			detail(pos.Level, "%d", pos.Released)
 		} else {
-			detail(pos.Level, "%d, for %s, with %s", pos.Released, words.Age(pos.Stalled), words.Count(pos.Waiters, "waiter"))
+			detail(pos.Level, "%d, for %s, with %s", pos.Released, readout.Age(pos.Stalled), readout.Count(pos.Waiters, "waiter"))
 		}
 	}
 	if of.Kind == kind.Primary.String() {
@@ -99,29 +99,29 @@ func (p *page) primitive(of *inspect.Primitive) {
 		detail("standby", "%q, %s, write %d, flush %d, apply %d, sent by %s", s.Name, s.SyncState, s.Write, s.Flush, s.Apply, process(s.Sender))
 	}
 	if of.InDoubt != 0 {
-		detail("in doubt", "%s", words.Count(of.InDoubt, "transaction"))
+		detail("in doubt", "%s", readout.Count(of.InDoubt, "transaction"))
 	}
 	if t := of.Oldest; t != nil {
-		detail("oldest", "ID %d, xmin %d, in %s, for %s", t.ID, t.Xmin, process(t.Process), words.Age(t.Age))
+		detail("oldest", "ID %d, xmin %d, in %s, for %s", t.ID, t.Xmin, process(t.Process), readout.Age(t.Age))
 	}
 }
 
 func process(p inspect.Process) string {
 	if p.State == inspect.Alive || p.PID == 0 {
-		return words.PID(p.PID, p.Foreign)
+		return readout.PID(p.PID, p.Foreign)
 	}
-	return fmt.Sprintf("%s (%s)", words.PID(p.PID, p.Foreign), p.State)
+	return fmt.Sprintf("%s (%s)", readout.PID(p.PID, p.Foreign), p.State)
 }
 
 func holder(h inspect.Holder) string {
 	text := process(h.Process)
 	if noun := map[inspect.Role]string{inspect.Reader: "hold", inspect.Permits: "permit", inspect.Batch: "item", inspect.Away: "request"}[h.Role]; noun != "" {
-		text += ", " + words.Count(h.Count, noun)
+		text += ", " + readout.Count(h.Count, noun)
 	}
 	if h.Role == inspect.Permits && h.Age == 0 { // nobody has had to wait, so it is not known
 		return text
 	}
-	return text + ", for " + words.Age(h.Age)
+	return text + ", for " + readout.Age(h.Age)
 }
 
 func waiters(of *inspect.Primitive) string {
@@ -135,7 +135,7 @@ func waiters(of *inspect.Primitive) string {
 		rest -= w.Count
 	}
 	if rest != 0 {
-		parts = append(parts, fmt.Sprintf("%d in %s", rest, words.Count(len(of.Waiting)-mostProcesses, "other process")))
+		parts = append(parts, fmt.Sprintf("%d in %s", rest, readout.Count(len(of.Waiting)-mostProcesses, "other process")))
 	}
 	return fmt.Sprintf("%d: %s", of.Waiters, strings.Join(parts, ", "))
 }

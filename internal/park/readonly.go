@@ -12,22 +12,22 @@ import (
 	"github.com/wakeup/wakeup/internal/table"
 )
 
-// An Onlooker is the home of a set in a segment that is only being read. A primitive that
+// A ReadOnly is the home of a set in a segment that is only being read. A primitive that
 // is opened on it is placed and never started, and has nothing but its Figures.
-type Onlooker struct {
+type ReadOnly struct {
 	*shared
 	segment  *segment.Info
 	living   [segment.MaxProcesses]segment.Process
 	unopened []*segment.RegionInfo // of the set's primitives, in the segment's order
 }
 
-// noProcess is an Onlooker's name for itself. No attachment has it.
+// noProcess is a read-only set's name for its process. No attachment has it.
 const noProcess = segment.Process(2)
 
 var errOnlyRead = errors.New("the segment is only being read")
 
-// LookOn returns a home for the set in region. It is good for as long as seg is.
-func LookOn(seg *segment.Info, region *segment.RegionInfo) (*Onlooker, error) {
+// OpenReadOnly returns a home for the set in region. It is good for as long as seg is.
+func OpenReadOnly(seg *segment.Info, region *segment.RegionInfo) (*ReadOnly, error) {
 	if !table.Fits[regionHead](region.Mem, 1) {
 		return nil, errTooSmall
 	}
@@ -38,7 +38,7 @@ func LookOn(seg *segment.Info, region *segment.RegionInfo) (*Onlooker, error) {
 	if checkSlots(slots) != nil || SetSize(slots) != len(region.Mem) {
 		return nil, errs.Broken(fmt.Sprintf("a set of %d bytes claims %d slots", len(region.Mem), slots))
 	}
-	o := &Onlooker{shared: new(shared), segment: seg}
+	o := &ReadOnly{shared: new(shared), segment: seg}
 	o.init(o, table.InSegment(slots), slots)
 	o.set.name, o.set.self = region.Name, noProcess
 	o.lay(region.Mem, o.place)
@@ -58,11 +58,11 @@ func LookOn(seg *segment.Info, region *segment.RegionInfo) (*Onlooker, error) {
 var errTooSmall = errs.Broken("its region is too small for what it claims to be")
 
 // Set returns what primitives are opened on.
-func (o *Onlooker) Set() *Set { return o.set }
+func (o *ReadOnly) Set() *Set { return o.set }
 
 // Each gives visit the region of each of the set's primitives to open. It leaves out
 // those that an earlier one has opened as a part of itself.
-func (o *Onlooker) Each(visit func(*segment.RegionInfo)) {
+func (o *ReadOnly) Each(visit func(*segment.RegionInfo)) {
 	for len(o.unopened) != 0 {
 		next := o.unopened[0]
 		visit(next)
@@ -73,7 +73,7 @@ func (o *Onlooker) Each(visit func(*segment.RegionInfo)) {
 }
 
 // open needs only a start of the region, so a group can be read without its item's type.
-func (o *Onlooker) open(name string, k kind.Kind, p Protocol) error {
+func (o *ReadOnly) open(name string, k kind.Kind, p Protocol) error {
 	at := slices.IndexFunc(o.unopened, func(r *segment.RegionInfo) bool {
 		return r.Name == name[:min(len(name), segment.MaxName)] && r.Kind.Family == k.Family && !r.OtherVersion
 	})
@@ -89,14 +89,14 @@ func (o *Onlooker) open(name string, k kind.Kind, p Protocol) error {
 	return nil
 }
 
-func (o *Onlooker) lend() (*Slot, error)                   { return nil, errOnlyRead }
-func (o *Onlooker) alive(p segment.Process) bool           { return p != 0 && o.living[p.Index()] == p }
-func (o *Onlooker) who(p segment.Process) segment.PeerInfo { return o.segment.Who(p) }
+func (o *ReadOnly) lend() (*Slot, error)                   { return nil, errOnlyRead }
+func (o *ReadOnly) alive(p segment.Process) bool           { return p != 0 && o.living[p.Index()] == p }
+func (o *ReadOnly) who(p segment.Process) segment.PeerInfo { return o.segment.Who(p) }
 
-func (o *Onlooker) figures() observe.Figures {
+func (o *ReadOnly) figures() observe.Figures {
 	return o.figuresWith(observe.PeersOf(&o.segment.HeaderInfo))
 }
 
-func (o *Onlooker) probeOf(name string, k kind.Kind, p Protocol) observe.Probe {
+func (o *ReadOnly) probeOf(name string, k kind.Kind, p Protocol) observe.Probe {
 	return observe.ProbeOf(p, func() observe.Figures { return o.set.figuresOf(name, k, p) }, nil)
 }

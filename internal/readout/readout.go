@@ -1,7 +1,7 @@
-// Package survey reads the figures of everything in a segment, from outside. It opens each
-// primitive as a user would, but on a park.Onlooker, so one piece of code reads a
-// primitive from either side.
-package survey
+// Package readout reads the figures of everything in a segment without attaching to it, and
+// formats them. It opens each primitive as a user would, but on a park.ReadOnly set, so the
+// same Figures method serves a reader inside the service and one outside it.
+package readout
 
 import (
 	"errors"
@@ -14,7 +14,6 @@ import (
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/segment"
-	"github.com/wakeup/wakeup/internal/words"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
 )
@@ -39,7 +38,7 @@ func Read(file *os.File) (s *Segment, err error) {
 	err = segment.Read(file, func(seg *segment.Info) error {
 		if seg.Outdated {
 			return fmt.Errorf("%w: it has version %d, which only its own release can read, and %s attached. "+
-				"It can be inspected once its service has been rebuilt with this release and restarted", shm.ErrVersion, seg.Version, words.Count(seg.Attached(), "process"))
+				"It can be inspected once its service has been rebuilt with this release and restarted", shm.ErrVersion, seg.Version, Count(seg.Attached(), "process"))
 		}
 		s = read(seg)
 		return nil
@@ -102,7 +101,7 @@ func readSet(seg *segment.Info, region *segment.RegionInfo, found map[*segment.R
 			found[region] = observe.Figures{Present: &observe.Present{Broken: err.Error()}}
 		}
 	}
-	home, err := park.LookOn(seg, region)
+	home, err := park.OpenReadOnly(seg, region)
 	if err != nil {
 		note(region, nil, err)
 		return

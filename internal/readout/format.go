@@ -1,5 +1,6 @@
-// Package words writes figures, and a segment's own text, for people to read.
-package words
+package readout
+
+// This file formats figures, and a segment's own text, for people to read.
 
 import (
 	"fmt"
@@ -8,9 +9,9 @@ import (
 	"time"
 )
 
-// Text writes each character that does not print as an escape, so that none can act on a
+// Escape writes each character that does not print as an escape, so that none can act on a
 // terminal or begin a line.
-func Text(s string) string {
+func Escape(s string) string {
 	var text strings.Builder
 	for _, r := range s {
 		if strconv.IsPrint(r) {

@@ -1,4 +1,4 @@
-package survey
+package readout
 
 import (
 	"context"
