@@ -68,14 +68,13 @@ func (c *core) Place(l *table.Layout) {
 func (c *core) Start(host park.Host) { c.host = host }
 func (c *core) Idle(uint32) bool     { return true }
 
-func (c *core) Figures(host park.Host) observe.Figures {
-	present := new(observe.Present)
+func (c *core) Figures(host park.Host) (f observe.Figures) {
 	for index := range c.waiters.All() {
 		if c.status.At(index).Load() == waiting {
-			host.AddWaiter(present, index)
+			host.AddWaiter(&f, index)
 		}
 	}
-	return observe.Figures{Present: present}
+	return f
 }
 
 // wake reports false if the slot has stopped waiting.

@@ -25,9 +25,9 @@ func (c *core[T]) hasCompany() bool {
 	return len(c.members.Items) > 1 || c.state.backlog.end != 0 || c.state.serials.Load() != c.state.backlog.cutoff
 }
 
-func (c *core[T]) Figures(host park.Host) observe.Figures {
-	sizes, present := new(observe.Histogram), new(observe.Present)
-	c.state.sizes.AddTo(sizes)
+func (c *core[T]) Figures(host park.Host) (f observe.Figures) {
+	f.GroupSizes = new(observe.Histogram)
+	c.state.sizes.AddTo(f.GroupSizes)
 	var batch uint64
 	for index, e := range c.entries.All() {
 		phase := e.load().phase()
@@ -36,20 +36,20 @@ func (c *core[T]) Figures(host park.Host) observe.Figures {
 		}
 		// A slot's next item waits until its abandoned one has run.
 		if (phase == queued || phase == taken) && host.Owned(index, e.generation.Load()) || phase == abandoned && host.Asleep(index) {
-			host.AddWaiter(present, index)
+			host.AddWaiter(&f, index)
 		}
 	}
 	if leader := segment.Process(c.state.leader.Load()); leader != 0 {
 		hold := observe.Hold{Role: observe.Batch, Process: leader, Count: batch, Age: c.state.leading.Age(c.leadKey())}
 		if c.state.repairer.Load() == uint32(leader) {
 			hold.Role = observe.Repairer
-		} else if present.Waiters[leader] != 0 {
-			present.AddWaiters(leader, -1) // itself
+		} else if f.Waiters[leader] != 0 {
+			f.AddWaiters(leader, -1) // itself
 		}
-		present.Holds = []observe.Hold{hold}
+		f.Holds = []observe.Hold{hold}
 	}
 	if c.state.broken.Load() {
-		present.Broken = c.damageText()
+		f.Broken = c.damageText()
 	}
-	return observe.Figures{Present: present, GroupSizes: sizes}
+	return f
 }

@@ -23,6 +23,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/readout"
 	"github.com/wakeup/wakeup/internal/segment"
@@ -58,10 +59,17 @@ func ReadFile(file *os.File) (*Report, error) {
 		Processes: []Attachment{}, Regions: []Region{}, Primitives: []Primitive{},
 	}
 	backends := map[segment.Process]wake.Status{}
-	for _, f := range seg.Sources {
-		r.Primitives = append(r.Primitives, primitiveOf(f))
-		if f.Kernel != nil {
-			maps.Copy(backends, f.Kernel.Live)
+	for _, region := range seg.Regions {
+		shape := region.Kind.Shape()
+		if region.OtherVersion {
+			shape = "another build's version, which this one cannot read"
+		}
+		r.Regions = append(r.Regions, Region{Name: region.Name, Kind: region.Kind.Family.String(), Shape: shape, Set: region.Set, Size: region.Size})
+		if region.HasFigures {
+			r.Primitives = append(r.Primitives, primitiveOf(region.Figures))
+		}
+		if region.Kernel != nil {
+			maps.Copy(backends, region.Kernel.Live)
 		}
 	}
 	for _, peer := range seg.Peers {
@@ -72,13 +80,6 @@ func ReadFile(file *os.File) (*Report, error) {
 			}
 		}
 		r.Processes = append(r.Processes, a)
-	}
-	for _, region := range seg.Regions {
-		shape := region.Kind.Shape()
-		if region.OtherVersion {
-			shape = "another build's version, which this one cannot read"
-		}
-		r.Regions = append(r.Regions, Region{Name: region.Name, Kind: region.Kind.Family.String(), Shape: shape, Set: region.Set, Size: region.Size})
 	}
 	r.Verdicts = r.verdicts(seg.Unfinished)
 	return r, nil
@@ -92,11 +93,11 @@ type Source = observe.Source
 // the zero Primitive. A [sema.Semaphore] reports only this process's waiters.
 func Of(source Source) Primitive {
 	f := observe.Read(source)
-	if f.Present == nil {
+	if f.Kind == (kind.Kind{}) {
 		return Primitive{}
 	}
 	if s, ok := source.(*sema.Semaphore); ok {
-		f.Present.Tokens = observe.Tokens(s)
+		f.Tokens = func() int { return observe.Tokens(s) }
 	}
 	return primitiveOf(f)
 }
@@ -105,37 +106,32 @@ func processOf(peer segment.PeerInfo) Process {
 	return Process{PID: peer.PID, Name: peer.Name, State: State(peer.State), Foreign: peer.IsForeign()}
 }
 
+// primitiveOf puts figures in their public form, in which each process is described in full.
 func primitiveOf(f observe.Figures) Primitive {
-	now := f.Present
-	who := func(p segment.Process) Process { return processOf(now.Who(p)) }
-	p := Primitive{Name: now.Name, Kind: now.Kind.Family.String(), Set: now.Set, Waiters: now.WaiterCount(), Broken: now.Broken, Closed: now.Closed, InDoubt: now.InDoubt}
-	for process, n := range now.Waiters {
+	who := func(p segment.Process) Process { return processOf(f.Who(p)) }
+	p := Primitive{
+		Name: f.Name, Kind: f.Kind.Family.String(), Set: f.Set, Waiters: f.WaiterCount(), Capacity: f.Capacity, Taken: f.Taken,
+		Rule: f.Rule, Needed: f.Needed, InDoubt: f.InDoubt, Broken: f.Broken, Closed: f.Closed,
+	}
+	for process, n := range f.Waiters {
 		p.Waiting = append(p.Waiting, Waiting{who(process), n})
 	}
 	slices.SortFunc(p.Waiting, func(a, b Waiting) int { return cmp.Or(b.Count-a.Count, a.PID-b.PID) })
-	for _, hold := range now.Holds {
+	for _, hold := range f.Holds {
 		p.Holders = append(p.Holders, Holder{who(hold.Process), Role(hold.Role), hold.Count, hold.Age})
 	}
 	for _, level := range f.Levels {
 		p.Positions = append(p.Positions, Position{level.Name, level.Released, min(level.Depth, p.Waiters), level.Stalled}) // the depth has the dead too
 	}
-	if r := now.Replication; r != nil {
-		p.Rule, p.Needed = r.Rule, r.Needed
-		for _, s := range r.Standbys {
-			p.Standbys = append(p.Standbys, Standby{s.Name, s.SyncState, who(s.Sender), s.Write, s.Flush, s.Apply})
-		}
+	for _, s := range f.Standbys {
+		p.Standbys = append(p.Standbys, Standby{s.Name, s.SyncState, who(s.Sender), s.Write, s.Flush, s.Apply})
 	}
-	if t := now.Oldest; t != nil && t.ID|t.Xmin != 0 {
+	if t := f.Oldest; t != nil && t.ID|t.Xmin != 0 {
 		p.Oldest = &Transaction{who(t.Process), t.ID, t.Xmin, t.Age}
 	}
-	switch {
-	case now.Slots != nil:
-		p.Capacity, p.Taken = uint64(now.Slots.All), uint64(now.Slots.Taken)
-	case f.Permits != nil:
-		p.Capacity, p.Taken = f.Permits.Size, f.Permits.Held
-	case f.Pipeline != nil:
-		p.Capacity, p.Taken = uint64(f.Pipeline.MaxClients), uint64(f.Pipeline.Clients)
+	if f.Tokens != nil {
+		p.Tokens = f.Tokens()
 	}
-	p.Tokens, p.Verdict = now.Tokens, p.verdict(now.Slots != nil && now.Slots.Wanted)
+	p.Verdict = p.verdict(f.SlotWanted)
 	return p
 }

@@ -163,15 +163,12 @@ func (c *core) Repair() {
 
 func (c *core) Idle(uint32) bool { return true }
 
-func (c *core) Figures(host park.Host) observe.Figures {
-	present := new(observe.Present)
-	c.lock.DescribeLent(host, present)
+func (c *core) Figures(host park.Host) (f observe.Figures) {
+	c.lock.DescribeLent(host, &f)
 	if c.state.broken.Load() {
-		present.Broken = c.damageText()
+		f.Broken = c.damageText()
 	}
-	return observe.Figures{
-		Present: present,
-		Locks:   []observe.Lock{c.lock.Figures(readClass, "read"), c.lock.Figures(writeClass, "write")},
-		Robust:  &observe.Robust{Repairs: c.state.repairs.Load()},
-	}
+	f.Locks = []observe.Lock{c.lock.Figures(readClass, "read"), c.lock.Figures(writeClass, "write")}
+	f.Repairs = new(c.state.repairs.Load())
+	return f
 }

@@ -116,7 +116,7 @@ func TestKilledWriterIsRepairedOnceBeforeAnyoneEnters(t *testing.T) {
 	settest.Expect(t, reader)
 	settest.Upset(t, seg)
 	seg.Recover()
-	if repairs.expect(t, 1); observe.Read(a).Robust.Repairs != 1 {
+	if repairs.expect(t, 1); *observe.Read(a).Repairs != 1 {
 		t.Error("the figures do not count the repair")
 	}
 }

@@ -1,31 +1,34 @@
 package metrics
 
 import (
+	"time"
+
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/wake"
 )
 
 // everyMetric has at least one sample of each metric. It comes from figures that have every part.
 var everyMetric = samplesOf(observe.Figures{
-	Present: &observe.Present{Oldest: new(observe.Transaction)}, Kernel: new(observe.Kernel), Waits: new(observe.Waits),
+	Kind: kind.Kind{Family: kind.Lock}, Oldest: new(observe.Transaction), Kernel: new(observe.Kernel), Waits: new(observe.Waits),
 	Peers: new(observe.Peers), GroupSizes: new(observe.Histogram), Pipeline: new(observe.Pipeline), Permits: new(observe.Permits),
-	Robust: new(observe.Robust), Locks: make([]observe.Lock, 1), Levels: make([]observe.Level, 1),
+	Repairs: new(uint64), Locks: make([]observe.Lock, 1), Levels: make([]observe.Level, 1),
 })
 
 // samplesOf defines the metrics. Which series it returns depends only on which parts f has.
 // So each is there from the first scrape, and its first increase can be seen.
 func samplesOf(f observe.Figures) (all []sample) {
 	add := func(samples ...sample) { all = append(all, samples...) }
-	if p := f.Present; p != nil {
-		add(flag("wakeup_broken", p.Broken != "", "1 while calls fail because the shared state is broken, or else 0."))
-		if p.Slots == nil { // a set has waiters, and no holds
+	if f.Kind != (kind.Kind{}) || f.Broken != "" { // damage can erase a kind
+		add(flag("wakeup_broken", f.Broken != "", "1 while calls fail because the shared state is broken, or else 0."))
+		if f.Kind.Family != kind.Set { // a set has waiters, and no holds
 			add(
-				gauge("wakeup_primitive_waiters", p.WaiterCount(), "Callers that wait on this primitive now."),
-				gauge("wakeup_hold_age_seconds", p.LongestHold().Seconds(), "For at least how long the oldest present hold or batch has lasted, or 0."),
+				gauge("wakeup_primitive_waiters", f.WaiterCount(), "Callers that wait on this primitive now."),
+				gauge("wakeup_hold_age_seconds", longestHold(f.Holds).Seconds(), "For at least how long the oldest present hold or batch has lasted, or 0."),
 			)
 		}
-		if p.Oldest != nil {
-			add(gauge("wakeup_oldest_transaction_age_seconds", p.Oldest.Age.Seconds(), "For at least how long the oldest open transaction has been the oldest, or 0."))
+		if f.Oldest != nil {
+			add(gauge("wakeup_oldest_transaction_age_seconds", f.Oldest.Age.Seconds(), "For at least how long the oldest open transaction has been the oldest, or 0."))
 		}
 	}
 	if f.Kernel != nil {
@@ -53,7 +56,7 @@ func samplesOf(f observe.Figures) (all []sample) {
 			sizes.histogram("wakeup_pipeline_batch_size", &p.BatchSizes, "Requests per batch that a leader took."),
 			counter("wakeup_pipeline_space_waits_total", p.SpaceWaits, "Requests that found their client full, and waited or were refused."),
 			counter("wakeup_pipeline_timeouts_total", p.Timeouts, "Requests that were ended by their client's timeout."),
-			gauge("wakeup_pipeline_clients", p.Clients, "Clients that are connected."),
+			gauge("wakeup_pipeline_clients", f.Taken, "Clients that are connected."),
 			flag("wakeup_pipeline_has_leader", p.HasLeader, "1 while the pipeline has a leader that is not known to be dead, or else 0."),
 		)
 	}
@@ -63,13 +66,13 @@ func samplesOf(f observe.Figures) (all []sample) {
 			counter("wakeup_lock_blocks_total", l.Blocked, "Lock acquisitions that had to sleep."),
 		)...)
 	}
-	if f.Robust != nil {
-		add(counter("wakeup_lock_repairs_total", f.Robust.Repairs, "Times that Repair succeeded after a writer had died, or closed its set, with the lock held."))
+	if f.Repairs != nil {
+		add(counter("wakeup_lock_repairs_total", *f.Repairs, "Times that Repair succeeded after a writer had died, or closed its set, with the lock held."))
 	}
 	if p := f.Permits; p != nil {
 		add(
-			gauge("wakeup_permits", p.Size, "Permits that a weighted semaphore has in all."),
-			gauge("wakeup_permits_held", p.Held, "Permits that are taken now."),
+			gauge("wakeup_permits", f.Capacity, "Permits that a weighted semaphore has in all."),
+			gauge("wakeup_permits_held", f.Taken, "Permits that are taken now."),
 			gauge("wakeup_permit_waiters", p.Waiters, "Requests for permits that are queued now."),
 			counter("wakeup_permit_waits_total", p.Waits, "Requests for permits that had to queue."),
 			counter("wakeup_permits_reclaimed_total", p.Reclaimed, "Permits taken back from a process that died, or closed its set, with them."),
@@ -94,6 +97,16 @@ func samplesOf(f observe.Figures) (all []sample) {
 	return all
 }
 
+// longestHold leaves out a pipeline's leader, which holds nobody up by leading.
+func longestHold(holds []observe.Hold) (longest time.Duration) {
+	for _, hold := range holds {
+		if hold.Role != observe.Leader {
+			longest = max(longest, hold.Age)
+		}
+	}
+	return longest
+}
+
 func kernelSamples(k *observe.Kernel) []sample {
 	all := []sample{
 		counter("wakeup_kernel_flushes_total", k.Flushes, "Flushes that sent at least one futex wake."),
@@ -104,9 +117,9 @@ func kernelSamples(k *observe.Kernel) []sample {
 		using[status.Kind]++
 		reasons[status.Reason]++
 	}
-	backend := func(kind wake.Kind, wakes, calls uint64) {
-		all = append(all, labelled("backend", kind.String(),
-			gauge("wakeup_backend_processes", using[kind], "Live processes, by how they send large batches of wakes."),
+	backend := func(via wake.Kind, wakes, calls uint64) {
+		all = append(all, labelled("backend", via.String(),
+			gauge("wakeup_backend_processes", using[via], "Live processes, by how they send large batches of wakes."),
 			counter("wakeup_kernel_wakes_total", wakes, "Futex wakes sent to the kernel. One wake of a doorbell serves a whole process."),
 			counter("wakeup_wake_syscalls_total", calls, "System calls made to send futex wakes."),
 		)...)

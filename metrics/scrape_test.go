@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/wake"
@@ -32,10 +33,9 @@ var everything = observe.NewProbe(func() observe.Figures {
 	}
 	groups := histogram(1, 2, 3, 4, 5, 1<<16, 1<<16+1)
 	return observe.Figures{
-		Present: &observe.Present{
-			Waiters: map[segment.Process]int{1: 40, 2: 7}, Broken: "why", Oldest: &observe.Transaction{Age: 49 * time.Second},
-			Holds: []observe.Hold{{Role: observe.Leader, Age: time.Hour}, {Role: observe.Batch, Age: 48 * time.Second}, {Role: observe.Inside}},
-		},
+		Kind: kind.Kind{Family: kind.Lock}, Capacity: 41, Taken: 42,
+		Waiters: map[segment.Process]int{1: 40, 2: 7}, Broken: "why", Oldest: &observe.Transaction{Age: 49 * time.Second},
+		Holds: []observe.Hold{{Role: observe.Leader, Age: time.Hour}, {Role: observe.Batch, Age: 48 * time.Second}, {Role: observe.Inside}},
 		Kernel: &observe.Kernel{
 			Stats:     wake.Stats{Flushes: 11, RingWakes: 12, RingCalls: 13, FutexWakes: 14, FutexCalls: 15, ShortSubmits: 16},
 			Live:      live,
@@ -46,10 +46,10 @@ var everything = observe.NewProbe(func() observe.Figures {
 		},
 		Peers:      &observe.Peers{Attached: 22, Deaths: 23, NameLost: true},
 		GroupSizes: &groups,
-		Permits:    &observe.Permits{Size: 41, Held: 42, Waiters: 43, Waits: 44, Reclaimed: 45},
-		Robust:     &observe.Robust{Repairs: 46},
+		Permits:    &observe.Permits{Waiters: 43, Waits: 44, Reclaimed: 45},
+		Repairs:    new(uint64(46)),
 		Pipeline: &observe.Pipeline{
-			InFlight: 29, RequestBytes: 30, ReplyBytes: 31, BatchSizes: histogram(32), SpaceWaits: 33, Timeouts: 34, Clients: 35, HasLeader: true,
+			InFlight: 29, RequestBytes: 30, ReplyBytes: 31, BatchSizes: histogram(32), SpaceWaits: 33, Timeouts: 34, HasLeader: true,
 		},
 		Locks:         []observe.Lock{{Name: "write", Acquired: 24, Blocked: 25}},
 		Levels:        []observe.Level{{Name: "flush", Depth: 26, Released: 27}},
@@ -97,7 +97,7 @@ func TestEachFigureHasItsSeries(t *testing.T) {
 		`pipeline_batch_size_sum`:                        32,
 		`pipeline_space_waits_total`:                     33,
 		`pipeline_timeouts_total`:                        34,
-		`pipeline_clients`:                               35,
+		`pipeline_clients`:                               42,
 		`pipeline_has_leader`:                            1,
 	})
 }

@@ -7,43 +7,44 @@ import (
 	"github.com/wakeup/wakeup/internal/park"
 )
 
-func (c *core) Figures(host park.Host) observe.Figures {
+func (c *core) Figures(host park.Host) (f observe.Figures) {
 	leader := c.state.leader.Load()
-	f, present := observe.Pipeline{HasLeader: isPresent(host, leader), MaxClients: len(c.lanes)}, new(observe.Present)
-	c.state.sizes.AddTo(&f.BatchSizes)
+	p := &observe.Pipeline{HasLeader: isPresent(host, leader)}
+	f.Pipeline, f.Capacity = p, uint64(len(c.lanes))
+	c.state.sizes.AddTo(&p.BatchSizes)
 	var held, broken uint64
 	for i := range c.lanes {
 		ln := &c.lanes[i]
-		f.SpaceWaits += ln.spaceWaits.Load()
-		f.Timeouts += ln.timeouts.Load()
+		p.SpaceWaits += ln.spaceWaits.Load()
+		p.Timeouts += ln.timeouts.Load()
 		oldest, next := ln.finished.Load(), ln.taken.Load() // no leader will see the rest of an absent client's
 		held += min(next-oldest, uint64(c.cfg.MaxInFlight))
 		if owner := ln.owner.Load(); isPresent(host, owner) {
-			f.Clients++
+			f.Taken++
 			next = ln.submitted.Load()
-			f.ReplyBytes += ln.answers.used(ln.collected.Load(), ln.answered.Load())
-			present.AddWaiters(host.Owner(park.ID(owner).Index()), ln.awaited(oldest, next))
+			p.ReplyBytes += ln.answers.used(ln.collected.Load(), ln.answered.Load())
+			f.AddWaiters(host.Owner(park.ID(owner).Index()), ln.awaited(oldest, next))
 		}
-		f.InFlight += min(next-oldest, uint64(c.cfg.MaxInFlight))
-		f.RequestBytes += ln.requests.used(oldest, next)
+		p.InFlight += min(next-oldest, uint64(c.cfg.MaxInFlight))
+		p.RequestBytes += ln.requests.used(oldest, next)
 		if ln.broken.Load() {
 			broken++
 		}
 	}
-	if f.HasLeader {
+	if p.HasLeader {
 		process := host.Owner(park.ID(leader).Index())
-		present.Holds = []observe.Hold{{Role: observe.Leader, Process: process, Count: 1, Age: c.state.leading.Age(leader)}}
+		f.Holds = []observe.Hold{{Role: observe.Leader, Process: process, Count: 1, Age: c.state.leading.Age(leader)}}
 		if oldest := c.state.oldestOpen.Load(); oldest != observe.Nothing {
-			present.Holds = append(present.Holds, observe.Hold{Role: observe.Batch, Process: process, Count: held, Age: c.state.holding.Age(oldest)})
+			f.Holds = append(f.Holds, observe.Hold{Role: observe.Batch, Process: process, Count: held, Age: c.state.holding.Age(oldest)})
 		}
 		if age := c.state.away.Age(c.awayKey()); age != 0 {
-			present.Holds = append(present.Holds, observe.Hold{Role: observe.Away, Process: process, Count: uint64(c.waiting()), Age: age})
+			f.Holds = append(f.Holds, observe.Hold{Role: observe.Away, Process: process, Count: uint64(c.waiting()), Age: age})
 		}
 	}
 	if broken != 0 {
-		present.Broken = fmt.Sprintf("%d of its %d places for clients were overwritten", broken, len(c.lanes))
+		f.Broken = fmt.Sprintf("%d of its %d places for clients were overwritten", broken, len(c.lanes))
 	}
-	return observe.Figures{Present: present, Pipeline: &f}
+	return f
 }
 
 // awayKey stays the same while requests wait for a leader that has no batch and is not in Take.

@@ -9,33 +9,21 @@ import (
 )
 
 func (c *core) Figures(host park.Host) observe.Figures {
-	clears := observe.Read(c.clears)
-	present := &observe.Present{Oldest: new(observe.Transaction)}
-	if of := clears.Present; of != nil { // unless the set is closed
-		present.Waiters, present.Holds, present.Broken = of.Waiters, of.Holds, of.Broken
-	}
-	c.lock.Describe(host, present)
-	if oldest, key := c.oldest(host); key != observe.Nothing {
-		oldest.Age = c.state.oldest.Age(key)
-		present.Oldest = &oldest
-	}
+	f := observe.Read(c.clears) // the group's waiters, leader and sizes are the array's
+	f.Locks = []observe.Lock{c.lock.Figures(sharedClass, "array_shared"), c.lock.Figures(exclusiveClass, "array_exclusive")}
+	c.lock.Describe(host, &f)
+	oldest, key := c.oldest(host)
+	oldest.Age, f.Oldest = c.state.oldest.Age(key), &oldest
 	d := &c.doubts
-	present.InDoubt = int(d.since(&d.resolved))
+	f.InDoubt = int(d.since(&d.resolved))
 	if resolver := park.Opening(d.resolver.Load()); resolver != 0 && host.IsOpen(resolver) {
 		age := d.resolving.Age(d.resolved.Load() + 1)
-		present.Holds = append(present.Holds, observe.Hold{Role: observe.Repairer, Process: host.Opener(resolver), Count: 1, Age: age})
+		f.Holds = append(f.Holds, observe.Hold{Role: observe.Repairer, Process: host.Opener(resolver), Count: 1, Age: age})
 	}
 	if d.broken.Load() {
-		present.Broken = d.damageText()
+		f.Broken = d.damageText()
 	}
-	return observe.Figures{
-		Present:    present,
-		GroupSizes: clears.GroupSizes,
-		Locks: []observe.Lock{
-			c.lock.Figures(sharedClass, "array_shared"),
-			c.lock.Figures(exclusiveClass, "array_exclusive"),
-		},
-	}
+	return f
 }
 
 // oldest finds the transaction that holds OldestXmin back, and gives a key for it.

@@ -59,14 +59,13 @@ func (q *queue) Repair()               {} // its set has no other process
 func (q *queue) Idle(uint32) bool      { return true }
 func (q *queue) Close()                { q.set.Close() }
 
-func (q *queue) Figures(host park.Host) observe.Figures {
-	present := new(observe.Present)
+func (q *queue) Figures(host park.Host) (f observe.Figures) {
 	for index := range q.waiters.All() {
 		if host.Asleep(index) {
-			host.AddWaiter(present, index)
+			host.AddWaiter(&f, index)
 		}
 	}
-	return observe.Figures{Present: present}
+	return f
 }
 
 func (q *queue) count(by int) {

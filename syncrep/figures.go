@@ -10,9 +10,8 @@ import (
 	"github.com/wakeup/wakeup/internal/segment"
 )
 
-func (q *queues) Figures(host park.Host) observe.Figures {
-	present := new(observe.Present)
-	f := observe.Figures{Present: present, Locks: []observe.Lock{q.lock.Figures(waiterClass, "waiter"), q.lock.Figures(senderClass, "sender")}}
+func (q *queues) Figures(host park.Host) (f observe.Figures) {
+	f.Locks = []observe.Lock{q.lock.Figures(waiterClass, "waiter"), q.lock.Figures(senderClass, "sender")}
 	for i, name := range q.names {
 		w := &q.levels[i]
 		f.Levels = append(f.Levels, observe.Level{Name: name, Released: w.released.Load(), Stalled: w.stalled.Age(w.stallKey())})
@@ -21,23 +20,23 @@ func (q *queues) Figures(host park.Host) observe.Figures {
 		if status := e.status.Load(); isWaiting(status) {
 			f.Levels[min(int(Level(status>>8)), len(q.names)-1)].Depth++
 			if host.Owned(index, uint32(status>>32)) {
-				host.AddWaiter(present, index)
+				host.AddWaiter(&f, index)
 			}
 		}
 	}
 	for i := range q.hits {
 		f.WatermarkHits += q.hits[i].Load()
 	}
-	q.lock.Describe(host, present)
+	q.lock.Describe(host, &f)
 	switch q.state.closure.Load() {
 	case closedPlainly:
-		present.Closed = "no cause was given"
+		f.Closed = "no cause was given"
 	case closedWithCause:
-		present.Closed = fmt.Sprint(q.cause.Get(primitive.KnownErrors{}, 0))
+		f.Closed = fmt.Sprint(q.cause.Get(primitive.KnownErrors{}, 0))
 	case abandoned:
-		present.Broken = abandonment
+		f.Broken = abandonment
 	case broken:
-		present.Broken = damage
+		f.Broken = damage
 	}
 	return f
 }
@@ -80,7 +79,7 @@ func (m *watermark) Figures(host park.Host) observe.Figures {
 			} else if host.Owned(id.Index(), id.Generation()) {
 				process = host.Owner(id.Index())
 			}
-			f.Present.Holds = append(f.Present.Holds, observe.Hold{Role: observe.Open, Process: process, Count: 1, Age: min(f.Levels[0].Stalled, b.standing.Age(b.inverted.Load()))})
+			f.Holds = append(f.Holds, observe.Hold{Role: observe.Open, Process: process, Count: 1, Age: min(f.Levels[0].Stalled, b.standing.Age(b.inverted.Load()))})
 		}
 	}
 	return f
@@ -90,7 +89,7 @@ func (p *primary) Figures(host park.Host) observe.Figures {
 	f := p.queues.Figures(host)
 	config, names := p.unlockedNames()
 	cfg := config.load()
-	f.Present.Replication = &observe.Replication{Rule: cfg.String(), Needed: cfg.Count}
+	f.Rule, f.Needed = cfg.String(), cfg.Count
 	standbys := p.standbys()
 	ranked, standsFor := candidates(standbys, nil)
 	slices.Sort(ranked)
@@ -112,7 +111,7 @@ func (p *primary) Figures(host park.Host) observe.Figures {
 		case rank < cfg.Count:
 			state = "sync"
 		}
-		f.Present.Replication.Standbys = append(f.Present.Replication.Standbys, observe.Standby{
+		f.Standbys = append(f.Standbys, observe.Standby{
 			Name: names[i].String(), Sender: host.Owner(id.Index()), SyncState: state,
 			Write: s.positions[Write].Load(), Flush: s.positions[Flush].Load(), Apply: s.positions[Apply].Load(),
 		})

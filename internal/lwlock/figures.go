@@ -20,21 +20,21 @@ func (l *Lock) Figures(class Class, name string) observe.Lock {
 
 // Describe adds the waiters and holders of a lock that users do not hold. Those holds
 // are brief unless their process cannot run, and then that gives their age.
-func (l *Lock) Describe(host park.Host, present *observe.Present) {
-	l.describe(host, present, func(h holder) segment.Process { return segment.Process(h) }, func(hold *observe.Hold) {
+func (l *Lock) Describe(host park.Host, f *observe.Figures) {
+	l.describe(host, f, func(h holder) segment.Process { return segment.Process(h) }, func(hold *observe.Hold) {
 		hold.Role, hold.Age = observe.Inside, 0
 	})
 }
 
 // DescribeLent is Describe for a lock that they do.
-func (l *Lock) DescribeLent(host park.Host, present *observe.Present) {
-	l.describe(host, present, func(h holder) segment.Process { return host.Opener(park.Opening(h)) }, func(*observe.Hold) {})
+func (l *Lock) DescribeLent(host park.Host, f *observe.Figures) {
+	l.describe(host, f, func(h holder) segment.Process { return host.Opener(park.Opening(h)) }, func(*observe.Hold) {})
 }
 
-func (l *Lock) describe(host park.Host, present *observe.Present, processOf func(holder) segment.Process, adjust func(*observe.Hold)) {
+func (l *Lock) describe(host park.Host, f *observe.Figures, processOf func(holder) segment.Process, adjust func(*observe.Hold)) {
 	add := func(hold observe.Hold) {
 		adjust(&hold)
-		present.Holds = append(present.Holds, hold)
+		f.Holds = append(f.Holds, hold)
 	}
 	readers := false
 	for i := range l.rowsInUse() {
@@ -52,7 +52,7 @@ func (l *Lock) describe(host park.Host, present *observe.Present, processOf func
 		hold.Role, hold.Process = observe.Next, host.Owner(c.index())
 		add(hold)
 	case readers && c.hasSlot():
-		host.AddWaiter(present, c.index())
+		host.AddWaiter(f, c.index())
 	case c.index() == heir:
 		hold.Role = observe.Repairer
 		fallthrough
@@ -62,7 +62,7 @@ func (l *Lock) describe(host park.Host, present *observe.Present, processOf func
 	for _, queue := range [...]*table.Marks{&l.readers, &l.writers, &l.starving} {
 		for index := range queue.All() {
 			if queue != &l.starving || !l.readers.Has(index) { // a starving reader is in both
-				host.AddWaiter(present, index)
+				host.AddWaiter(f, index)
 			}
 		}
 	}

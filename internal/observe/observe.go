@@ -1,28 +1,101 @@
-// Package observe carries the figures of sets and primitives to the collector, to
-// reports and to the benchmark, without adding to the public API.
+// Package observe defines the figures of sets and primitives. A primitive fills them in, and
+// packages metrics and inspect and the commands present them. None of it is public API.
 package observe
 
 import (
 	"time"
 
+	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/wake"
 )
 
-// Figures is what a Source reports. Parts that do not apply are nil.
+// Figures is what a Source reports. What does not apply is zero, and a closed source's
+// Figures are all zero. Package metrics exports a part if it is not nil.
 type Figures struct {
-	Present    *Present   // a set or a primitive
-	Kernel     *Kernel    // a set, or a backend
-	Waits      *Waits     // a set, or a primitive with a set of its own
-	Peers      *Peers     // a set in a segment
-	GroupSizes *Histogram // a group or a proc array
-	Pipeline   *Pipeline
+	// Package park fills these in for a protocol.
+	Name, Set string
+	Kind      kind.Kind
+	Who       func(segment.Process) segment.PeerInfo // describes a process that the rest names
+
+	Waiters        map[segment.Process]int
+	Holds          []Hold
+	Broken, Closed string // why, if it is
+
+	// These count a set's slots, a weighted semaphore's permits or a pipeline's clients.
+	Capacity, Taken uint64
+
+	// A set has these. A primitive with a set of its own has Waits, and a backend has Kernel.
+	SlotWanted bool // a caller has waited for a slot, and may still be waiting
+	Waits      *Waits
+	Kernel     *Kernel
+	Peers      *Peers // in a segment
+
+	// Tokens reads a semaphore's. It is a function so that a collector never touches the
+	// semaphore's memory, which the caller of sema.SemaphoreAt may have unmapped.
+	Tokens func() int
+
 	Permits    *Permits
-	Robust     *Robust
+	Pipeline   *Pipeline
+	GroupSizes *Histogram // a group or a proc array
 	Locks      []Lock
-	Levels     []Level // a queue or a primary
-	// WatermarkHits counts a primary's waits that ended without its lock.
-	WatermarkHits uint64
+	Repairs    *uint64 // how often a public lock's Repair has succeeded
+
+	// A proc array has these.
+	Oldest  *Transaction // zero if none is open
+	InDoubt int
+
+	// A queue, a watermark or a primary has these.
+	Levels        []Level
+	WatermarkHits uint64 // waits that ended without the lock
+
+	// A primary has these.
+	Rule     string // as synchronous_standby_names
+	Needed   int
+	Standbys []Standby
+}
+
+// AddWaiters counts n more of a process.
+func (f *Figures) AddWaiters(of segment.Process, n int) {
+	if f.Waiters == nil {
+		f.Waiters = map[segment.Process]int{}
+	}
+	if f.Waiters[of] += n; f.Waiters[of] == 0 {
+		delete(f.Waiters, of)
+	}
+}
+
+// WaiterCount adds up the processes' waiters.
+func (f *Figures) WaiterCount() (n int) {
+	for _, count := range f.Waiters {
+		n += count
+	}
+	return n
+}
+
+// A Role is a way of holding a primitive.
+type Role string
+
+// The roles. Package inspect documents them.
+const (
+	Writer   Role = "writer"
+	Reader   Role = "reader"
+	Next     Role = "next"
+	Permit   Role = "permits"
+	Leader   Role = "leader"
+	Batch    Role = "batch"
+	Away     Role = "away"
+	Open     Role = "open"
+	Repairer Role = "repairer"
+	Inside   Role = "inside"
+)
+
+// A Hold is what one process has that others may be waiting for.
+type Hold struct {
+	Role    Role
+	Process segment.Process
+	Count   uint64
+	Age     time.Duration // at least
 }
 
 // Kernel describes the wakes that went through a backend.
@@ -61,20 +134,15 @@ type Pipeline struct {
 	RequestBytes, ReplyBytes uint64 // in use
 	BatchSizes               Histogram
 	SpaceWaits, Timeouts     uint64
-	Clients, MaxClients      int
 	HasLeader                bool
 }
 
 // Permits describes a weighted semaphore.
 type Permits struct {
-	Size, Held uint64
-	Waiters    int
-	Waits      uint64 // requests that were queued
-	Reclaimed  uint64 // permits that their holder never released
+	Waiters   int
+	Waits     uint64 // requests that were queued
+	Reclaimed uint64 // permits that their holder never released
 }
-
-// Robust describes a public lock.
-type Robust struct{ Repairs uint64 }
 
 // Lock counts one class of a lock's callers.
 type Lock struct {
@@ -89,4 +157,19 @@ type Level struct {
 	Depth    int
 	Released uint64
 	Stalled  time.Duration // for at least how long it has had waiters, and released none
+}
+
+// A Standby is one connection to a primary.
+type Standby struct {
+	Name                string
+	Sender              segment.Process
+	SyncState           string
+	Write, Flush, Apply uint64
+}
+
+// A Transaction holds back a proc array's oldest xmin.
+type Transaction struct {
+	ID, Xmin uint64 // either may be zero
+	Process  segment.Process
+	Age      time.Duration // at least
 }

@@ -63,7 +63,7 @@ func (l *Late) probe() Probe {
 		return *p
 	}
 	return NewProbe(func() Figures {
-		return Figures{Present: &Present{Kind: kind.Kind{Family: kind.Semaphore}}, Waits: new(Waits)}
+		return Figures{Kind: kind.Kind{Family: kind.Semaphore}, Waits: new(Waits)}
 	}, func(on bool) {
 		// Either Bind sees the wish, or this sees the probe.
 		l.timing.Store(on)

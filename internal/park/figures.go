@@ -19,9 +19,9 @@ func (h Host) Owner(index uint32) segment.Process {
 func (h Host) Asleep(index uint32) bool { return h.set.cells.At(index).load()&armed != 0 }
 
 // AddWaiter counts a slot's owner, unless that is gone.
-func (h Host) AddWaiter(present *observe.Present, index uint32) {
+func (h Host) AddWaiter(f *observe.Figures, index uint32) {
 	if owner := h.Owner(index); h.Alive(owner) {
-		present.AddWaiters(owner, 1)
+		f.AddWaiters(owner, 1)
 	}
 }
 
@@ -56,38 +56,48 @@ func (s *Slot) countEnd(cause error) error {
 	return Host{s.set}.CountEnd(cause)
 }
 
-// figuresOf is Figures, with what the protocol does not know.
-func (set *Set) figuresOf(name string, k kind.Kind, p Protocol) observe.Figures {
-	f := p.Figures(Host{set})
-	if f.Present == nil {
-		f.Present = new(observe.Present)
+// probeOf returns the probe of a primitive, on a set of any kind.
+func (set *Set) probeOf(name string, k kind.Kind, p Protocol) observe.Probe {
+	_, readOnly := set.home.(*ReadOnly)
+	_, private := set.home.(*growing) // so its waits are the primitive's alone
+	read := func() observe.Figures {
+		if !readOnly {
+			if poll := p.Policy().Poll; poll != nil {
+				poll() // which starts the ages of new holds
+			}
+		}
+		f := p.Figures(Host{set})
+		f.Name, f.Set, f.Kind, f.Who = name, set.name, k, set.home.who
+		raiseAges(&f)
+		if private {
+			f.Waits = set.figures().Waits
+		}
+		return set.unlessClosed(f)
 	}
-	f.Present.Name, f.Present.Kind, f.Present.Set, f.Present.Who = name, k, set.name, set.home.who
-	// A process has had what it took for as long as it has not run, noted or not. What is
-	// handed to it may have come since.
-	for i := range f.Present.Holds {
-		hold := &f.Present.Holds[i]
-		if peer := set.home.who(hold.Process); hold.Role != observe.Permit && hold.Role != observe.Next && hold.Role != observe.Away {
-			hold.Age = max(hold.Age, peer.Silence)
+	if private {
+		return observe.ProbeOf(p, read, set.setTiming)
+	}
+	return observe.ProbeOf(p, read, nil)
+}
+
+// raiseAges dates what a stopped or dead process took from when it last ran, if that is
+// earlier. It leaves out what is handed to a process, which may have come since.
+func raiseAges(f *observe.Figures) {
+	for i, hold := range f.Holds {
+		// Who is asked about every holder, since a reader outside keeps only the answers given.
+		if peer := f.Who(hold.Process); hold.Role != observe.Permit && hold.Role != observe.Next && hold.Role != observe.Away {
+			f.Holds[i].Age = max(hold.Age, peer.Silence)
 		}
 	}
-	if oldest := f.Present.Oldest; oldest != nil {
-		oldest.Age = max(oldest.Age, set.home.who(oldest.Process).Silence)
+	if f.Oldest != nil {
+		f.Oldest.Age = max(f.Oldest.Age, f.Who(f.Oldest.Process).Silence)
 	}
-	return f
 }
 
-func (set *Set) notedFiguresOf(name string, k kind.Kind, p Protocol) observe.Figures {
-	if poll := p.Policy().Poll; poll != nil {
-		poll()
-	}
-	return set.figuresOf(name, k, p)
-}
-
-// slotFigures describes the set itself.
-func (set *Set) slotFigures() observe.Figures {
-	waits, slots := new(observe.Waits), new(observe.Slots)
-	present := &observe.Present{Name: set.name, Kind: setKind, Slots: slots, Who: set.home.who}
+// figures describes the set itself.
+func (set *Set) figures() observe.Figures {
+	waits := new(observe.Waits)
+	f := observe.Figures{Name: set.name, Kind: setKind, Who: set.home.who, Waits: waits}
 	for i := range set.counters {
 		row := &set.counters[i]
 		row.batchSizes.AddTo(&waits.BatchSizes)
@@ -99,18 +109,38 @@ func (set *Set) slotFigures() observe.Figures {
 	}
 	for index, c := range set.cells.All() {
 		if c.process() != 0 {
-			slots.Taken++
+			f.Taken++
 		}
 		if c.load()&armed != 0 {
 			waits.Asleep++
-			Host{set}.AddWaiter(present, index)
+			Host{set}.AddWaiter(&f, index)
 		}
 	}
-	return observe.Figures{Present: present, Waits: waits}
+	set.home.addFigures(&f)
+	return set.unlessClosed(f)
 }
 
-// kernelFigures is told which process has the set open at each row.
-func (set *Set) kernelFigures(userOf func(row int) segment.Process) *observe.Kernel {
+func (*growing) addFigures(*observe.Figures) {}
+
+func (f *fixed) addFigures(figures *observe.Figures) {
+	figures.Capacity, figures.SlotWanted = uint64(f.capacity), f.vacancy.wanted()
+	if f.set.backend != nil || f.set.doorbells.all != nil {
+		figures.Kernel = f.set.kernelFigures()
+	}
+}
+
+func (h *shared) addFigures(f *observe.Figures) {
+	h.fixed.addFigures(f)
+	_, deaths := h.seg.Departures()
+	f.Peers = &observe.Peers{Attached: len(h.seg.Peers()), Deaths: deaths, NameLost: errors.Is(h.seg.CheckName(), segment.ErrNameLost)}
+}
+
+func (o *ReadOnly) addFigures(f *observe.Figures) {
+	o.fixed.addFigures(f)
+	f.Peers = observe.PeersOf(&o.segment.HeaderInfo)
+}
+
+func (set *Set) kernelFigures() *observe.Kernel {
 	k := observe.Kernel{Live: map[segment.Process]wake.Status{}, Fallbacks: map[wake.Reason]uint64{}}
 	for i := range set.counters {
 		row := &set.counters[i]
@@ -120,7 +150,11 @@ func (set *Set) kernelFigures(userOf func(row int) segment.Process) *observe.Ker
 		k.FutexWakes += row.futexWakes.Load()
 		k.FutexCalls += row.futexCalls.Load()
 		k.ShortSubmits += row.shortSubmits.Load()
-		if user := userOf(i); set.alive(user) {
+		user := set.self
+		if set.doorbells.all != nil { // in a segment, each row is one process's
+			user = segment.Process(set.doorbells.all[i].opening.Load())
+		}
+		if set.alive(user) {
 			k.Live[user] = backendStatus(row.backend.Load()).status()
 		}
 		for reason := range row.fallbacks {

@@ -8,8 +8,6 @@ import (
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/kind"
-	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/wake"
 )
@@ -289,22 +287,4 @@ func (f *fixed) closeBackend() {
 	if f.ownsBackend {
 		_ = f.set.backend.Close() // nothing is lost if closing a ring fails
 	}
-}
-
-func (f *fixed) figures() observe.Figures {
-	figures := f.slotFigures()
-	if f.set.backend != nil {
-		figures.Kernel = f.set.kernelFigures(func(int) segment.Process { return f.set.self })
-	}
-	return figures
-}
-
-func (f *fixed) slotFigures() observe.Figures {
-	figures := f.set.slotFigures()
-	figures.Present.Slots.All, figures.Present.Slots.Wanted = int(f.capacity), f.vacancy.wanted()
-	return figures
-}
-
-func (f *fixed) probeOf(name string, k kind.Kind, p Protocol) observe.Probe {
-	return observe.ProbeOf(p, func() observe.Figures { return f.set.unlessClosed(f.set.notedFiguresOf(name, k, p)) }, nil)
 }

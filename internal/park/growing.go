@@ -10,7 +10,6 @@ import (
 
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/kind"
-	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/table"
 )
 
@@ -179,14 +178,3 @@ func (g *growing) acquire(Style) (*Slot, error) {
 
 func (g *growing) release(*Slot) {}
 func (g *growing) close([]*Slot) {}
-
-func (g *growing) figures() observe.Figures { return g.set.slotFigures() }
-
-// probeOf adds the set's waits, since they are the primitive's alone.
-func (g *growing) probeOf(name string, k kind.Kind, p Protocol) observe.Probe {
-	return observe.ProbeOf(p, func() observe.Figures {
-		f := g.set.notedFiguresOf(name, k, p)
-		f.Waits = g.set.slotFigures().Waits
-		return g.set.unlessClosed(f)
-	}, g.set.setTiming)
-}

@@ -40,7 +40,7 @@ func (set *Set) Open(name string, k kind.Kind, p Protocol) (Handle, observe.Prob
 	if err := set.home.open(name, k, p); err != nil {
 		return Handle{}, observe.Probe{}, err
 	}
-	return Handle{set: set}, set.home.probeOf(name, k, p), nil
+	return Handle{set: set}, set.probeOf(name, k, p), nil
 }
 
 // A Host is what a protocol knows of its set.

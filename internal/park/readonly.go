@@ -7,7 +7,6 @@ import (
 
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/kind"
-	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
 )
@@ -92,11 +91,3 @@ func (o *ReadOnly) open(name string, k kind.Kind, p Protocol) error {
 func (o *ReadOnly) lend() (*Slot, error)                   { return nil, errOnlyRead }
 func (o *ReadOnly) alive(p segment.Process) bool           { return p != 0 && o.living[p.Index()] == p }
 func (o *ReadOnly) who(p segment.Process) segment.PeerInfo { return o.segment.Who(p) }
-
-func (o *ReadOnly) figures() observe.Figures {
-	return o.figuresWith(observe.PeersOf(&o.segment.HeaderInfo))
-}
-
-func (o *ReadOnly) probeOf(name string, k kind.Kind, p Protocol) observe.Probe {
-	return observe.ProbeOf(p, func() observe.Figures { return o.set.figuresOf(name, k, p) }, nil)
-}

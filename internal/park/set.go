@@ -39,8 +39,8 @@ type home interface {
 
 	// who describes a process, for a report.
 	who(segment.Process) segment.PeerInfo
-	probeOf(name string, k kind.Kind, p Protocol) observe.Probe
-	figures() observe.Figures
+	// addFigures adds what only the home knows to the set's figures.
+	addFigures(*observe.Figures)
 
 	// close comes once no call is under way on mine, this process's slots.
 	close(mine []*Slot)
@@ -99,7 +99,7 @@ type Set struct {
 func newSet(h home, space *table.Space) *Set {
 	set := &Set{home: h, space: space, self: onlyProcess, opening: Opening(onlyProcess), scope: futex.Private, exited: make(chan struct{}, 1)}
 	set.cancelRepairs = func() {}
-	set.probe = observe.NewProbe(func() observe.Figures { return set.unlessClosed(h.figures()) }, set.setTiming)
+	set.probe = observe.NewProbe(set.figures, set.setTiming)
 	return set
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/kind"
-	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/wake"
@@ -244,15 +243,3 @@ func (h *shared) prepareSleep(style Style) word {
 }
 
 func (h *shared) who(p segment.Process) segment.PeerInfo { return h.seg.Who(p) }
-
-func (h *shared) figures() observe.Figures {
-	_, deaths := h.seg.Departures()
-	return h.figuresWith(&observe.Peers{Attached: len(h.seg.Peers()), Deaths: deaths, NameLost: errors.Is(h.seg.CheckName(), segment.ErrNameLost)})
-}
-
-func (h *shared) figuresWith(peers *observe.Peers) observe.Figures {
-	f := h.slotFigures()
-	f.Kernel = h.set.kernelFigures(func(i int) segment.Process { return segment.Process(h.set.doorbells.all[i].opening.Load()) })
-	f.Peers = peers
-	return f
-}

@@ -213,23 +213,23 @@ func (p *Pool) stallKey() uint64 {
 func (p *Pool) NoteHolds() { p.state.stalled.Note(p.stallKey()) }
 
 // Figures implements park.Protocol.
-func (p *Pool) Figures(host park.Host) observe.Figures {
-	f := &observe.Permits{Size: p.size, Waits: p.state.arrivals.Load(), Reclaimed: p.state.reclaimed.Load()}
-	present, age := new(observe.Present), p.state.stalled.Age(p.stallKey())
+func (p *Pool) Figures(host park.Host) (f observe.Figures) {
+	f.Capacity, f.Permits = p.size, &observe.Permits{Waits: p.state.arrivals.Load(), Reclaimed: p.state.reclaimed.Load()}
+	age := p.state.stalled.Age(p.stallKey())
 	for i := range p.inUse() {
 		if a := &p.accounts[i]; a.held() != 0 {
 			hold := observe.Hold{Role: observe.Permit, Process: host.Opener(a.opening()), Count: min(a.held(), p.size), Age: age}
-			present.Holds = append(present.Holds, hold)
-			f.Held = min(f.Held+hold.Count, p.size) // a permit can move between two reads
+			f.Holds = append(f.Holds, hold)
+			f.Taken = min(f.Taken+hold.Count, p.size) // a permit can move between two reads
 		}
 	}
 	for index, e := range p.entries.All() {
 		if status := e.status.Load(); isWaiting(status) {
-			if f.Waiters++; host.Owned(index, uint32(status>>32)) {
-				host.AddWaiter(present, index)
+			if f.Permits.Waiters++; host.Owned(index, uint32(status>>32)) {
+				host.AddWaiter(&f, index)
 			}
 		}
 	}
-	p.lock.Describe(host, present)
-	return observe.Figures{Present: present, Permits: f}
+	p.lock.Describe(host, &f)
+	return f
 }

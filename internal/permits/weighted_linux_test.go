@@ -143,7 +143,7 @@ func TestSmallRequestsCannotStarveALargeOne(t *testing.T) {
 		}
 		w.At(0).Release(1)
 		settest.Expect(t, large)
-		if got := figures(w.At(0)); got != (observe.Permits{Size: size, Held: size, Waiters: 1, Waits: 2}) {
+		if got := observe.Read(w.At(0)); got.Capacity != size || got.Taken != size || *got.Permits != (observe.Permits{Waiters: 1, Waits: 2}) {
 			t.Errorf("the figures are %+v", got)
 		}
 		w.At(1).Release(size)

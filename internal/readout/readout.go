@@ -22,13 +22,12 @@ import (
 type Segment struct {
 	segment.HeaderInfo
 	Regions []Region
-	Sources []observe.Figures // of the sets and primitives, in the order of their regions
 }
 
-// A Region has a Name that is valid UTF-8, and no other's unless it is empty.
+// A Region has a Kind, and a Name that is valid UTF-8 and, unless it is empty, no other's.
 type Region struct {
-	Name, Set    string
-	Kind         kind.Kind
+	observe.Figures
+	HasFigures   bool // it is a set or a primitive, and the rest of its Figures could be read
 	OtherVersion bool
 	Size         int
 }
@@ -47,7 +46,7 @@ func Read(file *os.File) (s *Segment, err error) {
 }
 
 func read(seg *segment.Info) *Segment {
-	defer remember(seg)()
+	defer cacheWho(seg)()
 	found := map[*segment.RegionInfo]observe.Figures{}
 	for _, region := range seg.Regions {
 		switch family := region.Kind.Family; {
@@ -56,25 +55,25 @@ func read(seg *segment.Info) *Segment {
 			readSet(seg, region, found)
 		case family == kind.Semaphore:
 			if s, err := sema.SemaphoreAt(region.Mem); err == nil {
-				found[region] = observe.Figures{Present: &observe.Present{Waiters: region.Waiters, Tokens: observe.Tokens(s)}}
+				tokens := observe.Tokens(s)
+				found[region] = observe.Figures{Waiters: region.Waiters, Tokens: func() int { return tokens }}
 			}
 		}
 	}
 	s, names := &Segment{HeaderInfo: seg.HeaderInfo}, distinctNames(seg.Regions)
 	for _, region := range seg.Regions {
-		r := Region{Name: names[region], Kind: region.Kind, OtherVersion: region.OtherVersion, Set: names[region.Set], Size: len(region.Mem)}
-		r.Kind.Type = ended(r.Kind.Type, segment.MaxType)
+		r := Region{OtherVersion: region.OtherVersion, Size: len(region.Mem)}
+		r.Figures, r.HasFigures = found[region]
+		r.Name, r.Set, r.Kind, r.Who = names[region], names[region.Set], region.Kind, seg.Who
+		r.Kind.Type = validText(r.Kind.Type, segment.MaxType)
 		s.Regions = append(s.Regions, r)
-		if f, ok := found[region]; ok {
-			f.Present.Name, f.Present.Kind, f.Present.Set, f.Present.Who = r.Name, r.Kind, r.Set, seg.Who
-			s.Sources = append(s.Sources, f)
-		}
 	}
 	return s
 }
 
-// remember has seg.Who give one answer for each process, and after forget read nothing.
-func remember(seg *segment.Info) (forget func()) {
+// cacheWho has seg.Who give one answer for each process. After detach it reads no shared
+// memory, and takes any process that it has not been asked about for dead.
+func cacheWho(seg *segment.Info) (detach func()) {
 	who, known := seg.Who, map[segment.Process]segment.PeerInfo{}
 	for _, peer := range seg.Peers {
 		known[peer.Process] = peer
@@ -98,7 +97,7 @@ func readSet(seg *segment.Info, region *segment.RegionInfo, found map[*segment.R
 		if err == nil {
 			found[region] = observe.Read(source)
 		} else if errors.Is(err, errs.ErrBroken) {
-			found[region] = observe.Figures{Present: &observe.Present{Broken: err.Error()}}
+			found[region] = observe.Figures{Broken: err.Error()}
 		}
 	}
 	home, err := park.OpenReadOnly(seg, region)
@@ -120,7 +119,7 @@ func readSet(seg *segment.Info, region *segment.RegionInfo, found map[*segment.R
 func distinctNames(regions []*segment.RegionInfo) map[*segment.RegionInfo]string {
 	names, taken := map[*segment.RegionInfo]string{}, map[string]bool{}
 	for i, region := range regions {
-		name := ended(region.Name, segment.MaxName)
+		name := validText(region.Name, segment.MaxName)
 		for taken[name] || name == "" && region.Kind.Family != kind.Bytes {
 			name = fmt.Sprintf("%s#%d", name, i)
 		}
@@ -129,8 +128,8 @@ func distinctNames(regions []*segment.RegionInfo) map[*segment.RegionInfo]string
 	return names
 }
 
-// ended marks a text that may have been cut.
-func ended(text string, limit int) string {
+// validText makes text valid UTF-8, and marks it if it may have been cut.
+func validText(text string, limit int) string {
 	if len(text) == limit {
 		return strings.ToValidUTF8(text, "") + "..."
 	}

@@ -2,7 +2,6 @@ package wakestat
 
 import (
 	"net/http"
-	"slices"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -40,11 +39,13 @@ func Exporter(target *Target) http.Handler {
 const segmentSource = "segment"
 
 func families(seg *readout.Segment) ([]*dto.MetricFamily, error) {
-	byName := map[string]observe.Figures{}
-	for _, figures := range seg.Sources {
-		byName[figures.Present.Name] = figures
+	byName, hasPeers := map[string]observe.Figures{}, false
+	for _, region := range seg.Regions {
+		if region.HasFigures {
+			byName[region.Name], hasPeers = region.Figures, hasPeers || region.Peers != nil
+		}
 	}
-	if !slices.ContainsFunc(seg.Sources, func(f observe.Figures) bool { return f.Peers != nil }) {
+	if !hasPeers {
 		figures := byName[segmentSource]
 		figures.Peers = observe.PeersOf(&seg.HeaderInfo)
 		byName[segmentSource] = figures

@@ -30,7 +30,7 @@ func TestSharedLayoutMatchesItsVersion(t *testing.T) {
 		return seg, &survey{mapping: reflect.ValueOf(seg).Elem().FieldByName("mem"), seen: map[part]bool{}}
 	}
 	nameOf := func(source observe.Source) string {
-		family := observe.Read(source).Present.Kind.Family
+		family := observe.Read(source).Kind.Family
 		return fmt.Sprint(family, "-", family.Version())
 	}
 	seg, s := attach(t)

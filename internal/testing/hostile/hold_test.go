@@ -62,7 +62,7 @@ func (p *pool) use(view *sema.Weighted, n int64) {
 
 func (p *pool) finallyFree(n int64) {
 	p.w.finally(func() {
-		p.w.require(observe.Read(p.views[0]).Permits.Held == uint64(p.size-n), "the accounts have what is held")
+		p.w.require(observe.Read(p.views[0]).Taken == uint64(p.size-n), "the accounts have what is held")
 		p.w.require(p.views[0].TryAcquire(n) && !p.views[0].TryAcquire(1), "exactly the permits that nobody holds are free")
 	})
 }

@@ -141,4 +141,4 @@ func (a *actor) transfer(ctx context.Context, id procarray.ID) {
 	}
 }
 
-func (st *stage) inDoubt() int { return observe.Read(st.array).Present.InDoubt }
+func (st *stage) inDoubt() int { return observe.Read(st.array).InDoubt }
