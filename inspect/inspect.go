@@ -27,7 +27,6 @@ import (
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/readout"
 	"github.com/wakeup/wakeup/internal/segment"
-	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/wake"
 )
 
@@ -90,14 +89,11 @@ type Source = observe.Source
 
 // Of reports on a set or a primitive of this process, in ordinary memory or in a segment. It
 // takes no lock that the primitive's callers use. Once the set is closed, it returns
-// the zero Primitive. A [sema.Semaphore] reports only this process's waiters.
+// the zero Primitive. A sema.Semaphore reports only this process's waiters.
 func Of(source Source) Primitive {
 	f := observe.Read(source)
 	if f.Kind == (kind.Kind{}) {
 		return Primitive{}
-	}
-	if s, ok := source.(*sema.Semaphore); ok {
-		f.Tokens = func() int { return observe.Tokens(s) }
 	}
 	return primitiveOf(f)
 }

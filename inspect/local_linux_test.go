@@ -154,7 +154,10 @@ func (c endingWith) Err() error {
 func TestSemaphoreHasItsTokensFromItsZeroValue(t *testing.T) {
 	var tokens sema.Semaphore
 	check(tokens.PostN(4))
-	equal(t, inspect.Of(&tokens), inspect.Primitive{Kind: "semaphore", Tokens: 4})
+	type wrapper struct{ inspect.Source }
+	for _, source := range []inspect.Source{&tokens, wrapper{&tokens}} {
+		equal(t, inspect.Of(source), inspect.Primitive{Kind: "semaphore", Tokens: 4})
+	}
 }
 
 func TestClosedSetGivesTheZeroPrimitive(t *testing.T) {

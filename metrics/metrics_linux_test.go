@@ -230,3 +230,14 @@ func TestScrapeRacesTheSegmentsClose(t *testing.T) {
 		closer.Wait()
 	}
 }
+
+func TestScrapeDoesNotTouchASemaphoreThatWasUnmapped(t *testing.T) {
+	mem, err := syscall.Mmap(-1, 0, 8, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_SHARED|syscall.MAP_ANON)
+	must(t, err)
+	defer func() { must(t, syscall.Munmap(mem)) }()
+	tokens, err := sema.SemaphoreAt(mem)
+	must(t, err)
+	page := export(t, tokens)
+	must(t, syscall.Mprotect(mem, syscall.PROT_NONE)) // as if unmapped, but nothing else can take the address
+	page.shows(series{"waiters": 0})
+}

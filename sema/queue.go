@@ -21,6 +21,7 @@ type queue struct {
 	sem     *Semaphore
 	set     *park.Set
 	handle  park.Handle
+	probe   observe.Probe
 	host    park.Host
 	waiters table.Table[waiter]
 
@@ -46,11 +47,10 @@ const (
 	served   // it has been given a token, and unlinked
 )
 
-func newQueue(sem *Semaphore) (*queue, observe.Probe) {
+func newQueue(sem *Semaphore) *queue {
 	q := &queue{sem: sem, set: park.NewGrowing()}
-	handle, probe, _ := q.set.Open(sem.name, semaphoreKind, q) // cannot fail in ordinary memory
-	q.handle = handle
-	return q, probe
+	q.handle, q.probe, _ = q.set.Open(sem.name, semaphoreKind, q) // cannot fail in ordinary memory
+	return q
 }
 
 func (q *queue) Place(l *table.Layout) { q.waiters.Place(l) }
@@ -60,6 +60,7 @@ func (q *queue) Idle(uint32) bool      { return true }
 func (q *queue) Close()                { q.set.Close() }
 
 func (q *queue) Figures(host park.Host) (f observe.Figures) {
+	f.Tokens = func() int { return int(q.sem.word().Load() >> tokenShift) }
 	for index := range q.waiters.All() {
 		if host.Asleep(index) {
 			host.AddWaiter(&f, index)

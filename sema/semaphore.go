@@ -22,11 +22,11 @@ const SemaphoreSize = 64
 
 var semaphoreKind = kind.Kind{Family: kind.Semaphore}
 
-type lateProbe = observe.Late
+type lazyProbe = observe.Lazy[Semaphore, probeMaker]
 
-func init() {
-	observe.Tokens = func(s observe.Source) int { return int(s.(*Semaphore).word().Load() >> tokenShift) }
-}
+type probeMaker struct{}
+
+func (probeMaker) Probe(s *Semaphore) observe.Probe { return s.waiters().probe }
 
 // A Semaphore is a counting semaphore. The zero Semaphore lives in ordinary
 // memory and has no tokens. It is safe for concurrent use, and must not be copied.
@@ -39,7 +39,7 @@ func init() {
 //
 // It is a source for package metrics, and reports this process's waits.
 type Semaphore struct {
-	lateProbe
+	lazyProbe
 	own    atomic.Uint64
 	shared sharedWord            // nil in ordinary memory
 	seg    *shm.Segment          // keeps the mapping alive
@@ -97,9 +97,7 @@ func (s *Semaphore) word() *atomic.Uint64 {
 
 func (s *Semaphore) waiters() *queue {
 	if s.queue.Load() == nil {
-		if q, probe := newQueue(s); s.queue.CompareAndSwap(nil, q) {
-			observe.Bind(&s.lateProbe, probe)
-		}
+		s.queue.CompareAndSwap(nil, newQueue(s))
 	}
 	return s.queue.Load()
 }

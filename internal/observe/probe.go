@@ -1,23 +1,19 @@
 package observe
 
 import (
-	"sync/atomic"
-
-	"github.com/wakeup/wakeup/internal/kind"
+	"reflect"
+	"unsafe"
 )
 
-// A Source is a set or a primitive. It becomes one by embedding a Probe or a
-// Late, whose methods are unexported so that they add nothing to its API.
+// A Source is a set or a primitive. It becomes one by embedding a Probe or a Lazy,
+// whose methods are unexported so that they add nothing to its API.
 type Source interface{ probe() Probe }
-
-// A Protocol is the core of a primitive: a park.Protocol, which cannot be named here.
-type Protocol interface{ Repair() }
 
 // A Probe reaches the counters of the value that embeds it.
 type Probe struct {
 	read    func() Figures
 	setTime func(on bool)
-	core    Protocol
+	core    any
 }
 
 // NewProbe returns a Probe. setTime may be nil.
@@ -25,15 +21,15 @@ func NewProbe(read func() Figures, setTime func(on bool)) Probe {
 	return Probe{read: read, setTime: setTime}
 }
 
-// ProbeOf is NewProbe for a primitive.
-func ProbeOf(core Protocol, read func() Figures, setTime func(on bool)) Probe {
+// ProbeOf is NewProbe for a primitive. Its core is a park.Protocol, which cannot be named here.
+func ProbeOf(core any, read func() Figures, setTime func(on bool)) Probe {
 	return Probe{read, setTime, core}
 }
 
 func (p Probe) probe() Probe { return p }
 
 // Core returns what ProbeOf was given.
-func Core(s Source) Protocol { return s.probe().core }
+func Core(s Source) any { return s.probe().core }
 
 // Read returns s's figures, summed over all processes, past and present.
 func Read(s Source) Figures { return s.probe().read() }
@@ -45,33 +41,14 @@ func SetTiming(s Source, on bool) {
 	}
 }
 
-// Late is a Probe for a type whose zero value is valid. Until Bind it reports
-// that nobody has waited.
-type Late struct {
-	bound  atomic.Pointer[Probe]
-	timing atomic.Bool
-}
+// Lazy takes the place of a Probe in a type T whose zero value is valid, so that no constructor
+// can store one. It must be T's first field. M's zero value makes the Probe when it is needed.
+type Lazy[T any, M interface{ Probe(*T) Probe }] struct{}
 
-// Bind makes l stand for p.
-func Bind(l *Late, p Probe) {
-	l.bound.Store(&p)
-	SetTiming(p, l.timing.Load())
-}
-
-func (l *Late) probe() Probe {
-	if p := l.bound.Load(); p != nil {
-		return *p
+func (l *Lazy[T, M]) probe() Probe {
+	if reflect.TypeFor[T]().Field(0).Type != reflect.TypeOf(*l) {
+		panic("observe: a Lazy is not the first field of its type")
 	}
-	return NewProbe(func() Figures {
-		return Figures{Kind: kind.Kind{Family: kind.Semaphore}, Waits: new(Waits)}
-	}, func(on bool) {
-		// Either Bind sees the wish, or this sees the probe.
-		l.timing.Store(on)
-		if p := l.bound.Load(); p != nil {
-			SetTiming(p, on)
-		}
-	})
+	var maker M
+	return maker.Probe((*T)(unsafe.Pointer(l))) // sound, since a struct and its first field have one address
 }
-
-// Tokens returns those of a *sema.Semaphore, whose Late cannot reach them. Package sema sets it.
-var Tokens func(semaphore Source) int

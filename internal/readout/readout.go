@@ -55,7 +55,7 @@ func read(seg *segment.Info) *Segment {
 			readSet(seg, region, found)
 		case family == kind.Semaphore:
 			if s, err := sema.SemaphoreAt(region.Mem); err == nil {
-				tokens := observe.Tokens(s)
+				tokens := observe.Read(s).Tokens() // now, while it is mapped
 				found[region] = observe.Figures{Waiters: region.Waiters, Tokens: func() int { return tokens }}
 			}
 		}
