@@ -84,8 +84,10 @@ func ReadFile(file *os.File) (*Report, error) {
 	return r, nil
 }
 
-// A Source is a set or a primitive, as in package metrics.
-type Source = observe.Source
+// A Source is a *sema.Set or any primitive. It is the same type as metrics.Source.
+type Source = interface{ observed }
+
+type observed = observe.Source
 
 // Of reports on a set or a primitive of this process, in ordinary memory or in a segment. It
 // takes no lock that the primitive's callers use. Once the set is closed, it returns

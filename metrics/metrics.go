@@ -30,7 +30,9 @@ import (
 //
 // A primitive that was opened on a set leaves its waits and wakes to that set,
 // so export both. Once its set is closed, a source reports nothing.
-type Source = observe.Source
+type Source = interface{ observed }
+
+type observed = observe.Source
 
 // Backend returns the Source of a backend that is used alone. A set already
 // reports the wakes that it sends through its backend.

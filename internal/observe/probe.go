@@ -7,7 +7,9 @@ import (
 
 // A Source is a set or a primitive. It becomes one by embedding a Probe or a Lazy,
 // whose methods are unexported so that they add nothing to its API.
-type Source interface{ probe() Probe }
+//
+// It is an alias so that metrics.Source and inspect.Source can be this same type without naming it.
+type Source = interface{ probe() Probe }
 
 // A Probe reaches the counters of the value that embeds it.
 type Probe struct {
