@@ -34,7 +34,9 @@ type SetConfig struct {
 // A Set is a table of semaphores with one owner each. It is safe for
 // concurrent use. The slots of a process that dies are freed once the death is noticed,
 // and the wakes that it owed are paid.
-type Set park.Set
+type Set opaqueSet
+
+type opaqueSet = park.Set
 
 func (set *Set) core() *park.Set { return (*park.Set)(set) }
 
@@ -140,7 +142,9 @@ func (id ID) Index() int { return int(park.ID(id).Index()) }
 // A Slot is the owner's end of one semaphore. One goroutine uses it at a time.
 // The primitives that sleep on a slot never add or take its tokens, and must
 // have been opened on its set.
-type Slot park.Slot
+type Slot opaqueSlot
+
+type opaqueSlot = park.Slot
 
 func (s *Slot) core() *park.Slot { return (*park.Slot)(s) }
 

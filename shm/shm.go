@@ -50,7 +50,9 @@ var (
 
 // A Segment is one attachment to shared memory. It is safe for concurrent use,
 // and stays attached until Close.
-type Segment segment.Segment
+type Segment opaqueSegment
+
+type opaqueSegment = segment.Segment
 
 func (s *Segment) inside() *segment.Segment { return (*segment.Segment)(s) }
 
