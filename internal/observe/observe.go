@@ -1,5 +1,5 @@
 // Package observe defines the figures of sets and primitives. A primitive fills them in, and
-// packages metrics and inspect and the commands present them. None of it is public API.
+// packages metrics and inspect and the commands format them. None of it is public API.
 package observe
 
 import (

@@ -3,13 +3,11 @@ package observe
 import (
 	"sync/atomic"
 	"time"
-
-	"github.com/wakeup/wakeup/internal/hook"
 )
 
 // A Witness tells how long something has lasted, at no cost to whoever began it. Reading
 // the clock takes longer than an uncontended lock does. So the holder only leaves a key
-// that no recent hold had, and those with time to spare note when they first saw it: a
+// that no recent hold had, and those with time to spare record when they first saw it: a
 // waiter on its way to sleep, the poll, a reader of figures. Each note comes after the
 // beginning, so an age is never too high. A Witness can live in a segment.
 //
@@ -27,7 +25,7 @@ const Nothing = 0
 
 func hashOf(key uint64) uint64 { return (key*0x9e3779b97f4a7c15 | 1<<timeBits) &^ timeMask }
 
-// Note says that key is what there is now. It reads the clock only if that is news.
+// Note says that key is what there is now. It reads the clock only if the key is new.
 func (w *Witness) Note(key uint64) {
 	if last := w.word.Load(); key == Nothing && last != 0 {
 		w.word.CompareAndSwap(last, 0)
@@ -47,20 +45,4 @@ func (w *Witness) Age(key uint64) time.Duration {
 		return 0
 	}
 	return time.Duration(elapsed) * time.Millisecond
-}
-
-// A Tally is changed by one party at a time, and read by anyone. An atomic add would make
-// an uncontended hold half as slow again, and an aligned word cannot be read torn.
-type Tally uint64
-
-// Load returns the count.
-func (t *Tally) Load() uint64 { return atomic.LoadUint64((*uint64)(t)) }
-
-// Count adds one.
-func (t *Tally) Count() {
-	if hook.Race {
-		atomic.AddUint64((*uint64)(t), 1)
-	} else {
-		*t++
-	}
 }
