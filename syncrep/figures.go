@@ -75,7 +75,7 @@ func (m *watermark) Figures(host park.Host) observe.Figures {
 		if b := &m.bounds[i]; b.load() <= mark {
 			var process segment.Process
 			if id := park.ID(b.owner.Load()); !m.shared {
-				process = segment.Process(host.Self())
+				process = host.Self()
 			} else if host.Owned(id.Index(), id.Generation()) {
 				process = host.Owner(id.Index())
 			}
