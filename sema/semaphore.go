@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/hook"
@@ -23,6 +24,9 @@ const SemaphoreSize = 64
 var semaphoreKind = kind.Kind{Family: kind.Semaphore}
 
 type lazyProbe = observe.Lazy[Semaphore, probeMaker]
+
+// This compiles only while lazyProbe is the first field, as observe.Lazy needs.
+var _ [0]byte = [unsafe.Offsetof(Semaphore{}.lazyProbe)]byte{}
 
 type probeMaker struct{}
 

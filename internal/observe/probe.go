@@ -1,9 +1,6 @@
 package observe
 
-import (
-	"reflect"
-	"unsafe"
-)
+import "unsafe"
 
 // A Source is a set or a primitive. It becomes one by embedding a Probe or a Lazy,
 // whose methods are unexported so that they add nothing to its API.
@@ -44,13 +41,11 @@ func SetTiming(s Source, on bool) {
 }
 
 // Lazy takes the place of a Probe in a type T whose zero value is valid, so that no constructor
-// can store one. It must be T's first field. M's zero value makes the Probe when it is needed.
+// can store one. It must be T's first field, which T's package checks at compile time.
+// M's zero value makes the Probe when it is needed.
 type Lazy[T any, M interface{ Probe(*T) Probe }] struct{}
 
 func (l *Lazy[T, M]) probe() Probe {
-	if reflect.TypeFor[T]().Field(0).Type != reflect.TypeOf(*l) {
-		panic("observe: a Lazy is not the first field of its type")
-	}
 	var maker M
 	return maker.Probe((*T)(unsafe.Pointer(l))) // sound, since a struct and its first field have one address
 }
