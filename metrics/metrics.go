@@ -30,7 +30,9 @@ import (
 //
 // A primitive that was opened on a set leaves its waits and wakes to that set,
 // so export both. Once its set is closed, a source reports nothing.
-type Source = observe.Source
+type Source = interface{ observed }
+
+type observed = observe.Source
 
 // Backend returns the Source of a backend that is used alone. A set already
 // reports the wakes that it sends through its backend.
@@ -70,7 +72,7 @@ type Collector struct {
 
 type source struct {
 	Source
-	descs descs
+	descs map[string]*prometheus.Desc
 }
 
 // New returns a Collector, and starts timing its sources in all their processes.
@@ -125,7 +127,9 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	for _, s := range c.sources {
-		scrape{s.descs, out}.figures(observe.Read(s))
+		for _, sample := range samplesOf(observe.Read(s)) {
+			out <- sample.metric(s.descs[sample.name], sample.values)
+		}
 	}
 }
 

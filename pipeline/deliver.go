@@ -10,7 +10,6 @@ import (
 
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/segment"
 )
 
 // A run is what is left to deliver of a part of a batch that has been released.
@@ -162,7 +161,7 @@ func (l *Leader) publishRun(ln *lane, r *run) bool {
 // canCollect reports whether a lane has a client that may yet make room.
 func (c *core) canCollect(ln *lane) bool {
 	owner := ln.owner.Load()
-	closed := c.host.Closed() && segment.Process(c.host.Owner(park.ID(owner).Index())) == c.host.Self()
+	closed := c.host.Closed() && c.host.Owner(park.ID(owner).Index()) == c.host.Self()
 	return c.present(owner) && !closed && !ln.broken.Load()
 }
 

@@ -5,10 +5,23 @@ import (
 	"errors"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/segment"
 )
+
+type lazyProbe = observe.Lazy[Semaphore, probeMaker]
+
+// This compiles only while lazyProbe is the first field, as observe.Lazy needs.
+var _ [0]byte = [unsafe.Offsetof(Semaphore{}.lazyProbe)]byte{}
+
+type probeMaker struct{}
+
+func (probeMaker) Probe(s *Semaphore) observe.Probe {
+	q := s.waiters()
+	return observe.NewProbe(q.figures, q.timing.Store)
+}
 
 // counters are one process's figures for a Semaphore, whose word has no room for them.
 type counters struct {
@@ -55,9 +68,8 @@ func (q *queue) figures() observe.Figures {
 	q.batchSizes.AddTo(&waits.BatchSizes)
 	q.flushNanos.AddTo(&waits.FlushNanos)
 	q.waitNanos.AddTo(&waits.WaitNanos)
-	present := &observe.Present{Name: q.sem.name, Kind: semaphoreKind, Who: func(p segment.Process) segment.PeerInfo {
-		return segment.PeerInfo{Identity: segment.OwnIdentity(), Process: p, State: segment.Alive}
-	}}
-	present.AddWaiters(segment.MaxProcesses, waits.Asleep)
-	return observe.Figures{Present: present, Waits: waits}
+	f := observe.Figures{Name: q.sem.name, Kind: semaphoreKind, Waits: waits, Who: segment.Alone}
+	f.Tokens = func() int { return int(q.sem.word().Load() >> tokenShift) }
+	f.AddWaiters(segment.OnlyProcess, waits.Asleep)
+	return f
 }

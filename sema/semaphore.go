@@ -10,7 +10,6 @@ import (
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/kind"
-	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/internal/waitq"
@@ -31,12 +30,6 @@ const SemaphoreSize = 64
 
 var semaphoreKind = kind.Kind{Family: kind.Semaphore}
 
-type lateProbe = observe.Late
-
-func init() {
-	observe.Tokens = func(s observe.Source) int { return int(s.(*Semaphore).word().Load() >> tokenShift) }
-}
-
 // A Semaphore is a counting semaphore. The zero Semaphore lives in ordinary
 // memory and has no tokens. It is safe for concurrent use, and must not be copied.
 //
@@ -48,7 +41,7 @@ func init() {
 //
 // It is a source for package metrics, and reports this process's waits.
 type Semaphore struct {
-	lateProbe
+	lazyProbe
 	own    waitq.Eventcount
 	shared *waitq.Eventcount // nil in ordinary memory
 	seg    *shm.Segment      // keeps the mapping alive
@@ -106,9 +99,7 @@ func (s *Semaphore) word() *waitq.Eventcount {
 
 func (s *Semaphore) waiters() *queue {
 	if s.queue.Load() == nil {
-		if q := newQueue(s); s.queue.CompareAndSwap(nil, q) {
-			observe.Bind(&s.lateProbe, observe.NewProbe(q.figures, q.timing.Store))
-		}
+		s.queue.CompareAndSwap(nil, newQueue(s))
 	}
 	return s.queue.Load()
 }

@@ -1,14 +1,12 @@
 package observe
 
-import (
-	"sync/atomic"
+import "unsafe"
 
-	"github.com/wakeup/wakeup/internal/kind"
-)
-
-// A Source is a set or a primitive. It becomes one by embedding a Probe or a
-// Late, whose methods are unexported so that they add nothing to its API.
-type Source interface{ probe() Probe }
+// A Source is a set or a primitive. It becomes one by embedding a Probe or a Lazy,
+// whose methods are unexported so that they add nothing to its API.
+//
+// It is an alias so that metrics.Source and inspect.Source can be this same type without naming it.
+type Source = interface{ probe() Probe }
 
 // A Protocol is the core of a primitive: a park.Protocol, which cannot be named here.
 type Protocol interface{ Repair() }
@@ -45,33 +43,12 @@ func SetTiming(s Source, on bool) {
 	}
 }
 
-// Late is a Probe for a type whose zero value is valid. Until Bind it reports
-// that nobody has waited.
-type Late struct {
-	bound  atomic.Pointer[Probe]
-	timing atomic.Bool
-}
+// Lazy takes the place of a Probe in a type T whose zero value is valid, so that no constructor
+// can store one. It must be T's first field, which T's package checks at compile time.
+// M's zero value makes the Probe when it is needed.
+type Lazy[T any, M interface{ Probe(*T) Probe }] struct{}
 
-// Bind makes l stand for p.
-func Bind(l *Late, p Probe) {
-	l.bound.Store(&p)
-	SetTiming(p, l.timing.Load())
+func (l *Lazy[T, M]) probe() Probe {
+	var maker M
+	return maker.Probe((*T)(unsafe.Pointer(l))) // sound, since a struct and its first field have one address
 }
-
-func (l *Late) probe() Probe {
-	if p := l.bound.Load(); p != nil {
-		return *p
-	}
-	return NewProbe(func() Figures {
-		return Figures{Present: &Present{Kind: kind.Kind{Family: kind.Semaphore}}, Waits: new(Waits)}
-	}, func(on bool) {
-		// Either Bind sees the wish, or this sees the probe.
-		l.timing.Store(on)
-		if p := l.bound.Load(); p != nil {
-			SetTiming(p, on)
-		}
-	})
-}
-
-// Tokens returns those of a *sema.Semaphore, whose Late cannot reach them. Package sema sets it.
-var Tokens func(semaphore Source) int

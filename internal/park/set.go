@@ -39,8 +39,8 @@ type home interface {
 
 	// who describes a process, for a report.
 	who(segment.Process) segment.PeerInfo
-	probeOf(name string, k kind.Kind, p Protocol) observe.Probe
-	figures() observe.Figures
+	// addFigures adds what only the home knows to the set's figures.
+	addFigures(*observe.Figures)
 
 	// close comes once no call is under way on mine, this process's slots.
 	close(mine []*Slot)
@@ -54,12 +54,7 @@ func (alone) sweep()                     {}
 func (alone) closing() bool              { return false }
 func (alone) prepareSleep(Style) word    { return asGoroutine }
 
-func (alone) who(p segment.Process) segment.PeerInfo {
-	return segment.PeerInfo{Identity: segment.OwnIdentity(), Process: p, State: segment.Alive}
-}
-
-// onlyProcess is what such a set calls its process.
-const onlyProcess = segment.Process(segment.MaxProcesses)
+func (alone) who(p segment.Process) segment.PeerInfo { return segment.Alone(p) }
 
 var setKind = kind.Kind{Family: kind.Set}
 
@@ -97,9 +92,9 @@ type Set struct {
 }
 
 func newSet(h home, space *table.Space) *Set {
-	set := &Set{home: h, space: space, self: onlyProcess, opening: Opening(onlyProcess), scope: futex.Private, exited: make(chan struct{}, 1)}
+	set := &Set{home: h, space: space, self: segment.OnlyProcess, opening: Opening(segment.OnlyProcess), scope: futex.Private, exited: make(chan struct{}, 1)}
 	set.cancelRepairs = func() {}
-	set.probe = observe.NewProbe(func() observe.Figures { return set.unlessClosed(h.figures()) }, set.setTiming)
+	set.probe = observe.NewProbe(set.figures, set.setTiming)
 	return set
 }
 

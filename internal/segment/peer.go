@@ -66,3 +66,9 @@ func Judge(id Identity, overdue time.Duration) State {
 	}
 	return Alive
 }
+
+// OnlyProcess is what a primitive in ordinary memory calls its process.
+const OnlyProcess = Process(MaxProcesses)
+
+// Alone describes the process of such a primitive, which is this one.
+func Alone(p Process) PeerInfo { return PeerInfo{Identity: OwnIdentity(), Process: p, State: Alive} }

@@ -2,7 +2,6 @@ package wakestat
 
 import (
 	"net/http"
-	"slices"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -10,7 +9,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/wakeup/wakeup/internal/observe"
-	"github.com/wakeup/wakeup/internal/survey"
+	"github.com/wakeup/wakeup/internal/readout"
 	"github.com/wakeup/wakeup/metrics"
 )
 
@@ -25,7 +24,7 @@ func Exporter(target *Target) http.Handler {
 		if err != nil {
 			return nil, err
 		}
-		seg, err := survey.Read(file)
+		seg, err := readout.Read(file)
 		if err != nil {
 			return nil, err
 		}
@@ -39,12 +38,14 @@ func Exporter(target *Target) http.Handler {
 // segmentSource reports the processes of a segment that has no set to do so.
 const segmentSource = "segment"
 
-func families(seg *survey.Segment) ([]*dto.MetricFamily, error) {
-	byName := map[string]observe.Figures{}
-	for _, figures := range seg.Sources {
-		byName[figures.Present.Name] = figures
+func families(seg *readout.Segment) ([]*dto.MetricFamily, error) {
+	byName, hasPeers := map[string]observe.Figures{}, false
+	for _, region := range seg.Regions {
+		if region.HasFigures {
+			byName[region.Name], hasPeers = region.Figures, hasPeers || region.Peers != nil
+		}
 	}
-	if !slices.ContainsFunc(seg.Sources, func(f observe.Figures) bool { return f.Peers != nil }) {
+	if !hasPeers {
 		figures := byName[segmentSource]
 		figures.Peers = observe.PeersOf(&seg.HeaderInfo)
 		byName[segmentSource] = figures
