@@ -68,6 +68,7 @@ func commitCommand() *cobra.Command {
 			"  wakebench commit --via call,async --mode doorbell --payload 64,4096")
 	c.Long = c.Short + ".\n\n" + routesHelp
 	c.addClientFlags()
+	c.addThinkFlag()
 	c.addFlushFlags()
 	o, flags, routes := &c.opts, c.Flags(), c.workload.Traits().Routes
 	flags.StringSliceVar(&o.Vias, "via", routes[:1], "`routes` by which a commit travels: "+strings.Join(routes, ", "))
@@ -91,6 +92,7 @@ func syncRepCommand() *cobra.Command {
 			"  wakebench syncrep --standbys 3 --standby-names 'ANY 2 (s1, s2, s3)'\n"+
 			"  wakebench syncrep --standbys 0 --listen 127.0.0.1:5433 --mode auto --runs 1")
 	c.addClientFlags()
+	c.addThinkFlag()
 	c.addFlushFlags()
 	c.addVariantFlag([]string{"all"}, "base", "wake-after-unlock", "compute-before-lock", "release-per-drain", "watermark", "all")
 	o, flags := &c.opts, c.Flags()

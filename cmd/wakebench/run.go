@@ -52,6 +52,10 @@ func (c *runCommand) addClientFlags() {
 	flags.Float64VarP(&o.Rate, "rate", "R", 0, "open loop: operations started per second, timed from their scheduled start")
 }
 
+func (c *runCommand) addThinkFlag() {
+	c.Flags().Var(command.Seconds(&c.opts.Think, 0), "think", "each client sleeps for about this long between operations (0: off)")
+}
+
 func (c *runCommand) addFlushFlags() {
 	o, flags := &c.opts, c.Flags()
 	flags.Var(command.Seconds(&o.Flush, 110*time.Microsecond), "flush", "the leader's sleep per group, standing for a flush; 0 by default with --wal")

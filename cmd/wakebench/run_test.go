@@ -158,6 +158,23 @@ func TestOpenLoopKeepsToItsRate(t *testing.T) {
 	}
 }
 
+func TestThinkingSlowsAClientAndIsNotLatency(t *testing.T) {
+	for _, workload := range []string{"commit", "syncrep"} {
+		t.Run(workload, func(t *testing.T) {
+			t.Parallel()
+			in := start(t, workload+" -c 1 --mode auto --think 500ms --format json"+brief+" -t 3").exits(0)
+			// Three operations have two sleeps between them.
+			if r := in.results().Results[0]; r.Settings.ThinkUS != 500e3 || r.OpsPerSec > 3 || r.Latency.P50 <= 0 || r.Latency.P50 >= 500e3 {
+				t.Errorf("settings %+v, figures %+v", r.Settings, r.Figures)
+			}
+			file := filepath.Join(t.TempDir(), "r.json")
+			must(t, os.WriteFile(file, []byte(in.Stdout.String()), 0o600))
+			matches(t, start(t, "report --format table "+file).exits(0).Stdout.String(), `think\s+500`)
+			matches(t, start(t, "report --format benchstat "+file).exits(0).Stdout.String(), `/think_us=500000/`)
+		})
+	}
+}
+
 func TestFormatsAndReport(t *testing.T) {
 	dir := t.TempDir()
 	const args = "-c 4 --procs 1 --mode per-waiter,doorbell-futex" + brief

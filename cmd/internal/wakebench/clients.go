@@ -144,6 +144,10 @@ func (p *pool) loop(ctx context.Context, i int) {
 		if p.yields {
 			runtime.Gosched()
 		}
+		if think := p.env.Spec.Think; think > 0 {
+			time.Sleep(think) // parks the goroutine, where Sleep would hold a thread
+			now = phase.Load()
+		}
 	}
 }
 

@@ -110,6 +110,8 @@ func checkAsync(spec Spec) error {
 			"use doorbell-futex, doorbell or auto, or leave out --mode", spec.Mode)
 	case spec.Rate > 0:
 		return errors.New("--via async keeps --clients commits in flight, so it cannot follow --rate: use --via call")
+	case spec.Think > 0:
+		return errors.New("--via async has no goroutine for each client, so none to sleep for --think: use --via call")
 	}
 	return nil
 }
@@ -194,8 +196,12 @@ func (o Options) check(traits Traits) error {
 		InRange("--watchdog", 100*time.Millisecond, day, o.Watchdog),
 		InRange("--flush", 0, time.Minute, o.Flush),
 		InRange("--hold", 0, time.Minute, o.Hold),
+		InRange("--think", 0, time.Minute, o.Think),
 		InRange("--rate", 0, 1e9, o.Rate),
 		InRange("--short-submits", 0, 1, o.ShortSubmits),
+	}
+	if o.Think > 0 && o.Rate > 0 {
+		errs = append(errs, errors.New("--think and --rate both say when an operation starts: use one of them"))
 	}
 	if o.Transactions == 0 {
 		errs = append(errs, InRange("--duration", time.Millisecond, 30*day, o.Duration))

@@ -43,6 +43,8 @@ type Settings struct {
 	ShortSubmits float64
 	// Timeout, if not zero, is given to every operation.
 	Timeout time.Duration
+	// Think is how long each client of a closed loop sleeps between operations.
+	Think time.Duration
 
 	Flush time.Duration
 	Hold  time.Duration
@@ -105,6 +107,7 @@ func (s Spec) resultCase(backend string) result.Case {
 			FlushUS:      result.Micros(s.Flush),
 			HoldUS:       result.Micros(s.Hold),
 			TimeoutUS:    result.Micros(s.Timeout),
+			ThinkUS:      result.Micros(s.Think),
 			Transactions: s.Transactions,
 			Rate:         s.Rate,
 			WAL:          s.WAL,

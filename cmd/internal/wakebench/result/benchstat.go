@@ -52,6 +52,7 @@ func benchmarkName(c Case) string {
 	add("via", c.Via)
 	add("payload", strconv.Itoa(c.Payload))
 	add("timeout_us", number(s.TimeoutUS))
+	add("think_us", number(s.ThinkUS))
 	add("flush_us", number(s.FlushUS))
 	add("hold_us", number(s.HoldUS))
 	add("rate", number(s.Rate))

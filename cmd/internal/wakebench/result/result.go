@@ -108,6 +108,8 @@ type Settings struct {
 	HoldUS      float64 `json:"hold_us,omitzero"`
 	// TimeoutUS is the timeout that every operation had.
 	TimeoutUS float64 `json:"timeout_us,omitzero"`
+	// ThinkUS is how long each client was asked to sleep between operations.
+	ThinkUS float64 `json:"think_us,omitzero"`
 	// Transactions is how many operations end a run that has no duration.
 	Transactions uint64 `json:"transactions,omitzero"`
 	// Rate is the operations started per second; 0 is a closed loop.
