@@ -81,7 +81,7 @@ func allPoints(t *testing.T) (points []string) {
 	if _, err := os.Stat(root + "/sema/sema.go"); err != nil {
 		t.Skip("needs the source tree")
 	}
-	call := regexp.MustCompile(`pause\.At\("([^"]+)"\)`)
+	call := regexp.MustCompile(`hook\.At\("([^"]+)"\)`)
 	err := filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
 			return err
