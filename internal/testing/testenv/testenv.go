@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"testing"
+
+	"github.com/wakeup/wakeup/internal/hook"
 )
 
 // Missing skips a test that lacks something, or fails it when
@@ -27,6 +29,15 @@ func Program(t testing.TB, name string) string {
 		Missing(t, name+" on PATH")
 	}
 	return path
+}
+
+// Slow skips a test that would keep plain go test from ending in about a minute.
+// The pausepoints tag asks for every test, and so does WAKEUP_TEST_SLOW.
+func Slow(t testing.TB) {
+	t.Helper()
+	if !hook.Points && os.Getenv("WAKEUP_TEST_SLOW") == "" {
+		t.Skip("slow: use -tags pausepoints, or set WAKEUP_TEST_SLOW=1")
+	}
 }
 
 // Guest skips a test unless it runs under scripts/qemu-test, as root of a machine
