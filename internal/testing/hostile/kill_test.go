@@ -13,11 +13,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/testing/child"
-	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/soak"
 	"github.com/wakeup/wakeup/shm"
 )
@@ -26,31 +24,14 @@ const pointVariable = "WAKEUP_DIE_AT"
 
 func TestMain(m *testing.M) {
 	soak.Register(func(seg *shm.Segment) {
-		point := os.Getenv(pointVariable)
-		if point == "" {
-			lagBehind()
-		}
-		dieAt(point)
-		if followsDeath(point) {
-			go func() {
-				for range time.Tick(time.Millisecond) {
-					seg.Recover() // ahead of the others, so that this process does the repairs
-				}
-			}()
+		if seg == nil {
+			dieAt(os.Getenv(pointVariable))
+		} else {
+			openTrap(seg).obey(seg)
 		}
 	})
 	child.Main()
 	os.Exit(m.Run())
-}
-
-// lagBehind makes this process slow to hear of a death, so that a victim can be the
-// one to bury and to repair.
-func lagBehind() (undo func()) {
-	return hook.OnPoint(func(at string) {
-		if at == "watch.recover.looking" || at == "watch.recover.prompted" {
-			time.Sleep(300 * time.Millisecond)
-		}
-	})
 }
 
 // dieAt has this process killed when it reaches point. Elsewhere in the same
@@ -103,17 +84,15 @@ func allPoints(t *testing.T) (points []string) {
 // must finish what they were doing, with every check of the soak in force.
 func TestKillAtEveryPoint(t *testing.T) {
 	points := allPoints(t)
-	defer lagBehind()()
 	s := must(soak.Start())
 	defer s.Abandon()
-	s.Hurry = true
-	check(t, s.Kill(victim))
+	check(t, s.Kill(0)) // so that the first point, like every other, sees a worker start
 	for i, point := range points {
 		if killedElsewhere.MatchString(point) || isOfAStart(point) || isRareInAPipeline(point) || isRareInAVacancy(point) ||
 			slices.Contains(pointsOfADoubt, point) || testing.Short() && i%16 != 1 {
 			continue
 		}
-		if !t.Run(point, func(t *testing.T) { killAt(t, s, point) }) {
+		if !t.Run(point, func(t *testing.T) { killAt(t, s, point, setupFor(t, point, points)) }) {
 			return
 		}
 	}
@@ -130,40 +109,6 @@ var killedElsewhere = regexp.MustCompile(`^(queue\.close\.|set\.close\.|segment\
 // isRareInAPipeline leaves a point to the direct tests only if they do have it.
 func isRareInAPipeline(point string) bool {
 	return regexp.MustCompile(`^pipeline\.(connect|close|courier|handover|room|finish|resign|lead|standby|nap)\.`).MatchString(point) && killedDirectly(point)
-}
-
-const victim, bystander = 1, 2
-
-func killAt(t *testing.T, s *soak.Supervisor, point string) {
-	check(t, s.Restart(victim, pointVariable+"="+point))
-	for deadline := time.Now().Add(peertest.Patience); !s.Buried(victim); {
-		if time.Now().After(deadline) {
-			t.Fatal("the point was never reached")
-		}
-		if s.Buried(bystander) {
-			check(t, s.Restart(bystander))
-		}
-		s.Resume()
-		if followsDeath(point) {
-			s.Hurry = false // leave this one to the victim
-			if check(t, s.Watch(bystander, 20*time.Millisecond)); !s.Buried(bystander) {
-				check(t, s.Kill(bystander))
-			}
-			s.Hurry = true
-		}
-		check(t, s.Watch(victim, 100*time.Millisecond))
-		check(t, s.Rest())
-	}
-	if s.Buried(bystander) {
-		check(t, s.Restart(bystander))
-	}
-	s.Resume()
-	check(t, s.Rest())
-}
-
-// followsDeath reports whether only a process that is repairing reaches point.
-func followsDeath(point string) bool {
-	return regexp.MustCompile(`recover|repair|rebuild|vacate\.`).MatchString(point)
 }
 
 func check(t *testing.T, err error) {

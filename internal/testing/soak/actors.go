@@ -86,7 +86,7 @@ func (a *actor) run(operate func(*actor, context.Context), impatient bool, round
 		if l.ended.Load() {
 			return
 		}
-		for first := true; first || l.round.Load() == round && (a.index < takersPerWorker || !l.bulk.Load()); first = false {
+		for first := true; first || l.round.Load() == round && a.repeats(); first = false {
 			if !impatient {
 				operate(a, a.patient)
 				continue
@@ -97,6 +97,18 @@ func (a *actor) run(operate func(*actor, context.Context), impatient bool, round
 		}
 		a.own.actors[a.index].round.Store(round)
 		a.own.rested.Add(1)
+	}
+}
+
+// repeats reports whether a does more than one operation in this round.
+func (a *actor) repeats() bool {
+	switch l := a.ledger; {
+	case a.index < takersPerWorker:
+		return true
+	case l.lone.Load() && kindOf(a.index).name == "weighted":
+		return a.worker == 0 && a.index%actorsPerKind == 0
+	default:
+		return !l.bulk.Load()
 	}
 }
 

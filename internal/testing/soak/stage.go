@@ -43,7 +43,8 @@ type ledger struct {
 	round atomic.Uint64 // odd while running, even while resting
 	ended atomic.Bool
 	bulk  atomic.Bool // this round, only the takers do more than one operation
-	_     [48]byte
+	lone  atomic.Bool // this round, only one actor contends for the weighted semaphore
+	_     [44]byte
 
 	logEnd  atomic.Uint64 // the highest position that anyone waits for
 	serials atomic.Uint64

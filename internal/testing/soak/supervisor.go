@@ -16,6 +16,7 @@ import (
 	"github.com/wakeup/wakeup/pipeline"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
+	"github.com/wakeup/wakeup/syncrep"
 	"github.com/wakeup/wakeup/wake"
 )
 
@@ -30,10 +31,6 @@ type Supervisor struct {
 	kills   uint64
 	visits  uint64
 	spare   int // tokens that dead holders may have taken with them
-
-	// Hurry makes the supervisor recover from each death at once, without
-	// waiting for the library to notice.
-	Hurry bool
 }
 
 type process struct {
@@ -168,9 +165,6 @@ func (s *Supervisor) bury(w int) {
 	var standIn sync.WaitGroup
 	standIn.Go(func() { s.drive(ctx, w) })
 	s.workers[w].stopStandIn = func() { cancel(); standIn.Wait() }
-	if s.Hurry {
-		s.seg.Recover()
-	}
 }
 
 // Resume starts a round.
@@ -182,11 +176,20 @@ func (s *Supervisor) Resume() {
 	s.gate.Broadcast()
 }
 
-// Watch lets a round run for d, or until worker w is buried.
-func (s *Supervisor) Watch(w int, d time.Duration) error {
-	end := time.Now().Add(d)
-	return s.await("time to pass", func() bool { return s.Buried(w) || time.Now().After(end) })
+// Uncontend leaves the weighted semaphore to one actor, once the others have had a turn
+// in each round. Call it at rest.
+func (s *Supervisor) Uncontend(on bool) { s.ledger.lone.Store(on) }
+
+// AwaitUnreached queues the supervisor at the primary for a position that never comes.
+func (s *Supervisor) AwaitUnreached() (syncrep.Ticket, error) {
+	return s.primary.Enqueue(context.Background(), syncrep.Flush, 1<<60)
 }
+
+// Segment returns the supervisor's attachment.
+func (s *Supervisor) Segment() *shm.Segment { return s.seg }
+
+// Until lets the workers run until done reports true.
+func (s *Supervisor) Until(what string, done func() bool) error { return s.await(what, done) }
 
 // Rest ends a round. Every living actor must finish its operation.
 func (s *Supervisor) Rest() error {
