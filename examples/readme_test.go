@@ -12,6 +12,7 @@ import (
 )
 
 func TestReadmeProgramGivesEachCallerItsOwnReply(t *testing.T) {
+	testenv.Slow(t)
 	goTool := testenv.Program(t, "go")
 	readme, err := os.ReadFile("../README.md")
 	if err != nil {

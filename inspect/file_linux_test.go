@@ -27,6 +27,7 @@ import (
 	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/internal/testing/testenv"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
@@ -111,6 +112,7 @@ func TestReadingChangesNothingAndNeedsNoLock(t *testing.T) {
 }
 
 func TestDamageAnywhereGivesAReportOrAnError(t *testing.T) {
+	testenv.Slow(t)
 	contents, file := stuckCopy(t)
 	var live []int // the words in or next to those that are in use
 	for at := 0; at+16 <= len(contents); at += 8 {

@@ -12,6 +12,7 @@ import (
 	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
+	"github.com/wakeup/wakeup/internal/testing/testenv"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
@@ -127,6 +128,7 @@ func TestContextEndsACommitBehindAStoppedReader(t *testing.T) {
 }
 
 func TestDamagedArrayNeverFaultsOrSpins(t *testing.T) {
+	testenv.Slow(t)
 	clearSize := group.Size[procarray.Ending](settest.Slots)
 	for region, size := range map[string]int{
 		"array":       procarray.Size(settest.Slots) - clearSize,

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/internal/testing/testenv"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
 )
@@ -102,6 +103,7 @@ func TestOpenDuringCloseIsRefused(t *testing.T) {
 }
 
 func TestOpenAndCloseManyTimesLeaksNothing(t *testing.T) {
+	testenv.Slow(t)
 	seg := segmentFor(t, 1)
 	file := must(seg.File())
 	defer file.Close()

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/internal/testing/testenv"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
 )
@@ -153,6 +154,7 @@ func TestContextEndsAWaitWhoseWakeIsWithheld(t *testing.T) {
 }
 
 func TestKillAndRestartLeaksNoSlotOrProcess(t *testing.T) {
+	testenv.Slow(t)
 	seg := segmentFor(t, 1)
 	set := openSet(seg, 1)
 	cycles := scaled(1000)

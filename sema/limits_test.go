@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/internal/testing/testenv"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
 )
@@ -153,6 +154,7 @@ var crowd = peertest.Register("crowd", func(seg *shm.Segment, args []string) err
 })
 
 func TestFiftyThousandWaitersNeedFewThreads(t *testing.T) {
+	testenv.Slow(t)
 	n := scaled(50_000)
 	for _, kind := range []string{"slots", "semaphore"} {
 		for _, memory := range []string{"ordinary", "shared"} {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/wakeup/wakeup/internal/testing/child"
+	"github.com/wakeup/wakeup/internal/testing/testenv"
 	"github.com/wakeup/wakeup/internal/testing/waketest"
 )
 
@@ -80,6 +81,7 @@ func TestCtrlCPrintsWhatFinished(t *testing.T) {
 }
 
 func TestWatchdogNamesStoppedLeaderAndItsWaiters(t *testing.T) {
+	testenv.Slow(t)
 	in := start(t, endless+" --watchdog 2").underway()
 	pid := in.child("leader", 0)
 	exited := watchExit(t, pid)

@@ -21,6 +21,7 @@ import (
 )
 
 func TestPrometheusScrapesALiveRun(t *testing.T) {
+	testenv.Slow(t)
 	if testing.Short() {
 		t.Skip("Prometheus takes five seconds to make its first scrape")
 	}

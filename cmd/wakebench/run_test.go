@@ -98,6 +98,7 @@ func TestPayloadIsASweep(t *testing.T) {
 }
 
 func TestRunsThatFillThePipeline(t *testing.T) {
+	testenv.Slow(t)
 	if testing.Short() {
 		t.Skip("they move hundreds of megabytes")
 	}
@@ -130,6 +131,7 @@ func TestSweepClampsProcsAndKeepsEachRun(t *testing.T) {
 }
 
 func TestSettleAddsPairsOnlyWhereThereIsARatio(t *testing.T) {
+	testenv.Slow(t)
 	args := "-c 1 --flush 5ms --format json" + brief
 	if runs := start(t, args+" --mode auto --settle 1h").exits(0).results().Results[0].Runs; len(runs) != 1 {
 		t.Errorf("a case with no baseline had %d runs", len(runs))
@@ -277,6 +279,7 @@ func traced(t *testing.T, calls, args string) (*invocation, func(pattern string)
 }
 
 func TestWakeSyscallsAgreeWithStrace(t *testing.T) {
+	testenv.Slow(t)
 	for _, mode := range []string{"per-waiter", "batched", "doorbell-futex", "doorbell"} {
 		t.Run(mode, func(t *testing.T) {
 			if mode == "batched" || mode == "doorbell" {

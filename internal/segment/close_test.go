@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/internal/testing/testenv"
 	"github.com/wakeup/wakeup/shm"
 )
 
@@ -47,6 +48,7 @@ func TestEveryCloseHookRunsOnceHoweverLate(t *testing.T) {
 }
 
 func TestOpenAndCloseManyTimesLeaksNothing(t *testing.T) {
+	testenv.Slow(t)
 	cycles := 10_000
 	if testing.Short() {
 		cycles = 1000

@@ -16,6 +16,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/internal/testing/testenv"
 	"github.com/wakeup/wakeup/internal/testing/waketest"
 	"github.com/wakeup/wakeup/shm"
 )
@@ -152,6 +153,7 @@ func TestStoppedPollerIsReplacedAndNotTakenForDead(t *testing.T) {
 }
 
 func TestAttachmentsPastTheLimitAreRefused(t *testing.T) {
+	testenv.Slow(t)
 	if testing.Short() {
 		t.Skip("slow: each attaching tests every lock so far, which takes minutes under emulation")
 	}

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/wakeup/wakeup/cond"
+	"github.com/wakeup/wakeup/internal/testing/testenv"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
 )
@@ -115,6 +116,7 @@ func TestClosedSegmentsDoNotStarveTheHeap(t *testing.T) {
 }
 
 func TestClosedSegmentsDoNotUseUpTheMappings(t *testing.T) {
+	testenv.Slow(t)
 	if testing.Short() {
 		t.Skip("closes 10,000 segments")
 	}

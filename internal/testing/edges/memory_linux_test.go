@@ -16,6 +16,7 @@ import (
 	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
+	"github.com/wakeup/wakeup/internal/testing/testenv"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
 )
@@ -82,6 +83,7 @@ func crowdSize() int {
 
 // The last of the crowd stays, in the highest slot, and keeps only the tables' indexes.
 func TestMemoryReturnsAfterACrowdOfTickets(t *testing.T) {
+	testenv.Slow(t)
 	eachTicketed(t, func(t *testing.T, open func(*sema.Set) subject) {
 		s := open(primitive.Private())
 		for range 2 {

@@ -29,6 +29,7 @@ type builds struct {
 }
 
 func buildService(t *testing.T) (b builds) {
+	testenv.Slow(t)
 	if testing.Short() {
 		t.Skip("slow: builds four programs")
 	}

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf16"
+
+	"github.com/wakeup/wakeup/internal/testing/testenv"
 )
 
 // fixturePath holds short runs of every workload, as schema 1 wrote them.
@@ -161,6 +163,7 @@ func TestOversizedFileIsRefused(t *testing.T) {
 }
 
 func TestSwarmOfEntriesIsRefusedBeforeItIsDecoded(t *testing.T) {
+	testenv.Slow(t)
 	swarm := func(entry string, n int) string { return "[" + strings.Repeat(entry+",", n-1) + entry + "]" }
 	for _, c := range []struct{ list, members string }{
 		{"results", `"results":` + swarm("{}", 3_000_000)},
@@ -193,6 +196,7 @@ func TestLimitsOnEntriesAdmitAnyFileThatFits(t *testing.T) {
 }
 
 func TestFileAtTheLimitOpensWhole(t *testing.T) {
+	testenv.Slow(t)
 	runs := strings.Repeat("{},", maxRuns-1) + "{}"
 	f, err := Read(strings.NewReader(`{"schema":1,"later":{"runs":[{}]},"results":[{"workload":"commit","notes":[1],"runs":[` + runs + "]}]}"))
 	if err != nil || len(f.Results[0].Runs) != maxRuns {
