@@ -161,6 +161,10 @@ func killAt(t *testing.T, s *soak.Supervisor, point string, setup setup) {
 	check(t, s.Rest())
 }
 
+// longestRound is when a round is given up. The poll of the test's own process cannot be
+// held back, and now and then makes a repair first.
+const longestRound = 3 * time.Second
+
 // spring restarts the dead and runs one round, and reports whether a worker died at point.
 func (tr *trap) spring(t *testing.T, s *soak.Supervisor, point string, setup setup) (reached bool) {
 	var dead []int // not those that the trap takes meanwhile, whom the survivors must do without
@@ -175,7 +179,7 @@ func (tr *trap) spring(t *testing.T, s *soak.Supervisor, point string, setup set
 		check(t, s.Restart(w))
 	}
 	s.Resume()
-	end := time.Now().Add(time.Second)
+	end := time.Now().Add(longestRound)
 	check(t, s.Until("the round to end", func() bool { return tr.due.Load() == 0 || time.Now().After(end) }))
 	reached = tr.due.Swap(0) == 0
 	check(t, s.Until("the victims to die", func() bool {
