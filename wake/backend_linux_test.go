@@ -339,7 +339,11 @@ func TestOpenAndCloseLeakNothing(t *testing.T) {
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 	var word atomic.Uint32
 	var batch Batch
-	for i := range 10_000 {
+	cycles := 10_000
+	if testing.Short() {
+		cycles = 500 // each probes the kernel, which is slow under emulation
+	}
+	for i := range cycles {
 		b, err := New(Config{Kind: Auto})
 		if err != nil {
 			t.Fatal(err)
