@@ -124,10 +124,15 @@ func (r *runner) overlay(m mutant) (dir string, env []string, err error) {
 	return dir, []string{"GOFLAGS=" + os.Getenv("GOFLAGS") + " -overlay=" + overlay}, err
 }
 
-// buildTests leaves out debugging information, which is much of a build's time.
+// buildTests takes most of a mutant's time, so it leaves out debugging information.
+// It does not optimize the hostile tests, which count no allocations and build the most.
 func (r *runner) buildTests(pkg, dir string, env []string) (binary string, err error) {
 	binary = filepath.Join(dir, filepath.Base(pkg)+".test")
-	return binary, r.build(env, "test", "-c", "-tags=pausepoints", "-vet=off", "-gcflags=./...=-dwarf=false", "-ldflags=-s", "-o", binary, pkg)
+	gcflags := "-gcflags=./...=-dwarf=false"
+	if filepath.Base(pkg) == "hostile" {
+		gcflags += " -N -l"
+	}
+	return binary, r.build(env, "test", "-c", "-tags=pausepoints", "-vet=off", gcflags, "-ldflags=-s", "-o", binary, pkg)
 }
 
 func (r *runner) build(env []string, args ...string) error {
