@@ -98,6 +98,7 @@ func TestPayloadIsASweep(t *testing.T) {
 }
 
 func TestRunsThatFillThePipeline(t *testing.T) {
+	testenv.Slow(t)
 	if testing.Short() {
 		t.Skip("they move hundreds of megabytes")
 	}
@@ -130,6 +131,7 @@ func TestSweepClampsProcsAndKeepsEachRun(t *testing.T) {
 }
 
 func TestSettleAddsPairsOnlyWhereThereIsARatio(t *testing.T) {
+	testenv.Slow(t)
 	args := "-c 1 --flush 5ms --format json" + brief
 	if runs := start(t, args+" --mode auto --settle 1h").exits(0).results().Results[0].Runs; len(runs) != 1 {
 		t.Errorf("a case with no baseline had %d runs", len(runs))
@@ -155,6 +157,23 @@ func TestOpenLoopKeepsToItsRate(t *testing.T) {
 	r := start(t, args).exits(0).results().Results[0]
 	if most := 1.5 * 500 * time.Since(began).Seconds(); float64(r.Completed) > most {
 		t.Errorf("%d commits, want at most %.0f", r.Completed, most)
+	}
+}
+
+func TestThinkingSlowsAClientAndIsNotLatency(t *testing.T) {
+	for _, workload := range []string{"commit", "syncrep"} {
+		t.Run(workload, func(t *testing.T) {
+			t.Parallel()
+			in := start(t, workload+" -c 1 --mode auto --think 500ms --format json"+brief+" -t 3").exits(0)
+			// Three operations have two sleeps between them.
+			if r := in.results().Results[0]; r.Settings.ThinkUS != 500e3 || r.OpsPerSec > 3 || r.Latency.P50 <= 0 || r.Latency.P50 >= 500e3 {
+				t.Errorf("settings %+v, figures %+v", r.Settings, r.Figures)
+			}
+			file := filepath.Join(t.TempDir(), "r.json")
+			must(t, os.WriteFile(file, []byte(in.Stdout.String()), 0o600))
+			matches(t, start(t, "report --format table "+file).exits(0).Stdout.String(), `think\s+500`)
+			matches(t, start(t, "report --format benchstat "+file).exits(0).Stdout.String(), `/think_us=500000/`)
+		})
 	}
 }
 
@@ -260,6 +279,7 @@ func traced(t *testing.T, calls, args string) (*invocation, func(pattern string)
 }
 
 func TestWakeSyscallsAgreeWithStrace(t *testing.T) {
+	testenv.Slow(t)
 	for _, mode := range []string{"per-waiter", "batched", "doorbell-futex", "doorbell"} {
 		t.Run(mode, func(t *testing.T) {
 			if mode == "batched" || mode == "doorbell" {
