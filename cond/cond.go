@@ -51,7 +51,7 @@ type core struct {
 	host    park.Host
 	waiters table.Marks
 	signals *signals
-	status  table.Table[atomic.Uint64]
+	status  table.Sparse[atomic.Uint64]
 }
 
 type signals struct {
@@ -66,7 +66,8 @@ func (c *core) Place(l *table.Layout) {
 }
 
 func (c *core) Start(host park.Host) { c.host = host }
-func (c *core) Idle(uint32) bool     { return true }
+
+func (c *core) Idle(index uint32) bool { return c.status.At(index).Load() != waiting }
 
 func (c *core) Figures(host park.Host) observe.Figures {
 	present := new(observe.Present)
@@ -151,7 +152,7 @@ func (r *Registry) broadcast() {
 }
 
 func (c *core) Policy() park.RepairPolicy {
-	return park.RepairPolicy{EveryDeath: true}
+	return park.RepairPolicy{EveryDeath: true, Runs: &c.status.Runs}
 }
 
 // Repair wakes everyone: the dead may have swallowed a signal, or cut a
@@ -287,7 +288,7 @@ func (r *Registry) prepare(ctx context.Context) (Ticket, error) {
 func (c *core) register(call park.Call) (park.Pending, error) {
 	hook.At("registry.prepare.entered")
 	// A waker that found the mark before the status would clear it for nothing.
-	status := c.status.At(call.Index())
+	status := c.status.Use(call.Index())
 	status.Store(waiting)
 	c.waiters.Add(call.Index())
 	hook.At("registry.prepare.marked")

@@ -89,7 +89,7 @@ type core[T any] struct {
 
 	state    *state
 	arrivals table.Marks
-	entries  table.Table[entry]
+	entries  table.Sparse[entry]
 	items    table.Table[T] // the leader's while queued, taken or abandoned; else the member's
 	backlog  table.List[arrival]
 	failures primitive.Errors // why a member's item or batch failed; owned as its item is
@@ -133,7 +133,7 @@ func (c *core[T]) Idle(index uint32) bool { return c.entries.At(index).load().se
 // submit stores the item in result, unless that is nil, if a batch has answered it.
 func (c *core[T]) submit(ctx context.Context, call park.Call, item, result *T) error {
 	index := call.Index()
-	e := c.entries.At(index)
+	e := c.entries.Use(index)
 	if err := c.awaitEntry(ctx, call, e); err != nil {
 		return errs.NeverRan(err)
 	}

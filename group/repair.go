@@ -64,7 +64,7 @@ func (c *core[T]) needsRepair() bool {
 }
 
 func (c *core[T]) Policy() park.RepairPolicy {
-	return park.RepairPolicy{Phase: segment.Users, Partial: c.cfg.Repair == nil, Poll: c.poll, Upgrade: c.upgrade}
+	return park.RepairPolicy{Phase: park.Last, Partial: c.cfg.Repair == nil, Runs: &c.entries.Runs, Poll: c.poll, Upgrade: c.upgrade}
 }
 
 // maySucceed leaves a dead leader to a process whose Config.Repair can work.

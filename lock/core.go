@@ -15,7 +15,6 @@ import (
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/primitive"
-	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
 )
 
@@ -132,7 +131,7 @@ func (c *core) enterShared() error {
 }
 
 func (c *core) Policy() park.RepairPolicy {
-	return park.RepairPolicy{Phase: segment.Aside, Partial: c.repair == nil, Abandoned: c.lock.Abandoned, Poll: c.lock.Poll, Upgrade: c.upgrade}
+	return park.RepairPolicy{Phase: park.Background, Partial: c.repair == nil, Abandoned: c.lock.Abandoned, Poll: c.lock.Poll, Upgrade: c.upgrade}
 }
 
 func (c *core) Repair() {

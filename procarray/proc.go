@@ -41,7 +41,7 @@ func (p *Proc) join(ctx context.Context, call park.Call) error {
 	if err := c.doubts.refusal(); err != nil {
 		return err
 	}
-	m, generation := c.members.At(call.Index()), call.ID().Generation()
+	m, generation := c.members.Use(call.Index()), call.ID().Generation()
 	for !m.generation.CompareAndSwap(0, generation) {
 		if m.generation.Load() == generation {
 			return fmt.Errorf("procarray: join: %w: the slot is a member", sema.ErrBusy)

@@ -129,7 +129,7 @@ type core struct {
 	lock   lwlock.Lock // shared to read the running set, exclusive to shrink it
 	clears *group.Group[ending]
 
-	members table.Table[member]
+	members table.Sparse[member]
 	leavers table.Marks // where to look for members that have left
 	gaps    gaps
 	doubts  doubts
@@ -164,7 +164,7 @@ func (c *core) Repair() {
 
 // Policy asks for no later phase: Resolve runs through Host.Aside, so Repair never waits.
 func (c *core) Policy() park.RepairPolicy {
-	return park.RepairPolicy{Partial: c.cfg.Resolve == nil, Poll: c.poll, Upgrade: c.upgrade}
+	return park.RepairPolicy{Partial: c.cfg.Resolve == nil, Runs: &c.members.Runs, Poll: c.poll, Upgrade: c.upgrade}
 }
 
 func (c *core) poll() {

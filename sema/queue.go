@@ -86,10 +86,11 @@ type asTenant struct{ *queue }
 func (asTenant) AwaitRepairs() {}
 
 // Repair pays for a poster that has died or closed before its wake.
-func (q asTenant) Repair(segment.Phase) {
-	if departures, _ := q.sem.seg.Departures(); q.repaired.Swap(departures) != departures {
+func (q asTenant) Repair(pass segment.Pass) (leftToAnother bool) {
+	if departures := pass.Departures; q.repaired.Swap(departures) != departures {
 		q.sem.shared.settle()
 	}
+	return false
 }
 
 func (q *queue) wait(ctx context.Context, call park.Call) error {

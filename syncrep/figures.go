@@ -60,7 +60,7 @@ func (w *waitlist) stallKey() uint64 {
 }
 
 func (m *watermark) Policy() park.RepairPolicy {
-	return park.RepairPolicy{Poll: m.poll}
+	return park.RepairPolicy{Runs: &m.entries.Runs, Poll: m.poll}
 }
 
 func (m *watermark) poll() {

@@ -65,7 +65,7 @@ type queues struct {
 	state       *queuesState
 	lock        lwlock.Lock
 	levels      []waitlist
-	entries     table.Table[entry]
+	entries     table.Sparse[entry]
 	withdrawals table.Marks // where to look for withdrawn entries
 	hits        []hitCount  // per process: waits that the watermark kept from the lock
 	watermark   bool
@@ -120,7 +120,7 @@ func (q *queues) Repair() {
 }
 
 func (q *queues) Policy() park.RepairPolicy {
-	return park.RepairPolicy{Poll: q.poll}
+	return park.RepairPolicy{Runs: &q.entries.Runs, Poll: q.poll}
 }
 
 func (q *queues) poll() {
@@ -128,7 +128,10 @@ func (q *queues) poll() {
 	q.NoteHolds()
 }
 
-func (q *queues) Idle(index uint32) bool { return q.entries.At(index).status.Load() != withdrawn }
+func (q *queues) Idle(index uint32) bool {
+	status := q.entries.At(index).status.Load()
+	return status != withdrawn && !isWaiting(status)
+}
 
 // wait is enqueue and Ticket.Wait in one, without the cost of a ticket.
 func (q *queues) wait(ctx context.Context, h park.Handle, level Level, pos Position) error {
@@ -191,7 +194,7 @@ func (q *queues) join(ctx context.Context, call park.Call, epoch uint64, level L
 }
 
 func (q *queues) link(call park.Call, epoch uint64, level Level, pos Position) (park.Pending, error) {
-	w, e := &q.levels[level], q.entries.At(call.Index())
+	w, e := &q.levels[level], q.entries.Use(call.Index())
 	// A failure, a release, a waiver or a close since the first look has not seen this waiter.
 	if q.state.epoch.Load() != epoch {
 		return park.Pending{}, q.failure(uint32(epoch + 1))
@@ -265,7 +268,7 @@ func (q *queues) catchUp(wakes *park.Wakes) {
 	if q.damaged {
 		q.damaged = false
 		q.state.closure.Store(broken)
-		for index, e := range q.entries.All() {
+		for index, e := range q.entries.Table.All() { // its runs may be damaged too
 			q.decide(index, e, refused, wakes)
 		}
 	}

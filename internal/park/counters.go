@@ -26,7 +26,7 @@ type counters struct {
 	fallbacks [maxReasons]atomic.Uint32
 	_         [12]byte
 
-	stake stake // on a cache line of its own, and not carried on
+	usage usage // on a cache line of its own, and not carried on
 	_     [56]byte
 }
 

@@ -38,6 +38,8 @@ type fixed struct {
 	local *table.Space  // of Set.slots, which has pages only where this process has been
 	held  *atomic.Int32 // how many slots this process has, or is taking or freeing
 	next  atomic.Uint32 // where it looks for a free one
+
+	emptied func(run uint32) // follows a release that leaves a whole run marked free; nil in ordinary memory
 }
 
 type fixedState struct {
@@ -83,7 +85,7 @@ func (f *fixed) place(l *table.Layout) {
 }
 
 func (f *fixed) start(backend *wake.Backend) (err error) {
-	f.held = &f.set.ownCounters().stake.slots
+	f.held = &f.set.ownCounters().usage.slots
 	if !f.state.stocked.Load() {
 		f.free.Fill()
 		f.state.stocked.Store(true)
@@ -146,7 +148,7 @@ func (f *fixed) takeBack(s *Slot) {
 
 // slotsPerRun keeps one process's slots together, which its doorbell scans
 // faster and which no other process's waiters share cache lines with.
-const slotsPerRun = 64
+const slotsPerRun = table.RunSlots
 
 func (f *fixed) nextIndex() uint32 {
 	for {
@@ -175,6 +177,7 @@ func (f *fixed) claim(s *Slot, pleading bool) (err error) {
 		}
 	}
 	hook.At("slot.claim.seized")
+	f.set.cells.Use(index)
 	if f.set.slots.Find(index) == nil {
 		f.local.Cover(index)
 	}
@@ -252,12 +255,22 @@ func (f *fixed) release(s *Slot) {
 	if f.set.slots.At(index).CompareAndSwap(s, nil) {
 		f.set.cells.At(index).vacate()
 		hook.At("slot.free.vacated")
-		f.free.Add(index)
+		wasUnmarked := f.free.Add(index)
 		if f.vacancy.wanted() {
 			f.offer(index)
 		}
+		if wasUnmarked { // never so for a returning borrower
+			f.pruneIfEmpty(index / slotsPerRun)
+		}
 		f.held.Add(-1)
 		s.releaseThread()
+	}
+}
+
+// pruneIfEmpty spares the run that this process is taking slots from, and will soon use again.
+func (f *fixed) pruneIfEmpty(run uint32) {
+	if f.emptied != nil && run != f.next.Load()/slotsPerRun && f.free.HasRun(run) {
+		f.emptied(run)
 	}
 }
 

@@ -4,12 +4,20 @@ import (
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/segment"
+	"github.com/wakeup/wakeup/internal/table"
+)
+
+// The phases of repair, which package segment describes.
+const (
+	Inline     = segment.Inline
+	Background = segment.Background
+	Last       = segment.Last
 )
 
 // A RepairPolicy says when and where a protocol is repaired. The zero RepairPolicy suits one
 // whose Repair runs no user's function, and has work only if the leaver had a slot or was in a Step.
 type RepairPolicy struct {
-	// Phase says what Repair may wait for.
+	// Phase is Inline, Background or Last, and says what Repair may wait for.
 	Phase segment.Phase
 	// Partial says that this handle lacks the user's function that a full repair runs, and
 	// leaves that part to others.
@@ -17,10 +25,13 @@ type RepairPolicy struct {
 	// EveryDeath has Repair follow every death, since a process can owe the protocol
 	// something before any call.
 	EveryDeath bool
+	// Runs is of the table that Repair scans. The set prunes from it the runs of slots that
+	// have no owners and are all Idle.
+	Runs *table.Runs
 
-	// Abandoned is for a protocol whose holds outlast calls and take no slot. It is asked
-	// after every departure, and as this process closes the set, whether Repair may have
-	// work. It is cheap, and changes nothing.
+	// Abandoned is for a protocol whose holds outlast calls and take no slot. After every
+	// departure some process asks it whether Repair may have work, and so does this one as it
+	// closes the set. It is cheap, and changes nothing.
 	Abandoned func() bool
 	// Poll runs at each poll for deaths, and before Figures unless the set is only being
 	// read. It never waits.

@@ -24,7 +24,8 @@ type Protocol interface {
 	// Policy says when and where Repair runs. It follows Start, and gives the same each time.
 	Policy() RepairPolicy
 	// Idle reports whether a slot that nobody is using has left nothing behind that
-	// matters. If so, its elements of every table may be zeroed.
+	// matters, even if its last owner died. If so, its elements of every table may be zeroed,
+	// and scans may pass it over.
 	Idle(index uint32) bool
 	// Figures reads the counters, and who waits and holds. It writes nothing, takes no lock,
 	// and trusts nothing that it reads. For an Onlooker it follows Place alone.
@@ -78,7 +79,7 @@ func (h Host) EndStep() { h.set.endStep() }
 // until now. It does not wait.
 func (h Host) Upset() {
 	if shared, ok := h.set.home.(*shared); ok {
-		shared.upset()
+		shared.requestRepair()
 	}
 }
 
@@ -86,7 +87,7 @@ func (h Host) Upset() {
 // set is closed. Closing the set ends ctx, waits for f, and has every protocol repaired again.
 func (h Host) Aside(f func(ctx context.Context)) {
 	if shared, ok := h.set.home.(*shared); ok {
-		shared.continueAside(f)
+		shared.continueInBackground(f)
 	}
 }
 
@@ -118,7 +119,7 @@ func (h Host) IsOpen(o Opening) bool {
 func (h Host) Closed() bool { return h.set.closed.Load() }
 
 // Closing reports whether the set is closed or about to be. A Repair may then leave
-// work undone, and a peer is prompted to repair again.
+// work undone, and a peer is notified to repair again.
 func (h Host) Closing() bool { return h.Closed() || h.set.home.closing() }
 
 // Detached reports whether the set's segment was closed, and not only the set, so

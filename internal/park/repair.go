@@ -1,201 +1,203 @@
 package park
 
-// A process repairs the regions that it has open, when it is prompted or polls, and
-// when it opens one; so a death is made good even if no survivor knew of the region.
+// A process repairs the regions that it has open: when it is notified of a departure, at each
+// poll, and as it opens one. So a death is made good even if no survivor knew of the region.
+//
+// A region's epoch rises whenever it needs repair, and its head records the epoch that it was
+// last repaired for. Every survivor compares the two, but only the one that gets the region's
+// lease runs the repair. A caller that has promised a finished repair runs it regardless.
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
+	"time"
 
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/stall"
+	"github.com/wakeup/wakeup/internal/table"
 )
 
-// How much of a region's repair a handle can do.
+// A level is how much of a region's repair a handle can do.
+type level int
+
 const (
-	inPart = iota
-	inFull
+	partial level = iota
+	full
 )
 
+// A repair is one region, as this process repairs it.
 type repair struct {
 	RepairPolicy
-	name     string
-	head     *regionHead
-	run      func()
-	reach    int
-	asked    *atomic.Uint64 // one more than the departures that Abandoned was last asked about
-	dropDuty func()
+	name        string
+	head        *regionHead
+	level       level
+	run         func()
+	idle        func(index uint32) bool
+	unsubscribe func()
 }
 
-func repairOf(name string, head *regionHead, p Protocol) repair {
-	r := repair{RepairPolicy: p.Policy(), name: name, head: head, run: p.Repair, reach: inFull, asked: new(atomic.Uint64)}
+func repairOf(name string, head *regionHead, p Protocol) *repair {
+	r := &repair{RepairPolicy: p.Policy(), name: name, head: head, level: full, run: p.Repair, idle: p.Idle}
 	if r.Partial {
-		r.reach, r.Phase = inPart, segment.Library
+		r.level, r.Phase = partial, Inline
 	}
 	return r
 }
 
 type repairs struct {
 	mu      sync.Mutex
-	all     []repair        // replaced, never changed
-	running sync.WaitGroup  // added to under mu, while the set is open
-	aside   []chan struct{} // one for each that runs aside, closed as it ends
-
-	ctx context.Context // ends as the set closes
+	all     []*repair      // replaced, never changed
+	running sync.WaitGroup // added to under mu, while the set is open
 }
 
 // keepRepaired has r run now, if that is due; after each departure that needs it;
 // and when this process closes the set. Only the first of a name's best handles is
 // kept, so the collector can have a primitive that is opened again and dropped.
-func (h *shared) keepRepaired(r repair) {
+func (h *shared) keepRepaired(r *repair) {
 	h.repairs.mu.Lock()
 	all := h.repairs.all
-	switch at := slices.IndexFunc(all, func(kept repair) bool { return kept.name == r.name }); {
+	switch at := slices.IndexFunc(all, func(kept *repair) bool { return kept.name == r.name }); {
 	case h.set.closed.Load():
-	case at >= 0 && all[at].reach >= r.reach:
+	case at >= 0 && all[at].level >= r.level:
 		r = all[at]
 	default:
-		r.dropDuty = h.seg.AddDuty(fmt.Sprintf("%q %d", r.name, r.reach))
+		r.unsubscribe = h.seg.AddDuty(fmt.Sprintf("%q %d", r.name, r.level))
 		h.repairs.all = append(slices.Clone(all), r)
 		if at >= 0 {
-			all[at].dropDuty()
+			all[at].unsubscribe()
 			h.repairs.all = slices.Delete(h.repairs.all, at, at+1)
 		}
 	}
 	h.repairs.mu.Unlock()
-	// After taking the duty: either a departure's prompt finds that, or this finds the departure.
-	h.repairThoseDue(r)
+	// After subscribing: either a departure's notification finds that, or this finds the departure.
+	h.repairNow(r)
 }
 
-func (h *shared) allRepairs() []repair {
+func (h *shared) allRepairs() []*repair {
 	h.repairs.mu.Lock()
 	defer h.repairs.mu.Unlock()
 	return h.repairs.all
 }
 
-func (h *shared) Repair(phase segment.Phase) {
-	repairs := slices.DeleteFunc(slices.Clone(h.allRepairs()), func(r repair) bool { return r.Phase != phase })
-	if phase == segment.Library {
-		h.poll()
+// Repair implements segment.Object.
+func (h *shared) Repair(pass segment.Pass) (leftToAnother bool) {
+	if h.set.closed.Load() {
+		return false
 	}
-	if phase == segment.Aside {
-		h.eachDue(repairs, h.runAside)
-	} else {
-		h.repairThoseDue(repairs...)
-	}
-}
-
-func (h *shared) poll() {
+	h.reapAll(pass.Departures)
 	for _, r := range h.allRepairs() {
-		if r.Poll != nil {
+		if pass.Phase == Inline && r.Poll != nil {
 			r.Poll()
 		}
-	}
-}
-
-func (h *shared) runAside(r repair, due uint64) { h.goAside(func() { h.runRepair(r, due) }) }
-
-func (h *shared) continueAside(f func(context.Context)) {
-	if !h.beginRepair() {
-		return
-	}
-	h.set.beginStep() // before the repair that has asked for this counts as done
-	h.goAside(func() {
-		defer h.repairs.running.Done()
-		defer h.set.endStep()
-		if f(h.repairs.ctx); (Host{h.set}).Closing() {
-			h.upset()
+		if r.Phase != pass.Phase || !h.isDue(r, pass.Departures) {
+			continue
 		}
-	})
-}
-
-func (h *shared) goAside(f func()) {
-	done := make(chan struct{})
-	h.repairs.mu.Lock()
-	defer h.repairs.mu.Unlock()
-	h.repairs.aside = append(h.repairs.aside, done)
-	go func() {
-		f()
-		h.repairs.mu.Lock()
-		defer h.repairs.mu.Unlock()
-		h.repairs.aside = slices.DeleteFunc(h.repairs.aside, func(c chan struct{}) bool { return c == done })
-		close(done)
-	}()
-}
-
-func (h *shared) AwaitRepairs() {
-	h.repairs.mu.Lock()
-	aside := slices.Clone(h.repairs.aside)
-	h.repairs.mu.Unlock()
-	for _, done := range aside {
-		<-done
+		held := h.takeLease(r)
+		switch {
+		case held == 0 && !pass.Force:
+			leftToAnother = true
+		case r.Phase == Background:
+			h.background.start(func() { h.runRepair(r, held) })
+		case r.Phase == Last && !pass.Force:
+			// The user's function may wait for an earlier phase that was left to another. If that
+			// one is stopped, this process could not take over, as its poll is in the function.
+			h.seg.ForceEarlierPhases(pass)
+			fallthrough
+		default:
+			h.runRepair(r, held)
+		}
 	}
+	return leftToAnother
 }
 
-func (h *shared) repairThoseDue(repairs ...repair) { h.eachDue(repairs, h.runRepair) }
-
-func (h *shared) eachDue(repairs []repair, run func(r repair, due uint64)) {
+// repairNow returns once r has been repaired for every departure that is known.
+func (h *shared) repairNow(r *repair) {
 	departures, _ := h.seg.Departures()
-	h.settleAll(departures)
-	upsets := h.stakeholders.all.Load()
-	for _, r := range repairs {
-		due := upsets + r.head.retries.Load()
-		if r.EveryDeath {
-			due += h.seg.Burials()
-		}
-		// Not at every poll, which would hide a lost wake.
-		abandoned := r.Abandoned != nil && r.asked.Swap(departures+1) != departures+1 && r.Abandoned()
-		if abandoned || r.head.repaired[r.reach].Load() != due {
-			run(r, due)
-		}
+	h.reapAll(departures)
+	if h.isDue(r, departures) {
+		h.runRepair(r, h.takeLease(r))
 	}
 }
 
-// returnHolds comes once this opening has ended. Closing only the set is no departure,
-// so it prompts the peers for what is left to a user's function.
-func (h *shared) returnHolds(repairs []repair) {
-	for _, r := range repairs {
-		if r.Abandoned != nil && r.Abandoned() {
-			r.run()
-			h.leaveToPeers(r)
+// epoch is a sum of counters that only rise, one for each scope that a cause of repair can have.
+func (h *shared) epoch(r *repair) uint64 {
+	epoch := h.users.epoch.Load() + r.head.epoch.Load()
+	if r.EveryDeath {
+		epoch += h.seg.Burials()
+	}
+	return epoch
+}
+
+func (h *shared) isDue(r *repair, departures uint64) bool {
+	// One process asks for all, and only after a departure: asking at every poll would hide a lost wake.
+	if r.Abandoned != nil && r.head.checked.Load() != departures {
+		if r.Abandoned() {
+			r.head.epoch.Add(1)
 		}
+		r.head.checked.Store(departures) // last, so that whoever finds it also finds the epoch
 	}
+	return r.head.repaired[r.level].Load() != h.epoch(r)
 }
 
-func (h *shared) upset() {
-	h.stakeholders.all.Add(1)
-	h.seg.Prompt()
+func (h *shared) takeLease(r *repair) (held uint64) {
+	hook.At("repair.region.due")
+	return r.head.leases[r.level].take(Host{h.set}, time.Now())
 }
 
-func (h *shared) leaveToPeers(r repair) {
-	r.head.retries.Add(1)
-	h.seg.Prompt()
-}
-
-func (h *shared) runRepair(r repair, due uint64) {
-	if !h.beginRepair() {
-		return
+// runRepair releases the lease, if it is held.
+func (h *shared) runRepair(r *repair, held uint64) {
+	hook.At("repair.region.leased")
+	epoch, repaired := h.epoch(r), &r.head.repaired[r.level]
+	// The lease's last holder may have done it all since this process looked.
+	if repaired.Load() != epoch && h.beginRepair() {
+		defer h.repairs.running.Done()
+		h.repairFor(r, epoch)
 	}
-	defer h.repairs.running.Done()
+	r.head.leases[r.level].release(held)
+	// Whoever found more to do meanwhile has left it to this process. Either that one found
+	// the lease released, or this finds the epoch that it had raised.
+	if repaired.Load() != h.epoch(r) {
+		h.seg.Prompt()
+	}
+	h.set.syncRace()
+}
+
+func (h *shared) repairFor(r *repair, epoch uint64) {
 	stall.Bound() // this may be the poll, which makes only raw calls
 	host := Host{h.set}
 	host.Step(func() {
 		r.run()
+		h.pruneRegions(r)
 		hook.At("repair.region.done")
-		// Only now: had this process died or stopped above, another would repair.
 		if host.Closing() {
-			h.leaveToPeers(r) // they may have looked, and left the rest to this one
+			r.head.epoch.Add(1) // it may have left work undone, which a peer has seen it begin
 			return
 		}
-		for reach := range r.reach + 1 {
-			r.head.repaired[reach].Store(due)
+		// Only now: had this process died or stopped above, another would repair.
+		for level := range r.level + 1 {
+			r.head.repaired[level].Store(epoch)
 		}
 	})
-	h.set.syncRace()
+}
+
+// requestRepair has every region of the set repaired, by whichever processes can.
+func (h *shared) requestRepair() {
+	h.users.epoch.Add(1)
+	h.seg.Prompt()
+}
+
+// returnHolds comes once this opening has ended. Closing only the set is no departure,
+// so it notifies the peers of what is left to a user's function.
+func (h *shared) returnHolds(repairs []*repair) {
+	for _, r := range repairs {
+		if r.Abandoned != nil && r.Abandoned() {
+			r.run()
+			r.head.epoch.Add(1)
+			h.seg.Prompt()
+		}
+	}
 }
 
 func (h *shared) beginRepair() bool {
@@ -210,21 +212,22 @@ func (h *shared) beginRepair() bool {
 
 // stopRepairs comes after the set is marked closed. It waits for the repairs under
 // way, which may be in a user's function, and returns every region's.
-func (h *shared) stopRepairs() []repair {
+func (h *shared) stopRepairs() []*repair {
 	all := h.allRepairs() // once it has had the lock, no more begin
 	for _, r := range all {
-		r.dropDuty()
+		r.unsubscribe()
 	}
 	h.repairs.running.Wait()
 	return all
 }
 
-// repairSlots frees the slots of the dead, and pays their wakes.
+// repairSlots is the set's own repair. It frees the slots of the dead, and pays their wakes.
 func (h *shared) repairSlots() {
-	set, inStep := h.set, h.stakeholders.inStep.Load()
-	wakeAll := h.stakeholders.woken.Load() != inStep
+	set, inStep := h.set, h.users.leftInStep.Load()
+	wakeAll := h.users.woken.Load() != inStep
 	var wakes Wakes
-	for index, c := range set.cells.All() {
+	repairSlot := func(index uint32) bool {
+		c := set.cells.At(index)
 		owner := c.process()
 		if owner != 0 && !set.alive(owner) {
 			c.takeOver(owner, 0)
@@ -236,8 +239,15 @@ func (h *shared) repairSlots() {
 		if wakeAll || c.load()&owed != 0 {
 			wakes.Add(Host{set}, index)
 		}
+		return true
+	}
+	for run := uint32(0); run*table.RunSlots < set.cells.Len(); run++ {
+		// One that died taking a cell may have unmarked it before its run was in use.
+		if set.cells.Runs.Has(run) || !h.free.HasRun(run) {
+			h.everySlot(run, repairSlot)
+		}
 	}
 	wakes.Flush()
 	h.repairVacancy()
-	h.stakeholders.woken.Store(inStep)
+	h.users.woken.Store(inStep)
 }

@@ -76,7 +76,7 @@ type Set struct {
 
 	space     *table.Space
 	timer     *atomic.Uint32 // the process that wants times sampled, or 0
-	cells     table.Table[cell]
+	cells     table.Sparse[cell]
 	counters  []counters
 	steps     *atomic.Int32 // of this process's stake; nil in ordinary memory
 	doorbells doorbells     // none in ordinary memory

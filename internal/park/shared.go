@@ -25,8 +25,9 @@ type shared struct {
 	head    *regionHead
 	repairs repairs
 
-	ownRepair    repair
-	stakeholders stakeholders
+	background background
+	ownRepair  *repair
+	users      users
 
 	pumpOnce sync.Once
 	pump     sync.WaitGroup
@@ -44,7 +45,7 @@ func newShared(slots int) *shared {
 func (h *shared) place(l *table.Layout) {
 	h.fixed.place(l)
 	h.set.doorbells.place(l, h.capacity)
-	h.stakeholders.place(l)
+	h.users.place(l)
 }
 
 // SetSize returns the segment space that OpenShared needs.
@@ -57,15 +58,16 @@ func OpenShared(seg *segment.Segment, name string, slots int, backend *wake.Back
 	}
 	h := newShared(slots)
 	h.seg, h.set.name = seg, name
-	h.repairs.ctx, h.set.cancelRepairs = context.WithCancel(context.Background())
+	h.background.ctx, h.set.cancelRepairs = context.WithCancel(context.Background())
 	h.set.self, h.set.scope = seg.Self(), futex.Shared
 	var err error
 	if h.head, err = h.carve(name, setKind, h.place); err != nil {
 		return nil, h.explain(err)
 	}
 	h.head.slots.Store(h.capacity)
-	h.ownRepair = repair{name: name, head: h.head, run: h.repairSlots, reach: inFull}
-	h.set.steps = &h.set.ownCounters().stake.steps
+	h.ownRepair = &repair{name: name, head: h.head, level: full, run: h.repairSlots, idle: h.markFree}
+	h.ownRepair.Runs, h.emptied = &h.set.cells.Runs, h.pruneRun
+	h.set.steps = &h.set.ownCounters().usage.steps
 	if err := h.start(backend); err != nil {
 		return nil, err
 	}
@@ -109,9 +111,9 @@ func (h *shared) attach() error {
 		releaseThreads(threadsPerSet)
 		return fmt.Errorf("%w: this attachment has the set open", ErrBusy)
 	}
-	h.takeRow() // only now: of two that race to open the set, one could reset the other's stake
+	h.takeRow() // only now: of two that race to open the set, one could reset the other's usage
 	const serials = 1<<32/segment.MaxProcesses - 1
-	h.set.opening = Opening((h.stakeholders.openings.Add(1)%serials+1)*segment.MaxProcesses + uint32(h.set.self.Index()))
+	h.set.opening = Opening((h.users.openings.Add(1)%serials+1)*segment.MaxProcesses + uint32(h.set.self.Index()))
 	h.doorbell().opening.Store(uint64(h.set.opening)<<32 | uint64(h.set.self))
 	return nil
 }
@@ -129,8 +131,10 @@ func (h *shared) close(mine []*Slot) {
 		for _, r := range running {
 			if abandoned && r.head != h.head { // the slots themselves are in good order
 				r.run()
+				h.pruneRegions(r)
 			}
 		}
+		h.pruneRun(h.next.Load() / table.RunSlots)
 		h.doorbell().opening.Store(0)
 		hook.At("set.close.ended")
 		h.returnHolds(running)
@@ -146,9 +150,11 @@ func (h *shared) close(mine []*Slot) {
 // A regionHead comes before the state of a set or a protocol.
 type regionHead struct {
 	segment.Head
-	repaired [inFull + 1]atomic.Uint64 // the upsets and retries that have been, to each reach
-	retries  atomic.Uint64             // repairs that a Close may have cut short
-	slots    atomic.Uint32             // a set's, for messages
+	slots    atomic.Uint32           // a set's, for messages
+	epoch    atomic.Uint64           // rises whenever this region alone needs repair
+	checked  atomic.Uint64           // the segment's departures when Abandoned was last asked
+	repaired [full + 1]atomic.Uint64 // the epoch that each level was last repaired for
+	leases   [full + 1]lease
 }
 
 // Size returns the segment space that place needs on a set with that many slots.
@@ -220,7 +226,14 @@ func (h *shared) acquire(style Style) (*Slot, error) {
 // It waits for no user's function, which may be waiting for this caller.
 func (h *shared) freeSlotsOfTheDead() {
 	h.sweep()
-	h.repairThoseDue(h.ownRepair)
+	h.repairNow(h.ownRepair)
+}
+
+// markFree stands for Idle in the set's own repair. A cell leaves nothing behind, but its freer may
+// have died halfway through marking it, and no repair will look again.
+func (h *shared) markFree(index uint32) bool {
+	h.free.Add(index)
+	return true
 }
 
 func (h *shared) alive(p segment.Process) bool { return h.seg.Alive(p) }

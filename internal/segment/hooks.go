@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+
+	"github.com/wakeup/wakeup/internal/stall"
 )
 
 // OnDeparture is documented as shm.Segment.OnDeparture.
@@ -12,6 +14,7 @@ func (s *Segment) OnDeparture(f func()) (stop func()) {
 		s.departureMu.Lock()
 		defer s.departureMu.Unlock()
 		if !s.closed.Load() {
+			stall.Bound() // this may be the poll, which makes only raw calls
 			f()
 		}
 	})

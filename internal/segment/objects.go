@@ -10,14 +10,23 @@ import (
 // A Phase is a part of the repairs.
 type Phase int
 
-// The library's own repairs never wait. A user's function may wait for anything that
-// they put right, so it comes after them all. It may wait for a lock too, so each
-// lock's function runs aside, on a goroutine of its own.
+// The library's own repairs never wait, and run Inline. A user's function may wait for
+// anything that they put right, so it comes Last. It may wait for a lock too, so each
+// lock's function runs in the Background, on a goroutine of its own.
 const (
-	Library Phase = iota
-	Aside
-	Users
+	Inline Phase = iota
+	Background
+	Last
 )
+
+// A Pass is one phase of a look for repairs that are due.
+type Pass struct {
+	Phase Phase
+	// Departures is the segment's count of them, read before the pass.
+	Departures uint64
+	// Force has a repair run here even if another attachment has begun it.
+	Force bool
+}
 
 // PredecessorSize is how much of a replaced region an upgrade keeps.
 const PredecessorSize = 192
@@ -31,9 +40,10 @@ type Head struct {
 // An Object is a set or a semaphore that is open in a segment.
 type Object interface {
 	// Repair runs at each prompt and each poll, and must cost little if nothing is
-	// due. It may be called during and after Close.
-	Repair(Phase)
-	// AwaitRepairs waits for those that have been set aside so far.
+	// due. It reports whether it has left a repair to an attachment that had begun it.
+	// It may be called during and after Close.
+	Repair(Pass) (leftToAnother bool)
+	// AwaitRepairs waits for those that have been started in the background so far.
 	AwaitRepairs()
 	// Interrupt ends its waits and refuses later ones. It does not block.
 	Interrupt()
@@ -99,16 +109,24 @@ func (s *Segment) RemoveObject(name string) {
 	delete(l.byName, name)
 }
 
-func (l *objects) repairAll() {
-	all := l.all()
-	for phase := range Users + 1 {
+// repairThrough runs last's phase and those before it.
+func (l *objects) repairThrough(last Pass) (leftToAnother bool) {
+	all, pass := l.all(), last
+	for pass.Phase = range last.Phase + 1 {
 		for _, e := range all {
-			e.Repair(phase)
+			leftToAnother = e.Repair(pass) || leftToAnother
 		}
 	}
+	return leftToAnother
 }
 
-// awaitRepairs calls every object's. Those may be waiting for a later repairAll.
+// ForceEarlierPhases is for an Object's Repair. It runs the repairs of earlier phases that
+// are still due, in every object, whoever has begun them.
+func (s *Segment) ForceEarlierPhases(pass Pass) {
+	s.objects.repairThrough(Pass{Phase: pass.Phase - 1, Departures: pass.Departures, Force: true})
+}
+
+// awaitRepairs calls every object's. Those may be waiting for a later pass.
 func (l *objects) awaitRepairs() {
 	for _, e := range l.all() {
 		e.AwaitRepairs()

@@ -56,7 +56,7 @@ func (s *Segment) listen(seen uint32) {
 		}
 		seen = word.Load()
 		hook.At("watch.recover.prompted")
-		s.announce()
+		s.announce(false)
 		s.takeVacantSeat()
 	}
 	if s.announced.Load() != s.head.departures() { // it may have taken a prompt that another can use

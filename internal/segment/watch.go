@@ -10,11 +10,7 @@ package segment
 // waking an idle Go process is dear. The poll wakes no waiter unless an attachment
 // has ended.
 
-import (
-	"time"
-
-	"github.com/wakeup/wakeup/internal/stall"
-)
+import "time"
 
 const (
 	period = 600 * time.Millisecond
@@ -64,7 +60,9 @@ func (s *Segment) poll() {
 		s.keepSeats()
 		s.dropClaimIfRemoved()
 		s.presence().polled.Store(0)
-		s.announce()
+		if s.announce(false) {
+			next = fresh // to take over in time if that repairer is stopped
+		}
 		s.notePoll()
 	}
 }
@@ -95,21 +93,23 @@ func (s *Segment) patrol(seen int64) bool {
 func (s *Segment) Recover() {
 	if !s.closed.Load() {
 		s.sweep()
-		s.announce()
+		s.announce(true)
 		s.objects.awaitRepairs()
 	}
 }
 
 // announce has tenants repair whatever is due, and tells the hooks of departures.
-func (s *Segment) announce() {
+// It reports whether it has left a repair to another attachment, which force rules out.
+func (s *Segment) announce(force bool) (leftToAnother bool) {
 	s.recoverMu.Lock()
 	defer s.recoverMu.Unlock()
 	if s.closed.Load() {
-		return
+		return false
 	}
-	if now := s.head.departures(); s.announced.Swap(now) != now {
-		stall.Bound() // the poll makes only raw calls, and users' code may now run
+	departures := s.head.departures()
+	if s.announced.Load() != departures {
+		s.announced.Store(departures)
 		s.onDeparture.run()
 	}
-	s.objects.repairAll()
+	return s.objects.repairThrough(Pass{Phase: Last, Departures: departures, Force: force})
 }

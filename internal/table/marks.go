@@ -40,8 +40,8 @@ func (m *Marks) Place(l *Layout) {
 // Any is false only if there is nothing for Drain or Next to find.
 func (m *Marks) Any() bool { return uint32(m.top.word.Load()) != 0 }
 
-// Add marks a slot.
-func (m *Marks) Add(index uint32) { m.addToLeaf(index/slotsPerLeaf, slotBit(index)) }
+// Add marks a slot, and reports whether it found it unmarked.
+func (m *Marks) Add(index uint32) bool { return m.addToLeaf(index/slotsPerLeaf, slotBit(index)) }
 
 // Fill marks every slot of a Space of fixed size.
 func (m *Marks) Fill() {
@@ -50,13 +50,15 @@ func (m *Marks) Fill() {
 	}
 }
 
-func (m *Marks) addToLeaf(leaf uint32, marks uint64) {
+func (m *Marks) addToLeaf(leaf uint32, marks uint64) (added bool) {
 	if word := m.leaves.At(leaf); word.Load()&marks != marks {
 		word.Or(marks)
+		added = true
 	}
 	hook.At("marks.add.leaf")
 	m.mids.At(leaf / fanout).include(leaf)
 	m.top.include(leaf / fanout)
+	return added
 }
 
 // Remove unmarks a slot, and reports whether it was marked.
@@ -68,6 +70,9 @@ func (m *Marks) Remove(index uint32) bool {
 func (m *Marks) Has(index uint32) bool {
 	return m.leaves.At(index/slotsPerLeaf).Load()&slotBit(index) != 0
 }
+
+// HasRun reports whether a run has RunSlots marked slots, which a short last run never has.
+func (m *Marks) HasRun(run uint32) bool { return m.marksOf(run) == 1<<RunSlots-1 }
 
 // All yields the marked slots, and changes nothing.
 func (m *Marks) All() iter.Seq[uint32] {
@@ -105,7 +110,9 @@ func (m *Marks) Drain(visit func(index uint32)) {
 // Drain may have cleared.
 func (m *Marks) DrainLeaves(visit func(index uint32)) {
 	for leaf := range m.leaves.Len() {
-		m.drainLeaf(leaf, visit)
+		if m.leaves.At(leaf).Load() != 0 {
+			m.drainLeaf(leaf, visit)
+		}
 	}
 }
 

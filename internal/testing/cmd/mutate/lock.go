@@ -42,7 +42,7 @@ var lockMutants = []mutant{
 	{"lock: a hold is checked for Close", "lock/core.go", "./lock ClosingEndsHolds",
 		edit("error {\n\tif c.host.Closed() {\n\t\treturn ErrClosed\n\t}\n", "error {\n")},
 	{"lock: closing the set prompts an heir", "internal/park/repair.go", "./lock ClosingEndsHolds/set/write",
-		edit("r.run()\n\t\t\th.leaveToPeers(r)\n", "r.run()\n")},
+		edit("r.run()\n\t\t\tr.head.epoch.Add(1)\n\t\t\th.seg.Prompt()\n", "r.run()\n")},
 	{"lock: an heir waits for readers", "internal/lwlock/lent.go", hostile("RepairWaitsForAReader"),
 		edit("l.isOrphan(c) && !l.hasReaders() &&", "l.isOrphan(c) &&")},
 	{"lock: the last reader calls for an heir", "internal/lwlock/shared.go", hostile("RepairWaitsForAReader"),
@@ -50,5 +50,5 @@ var lockMutants = []mutant{
 	{"lock: a closed set's Unlock leaves its hold to an heir", "lock/lock.go", "./lock UnlockAfterClose",
 		edit("return // the hold is", "// the hold is")},
 	{"lock: a Repair runs aside", "lock/core.go", "./lock RepairsMayTake",
-		edit("Phase: segment.Aside,", "Phase: segment.Users,")},
+		edit("Phase: park.Background,", "Phase: park.Last,")},
 }
