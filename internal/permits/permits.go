@@ -54,7 +54,7 @@ type Pool struct {
 	accounts []account
 	own      *account
 
-	entries     table.Table[entry]
+	entries     table.Sparse[entry]
 	withdrawals table.Marks // where to look for withdrawn entries
 
 	// Guarded by the lock.
@@ -198,7 +198,10 @@ func (p *Pool) serveAfterReturn() {
 var errDamaged = errs.Broken("a weighted semaphore's entry changed under its waiter")
 
 // Idle implements park.Protocol.
-func (p *Pool) Idle(index uint32) bool { return p.entries.At(index).status.Load() != withdrawn }
+func (p *Pool) Idle(index uint32) bool {
+	status := p.entries.At(index).status.Load()
+	return status != withdrawn && !isWaiting(status)
+}
 
 // stallKey stays the same while there are waiters and none is served. Every permit that
 // is held was then taken before it was first seen.

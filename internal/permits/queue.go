@@ -57,7 +57,7 @@ func (p *Pool) join(ctx context.Context, call park.Call, n uint64) (pending park
 		p.lock.UnlockAndWake()
 		return pending, errs.ErrClosed
 	}
-	e := p.entries.At(call.Index())
+	e := p.entries.Use(call.Index())
 	p.unlink(e) // the slot's last owner may have withdrawn, or been killed
 	e.status.Store(idle)
 	e.weight, e.arrival, e.holder = n, p.state.arrivals.Add(1), p.host.Opening()

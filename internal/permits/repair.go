@@ -13,7 +13,7 @@ func (p *Pool) Repair() { p.lock.Repair() }
 
 // Policy implements park.Protocol.
 func (p *Pool) Policy() park.RepairPolicy {
-	return park.RepairPolicy{Abandoned: p.abandoned, Poll: p.poll}
+	return park.RepairPolicy{Runs: &p.entries.Runs, Abandoned: p.abandoned, Poll: p.poll}
 }
 
 func (p *Pool) poll() {
