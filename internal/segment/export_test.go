@@ -17,8 +17,8 @@ func LastSweep(s *Segment) int64 {
 }
 
 // Patrol is one wake of s's watch, with the header showing a sweep that began at
-// a time. It reports whether s swept, and whether it would look again soon.
-func Patrol(s *Segment, began time.Time, finished, seenBefore bool) (swept, again bool) {
+// a time, and one after since being wanted. It reports whether s swept, and whether it would look again soon.
+func Patrol(s *Segment, began, since time.Time, finished, seenBefore bool) (swept, again bool) {
 	stamp, seen := began.UnixNano()|unfinished, int64(0)
 	if finished {
 		stamp &^= unfinished
@@ -27,7 +27,7 @@ func Patrol(s *Segment, began time.Time, finished, seenBefore bool) (swept, agai
 		seen = stamp
 	}
 	s.head.patrol.Store(stamp)
-	again = !s.patrol(seen)
+	again = !s.patrol(seen, since)
 	return s.head.patrol.Load() != stamp, again
 }
 

@@ -99,12 +99,14 @@ func TestOnlyAFreshSweepExcusesAWatcher(t *testing.T) {
 		}{
 			"fresh":                   {age: time.Millisecond, finished: true},
 			"under way":               {age: time.Millisecond, again: true},
+			"too early for the event": {age: 50 * time.Millisecond, finished: true, swept: true},
+			"under way since before":  {age: 50 * time.Millisecond, again: true},
 			"stale":                   {age: 200 * time.Millisecond, finished: true, swept: true},
 			"abandoned":               {age: 200 * time.Millisecond, swept: true},
 			"from the future":         {age: -time.Hour, finished: true, swept: true},
 			"fresh by a clock's step": {age: time.Millisecond, finished: true, seenBefore: true, swept: true},
 		} {
-			if swept, again := segment.Patrol(inside(seg), time.Now().Add(-c.age), c.finished, c.seenBefore); swept != c.swept || again != c.again {
+			if swept, again := segment.Patrol(inside(seg), time.Now().Add(-c.age), time.Now().Add(-25*time.Millisecond), c.finished, c.seenBefore); swept != c.swept || again != c.again {
 				t.Errorf("%s: swept %t and again %t, want %t and %t", name, swept, again, c.swept, c.again)
 			}
 		}

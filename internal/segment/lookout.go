@@ -12,6 +12,7 @@ package segment
 // for besides.
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"slices"
@@ -172,8 +173,17 @@ func (s *Segment) lookOut(events *closeEvents, seat int) {
 		if event {
 			lastEvent, searching = time.Now(), true
 		}
-		age := time.Since(lastEvent)
-		if !event || s.head.departures() == seen {
+		age, retry := time.Since(lastEvent), time.Time{}
+		switch {
+		case !event && !searching:
+			// The last sweep is of every lock, so one lookout makes it for all that had the event.
+			hook.At("watch.recover.looking")
+			if !s.patrol(0, due.Add(-lateLock/2)) {
+				retry = time.Now().Add(lateLock / 2)
+				break
+			}
+			due = time.Time{}
+		case !event || s.head.departures() == seen:
 			hook.At("watch.recover.looking")
 			// A thousand locks take milliseconds. So each lookout starts elsewhere, and
 			// once any has found what the event was for, all leave the rest for later.
@@ -198,7 +208,7 @@ func (s *Segment) lookOut(events *closeEvents, seat int) {
 		default:
 			due = lastEvent.Add(lateLock)
 		}
-		err := events.wait(due)
+		err := events.wait(cmp.Or(retry, due))
 		if event = err == nil; !event && !errors.Is(err, os.ErrDeadlineExceeded) {
 			return
 		}

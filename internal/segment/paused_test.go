@@ -127,7 +127,7 @@ func TestSlowSweepRecruitsNoOtherPoller(t *testing.T) {
 				}
 			}
 		})()
-		if segment.Patrol(inside(seg), time.Unix(0, 0), true, false); steps != len(dead) {
+		if segment.Patrol(inside(seg), time.Unix(0, 0), time.Now(), true, false); steps != len(dead) {
 			t.Errorf("%d steps", steps)
 		}
 	})

@@ -53,7 +53,7 @@ func (s *Segment) stopWatching() {
 func (s *Segment) poll() {
 	var seen int64
 	for next := period; s.alarm.sleep(next); {
-		if next = period; !s.patrol(seen) {
+		if next = period; !s.patrol(seen, time.Now().Add(-fresh)) {
 			next = fresh
 		}
 		seen = s.head.patrol.Load()
@@ -67,13 +67,18 @@ func (s *Segment) poll() {
 	}
 }
 
-// patrol sweeps if that is due. It reports false if another's sweep is under way.
-func (s *Segment) patrol(seen int64) bool {
+// patrol sweeps, unless a sweep that began after since has finished. It reports false if
+// it has not, because another's sweep is under way.
+func (s *Segment) patrol(seen int64, since time.Time) bool {
 	// The wall clock is the one that all containers share. It can step, so a
 	// stamp that was already there at the last call is never fresh.
 	last, now := s.head.patrol.Load(), time.Now().UnixNano()
-	if age := time.Duration(now - last); last != seen && age > -time.Millisecond && age < fresh {
-		return last&unfinished == 0
+	switch age := time.Duration(now - last); {
+	case last == seen || age <= -time.Millisecond:
+	case last&unfinished == 0 && last > since.UnixNano():
+		return true
+	case last&unfinished != 0 && age < fresh:
+		return false
 	}
 	// Stamp before sweeping and as it goes on, or one slow sweep would set everyone sweeping.
 	stamp := now | unfinished
