@@ -46,7 +46,7 @@ func (s *Segment) Departures() (all, deaths uint64) { return s.inside().Departur
 func (s *Segment) OnDeparture(f func()) (stop func()) { return s.inside().OnDeparture(f) }
 
 // Recover looks for dead processes now, and returns once this attachment has
-// repaired what they left in all that it has open. It prompts its peers to repair the
+// repaired what they left in all that it has open. It notifies its peers to repair the
 // rest, and does not wait for them. All that happens by itself too: within
 // milliseconds where inotify can be had, and otherwise within a second.
 func (s *Segment) Recover() { s.inside().Recover() }

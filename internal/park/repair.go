@@ -63,7 +63,7 @@ func (h *shared) keepRepaired(r *repair) {
 	case at >= 0 && all[at].level >= r.level:
 		r = all[at]
 	default:
-		r.unsubscribe = h.seg.AddDuty(fmt.Sprintf("%q %d", r.name, r.level))
+		r.unsubscribe = h.seg.Subscribe(fmt.Sprintf("%q %d", r.name, r.level))
 		h.repairs.all = append(slices.Clone(all), r)
 		if at >= 0 {
 			all[at].unsubscribe()
@@ -125,7 +125,7 @@ func (h *shared) repairNow(r *repair) {
 func (h *shared) epoch(r *repair) uint64 {
 	epoch := h.users.epoch.Load() + r.head.epoch.Load()
 	if r.EveryDeath {
-		epoch += h.seg.Burials()
+		epoch += h.seg.DeathEpoch()
 	}
 	return epoch
 }
@@ -159,7 +159,7 @@ func (h *shared) runRepair(r *repair, held uint64) {
 	// Whoever found more to do meanwhile has left it to this process. Either that one found
 	// the lease released, or this finds the epoch that it had raised.
 	if repaired.Load() != h.epoch(r) {
-		h.seg.Prompt()
+		h.seg.Notify()
 	}
 	h.set.syncRace()
 }
@@ -185,7 +185,7 @@ func (h *shared) repairFor(r *repair, epoch uint64) {
 // requestRepair has every region of the set repaired, by whichever processes can.
 func (h *shared) requestRepair() {
 	h.users.epoch.Add(1)
-	h.seg.Prompt()
+	h.seg.Notify()
 }
 
 // returnHolds comes once this opening has ended. Closing only the set is no departure,
@@ -195,7 +195,7 @@ func (h *shared) returnHolds(repairs []*repair) {
 		if r.Abandoned != nil && r.Abandoned() {
 			r.run()
 			r.head.epoch.Add(1)
-			h.seg.Prompt()
+			h.seg.Notify()
 		}
 	}
 }

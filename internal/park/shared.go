@@ -238,7 +238,7 @@ func (h *shared) markFree(index uint32) bool {
 
 func (h *shared) alive(p segment.Process) bool { return h.seg.Alive(p) }
 
-func (h *shared) sweep() { h.seg.Sweep() }
+func (h *shared) sweep() { h.seg.ScanForDeaths() }
 
 func (h *shared) closing() bool { return h.seg.Closing() }
 

@@ -60,8 +60,8 @@ func putText(field []byte, text string) { field[0] = byte(copy(field[1:], text))
 
 func getText(field []byte) string { return string(field[1:][:min(int(field[0]), len(field)-1)]) }
 
-// A presence is what an attachment says of itself.
-type presence struct {
+// A selfReport is what an attachment says of itself.
+type selfReport struct {
 	polled    atomic.Int64 // when it last did, in Unix nanoseconds; 0 while it repairs, which may take any time
 	namespace uint64
 	name      [16]byte
@@ -76,9 +76,9 @@ const (
 	_         = uint32(math.MaxUint32 - ((2*maxRegions-1)<<countBits | maxCount)) // every index fits
 )
 
-func (s *Segment) presence() *presence { return &s.head.presences[s.self.Index()] }
+func (s *Segment) selfReport() *selfReport { return &s.head.selfReports[s.self.Index()] }
 
-func (p *presence) begin() {
+func (p *selfReport) begin() {
 	self := OwnIdentity()
 	p.polled.Store(0)
 	p.namespace = self.Namespace
@@ -91,19 +91,17 @@ func (p *presence) begin() {
 // notePoll leaves out a testing/synctest bubble's clock.
 func (s *Segment) notePoll() {
 	if s.hearsEvents {
-		s.presence().polled.Store(time.Now().UnixNano())
+		s.selfReport().polled.Store(time.Now().UnixNano())
 	}
 }
 
-// ShowWaiters returns a function that publishes how many wait on a semaphore here.
-// Its calls must not overlap.
 // ShowWaiters returns what publishes the number of this process's waiters on a
 // semaphore. Its calls must not overlap.
 func (s *Segment) ShowWaiters(name string) func(waiters int) {
 	region, _ := s.lastRegion(name, descriptor.isCurrent)
 	var shown *atomic.Uint32
 	return func(waiters int) {
-		entries, word := &s.presence().semaphores, uint32(region.index<<countBits|min(waiters, maxCount))
+		entries, word := &s.selfReport().semaphores, uint32(region.index<<countBits|min(waiters, maxCount))
 		switch {
 		case shown != nil && waiters == 0:
 			shown.Store(0)

@@ -23,7 +23,7 @@ import (
 	"github.com/wakeup/wakeup/shm"
 )
 
-const seats = 4
+const positions = 4
 
 func unpolled(t *testing.T) *shm.Segment {
 	seg := peertest.Segment(t, sema.SemaphoreSize)
@@ -51,14 +51,14 @@ func (c crowd) kill(t *testing.T, seg *shm.Segment, p shm.Process) {
 	until(t, "the death is announced", told)
 }
 
-// lateComer returns an attachment that has no seat, to a segment whose seats are all a crowd's.
+// lateComer returns an attachment that has no position, to a segment whose positions are all a crowd's.
 func lateComer(t *testing.T, n int, args ...string) (*shm.Segment, crowd) {
 	first := unpolled(t)
 	c := crowd{}.add(t, first, n, args...)
 	file := must(first.File())
 	defer file.Close()
 	check(t, first.Close())
-	until(t, "the crowd has every seat", func() bool { return c.instances() == seats })
+	until(t, "the crowd has every position", func() bool { return c.instances() == positions })
 	seg := must(shm.Inherit(file))
 	t.Cleanup(func() { seg.Close() })
 	segment.StopPolling(inside(seg))
@@ -94,9 +94,9 @@ func TestDeathIsHeardWithoutThePoll(t *testing.T) {
 func TestDeathIsHeardAfterTheKernelDropsTheWatch(t *testing.T) {
 	seg := unpolled(t)
 	victim, p := startIdler(t, seg, noPoll)
-	until(t, "both processes look out", func() bool { return len(lookouts(seg)) == 2 })
+	until(t, "both processes are detectors", func() bool { return len(detectorsOf(seg)) == 2 })
 	check(t, segment.DropWatch(inside(seg)))
-	time.Sleep(4 * segment.LateLock) // for the sweeps that earlier events began
+	time.Sleep(4 * segment.LateLock) // for the scans that earlier events began
 	crowd{p: victim}.kill(t, seg, p)
 }
 
@@ -132,7 +132,7 @@ func TestDeathOfAnAnonymousSegmentsCreatorIsHeard(t *testing.T) {
 	defer seg.Close()
 	segment.StopPolling(inside(seg))
 	c.Send("").Expect("<nil>")
-	time.Sleep(4 * segment.LateLock) // for the sweeps that those events began, which would find it too
+	time.Sleep(4 * segment.LateLock) // for the scans that those events began, which would find it too
 	crowd{p: c}.kill(t, seg, p)
 }
 
@@ -141,7 +141,7 @@ func TestDeathIsHeardAcrossPIDNamespaces(t *testing.T) {
 	file := must(seg.File())
 	defer file.Close()
 	var inits []*child.Process
-	for range seats - 1 {
+	for range positions - 1 {
 		init, err := child.Launch(child.Role(idler), child.Options{Args: []string{noPoll}, Files: []*os.File{file}, Attr: &syscall.SysProcAttr{
 			Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWPID,
 			UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
@@ -154,7 +154,7 @@ func TestDeathIsHeardAcrossPIDNamespaces(t *testing.T) {
 		<-init.Lines()
 		inits = append(inits, init)
 	}
-	until(t, "each takes a seat, though all are process 1", func() bool { return len(lookouts(seg)) == seats })
+	until(t, "each takes a position, though all are process 1", func() bool { return len(detectorsOf(seg)) == positions })
 	for i, peer := range seg.Peers()[1:] {
 		told := toldOfEnd(peer.Process, seg)
 		inits[i].Kill()
@@ -164,18 +164,18 @@ func TestDeathIsHeardAcrossPIDNamespaces(t *testing.T) {
 	}
 }
 
-func TestLookoutsMayDieOneAfterAnother(t *testing.T) {
-	seg, c := lateComer(t, 3*seats, noPoll)
+func TestDetectorsMayDieOneAfterAnother(t *testing.T) {
+	seg, c := lateComer(t, 3*positions, noPoll)
 	for len(c) > 0 {
-		until(t, "the seats are filled", func() bool { return len(lookouts(seg)) == min(seats, len(c)+1) })
-		seated := lookouts(seg)
-		c.kill(t, seg, seated[slices.IndexFunc(seated, func(p shm.Process) bool { return p != seg.Self() })])
+		until(t, "the positions are filled", func() bool { return len(detectorsOf(seg)) == min(positions, len(c)+1) })
+		holders := detectorsOf(seg)
+		c.kill(t, seg, holders[slices.IndexFunc(holders, func(p shm.Process) bool { return p != seg.Self() })])
 	}
 }
 
-func TestOneRunningLookoutIsEnough(t *testing.T) {
-	seg, c := lateComer(t, seats, noPoll)
-	stopped := lookouts(seg)[:seats-1]
+func TestOneRunningDetectorIsEnough(t *testing.T) {
+	seg, c := lateComer(t, positions, noPoll)
+	stopped := detectorsOf(seg)[:positions-1]
 	for _, p := range stopped {
 		c[p].Stop()
 	}
@@ -186,20 +186,20 @@ func TestOneRunningLookoutIsEnough(t *testing.T) {
 	}
 }
 
-func TestStoppedLookoutsAreReplacedAndNotTakenForDead(t *testing.T) {
+func TestStoppedDetectorsAreReplacedAndNotTakenForDead(t *testing.T) {
 	t.Parallel()
-	seg, c := lateComer(t, 2*seats)
-	stopped := lookouts(seg)
+	seg, c := lateComer(t, 2*positions)
+	stopped := detectorsOf(seg)
 	for _, p := range stopped {
 		c[p].Stop()
 	}
-	until(t, "others have the seats", func() bool {
-		return !slices.ContainsFunc(lookouts(seg), func(p shm.Process) bool { return slices.Contains(stopped, p) })
+	until(t, "others have the positions", func() bool {
+		return !slices.ContainsFunc(detectorsOf(seg), func(p shm.Process) bool { return slices.Contains(stopped, p) })
 	})
 	for _, p := range stopped {
 		c[p].Continue()
 	}
-	until(t, "the old ones stand down", func() bool { return c.instances() == seats })
+	until(t, "the old ones stand down", func() bool { return c.instances() == positions })
 	if all, _ := seg.Departures(); all != 1 {
 		t.Errorf("%d departures, want only the creator's", all)
 	}
@@ -207,37 +207,37 @@ func TestStoppedLookoutsAreReplacedAndNotTakenForDead(t *testing.T) {
 
 var repairer = peertest.Register("repairer", func(seg *shm.Segment, _ []string) error {
 	segment.StopPolling(inside(seg))
-	must(sema.OpenSemaphore(seg, "duty"))
+	must(sema.OpenSemaphore(seg, "subscription"))
 	fmt.Println(seg.Self())
 	select {}
 })
 
-func TestCrowdSharesFourInstancesAndOnePrompt(t *testing.T) {
+func TestCrowdSharesFourInstancesAndOneNotification(t *testing.T) {
 	n := 150 // more than a user's 128 instances
 	if testing.Short() {
 		n = 20
 	}
-	seg, c := lateComer(t, seats, noPoll)
+	seg, c := lateComer(t, positions, noPoll)
 	var alike []shm.Process
 	for range n {
 		child := peertest.Start(t, seg, repairer)
 		alike = append(alike, processOf(child))
 		c[alike[len(alike)-1]] = child
 	}
-	if got := c.instances(); got != seats {
-		t.Errorf("%d inotify instances, want %d", got, seats)
+	if got := c.instances(); got != positions {
+		t.Errorf("%d inotify instances, want %d", got, positions)
 	}
-	prompted := func() (n int) {
+	notified := func() (n int) {
 		for _, p := range alike {
-			n += int(min(segment.Prompts(inside(seg), segment.Process(p)), 1))
+			n += int(min(segment.Notifications(inside(seg), segment.Process(p)), 1))
 		}
 		return n
 	}
-	before := prompted()
+	before := notified()
 	c.kill(t, seg, alike[n/2])
-	until(t, "one of them is prompted", func() bool { return prompted() > before })
-	if got := prompted() - before; got > seats {
-		t.Errorf("%d of %d alike were prompted", got, n)
+	until(t, "one of them is notified", func() bool { return notified() > before })
+	if got := notified() - before; got > positions {
+		t.Errorf("%d of %d alike were notified", got, n)
 	}
 }
 
@@ -249,7 +249,7 @@ func TestUserWithFewOrNoInotifyInstances(t *testing.T) {
 		t.Run(fmt.Sprint(limit), func(t *testing.T) {
 			check(t, os.WriteFile(sysctl, fmt.Append(nil, limit), 0))
 			seg := peertest.Segment(t, 1)
-			c := crowd{}.add(t, seg, 2*seats)
+			c := crowd{}.add(t, seg, 2*positions)
 			if got := c.instances(); got > limit {
 				t.Fatalf("%d instances: the limit is not in force", got)
 			}
@@ -258,11 +258,11 @@ func TestUserWithFewOrNoInotifyInstances(t *testing.T) {
 	}
 }
 
-func TestAttachmentsOfOneProcessNeedNoLookout(t *testing.T) {
+func TestAttachmentsOfOneProcessNeedNoDetector(t *testing.T) {
 	seg := unpolled(t)
 	peertest.Attach(t, seg)
-	if seated := lookouts(seg); len(seated) != 0 {
-		t.Errorf("%v look out", seated)
+	if holders := detectorsOf(seg); len(holders) != 0 {
+		t.Errorf("%v are detectors", holders)
 	}
 }
 

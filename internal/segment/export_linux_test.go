@@ -8,11 +8,11 @@ func RefuseEvents() { inotifyInit = func(int) (int, error) { return -1, unix.EMF
 // Reserve allocates a file's first bytes.
 var Reserve = reserve
 
-// DropWatch does to a lookout what some kernels do when its file has lost its name.
+// DropWatch does to a detector what some kernels do when its file has lost its name.
 func DropWatch(s *Segment) error {
-	s.lookout.mu.Lock()
-	defer s.lookout.mu.Unlock()
-	return control(s.lookout.events.inotify, func(fd uintptr) error {
+	s.detector.mu.Lock()
+	defer s.detector.mu.Unlock()
+	return control(s.detector.events.inotify, func(fd uintptr) error {
 		_, err := unix.InotifyRmWatch(int(fd), 1) // an instance's first
 		return err
 	})

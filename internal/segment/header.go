@@ -42,14 +42,14 @@ type preamble struct {
 
 const removedAt = cacheLine - 4
 
-// A roll is the start of the header, which every layout has had in this form.
-type roll struct {
+// A commonHeader is the start of the header, which every layout has had in this form.
+type commonHeader struct {
 	preamble
 
-	deaths  atomic.Uint64 // attachments that ended without Close
-	patrol  atomic.Int64  // when the poll's last sweep began, in Unix nanoseconds; during one, odd and its latest step
-	burials atomic.Uint64 // attempts to record a death, counted first
-	_       [cacheLine - 24]byte
+	deaths     atomic.Uint64 // attachments that ended without Close
+	lastScan   atomic.Int64  // when the last shared scan began, in Unix nanoseconds; during one, odd and its latest step
+	deathEpoch atomic.Uint64 // attempts to record a death, counted first
+	_          [cacheLine - 24]byte
 
 	processes [MaxProcesses]atomic.Uint64 // the low half is the latest Process at each index
 	pids      [MaxProcesses]atomic.Int32
@@ -57,22 +57,23 @@ type roll struct {
 
 // header is the start of a segment. Apart from the preamble, zero is its initial state.
 type header struct {
-	roll
+	commonHeader
 
-	prompted atomic.Uint64 // the departures that attachments were last prompted for
-	seats    [lookouts]atomic.Uint64
-	leftover uint64 // the directory's entries that an upgrade has left, and that may never be used
-	_        [cacheLine - 16 - 8*lookouts]byte
+	notified  atomic.Uint64 // the departures that attachments were last notified for
+	positions [maxDetectors]atomic.Uint64
+	leftover  uint64 // the directory's entries that an upgrade has left, and that may never be used
+	_         [cacheLine - 16 - 8*maxDetectors]byte
 
-	path      [4096]byte // by which this run's first attachment came, for those that inherit
-	regions   [2 * maxRegions]regionEntry
-	labels    [maxRegions]label
-	listeners [MaxProcesses]listener
-	presences [MaxProcesses]presence
+	path        [4096]byte // by which this run's first attachment came, for those that inherit
+	regions     [2 * maxRegions]regionEntry
+	labels      [maxRegions]label
+	listeners   [MaxProcesses]listener
+	selfReports [MaxProcesses]selfReport
 }
 
-var rollSize, headerSize = table.SizeOf[roll](), table.SizeOf[header]()
+var commonHeaderSize, headerSize = table.SizeOf[commonHeader](), table.SizeOf[header]()
 
+// RoundUp returns the room that a region of that size takes.
 func RoundUp(size int) int { return (size + cacheLine - 1) &^ (cacheLine - 1) }
 
 func newPreamble(room int) preamble {

@@ -87,9 +87,9 @@ func create(t *testing.T, name string, cfg shm.Config) *shm.Segment {
 	return seg
 }
 
-func lookouts(s *shm.Segment) (seated []shm.Process) {
-	for _, p := range segment.Lookouts(inside(s)) {
-		seated = append(seated, shm.Process(p))
+func detectorsOf(s *shm.Segment) (holders []shm.Process) {
+	for _, p := range segment.Detectors(inside(s)) {
+		holders = append(holders, shm.Process(p))
 	}
-	return seated
+	return holders
 }

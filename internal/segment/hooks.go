@@ -18,7 +18,7 @@ func (s *Segment) OnDeparture(f func()) (stop func()) {
 			f()
 		}
 	})
-	drop := s.AddDuty(fmt.Sprint("the hook of ", s.self)) // nobody can stand in
+	drop := s.Subscribe(fmt.Sprint("the hook of ", s.self)) // nobody can stand in
 	return sync.OnceFunc(func() { remove(); drop() })
 }
 

@@ -39,20 +39,20 @@ func processOf(child *peertest.Child) shm.Process {
 	return shm.Process(must(strconv.ParseUint(child.Line(), 10, 32)))
 }
 
-// startWatcher returns a child that does the watching, and stalls seg's own
+// startPoller returns a child that does the watching, and stalls seg's own
 // watch until resume.
-func startWatcher(t *testing.T, seg *shm.Segment) (child *peertest.Child, p shm.Process, resume func()) {
-	resume = segment.SuspendWatch(inside(seg))
+func startPoller(t *testing.T, seg *shm.Segment) (child *peertest.Child, p shm.Process, resume func()) {
+	resume = segment.SuspendPoll(inside(seg))
 	child, p = startIdler(t, seg)
-	awaitSweeps(t, seg, 2)
+	awaitScans(t, seg, 2)
 	return child, p, resume
 }
 
-func awaitSweeps(t *testing.T, seg *shm.Segment, n uint64) {
+func awaitScans(t *testing.T, seg *shm.Segment, n uint64) {
 	t.Helper()
 	for range n {
-		last := segment.LastSweep(inside(seg))
-		until(t, "the watcher sweeps", func() bool { now := segment.LastSweep(inside(seg)); return now != 0 && now != last })
+		last := segment.LastScan(inside(seg))
+		until(t, "the poller scans", func() bool { now := segment.LastScan(inside(seg)); return now != 0 && now != last })
 	}
 }
 
@@ -90,24 +90,24 @@ func TestPollFindsADeathWhereNoEventCanBeHad(t *testing.T) {
 	})
 }
 
-func TestOnlyAFreshSweepExcusesAWatcher(t *testing.T) {
+func TestOnlyAFreshScanExcusesAPoller(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) { // the clock stands still
 		seg := peertest.Segment(t, 1)
 		for name, c := range map[string]struct {
-			age                                time.Duration
-			finished, seenBefore, swept, again bool
+			age                                  time.Duration
+			finished, seenBefore, scanned, again bool
 		}{
 			"fresh":                   {age: time.Millisecond, finished: true},
 			"under way":               {age: time.Millisecond, again: true},
-			"too early for the event": {age: 50 * time.Millisecond, finished: true, swept: true},
+			"too early for the event": {age: 50 * time.Millisecond, finished: true, scanned: true},
 			"under way since before":  {age: 50 * time.Millisecond, again: true},
-			"stale":                   {age: 200 * time.Millisecond, finished: true, swept: true},
-			"abandoned":               {age: 200 * time.Millisecond, swept: true},
-			"from the future":         {age: -time.Hour, finished: true, swept: true},
-			"fresh by a clock's step": {age: time.Millisecond, finished: true, seenBefore: true, swept: true},
+			"stale":                   {age: 200 * time.Millisecond, finished: true, scanned: true},
+			"abandoned":               {age: 200 * time.Millisecond, scanned: true},
+			"from the future":         {age: -time.Hour, finished: true, scanned: true},
+			"fresh by a clock's step": {age: time.Millisecond, finished: true, seenBefore: true, scanned: true},
 		} {
-			if swept, again := segment.Patrol(inside(seg), time.Now().Add(-c.age), time.Now().Add(-25*time.Millisecond), c.finished, c.seenBefore); swept != c.swept || again != c.again {
-				t.Errorf("%s: swept %t and again %t, want %t and %t", name, swept, again, c.swept, c.again)
+			if scanned, again := segment.ScanIfDue(inside(seg), time.Now().Add(-c.age), time.Now().Add(-25*time.Millisecond), c.finished, c.seenBefore); scanned != c.scanned || again != c.again {
+				t.Errorf("%s: scanned %t and again %t, want %t and %t", name, scanned, again, c.scanned, c.again)
 			}
 		}
 	})
@@ -127,11 +127,11 @@ func TestKilledPollerIsReplaced(t *testing.T) {
 	t.Parallel()
 	withoutEvents(t, func() {
 		seg := peertest.Segment(t, 1)
-		watcher, p, resume := startWatcher(t, seg)
+		poller, p, resume := startPoller(t, seg)
 		told := toldOfEnd(p, seg)
-		watcher.Kill()
+		poller.Kill()
 		resume()
-		until(t, "the watcher's death is announced", told)
+		until(t, "the poller's death is announced", told)
 	})
 }
 
@@ -139,14 +139,14 @@ func TestStoppedPollerIsReplacedAndNotTakenForDead(t *testing.T) {
 	t.Parallel()
 	withoutEvents(t, func() {
 		seg := peertest.Segment(t, 1)
-		watcher, stopped, resume := startWatcher(t, seg)
-		watcher.Stop()
+		poller, stopped, resume := startPoller(t, seg)
+		poller.Stop()
 		victim, p := startIdler(t, seg)
 		told := toldOfEnd(p, seg)
 		victim.Kill()
 		resume()
 		until(t, "the death is announced", told)
-		awaitSweeps(t, seg, 3)
+		awaitScans(t, seg, 3)
 		if !seg.Alive(stopped) {
 			t.Error("a stopped process was taken for dead")
 		}

@@ -31,7 +31,7 @@ var hookComputer = peertest.Register("hook computer", func(seg *shm.Segment, _ [
 		result <- nil
 	})()
 	time.Sleep(700 * time.Millisecond) // for its last timer to lapse
-	segment.MissPrompt(inside(seg))
+	segment.MissNotification(inside(seg))
 	return <-result
 })
 

@@ -39,7 +39,7 @@ type Head struct {
 
 // An Object is a set or a semaphore that is open in a segment.
 type Object interface {
-	// Repair runs at each prompt and each poll, and must cost little if nothing is
+	// Repair runs at each notification and each poll, and must cost little if nothing is
 	// due. It reports whether it has left a repair to an attachment that had begun it.
 	// It may be called during and after Close.
 	Repair(Pass) (leftToAnother bool)
@@ -82,7 +82,7 @@ func (s *Segment) AddObject(name string, t Object) Object {
 		l.byName = map[string]*entry{}
 	}
 	// Both at once: another opener may be given t, and sleep on it.
-	l.byName[name], e.unhook = e, []func(){s.AddDuty(name)}
+	l.byName[name], e.unhook = e, []func(){s.Subscribe(name)}
 	l.mu.Unlock()
 
 	unhook := s.OnClose(func() {

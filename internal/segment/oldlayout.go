@@ -1,7 +1,7 @@
 package segment
 
 // What an upgrade must know of layouts 1 and 2, in which the embedder may have left data.
-// Both begin with the roll and a directory, and layout 2 ends with an annex. No other file
+// Both begin with the commonHeader and a directory, and layout 2 ends with an annex. No other file
 // knows these forms, and they must never change.
 
 import (
@@ -18,7 +18,7 @@ import (
 )
 
 type oldHeader struct {
-	roll
+	commonHeader
 	regions [maxRegions]oldEntry
 }
 
@@ -160,8 +160,8 @@ func keepOutOldProcesses(file *os.File, p preamble) (err error) {
 		return err
 	}
 	index := max(taken-oldLivenessBytes, 0)
-	return withMapping(file, rollSize, func(mem []byte) error {
+	return withMapping(file, commonHeaderSize, func(mem []byte) error {
 		return fmt.Errorf("%w: process %d is attached with version %d, and this program uses version %d; stop every process of the old build",
-			ErrVersion, table.Overlay[roll](mem).pids[index%MaxProcesses].Load(), 1+index/MaxProcesses, layoutVersion)
+			ErrVersion, table.Overlay[commonHeader](mem).pids[index%MaxProcesses].Load(), 1+index/MaxProcesses, layoutVersion)
 	})
 }

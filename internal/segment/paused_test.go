@@ -30,14 +30,14 @@ func holdFirstAt(t *testing.T, point string) (held func() bool, resume func()) {
 	return taken.Load, func() { close(resumed) }
 }
 
-func TestWatcherStoppedWhileBuryingDoesNotHideTheDeath(t *testing.T) {
+func TestDetectorStoppedWhileRecordingADeathDoesNotHideIt(t *testing.T) {
 	seg := peertest.Segment(t, 1)
 	child, p := startIdler(t, seg)
 	told := toldOfEnd(p, seg, peertest.Attach(t, seg))
 	held, resume := holdFirstAt(t, "process.vacate.ended")
 	defer resume()
 	child.Kill()
-	until(t, "the watcher is held", held)
+	until(t, "the poller is held", held)
 	until(t, "the other attachment hears of the death", told)
 }
 
@@ -64,13 +64,13 @@ func TestLockThatOutlastsItsEventIsLookedAtAgain(t *testing.T) {
 	dying := peertest.Attach(t, seg)
 	segment.StopPolling(inside(dying))
 	other, _ := startIdler(t, seg, noPoll)
-	until(t, "both processes look out", func() bool { return len(lookouts(seg)) == 2 })
+	until(t, "both processes are detectors", func() bool { return len(detectorsOf(seg)) == 2 })
 	other.Stop()
-	// Whichever of this process's attachments has the seat must find the other dead.
-	if lookouts(seg)[0] == dying.Self() || lookouts(seg)[1] == dying.Self() {
+	// Whichever of this process's attachments has the position must find the other dead.
+	if detectorsOf(seg)[0] == dying.Self() || detectorsOf(seg)[1] == dying.Self() {
 		seg, dying = dying, seg
 	}
-	time.Sleep(4 * segment.LateLock) // for the sweeps that earlier events began
+	time.Sleep(4 * segment.LateLock) // for the scans that earlier events began
 	var looks atomic.Int32
 	t.Cleanup(hook.OnPoint(func(at string) {
 		if at == "watch.recover.looking" && looks.Add(1) == 2 {
@@ -81,10 +81,10 @@ func TestLockThatOutlastsItsEventIsLookedAtAgain(t *testing.T) {
 	until(t, "the death is found", func() bool { return !seg.Alive(dying.Self()) })
 }
 
-func TestLookoutStandsInForAPrompterThatIsStopped(t *testing.T) {
+func TestDetectorStandsInForANotifierThatIsStopped(t *testing.T) {
 	seg := unpolled(t)
 	victim, p := startIdler(t, seg, noPoll)
-	until(t, "both processes look out", func() bool { return len(lookouts(seg)) == 2 })
+	until(t, "both processes are detectors", func() bool { return len(detectorsOf(seg)) == 2 })
 	told := toldOfEnd(p, seg)
 	supervisor := peertest.Attach(t, seg)
 	segment.StopPolling(inside(supervisor))
@@ -106,7 +106,7 @@ func TestLookoutStandsInForAPrompterThatIsStopped(t *testing.T) {
 	until(t, "the death is announced", told)
 }
 
-func TestSlowSweepRecruitsNoOtherPoller(t *testing.T) {
+func TestSlowScanDrawsInNoOtherPoller(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		seg := peertest.Segment(t, 1)
 		segment.StopPolling(inside(seg))
@@ -122,12 +122,12 @@ func TestSlowSweepRecruitsNoOtherPoller(t *testing.T) {
 		defer hook.OnPoint(func(point string) {
 			if point == "process.vacate.ended" {
 				steps++
-				if time.Sleep(60 * time.Millisecond); segment.SweepAge(inside(seg)) >= 100*time.Millisecond {
-					t.Errorf("after %d steps the sweep looks abandoned", steps)
+				if time.Sleep(60 * time.Millisecond); segment.ScanAge(inside(seg)) >= 100*time.Millisecond {
+					t.Errorf("after %d steps the scan looks abandoned", steps)
 				}
 			}
 		})()
-		if segment.Patrol(inside(seg), time.Unix(0, 0), time.Now(), true, false); steps != len(dead) {
+		if segment.ScanIfDue(inside(seg), time.Unix(0, 0), time.Now(), true, false); steps != len(dead) {
 			t.Errorf("%d steps", steps)
 		}
 	})

@@ -63,8 +63,8 @@ func (s *Segment) Departures() (all, deaths uint64) {
 	return all, deaths
 }
 
-// enrol takes the lowest vacant index or, failing that, a dead process's.
-func (s *Segment) enrol() error {
+// register takes the lowest vacant index or, failing that, a dead process's.
+func (s *Segment) register() error {
 	for _, occupied := range []bool{false, true} {
 		for i := range MaxProcesses {
 			entry := &s.head.processes[i]
@@ -81,14 +81,14 @@ func (s *Segment) enrol() error {
 			hook.At("segment.start.locked")
 			last := entry.Load()
 			if Process(last).attached() {
-				s.head.bury(Process(last))
+				s.head.recordDeath(Process(last))
 				last += attachedBit
 			}
 			next := last&^(MaxProcesses-1) + attachedBit + uint64(i)
 			s.self = Process(next)
 			s.head.pids[i].Store(int32(os.Getpid()))
-			s.presence().begin()
-			s.listener().duties.Store(0)
+			s.selfReport().begin()
+			s.listener().subscriptions.Store(0)
 			s.listener().origin.Store(origin)
 			entry.Store(next)
 			return nil
@@ -100,14 +100,14 @@ func (s *Segment) enrol() error {
 // withdraw ends this attachment through a mapping of its own. If that fails,
 // peers will take it for a death.
 func (s *Segment) withdraw() error {
-	return withMapping(s.file, rollSize, func(mem []byte) error {
-		table.Overlay[roll](mem).vacate(s.self)
+	return withMapping(s.file, commonHeaderSize, func(mem []byte) error {
+		table.Overlay[commonHeader](mem).vacate(s.self)
 		return nil
 	})
 }
 
 // attachedFrom yields every attachment, starting at an index and going round.
-func (h *roll) attachedFrom(first int) iter.Seq[Process] {
+func (h *commonHeader) attachedFrom(first int) iter.Seq[Process] {
 	return func(yield func(Process) bool) {
 		for n := range MaxProcesses {
 			i := (first + n) % MaxProcesses
@@ -118,15 +118,15 @@ func (h *roll) attachedFrom(first int) iter.Seq[Process] {
 	}
 }
 
-// sweepFrom buries every process whose lock is gone, and prompts those who repair.
+// scanFrom records the death of every process whose lock is gone, and notifies those who repair.
 // After each lock it asks whether to go on, and it reports whether it got to the end.
-func (s *Segment) sweepFrom(first int, goOn func() bool) bool {
-	defer s.promptIfNew()
+func (s *Segment) scanFrom(first int, goOn func() bool) bool {
+	defer s.notifyIfNew()
 	// The entry is read before the lock. If its process then closes and another
-	// takes the index, bury finds a different value and does nothing.
+	// takes the index, recordDeath finds a different value and does nothing.
 	for p := range s.head.attachedFrom(first) {
 		if p.Index() != s.self.Index() && bytesAreUnlocked(s.file, livenessByte(p.Index()), 1) {
-			s.head.bury(p)
+			s.head.recordDeath(p)
 		}
 		if !goOn() {
 			return false
@@ -135,27 +135,26 @@ func (s *Segment) sweepFrom(first int, goOn func() bool) bool {
 	return true
 }
 
-func (s *Segment) sweep() { s.sweepFrom(0, func() bool { return true }) }
+func (s *Segment) scan() { s.scanFrom(0, func() bool { return true }) }
 
-// Sweep looks for deaths, and does not wait for their repair.
-// Sweep looks for deaths. It does not wait, so a repair may call it.
-func (s *Segment) Sweep() { s.sweep() }
+// ScanForDeaths looks for deaths. It does not wait, so a repair may call it.
+func (s *Segment) ScanForDeaths() { s.scan() }
 
-// Burials rises at least once for each death, before that is seen as a departure.
-func (s *Segment) Burials() uint64 { return s.head.burials.Load() }
+// DeathEpoch rises at least once for each death, before that is seen as a departure.
+func (s *Segment) DeathEpoch() uint64 { return s.head.deathEpoch.Load() }
 
-func (h *roll) bury(p Process) {
+func (h *commonHeader) recordDeath(p Process) {
 	if Process(h.processes[p.Index()].Load()) != p {
 		return
 	}
-	h.burials.Add(1)
+	h.deathEpoch.Add(1)
 	if h.vacate(p) {
 		h.deaths.Add(1)
 	}
 }
 
 // vacate ends p, and reports whether this call was the one to do it.
-func (h *roll) vacate(p Process) bool {
+func (h *commonHeader) vacate(p Process) bool {
 	entry := &h.processes[p.Index()]
 	last := entry.Load()
 	if Process(last) != p || !entry.CompareAndSwap(last, last+attachedBit) {
@@ -166,8 +165,8 @@ func (h *roll) vacate(p Process) bool {
 }
 
 // departures adds up the entries. A counter of its own would take a second
-// step, and a watcher stopped before that step would hide a death from all.
-func (h *roll) departures() (n uint64) {
+// step, and a poller stopped before that step would hide a death from all.
+func (h *commonHeader) departures() (n uint64) {
 	for i := range h.processes {
 		n += h.processes[i].Load() / (2 * attachedBit)
 	}

@@ -77,15 +77,15 @@ func readOnce(file *os.File, visit func(*Info) error) (err error) {
 		mem = bytes.Clone(mem)
 	}
 
-	r := roster{file: file, roll: table.Overlay[roll](mem), version: p.Version}
+	r := peerReader{file: file, commonHeader: table.Overlay[commonHeader](mem), version: p.Version}
 	seg := &Info{HeaderInfo: HeaderInfo{
-		Version: int(p.Version), Outdated: p.Version != layoutVersion, NameLost: hasLostName(file), Size: len(mem), Deaths: r.roll.deaths.Load(),
+		Version: int(p.Version), Outdated: p.Version != layoutVersion, NameLost: hasLostName(file), Size: len(mem), Deaths: r.commonHeader.deaths.Load(),
 	}}
 	if !seg.Outdated {
 		r.head, seg.Unfinished = table.Overlay[header](mem), p.Unfinished != 0
 	}
 	seg.Who = r.who
-	for process := range r.roll.attachedFrom(0) {
+	for process := range r.commonHeader.attachedFrom(0) {
 		seg.Peers = append(seg.Peers, r.who(Process(process)))
 	}
 	if !seg.Outdated {
@@ -106,33 +106,33 @@ func hasLostName(file *os.File) bool {
 	return hasPath && (errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(ours, named))
 }
 
-// A roster reads what a header says.
-type roster struct {
-	file    *os.File
-	version uint64
-	roll    *roll
-	head    *header // nil in an earlier layout
-	self    Process // whose lock file cannot see
+// A peerReader reads what a header says.
+type peerReader struct {
+	file         *os.File
+	version      uint64
+	commonHeader *commonHeader
+	head         *header // nil in an earlier layout
+	self         Process // whose lock file cannot see
 }
 
 // Who describes a process, alive or not.
 func (s *Segment) Who(p Process) PeerInfo {
-	return roster{s.file, layoutVersion, &s.head.roll, s.head, s.self}.who(p)
+	return peerReader{s.file, layoutVersion, &s.head.commonHeader, s.head, s.self}.who(p)
 }
 
-func (r roster) who(process Process) PeerInfo {
+func (r peerReader) who(process Process) PeerInfo {
 	p, peer := Process(process), PeerInfo{Process: process, State: Dead}
-	entry, lock := &r.roll.processes[p.Index()], livenessByte(p.Index())
+	entry, lock := &r.commonHeader.processes[p.Index()], livenessByte(p.Index())
 	if latest := Process(entry.Load()); !p.attached() || latest != p && latest != p+attachedBit {
 		return peer // another has had its index since
 	}
-	peer.PID = int(r.roll.pids[p.Index()].Load())
+	peer.PID = int(r.commonHeader.pids[p.Index()].Load())
 	var overdue time.Duration
 	if r.version == 1 {
 		lock = oldLivenessBytes + int64(p.Index())
 	}
 	if r.head != nil {
-		said := &r.head.presences[p.Index()]
+		said := &r.head.selfReports[p.Index()]
 		peer.Name, peer.Namespace = getText(said.name[:]), said.namespace
 		if polled := said.polled.Load(); polled > 0 {
 			overdue = max(time.Since(time.Unix(0, polled))-period, 0)
@@ -147,7 +147,7 @@ func (r roster) who(process Process) PeerInfo {
 	return peer
 }
 
-func (r roster) listRegions(seg *Info, mem []byte) {
+func (r peerReader) listRegions(seg *Info, mem []byte) {
 	byKey, byIndex := map[uint64]*RegionInfo{}, map[int]*RegionInfo{}
 	seg.Free = len(mem) - headerSize
 	for found := range r.head.allRegions(len(mem)) {
@@ -165,7 +165,7 @@ func (r roster) listRegions(seg *Info, mem []byte) {
 		seg.Regions = append(seg.Regions, region)
 	}
 	for _, peer := range seg.Peers {
-		entries := &r.head.presences[Process(peer.Process).Index()].semaphores
+		entries := &r.head.selfReports[Process(peer.Process).Index()].semaphores
 		for i := range entries {
 			word := entries[i].Load()
 			if region := byIndex[int(word>>countBits)]; region != nil && word&maxCount != 0 && peer.State != Dead {

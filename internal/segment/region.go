@@ -141,14 +141,12 @@ func shapeOf(l Label) uint64 {
 	return hash(fmt.Sprint(l.Kind.Limits, l.Slots, hash(l.Set), hash(l.Kind.Type)))
 }
 
-// ExistingRegion returns nil if the region has not been made.
 // ExistingRegion returns a region whatever its size, or nil.
 func (s *Segment) ExistingRegion(name string) []byte {
 	r, _ := s.lastRegion(name, func(d descriptor) bool { return d.standing == inUse })
 	return r.in(s.mem)
 }
 
-// Predecessor returns nil unless an upgrade has replaced such a region.
 // Predecessor returns the start of the region that an upgrade has replaced by this one,
 // or nil. It is of any earlier or later version of the family.
 func (s *Segment) Predecessor(name string, family kind.Family) []byte {

@@ -41,12 +41,12 @@ type Segment struct {
 	closed      atomic.Bool
 	closeOnce   sync.Once
 	hearsEvents bool
-	lookout     lookout
+	detector    detector
 	alarm       alarm
-	watchers    sync.WaitGroup // the poll and the listener
+	monitors    sync.WaitGroup // the poll and the listener
 
 	recoverMu   sync.Mutex    // held while announcing
-	announced   atomic.Uint64 // the departures that hooks and tenants have heard of
+	announced   atomic.Uint64 // the departures that hooks and objects have heard of
 	departureMu sync.Mutex    // held while a user's departure hook runs
 	onDeparture hooks
 	onClose     hooks
@@ -80,13 +80,13 @@ func (s *Segment) start() error {
 		s.forgetRemover()
 	}
 	if err == nil {
-		err = s.enrol()
+		err = s.register()
 	}
 	if err != nil {
 		unmap(s.mem)
 		return err
 	}
-	s.startWatching()
+	s.startMonitoring()
 	return nil
 }
 
@@ -96,7 +96,7 @@ func (s *Segment) Close() (err error) {
 		s.closed.Store(true)
 		s.awaitDepartureHooks()
 		s.onClose.run()
-		s.stopWatching() // only now: a repair may have been waiting on a tenant
+		s.stopMonitoring() // only now: a repair may have been waiting on an object
 
 		s.recoverMu.Lock()
 		defer s.recoverMu.Unlock()

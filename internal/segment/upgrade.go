@@ -166,11 +166,11 @@ func followPlan(file *os.File, p preamble) (preamble, error) {
 	err = withMapping(file, int(size), func(mem []byte) error {
 		plan := table.OverlaySlice[planned](mem[p.PlanAt:], int(p.Planned))
 		moves, end := movesOf(plan)
-		if end > int(p.Size) || slices.ContainsFunc(moves, func(m move) bool { return m.from < rollSize || m.from > int(p.PlanAt)-m.size }) {
+		if end > int(p.Size) || slices.ContainsFunc(moves, func(m move) bool { return m.from < commonHeaderSize || m.from > int(p.PlanAt)-m.size }) {
 			return errPlan
 		}
 		moveAll(mem, moves, &table.Overlay[preamble](mem).Moved)
-		clear(mem[rollSize:headerSize])
+		clear(mem[commonHeaderSize:headerSize])
 		clear(mem[end:p.Size])
 		hook.At("segment.upgrade.cleared")
 		table.Overlay[header](mem).list(plan)

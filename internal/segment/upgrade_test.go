@@ -73,14 +73,14 @@ func TestRacingUpgradersShareOneSegment(t *testing.T) {
 
 func TestOldProcessThatReadTheVersionTooEarlyCannotAttach(t *testing.T) {
 	path, straggler := oldSegment(t)
-	enrol := func() error {
+	register := func() error {
 		return unix.FcntlFlock(straggler.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK, Start: 7, Len: 1})
 	}
 	upgrader, later := must(shm.Open(path)), must(shm.Open(path))
 	check(t, upgrader.Close())
-	wantErr(t, enrol(), unix.EAGAIN)
+	wantErr(t, register(), unix.EAGAIN)
 	check(t, later.Close())
-	check(t, enrol())
+	check(t, register())
 	_, err := shm.Open(path)
 	wantErr(t, err, shm.ErrVersion)
 }

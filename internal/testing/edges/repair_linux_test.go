@@ -92,7 +92,7 @@ func TestRepairerKilledAfterHandingBackTheLeadIsReplaced(t *testing.T) {
 	settest.Expect(t, settest.Go(func() error { return g.Submit(background, 1) }))
 }
 
-func TestDeathWakesARegistryThoughItsBurierIsStopped(t *testing.T) {
+func TestDeathWakesARegistryThoughItsRecorderIsStopped(t *testing.T) {
 	seg, set := settest.Segment(t)
 	r := must(cond.Open(set, "c"))
 	var ready atomic.Bool

@@ -42,7 +42,7 @@ var lockMutants = []mutant{
 	{"lock: a hold is checked for Close", "lock/core.go", "./lock ClosingEndsHolds",
 		edit("error {\n\tif c.host.Closed() {\n\t\treturn ErrClosed\n\t}\n", "error {\n")},
 	{"lock: closing the set prompts an heir", "internal/park/repair.go", "./lock ClosingEndsHolds/set/write",
-		edit("r.run()\n\t\t\tr.head.epoch.Add(1)\n\t\t\th.seg.Prompt()\n", "r.run()\n")},
+		edit("r.run()\n\t\t\tr.head.epoch.Add(1)\n\t\t\th.seg.Notify()\n", "r.run()\n")},
 	{"lock: an heir waits for readers", "internal/lwlock/lent.go", hostile("RepairWaitsForAReader"),
 		edit("l.isOrphan(c) && !l.hasReaders() &&", "l.isOrphan(c) &&")},
 	{"lock: the last reader calls for an heir", "internal/lwlock/shared.go", hostile("RepairWaitsForAReader"),

@@ -120,7 +120,7 @@ var parkMutants = []mutant{
 	{"repair: a partial one does not stand for a full one", "internal/park/repair.go", edges("RepairWaits"),
 		edit("range r.level + 1 {", "range full + 1 {")},
 	{"repair: wake a registry after any death", "internal/park/repair.go", "./cond DiesBeforeItsBroadcast",
-		edit("epoch += h.seg.Burials()", "")},
+		edit("epoch += h.seg.DeathEpoch()", "")},
 	{"repair: users' functions come last", "group/repair.go", edges("UsersRepair"),
 		edit("Phase: park.Last,", "Phase: park.Inline,")},
 	{"usage: a repair is one", "internal/park/repair.go", edges("HandingBack"),

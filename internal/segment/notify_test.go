@@ -33,7 +33,7 @@ var member = peertest.Register("member", func(seg *shm.Segment, args []string) e
 	g := must(group.Open(must(settest.Open(seg)), "group", cfg))
 	if args[0] == "closer" {
 		seg.OnClose(func() { fmt.Println("open"); select {} })
-		time.Sleep(100 * time.Millisecond) // a listener that has not begun cannot take a prompt
+		time.Sleep(100 * time.Millisecond) // a listener that has not begun cannot take a notification
 		return nil
 	}
 	if fmt.Println("open"); args[0] == "leader" || args[0] == "follower" {
@@ -54,7 +54,7 @@ func supervise(t *testing.T) *shm.Segment {
 	return seg
 }
 
-func TestRecoverByOneWithNothingOpenPromptsThePeers(t *testing.T) {
+func TestRecoverByOneWithNothingOpenNotifiesThePeers(t *testing.T) {
 	withoutEvents(t, func() {
 		seg := supervise(t)
 		leader := startMember(t, seg, "leader")
@@ -66,9 +66,9 @@ func TestRecoverByOneWithNothingOpenPromptsThePeers(t *testing.T) {
 	})
 }
 
-func TestLookoutsThatCannotRepairPromptOneThatCan(t *testing.T) {
+func TestDetectorsThatCannotRepairNotifyOneThatCan(t *testing.T) {
 	seg := supervise(t)
-	for range seats {
+	for range positions {
 		startMember(t, seg, "exporter")
 	}
 	t.Setenv(noEvents, "1")
@@ -81,7 +81,7 @@ func TestLookoutsThatCannotRepairPromptOneThatCan(t *testing.T) {
 	follower.Expect("<nil>")
 }
 
-func TestDifferentDutiesAreNotTakenForTheSame(t *testing.T) {
+func TestDifferentSubscriptionsAreNotTakenForTheSame(t *testing.T) {
 	const shards = 10
 	seg, seen := supervise(t), map[uint64]bool{}
 	for i := range shards {
@@ -89,10 +89,10 @@ func TestDifferentDutiesAreNotTakenForTheSame(t *testing.T) {
 			peer := peertest.Attach(t, seg)
 			must(sema.OpenSemaphore(peer, fmt.Sprint("shard", i)))
 			must(sema.OpenSemaphore(peer, fmt.Sprint("shard", j)))
-			if seen[segment.Duties(inside(peer))] {
+			if seen[segment.Subscriptions(inside(peer))] {
 				t.Errorf("shards %d and %d pass for another pair", j, i)
 			}
-			seen[segment.Duties(inside(peer))] = true
+			seen[segment.Subscriptions(inside(peer))] = true
 		}
 	}
 }

@@ -1,12 +1,12 @@
 package segment
 
-// The poll finds the deaths that no lookout does: where inotify cannot be had, or
-// all lookouts are dead or stopped. Every attachment wakes once a period. If no sweep
+// The poll finds the deaths that no detector does: where inotify cannot be had, or
+// all detectors are dead or stopped. Every attachment wakes once a period. If no scan
 // of the locks is fresh, it makes one; either way it then looks for departures. No
 // process is relied on, so any number may be dead or stopped.
 //
 // A death is thus acted on everywhere within period + fresh, and one fresh more
-// if a sweeper fails part-way. The period is as long as that allows, because
+// if a scanner fails part-way. The period is as long as that allows, because
 // waking an idle Go process is dear. The poll wakes no waiter unless an attachment
 // has ended.
 
@@ -16,50 +16,50 @@ const (
 	period = 600 * time.Millisecond
 	fresh  = 100 * time.Millisecond
 
-	unfinished = 1 // in header.patrol
+	unfinished = 1 // in header.lastScan
 )
 
-// startWatching sweeps first, since this process may not live to see a poll.
-func (s *Segment) startWatching() {
+// startMonitoring scans first, since this process may not live to see a poll.
+func (s *Segment) startMonitoring() {
 	// In a testing/synctest bubble, whose times have no monotonic part, a blocked
 	// thread would stop the clock.
 	now := time.Now()
 	s.hearsEvents = now != now.Round(0)
 	s.notePoll()
-	s.sweep()
+	s.scan()
 	s.announced.Store(s.head.departures())
 	s.alarm = newAlarm(s.hearsEvents)
-	s.watchers.Go(s.poll)
+	s.monitors.Go(s.poll)
 	if s.hearsEvents {
-		seen := s.listener().prompts.Load()
-		s.watchers.Go(func() { s.listen(seen) })
+		seen := s.listener().notifications.Load()
+		s.monitors.Go(func() { s.listen(seen) })
 		// Either a newcomer finds that this one listens, or this one finds the newcomer.
-		s.listener().duties.Store(noDuty)
-		s.takeVacantSeat()
-		s.recruit(s.self)
+		s.listener().subscriptions.Store(noSubscription)
+		s.fillVacantPosition()
+		s.fillPositions(s.self)
 	}
 }
 
-// stopWatching comes after the segment is marked closed.
-func (s *Segment) stopWatching() {
+// stopMonitoring comes after the segment is marked closed.
+func (s *Segment) stopMonitoring() {
 	if s.hearsEvents {
-		s.listener().prompt()
+		s.listener().notify()
 	}
 	s.alarm.stop()
-	s.watchers.Wait()
-	s.lookout.stop()
+	s.monitors.Wait()
+	s.detector.stop()
 }
 
 func (s *Segment) poll() {
 	var seen int64
 	for next := period; s.alarm.sleep(next); {
-		if next = period; !s.patrol(seen, time.Now().Add(-fresh)) {
+		if next = period; !s.scanIfDue(seen, time.Now().Add(-fresh)) {
 			next = fresh
 		}
-		seen = s.head.patrol.Load()
-		s.keepSeats()
+		seen = s.head.lastScan.Load()
+		s.maintainPositions()
 		s.dropClaimIfRemoved()
-		s.presence().polled.Store(0)
+		s.selfReport().polled.Store(0)
 		if s.announce(false) {
 			next = fresh // to take over in time if that repairer is stopped
 		}
@@ -67,12 +67,12 @@ func (s *Segment) poll() {
 	}
 }
 
-// patrol sweeps, unless a sweep that began after since has finished. It reports false if
-// it has not, because another's sweep is under way.
-func (s *Segment) patrol(seen int64, since time.Time) bool {
+// scanIfDue scans, unless a scan that began after since has finished. It reports false if
+// it has not, because another's scan is under way.
+func (s *Segment) scanIfDue(seen int64, since time.Time) bool {
 	// The wall clock is the one that all containers share. It can step, so a
 	// stamp that was already there at the last call is never fresh.
-	last, now := s.head.patrol.Load(), time.Now().UnixNano()
+	last, now := s.head.lastScan.Load(), time.Now().UnixNano()
 	switch age := time.Duration(now - last); {
 	case last == seen || age <= -time.Millisecond:
 	case last&unfinished == 0 && last > since.UnixNano():
@@ -80,30 +80,30 @@ func (s *Segment) patrol(seen int64, since time.Time) bool {
 	case last&unfinished != 0 && age < fresh:
 		return false
 	}
-	// Stamp before sweeping and as it goes on, or one slow sweep would set everyone sweeping.
+	// Stamp before scanning and as it goes on, or one slow scan would set everyone scanning.
 	stamp := now | unfinished
-	if !s.head.patrol.CompareAndSwap(last, stamp) {
+	if !s.head.lastScan.CompareAndSwap(last, stamp) {
 		return false
 	}
-	s.sweepFrom(0, func() bool {
+	s.scanFrom(0, func() bool {
 		stamp = time.Now().UnixNano() | unfinished
-		s.head.patrol.Store(stamp)
+		s.head.lastScan.Store(stamp)
 		return true
 	})
-	s.head.patrol.CompareAndSwap(stamp, now&^unfinished)
+	s.head.lastScan.CompareAndSwap(stamp, now&^unfinished)
 	return true
 }
 
 // Recover is documented as shm.Segment.Recover.
 func (s *Segment) Recover() {
 	if !s.closed.Load() {
-		s.sweep()
+		s.scan()
 		s.announce(true)
 		s.objects.awaitRepairs()
 	}
 }
 
-// announce has tenants repair whatever is due, and tells the hooks of departures.
+// announce has objects repair whatever is due, and tells the hooks of departures.
 // It reports whether it has left a repair to another attachment, which force rules out.
 func (s *Segment) announce(force bool) (leftToAnother bool) {
 	s.recoverMu.Lock()
