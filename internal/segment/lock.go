@@ -21,7 +21,7 @@ const (
 	exclusive
 )
 
-// bytesAreUnlocked says no when it cannot tell: only a confirmed heartbeatTimeout counts.
+// bytesAreUnlocked says no when it cannot tell: only a confirmed absence counts.
 func bytesAreUnlocked(file *os.File, offset, n int64) bool {
 	taken, err := findLock(file, exclusive, offset, n)
 	return err == nil && taken < 0
