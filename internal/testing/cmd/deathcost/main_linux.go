@@ -6,18 +6,16 @@
 // Each worker opens a set, a queue, a group and a lock, and sleeps in the queue on a slot of
 // its own. The command reads the survivors' CPU clocks over an idle window, and over one that
 // begins with a kill, and prints the median of the differences. Its own time counts too, since
-// it is attached. It uses only the public API, so it can be copied into another release's tree.
+// it is attached. Of the library it uses only the public API, so it can be copied into the tree
+// of another release.
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,6 +25,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/wakeup/wakeup/group"
+	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/lock"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
@@ -38,15 +37,17 @@ var (
 	slots     = flag.Int("slots", 1_000_000, "slots in the set, which are all used once beforehand")
 	deaths    = flag.Int("deaths", 5, "workers to kill, one at a time")
 	window    = flag.Duration("window", 1800*time.Millisecond, "time to measure for; best a multiple of the 600 ms poll")
-	isWorker  = flag.Bool("worker", false, "be a worker; the command sets this itself")
 )
 
+var worker = child.Register("worker", func() { exitOnFailure(work) })
+
 func main() {
+	child.Main()
+	exitOnFailure(measureAll)
+}
+
+func exitOnFailure(run func() error) {
 	flag.Parse()
-	run := measureAll
-	if *isWorker {
-		run = work
-	}
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "deathcost:", err)
 		os.Exit(1)
@@ -93,8 +94,7 @@ func measure(n int) (idle, extra []float64, err error) {
 		victim := workers[len(workers)-1]
 		workers = workers[:len(workers)-1]
 		quiet, err1 := cpuOverWindow(workers, func() {})
-		busy, err2 := cpuOverWindow(workers, func() { _ = victim.Process.Kill() })
-		_ = victim.Wait() // it was killed
+		busy, err2 := cpuOverWindow(workers, victim.Kill)
 		if err := errors.Join(err1, err2); err != nil {
 			return nil, nil, err
 		}
@@ -144,52 +144,39 @@ func useEverySlot(seg *shm.Segment) error {
 }
 
 // startWorkers puts them in one process group, whose leader is the first.
-func startWorkers(seg *shm.Segment, n int) (workers []*exec.Cmd, err error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
+func startWorkers(seg *shm.Segment, n int) (workers []*child.Process, err error) {
 	file, err := seg.File()
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	ready, says, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	defer ready.Close()
-	defer says.Close()
-	for lines, leader := bufio.NewReader(ready), 0; len(workers) < n; leader = workers[0].Process.Pid {
-		cmd := exec.Command(self, "-worker", fmt.Sprint("-slots=", *slots))
-		cmd.ExtraFiles, cmd.Stdout, cmd.Stderr = []*os.File{file}, says, os.Stderr
-		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: leader, Pdeathsig: syscall.SIGKILL}
-		if err := cmd.Start(); err != nil {
+	for leader := 0; len(workers) < n; leader = workers[0].PID() {
+		w, err := child.Launch(worker, child.Options{
+			Args: []string{fmt.Sprint("-slots=", *slots)}, Files: []*os.File{file}, ShareStderr: true,
+			Attr: &syscall.SysProcAttr{Setpgid: true, Pgid: leader},
+		})
+		if err != nil {
 			return workers, err
 		}
-		workers = append(workers, cmd)
-		if err := ready.SetReadDeadline(time.Now().Add(time.Minute)); err != nil {
-			return workers, err
-		}
-		if _, err := lines.ReadString('\n'); err != nil {
-			return workers, fmt.Errorf("worker %d did not start: %w", len(workers), err)
+		if workers = append(workers, w); <-w.Lines() != "ready" {
+			return workers, fmt.Errorf("worker %d did not start", len(workers))
 		}
 	}
 	return workers, nil
 }
 
 // killAll ends the workers with one signal, so that none is left to repair after the others.
-func killAll(workers []*exec.Cmd) {
+func killAll(workers []*child.Process) {
 	if len(workers) != 0 {
-		_ = syscall.Kill(-workers[0].Process.Pid, syscall.SIGKILL) // it fails only if they are gone
+		_ = syscall.Kill(-workers[0].PID(), syscall.SIGKILL) // it fails only if they are gone
 	}
 	for _, w := range workers {
-		_ = w.Wait() // it was killed
+		w.Kill()
 	}
 }
 
 func work() error {
-	seg, err := shm.Inherit(os.NewFile(3, "segment"))
+	seg, err := shm.Inherit(child.File(0))
 	if err != nil {
 		return err
 	}
@@ -201,14 +188,12 @@ func work() error {
 	if err != nil {
 		return err
 	}
-	if _, err := io.WriteString(os.Stdout, "ready\n"); err != nil {
-		return err
-	}
+	fmt.Println("ready")
 	return ticket.Wait(context.Background()) // nobody advances the queue
 }
 
 // cpuOverWindow returns the milliseconds that the workers and this process use in a window.
-func cpuOverWindow(workers []*exec.Cmd, begin func()) (float64, error) {
+func cpuOverWindow(workers []*child.Process, begin func()) (float64, error) {
 	before, err1 := cpuTime(workers)
 	begin()
 	time.Sleep(*window)
@@ -216,10 +201,10 @@ func cpuOverWindow(workers []*exec.Cmd, begin func()) (float64, error) {
 	return float64(after-before) / float64(time.Millisecond), errors.Join(err1, err2)
 }
 
-func cpuTime(workers []*exec.Cmd) (total time.Duration, err error) {
+func cpuTime(workers []*child.Process) (total time.Duration, err error) {
 	clocks := []int32{unix.CLOCK_PROCESS_CPUTIME_ID}
 	for _, w := range workers {
-		clocks = append(clocks, int32(^w.Process.Pid<<3|2)) // as clock_getcpuclockid(3) makes it
+		clocks = append(clocks, int32(^w.PID()<<3|2)) // as clock_getcpuclockid(3) makes it
 	}
 	for _, clock := range clocks {
 		var t unix.Timespec
