@@ -96,9 +96,9 @@ func TestRepairThatAnotherHasJustFinishedIsNotRunAgain(t *testing.T) {
 }
 
 func TestRepairerPassesOnWhatFellDueWhileItHadTheLease(t *testing.T) {
-	p := new(counted)
-	h := survivor(t, segmentForRepairs(t), p)
-	r := h.allRepairs()[1]
+	// It is the only attachment, so nothing else sends a notification.
+	h := must(OpenShared((*segment.Segment)(segmentForRepairs(t)), "set", fourRuns, nil)).home.(*shared)
+	r := h.ownRepair
 	var ran, notified atomic.Bool
 	defer hook.OnPoint(func(point string) {
 		switch {
