@@ -167,6 +167,8 @@ var parkMutants = []mutant{
 		edit(" || !h.free.HasRun(run)", "")},
 	{"prune: at the release that empties a run", "internal/park/fixed.go", "./internal/park PruneKeeps",
 		edit("f.emptied(run)", "")},
+	{"prune: a use meanwhile keeps the run", "internal/table/sparse.go", explore("Prune"),
+		edit("word < len(t.Runs.words) {", "word < len(t.Runs.words) && !t.Runs.Has(i/RunSlots) {")},
 	{"prune: after a departure", "internal/park/usage.go", edges("OutOfUse/many_have_died"),
 		edit("h.pruneRegions(h.allRepairs()...)", "")},
 	{"close: wait for a repair", "internal/park/repair.go", "./group CloseWaitsForRepair",
