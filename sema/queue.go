@@ -115,8 +115,9 @@ func (q *queue) Close()        { q.Interrupt() }
 func (q *queue) AwaitRepairs() {}
 
 // Repair wakes for a poster that has died or closed before it could.
-func (q *queue) Repair(segment.Phase) {
-	if departures, _ := q.sem.seg.Departures(); q.repaired.Swap(departures) != departures {
+func (q *queue) Repair(pass segment.Pass) (leftToAnother bool) {
+	if departures := pass.Departures; q.repaired.Swap(departures) != departures {
 		q.sem.shared.Finish()
 	}
+	return false
 }
