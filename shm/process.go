@@ -48,5 +48,6 @@ func (s *Segment) OnDeparture(f func()) (stop func()) { return s.inside().OnDepa
 // Recover looks for dead processes now, and returns once this attachment has
 // repaired what they left in all that it has open. It notifies its peers to repair the
 // rest, and does not wait for them. All that happens by itself too: within
-// milliseconds where inotify can be had, and otherwise within a second.
+// milliseconds where inotify can be had, and otherwise within a second. A peer that is
+// stopped in a repair adds 200 ms, and each further one twice as much.
 func (s *Segment) Recover() { s.inside().Recover() }

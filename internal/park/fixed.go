@@ -234,14 +234,14 @@ func (f *fixed) unmark(index uint32) bool {
 	return unmarked
 }
 
-// seize takes a cell that is free or whose process is gone.
+// seize takes a cell that is free, whose process is gone, or that is set aside for nobody.
 func (f *fixed) seize(index uint32) bool {
 	c := f.set.cells.Find(index)
 	if c == nil {
 		return false
 	}
 	last := c.process()
-	if last != 0 && (last == setAside || f.set.alive(last)) {
+	if last != 0 && (last == setAside && f.vacancy.grants(index) || f.set.alive(last)) {
 		return false
 	}
 	f.set.space.Cover(index)

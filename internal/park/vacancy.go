@@ -48,6 +48,12 @@ const setAside = segment.Process(1)
 // wanted reports whether a freer has anything to do.
 func (v *vacancy) wanted() bool { return !v.freed.Load().Idle() }
 
+// grants reports whether a cell that is set aside has a waiter. If not, its freer may have died.
+func (v *vacancy) grants(index uint32) bool {
+	granted, ok := plea(v.plea.Load()).grant()
+	return ok && granted == index
+}
+
 func (f *fixed) wakeScouts() {
 	freed := &f.vacancy.freed
 	begun, needed := freed.BeginNotify()

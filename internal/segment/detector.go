@@ -178,7 +178,11 @@ func (s *Segment) detect(events *closeEvents, position int) {
 		case !event && !searching:
 			// The last scan is of every lock, so one detector makes it for all that had the event.
 			hook.At("watch.recover.looking")
-			if !s.scanIfDue(0, due.Add(-lateLock/2)) {
+			last := due
+			if age >= lateLock { // no scan will follow, so this one must serve the latest event
+				last = lastEvent.Add(lateLock)
+			}
+			if !s.scanIfDue(0, last.Add(-lateLock/2)) {
 				retry = time.Now().Add(lateLock / 2)
 				break
 			}

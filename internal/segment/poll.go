@@ -6,7 +6,7 @@ package segment
 // process is relied on, so any number may be dead or stopped.
 //
 // A death is thus acted on everywhere within period + fresh, and one fresh more
-// if a scanner fails part-way. The period is as long as that allows, because
+// if a scanner fails part-way. A stopped repairer adds its lease. The period is as long as that allows, because
 // waking an idle Go process is dear. The poll wakes no waiter unless an attachment
 // has ended.
 

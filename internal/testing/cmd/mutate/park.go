@@ -32,7 +32,7 @@ var parkMutants = []mutant{
 	{"vacancy: read the word after marking", "internal/park/fixed.go", explore("Vacancy/ordinary/one"),
 		edit("if f.vacancy.wanted() {", "if wanted {", "\t\tf.set.cells.At(index).vacate()\n", "wanted := f.vacancy.wanted()\nf.set.cells.At(index).vacate()\n")},
 	{"vacancy: newcomers leave a slot that is set aside", "internal/park/fixed.go", explore("Vacancy/ordinary/a_newcomer"),
-		edit("last == setAside || ", "", "if index = f.nextIndex(); f.seize(index)", "if index = f.nextIndex() % f.capacity; f.seize(index)")},
+		edit("last == setAside && f.vacancy.grants(index) || ", "", "if index = f.nextIndex(); f.seize(index)", "if index = f.nextIndex() % f.capacity; f.seize(index)")},
 	{"vacancy: put a slot back if the plea has gone", "internal/park/vacancy.go", explore("Vacancy/ordinary/cancel_a_plea"),
 		edit("\t\t\tf.putBack(index)\n", "")},
 	{"vacancy: put back a slot that was granted and not taken", "internal/park/vacancy.go", explore("Vacancy/ordinary/cancel_a_plea"),

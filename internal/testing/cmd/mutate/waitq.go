@@ -58,6 +58,8 @@ var waitMutants = []mutant{
 		edit("\t\t\tl.plead()\n", "")},
 	{"vacancy: a plea is a stake", lobby, hostile("KillAWaiterForASlot"),
 		edit("\t\thook.At(\"vacancy.plea.made\")\n", "l.home.held.Add(-1)\nhook.At(\"vacancy.plea.made\")\nl.home.held.Add(1)\n")},
+	{"vacancy: a slot that is set aside for nobody can be taken", "internal/park/fixed.go", "./internal/park SetAsideInAPrunedRun",
+		edit(" && f.vacancy.grants(index)", "")},
 	{"vacancy: a stopped waiter's grant expires", "internal/park/vacancy.go", hostile("StoppedWaiterForASlot"),
 		edit("> grantLasts {", "> grantLasts && false {")},
 	{"vacancy: an interrupt reaches the waiters", "internal/park/set.go", "./internal/park InterruptEnds",
