@@ -84,6 +84,17 @@ func measureLocks(s *sheet) {
 	})
 }
 
+// measureLockWait times every wait of a long run, since one that starves lasts for seconds.
+func measureLockWait(s *sheet) {
+	const procs, callers, pairs = 2, 2560, 3
+	c := holds.Crowd{Procs: procs, Callers: s.size(callers), ReadPercent: 95, Warmup: s.span(100 * ms), Timed: s.span(4000 * ms), Counted: s.span(1000 * ms)}
+	alone := c
+	alone.Procs, alone.Callers = 1, c.Procs*c.Callers
+	where := counted(alone.Callers, "caller") + ", 95% readers"
+	all := s.repeat(where, pairs, inCrowd(c, sharedLock, holds.SharedLock), inCrowd(alone, "`sync.RWMutex`", holds.SyncLock))
+	s.show(bout{where: where, ours: all[0], theirs: all[1]}, longestWait, rate)
+}
+
 func measureWeighted(s *sheet) {
 	sized := func(c holds.Crowd, permits, maxWeight int) (holds.Crowd, string) {
 		c.Permits, c.MaxWeight = permits, maxWeight

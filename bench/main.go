@@ -47,6 +47,7 @@ var sections = []section{
 	{"queue", "positions-in-one-process", measureQueue},
 	{"watermark", "positions-in-one-process", measureWatermark},
 	{"locks", "locks-and-permits", measureLocks},
+	{"lockwait", "locks-and-permits", measureLockWait},
 	{"weighted", "locks-and-permits", measureWeighted},
 	{"uncontended", "locks-and-permits", measureUncontended},
 	{"deaths", "recovery-from-a-death", measureDeaths},

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"sync"
 
 	"golang.org/x/sync/semaphore"
 
@@ -28,7 +29,7 @@ type site struct {
 
 func nothing() error { return nil }
 
-// The subjects in Go. The last two serve one process only.
+// The subjects in Go. The last three serve one process only.
 var (
 	SharedLock = inSegment(lock.Size, register("lock", func(h *header) (guard, error) {
 		set, err := inheritSet(h)
@@ -49,7 +50,8 @@ var (
 	LocalWeighted = inWorker(register("local weighted", func(h *header) (guard, error) {
 		return weightedGuard{sema.NewWeighted(int64(h.permits))}, nil
 	}))
-	XSync = inWorker(register("x/sync", func(h *header) (guard, error) {
+	SyncLock = inWorker(register("sync", func(*header) (guard, error) { return new(syncGuard), nil }))
+	XSync    = inWorker(register("x/sync", func(h *header) (guard, error) {
 		return xsyncGuard{semaphore.NewWeighted(int64(h.permits))}, nil
 	}))
 )
@@ -102,6 +104,25 @@ func (g lockGuard) take(ctx context.Context, shared bool, _ int64) error {
 }
 
 func (g lockGuard) give(shared bool, _ int64) {
+	if shared {
+		g.RUnlock()
+	} else {
+		g.Unlock()
+	}
+}
+
+type syncGuard struct{ sync.RWMutex }
+
+func (g *syncGuard) take(_ context.Context, shared bool, _ int64) error {
+	if shared {
+		g.RLock()
+	} else {
+		g.Lock()
+	}
+	return nil
+}
+
+func (g *syncGuard) give(shared bool, _ int64) {
 	if shared {
 		g.RUnlock()
 	} else {
