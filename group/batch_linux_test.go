@@ -25,7 +25,7 @@ func TestItemsKeepTheirOrderOfArrival(t *testing.T) {
 		if sizes := observe.Read(s.At(1)).GroupSizes; sizes.Count() != 2 || sizes.Sum != 10 {
 			t.Errorf("counted %d groups of %d items, want 2 and 10", sizes.Count(), sizes.Sum)
 		}
-		// One wake for the heir, and one batch for its followers.
+		// One wake for the successor, and one batch for its followers.
 		if woken := observe.Read(s.Set(0)).Waits.BatchSizes; woken.Count() > 2 {
 			t.Errorf("%d flushes woke %d members, want at most 2 flushes", woken.Count(), woken.Sum)
 		}

@@ -20,6 +20,9 @@ const (
 
 func (c *core[T]) seizeLead() bool {
 	ok := c.state.leader.Load() == 0 && c.state.leader.CompareAndSwap(0, uint32(c.host.Self()))
+	if ok && c.state.offered.Load() != 0 {
+		c.state.offered.Store(0)
+	}
 	c.host.SyncRace()
 	return ok
 }
@@ -88,7 +91,7 @@ func (c *core[T]) lead(ctx context.Context, call park.Call, own *entry, wakes *p
 }
 
 // crowdIsComingBack reports whether the last batch woke many goroutines here, of which few
-// have run. An heir is woken last and so runs first, and would take a batch of next to nothing.
+// have run. A successor is woken last and so runs first, and would take a batch of next to nothing.
 // In a segment the other processes fill the batch, and a yield only keeps them waiting.
 func (c *core[T]) crowdIsComingBack() bool {
 	const crowd = 16
@@ -189,7 +192,7 @@ func (c *core[T]) settle(index uint32, phase status, wakes *park.Wakes) {
 func (c *core[T]) resign(wakes *park.Wakes) {
 	for {
 		oldest, found := c.peekBacklog()
-		heir := oldest.index()
+		successor := oldest.index()
 		c.host.SyncRace()
 		hook.At("group.resign.entered")
 		c.state.leader.Store(0)
@@ -197,12 +200,12 @@ func (c *core[T]) resign(wakes *park.Wakes) {
 		// Members that arrived or withdrew before this saw a leader, and left
 		// the succession to it. So look only now.
 		if !found {
-			if heir, found = c.arrivals.Next(0); !found {
+			if successor, found = c.arrivals.Next(0); !found {
 				return
 			}
 		}
-		if c.entries.At(heir).load().phase() == queued {
-			wakes.Add(c.host, heir)
+		if c.entries.At(successor).load().phase() == queued {
+			c.offerLead(successor, wakes)
 			return
 		}
 		if !c.seizeLead() {
@@ -214,7 +217,7 @@ func (c *core[T]) resign(wakes *park.Wakes) {
 	}
 }
 
-// passLead makes sure that queued members have a leader or a woken heir.
+// passLead makes sure that queued members have a leader or a woken successor.
 func (c *core[T]) passLead() {
 	if c.seizeLead() {
 		var wakes park.Wakes
@@ -222,5 +225,3 @@ func (c *core[T]) passLead() {
 		wakes.Flush()
 	}
 }
-
-func (c *core[T]) poll() { c.NoteHolds() }

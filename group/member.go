@@ -71,7 +71,9 @@ type state struct {
 
 	leads   observe.Tally
 	leading observe.Witness
-	_       [24]byte
+	offered atomic.Int64  // when the vacant lead was offered to a member, in Unix nanoseconds, or 0
+	passed  atomic.Uint64 // the last serial number issued when an offer was found unused
+	_       [8]byte
 
 	// The leader's alone.
 	stage   atomic.Uint32
@@ -89,6 +91,7 @@ type core[T any] struct {
 
 	state    *state
 	arrivals table.Marks
+	standbys table.Marks // see poll.go
 	entries  table.Table[entry]
 	items    table.Table[T] // the leader's while queued, taken or abandoned; else the member's
 	backlog  table.List[arrival]
@@ -109,6 +112,7 @@ type core[T any] struct {
 func (c *core[T]) Place(l *table.Layout) {
 	c.state, c.shared = table.Place[state](l), l.Shared()
 	c.arrivals.Place(l)
+	c.standbys.Place(l)
 	c.entries.Place(l)
 	c.backlog.Place(l)
 	c.damage.PlaceOne(l)
@@ -155,7 +159,11 @@ func (c *core[T]) submit(ctx context.Context, call park.Call, item, result *T) e
 
 	for {
 		err := call.Await(ctx, func() bool {
-			phase := e.load().phase()
+			st := e.load()
+			phase := st.phase()
+			if phase == queued && st.serial() <= c.state.passed.Load() {
+				c.standbys.Add(index) // before the look for a leader, which then finds it as it resigns
+			}
 			return phase != taken && (phase != queued || c.state.leader.Load() == 0 || c.state.broken.Load())
 		})
 		if err == nil && c.state.broken.Load() {

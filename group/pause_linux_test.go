@@ -61,21 +61,21 @@ func TestItemOfALeaderWhoseEnterFailedNeverRuns(t *testing.T) {
 	})
 }
 
-func TestCancelledHeirPassesTheLeadOn(t *testing.T) {
+func TestCancelledSuccessorPassesTheLeadOn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newScript(t)
 		s.world = settest.Growing(t, opener(group.Config[int]{MaxItems: 1, Run: s.run}))
 		first := s.lead()
 		second := s.queue(t.Context(), 1)
 		ctx, cancel := context.WithCancel(t.Context())
-		heir := submit(ctx, s.At(2), 2)
+		successor := submit(ctx, s.At(2), 2)
 		settest.AwaitAsleep(t, s.Set(0), 2)
 		last := submit(t.Context(), s.At(3), 3)
 		settest.AwaitAsleep(t, s.Set(0), 3)
 		s.succeed()
 		s.expect(1)
 
-		// The heir has given up, but is still queued when the leader picks it.
+		// The successor has given up, but is still queued when the leader picks it.
 		settest.Expect(t, first)
 		reached, resume := settest.StopAt(t, "group.withdraw.read", 1)
 		cancel()
@@ -85,7 +85,7 @@ func TestCancelledHeirPassesTheLeadOn(t *testing.T) {
 		resume()
 		s.expect(3)
 		s.succeed()
-		settest.Expect(t, heir, context.Canceled)
+		settest.Expect(t, successor, context.Canceled)
 		settest.Expect(t, last)
 	})
 }

@@ -1,7 +1,7 @@
 package lock
 
 // The lock itself is internal/lwlock. This adds what follows a writer that is gone: its
-// hold passes to an heir, which runs Config.Repair and only then releases. An heir that
+// hold passes to a repairer, which runs Config.Repair and only then releases. A repairer that
 // goes is such a writer too. A broken lock is released like any other, and each caller
 // that gets it hands it straight on, which is how the waiters hear.
 

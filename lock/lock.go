@@ -5,7 +5,10 @@
 //
 // An Unlock happens before the next Lock or RLock returns, and an RUnlock before the
 // next Lock returns. A newcomer may pass those who sleep, but only so many times, so
-// neither readers nor writers starve. As with [sync.RWMutex], a reader must not take
+// neither readers nor writers starve. A process that is stopped while it only waits keeps
+// nobody out for long.
+//
+// As with [sync.RWMutex], a reader must not take
 // the lock again while it has it: a writer that came between would wait for ever.
 //
 // Within one process, and with no need for a context, a sync.RWMutex is smaller.
@@ -126,7 +129,7 @@ func (m *RWMutex) TryLock() bool { return m.view.Refusal() == nil && m.view.Core
 func (m *RWMutex) Unlock() {
 	c := m.view.Core
 	if c.host.Closed() {
-		return // the hold is an heir's to end: what was written since may be lost
+		return // the hold is a repairer's to end: what was written since may be lost
 	}
 	if !c.lock.Leave() && !c.host.Closed() {
 		panic("lock: Unlock of an RWMutex that this process has not locked")

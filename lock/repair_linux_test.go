@@ -287,7 +287,7 @@ func TestStrayUnlockCannotEndARepairsHold(t *testing.T) {
 	settest.Receive(t, begun)
 	defer func() {
 		if recover() == nil || m.TryRLock() {
-			t.Error("the Unlock was taken for the heir's")
+			t.Error("the Unlock was taken for the repairer's")
 		}
 	}()
 	m.Unlock()

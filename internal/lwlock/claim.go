@@ -24,28 +24,32 @@ func (l *Lock) isGone(h holder) bool {
 //
 //	from      to        by
 //	free      closed    a writer
-//	closed    draining  that writer, finding that readers stay
-//	draining  closed    that writer or the last reader, once the readers are out
+//	closed    ready     that writer, finding readers
+//	ready     draining  that writer, finding that they stay
+//	draining  ready     that writer or the last reader, once the readers are out; or a probe
+//	ready     closed    that writer, once they are out or it gives up
 //	closed    entered   that writer, if the lock is lent, as it returns to the user
 //	free      entered   a writer of a lent lock that has seen no reader; if one has come, it releases
-//	closed    reserved  a release that finds a caller starving; also from entered
-//	reserved  closed    that caller, or the release if the caller has left
-//	closed    free      any other release; also from entered, and from draining if the writer gives up
-//	entered   entered   an heir, if the writer is gone and the readers are out
+//	closed    reserved  a release that finds a waiter starving; also from entered
+//	reserved  closed    that waiter, or the release if the waiter has left
+//	closed    free      any other release; also from entered
+//	entered   entered   a repairer, if the writer is gone and the readers are out
 //	any other closed    a repair, if the lock is reserved or its writer is gone
+//	reserved  closed    a poll, if the waiter has not come; also from ready and draining
 type claim uint64
 
 const (
-	draining claim = 1 + iota // the writer waits for readers, and more may enter
-	closed                    // no reader may enter; the writer holds the lock once they are out
+	draining claim = 1 + iota // the writer may sleep until the readers are out, and more may enter
+	closed                    // no reader may enter; the writer holds the lock if it finds none
 	reserved                  // free for readers, and for the one writer named
 	entered                   // a user's data may be half changed
+	ready                     // no reader may enter; the writer still waits, and is awake or has been woken
 
 	phaseMask  = 7
 	indexShift = 3
 )
 
-// The indices of holders that never wait. An heir has its own, so that a stray Unlock in
+// The indices of holders that never wait. A repairer has its own, so that a stray Unlock in
 // its process cannot release the lock under it.
 const (
 	noSlot = table.MaxSlots + iota
@@ -56,6 +60,8 @@ func (c claim) phase() claim   { return c & phaseMask }
 func (c claim) index() uint32  { return uint32(c) >> indexShift }
 func (c claim) hasSlot() bool  { return c.index() < noSlot }
 func (c claim) holder() holder { return holder(c >> 32) }
+
+func (c claim) mayBeAsleep() bool { return c.phase() == draining && c.hasSlot() }
 
 func reservation(index uint32) claim { return claim(index)<<indexShift | reserved }
 

@@ -2,6 +2,8 @@ package lwlock_test
 
 import (
 	"context"
+	"runtime"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -85,6 +87,55 @@ func TestWritersCannotStarveAWaiter(t *testing.T) {
 				settest.Expect(t, barger.pass(t.Context(), exclusive))
 			})
 		})
+	}
+}
+
+// Nobody pays the wakes until the lock is reserved, so each waiter is as one that is woken
+// and does not get to run.
+func TestWaitersThatDoNotRunArePassedOnlySoOften(t *testing.T) {
+	const waiters = 100
+	for _, m := range modes {
+		for name, readsPerWrite := range map[string]int{"writes": 0, "mostly reads": 19} {
+			t.Run(string(m)+"/"+name, func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					g := settest.Growing(t, open).At(0)
+					g.hold(t, exclusive)() // so that the waiters come as an epoch begins
+					if !g.TryLock(0) {
+						t.Fatal("the free lock refused a writer")
+					}
+					var served atomic.Int32
+					for range waiters {
+						settest.Go(func() error { return g.with(t.Context(), m, func() { served.Add(1) }) })
+					}
+					synctest.Wait()
+					var wakes park.Wakes
+					defer wakes.Flush()
+					limit := 2 * (lwlock.EpochHolds + lwlock.CheckEvery*(1+readsPerWrite))
+					for passed := 0; ; passed += 1 + readsPerWrite {
+						if g.Unlock(&wakes); passed > limit {
+							t.Fatalf("%d holds have passed the waiters", passed)
+						}
+						for range readsPerWrite {
+							if !g.TryRLock(0) || !g.RUnlock() {
+								t.Fatal("a reader was refused, though no writer has come")
+							}
+						}
+						if !g.TryLock(0) {
+							break
+						}
+					}
+					// Nothing passes them now, however long each takes to come.
+					wakes.Flush()
+					for !g.TryLock(0) {
+						runtime.Gosched()
+					}
+					if n := served.Load(); n != waiters {
+						t.Errorf("a newcomer got in after only %d waiters", n)
+					}
+					g.UnlockAndWake()
+				})
+			})
+		}
 	}
 }
 

@@ -59,11 +59,9 @@ func (l *Lock) describe(host park.Host, present *observe.Present, processOf func
 	default:
 		add(hold)
 	}
-	for _, queue := range [...]*table.Marks{&l.readers, &l.writers, &l.starving} {
+	for _, queue := range [...]*table.Marks{&l.readers, &l.writers} {
 		for index := range queue.All() {
-			if queue != &l.starving || !l.readers.Has(index) { // a starving reader is in both
-				host.AddWaiter(present, index)
-			}
+			host.AddWaiter(present, index)
 		}
 	}
 }

@@ -30,7 +30,7 @@ func (l *Lock) Leave() bool {
 	inside := l.claimBy(noSlot, entered)
 	l.host.SyncRace()
 	hook.At("lock.release.entered")
-	if l.starving.Any() {
+	if l.checkIsDue() {
 		if l.load() != inside {
 			return false
 		}
@@ -41,7 +41,7 @@ func (l *Lock) Leave() bool {
 		return false
 	}
 	hook.At("lock.release.freed")
-	if l.isAwaited() && l.owesWakes() {
+	if l.owesWakes() {
 		l.finishRelease(true, false)
 	}
 	return true
@@ -80,7 +80,7 @@ func (l *Lock) Abandoned() bool {
 	}
 	switch c := l.load(); {
 	case c == 0:
-		return l.writers.Any() || l.readers.Any() || l.starving.Any() || l.state.work.Load() != 0
+		return l.writers.Any() || l.readers.Any() || l.state.work.Load() != 0
 	case c.phase() == reserved || l.isGone(c.holder()):
 		return true
 	default:

@@ -8,12 +8,13 @@
 //
 // A release frees the lock and wakes every reader and one writer, who compete
 // with newcomers. Handing the lock to a sleeper would leave it idle for a whole
-// wake, and with thousands of callers that convoy never ends. Two rules keep
-// this fair:
-//   - Readers may pass a waiting writer only for its patience, and not at all
-//     once they have drained. A group grows while its leader waits here.
-//   - A caller that has lost maxLosses times is starving. Releases then reserve
-//     the lock for starving callers in turn.
+// wake, and with thousands of callers that convoy never ends. So only a waiter
+// that is starving gets a hand-off; see fairness.go. Readers may pass a writer
+// that waits for them only for its patience, and not at all once they have
+// drained. A group grows while its leader waits here.
+//
+// Whatever a waiter is given before it holds the lock can be taken back, so one
+// that is stopped keeps nobody out; see poll.go.
 //
 // Work can be left for the lock's next holder (see Defer). That is how a repair
 // reaches what the lock guards without ever waiting for it.
@@ -31,13 +32,8 @@ import (
 	"github.com/wakeup/wakeup/internal/table"
 )
 
-const (
-	maxLosses = 4
-	// spins is about as long as a running holder keeps the lock.
-	spins = 300
-	// quietHolds is how many holds may pass a woken writer before another is woken.
-	quietHolds = 1024
-)
+// spins is about as long as a running holder keeps the lock.
+const spins = 300
 
 // A Class separates the counts of two kinds of caller.
 type Class uint8
@@ -54,16 +50,20 @@ const (
 )
 
 type state struct {
-	word         atomic.Uint64
-	work         atomic.Uint32
-	rowsInUse    atomic.Uint32
-	drainingFrom atomic.Int64 // Unix nanoseconds
-	nextWriter   atomic.Uint32
-	nextStarving atomic.Uint32
-	quietUntil   atomic.Uint64 // see writerIsComing
+	word      atomic.Uint64
+	work      atomic.Uint32
+	rowsInUse atomic.Uint32
 	// Exclusive acquisitions are counted here, on the line that they own anyway.
-	acquired [2]observe.Tally
-	writing  observe.Witness
+	acquired     [2]observe.Tally
+	nextCheck    atomic.Uint64 // the count of exclusive holds from which releases ask whether the epoch is over
+	woken        atomic.Uint64 // a wake
+	drainingFrom atomic.Int64  // Unix nanoseconds
+	epoch        atomic.Uint32
+	nextWriter   atomic.Uint32
+
+	epochEnd  atomic.Uint64 // the count of all holds at which it is, or zero once that is known
+	handedOff atomic.Uint32 // the instant at which the word was last reserved, or made ready for its writer
+	writing   observe.Witness
 }
 
 type counts struct {
@@ -79,7 +79,8 @@ type Lock struct {
 	rows   []atomic.Uint64 // a holder above its number of shared holds
 	counts []counts
 
-	readers, writers, starving table.Marks
+	readers, writers table.Marks    // waiters that need a wake
+	cohorts          [2]table.Marks // all waiters, woken or not, by the parity of their epoch
 
 	self      holder
 	lent      bool // holders are openings of the set, not processes
@@ -98,7 +99,8 @@ func (l *Lock) Place(layout *table.Layout) {
 	l.counts = table.PlacePerProcess[counts](layout)
 	l.readers.Place(layout)
 	l.writers.Place(layout)
-	l.starving.Place(layout)
+	l.cohorts[0].Place(layout)
+	l.cohorts[1].Place(layout)
 }
 
 // Start readies a placed lock. doWork, if not nil, does deferred work under the
@@ -111,16 +113,28 @@ func (l *Lock) Start(host park.Host, doWork func(Work, *park.Wakes)) {
 // Lock takes the lock exclusively.
 func (l *Lock) Lock(ctx context.Context, call park.Call, class Class) (err error) {
 	slept := false
-	if !l.swap(0, l.claimBy(call.Index(), closed)) {
-		if slept, err = l.awaitTurn(ctx, call); err != nil {
-			return err
+	for held := false; !held; {
+		if !l.swap(0, l.claimBy(call.Index(), closed)) && !l.takeSoon(call.Index()) {
+			slept = true
+			if err := l.awaitTurn(ctx, call); err != nil {
+				return err
+			}
 		}
-	}
-	hook.At("lock.write.claimed")
-	if l.hasReaders() && !l.readersLeaveSoon() {
-		slept = true
-		if err := l.awaitReaders(ctx, call); err != nil {
-			l.UnlockAndWake()
+		hook.At("lock.write.claimed")
+		if !l.hasReaders() {
+			break
+		}
+		if l.store(l.claimBy(call.Index(), ready)); !l.readersLeaveSoon() {
+			slept = true
+			err = l.awaitReaders(ctx, call)
+		}
+		hook.At("lock.write.ready")
+		// This fails if a poll has revoked the claim, and readers may then have entered.
+		held = l.swap(l.claimBy(call.Index(), ready), l.claimBy(call.Index(), closed))
+		if err != nil {
+			if held {
+				l.UnlockAndWake()
+			}
 			return err
 		}
 	}
@@ -206,39 +220,40 @@ func (l *Lock) takeSoon(index uint32) bool {
 	return false
 }
 
-func (l *Lock) awaitTurn(ctx context.Context, call park.Call) (slept bool, err error) {
+// awaitTurn returns with the lock claimed, unless it fails.
+func (l *Lock) awaitTurn(ctx context.Context, call park.Call) error {
 	index := call.Index()
-	if l.takeSoon(index) {
-		return false, nil
-	}
+	var cohort *table.Marks
 	for losses := 0; ; losses++ {
-		queue := &l.writers
-		if losses >= maxLosses {
-			queue = &l.starving
-		}
-		queue.Add(index)
-		l.expectNoWriter() // the one that was woken may be stopped
+		cohort = l.joinCohort(cohort, index, losses)
+		l.writers.Add(index)
 		hook.At("lock.write.queued")
 		l.NoteHolds()
 		err := call.Await(ctx, func() bool {
 			// A release that came before the mark has woken nobody.
 			c := l.load()
-			return c == 0 || c == reservation(index) || !queue.Has(index)
+			return c == 0 || c == reservation(index) || !l.writers.Has(index)
 		})
 		hook.At("lock.write.awake")
-		queue.Remove(index)
+		l.writers.Remove(index)
+		if err != nil {
+			cohort.Remove(index) // before the attempt, which finds any reservation
+		}
 		// Before the attempt: whoever holds the lock then must wake the next.
-		l.expectNoWriter()
+		answered := l.answerWake(index)
 		hook.At("lock.write.unqueued")
-		switch taken := l.takeSoon(index); {
+		taken := l.takeSoon(index)
+		l.forgetWake(answered)
+		switch {
 		case err == nil && taken:
-			return true, nil
+			cohort.Remove(index)
+			return nil
 		case taken:
 			// This caller may have had the one wake of a release: pass it on.
 			l.UnlockAndWake()
 		}
 		if err != nil {
-			return true, err
+			return err
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/table"
 )
 
 // patience is how long readers may go on passing a writer that waits for them.
@@ -61,7 +62,7 @@ func (l *Lock) admitsReaders() bool { return l.load() == 0 || l.claimAdmitsReade
 
 func (l *Lock) claimAdmitsReaders() bool {
 	switch l.load().phase() {
-	case closed, entered:
+	case closed, entered, ready:
 		return false
 	case draining:
 		// The wall clock is the one that all processes share. A step only
@@ -133,10 +134,11 @@ func (l *Lock) awaitRead(ctx context.Context, call park.Call) (slept bool, err e
 		}
 	}
 	index := call.Index()
-	losses := 0
-	for ; ; losses++ {
-		if losses >= maxLosses {
-			l.starving.Add(index)
+	var cohort *table.Marks
+	for losses := 0; ; losses++ {
+		cohort = l.joinCohort(cohort, index, losses)
+		if !l.readers.Any() {
+			l.probeClaimant()
 		}
 		l.readers.Add(index)
 		hook.At("lock.read.queued")
@@ -151,13 +153,11 @@ func (l *Lock) awaitRead(ctx context.Context, call park.Call) (slept bool, err e
 		}
 	}
 	l.readers.Remove(index)
-	if losses >= maxLosses {
-		l.starving.Remove(index)
-		hook.At("lock.read.fed")
-		// A reservation kept writers out until now. Pass it on.
-		if l.swap(reservation(index), l.claimBy(index, closed)) {
-			l.UnlockAndWake()
-		}
+	cohort.Remove(index)
+	hook.At("lock.read.unqueued")
+	// A reservation kept writers out until now. Pass it on.
+	if l.load() == reservation(index) && l.swap(reservation(index), l.claimBy(index, closed)) {
+		l.UnlockAndWake()
 	}
 	return true, err
 }
@@ -188,20 +188,23 @@ func (l *Lock) lastReaderLeft() {
 
 // admitWriter wakes the writer that waits for readers, if they are all out.
 func (l *Lock) admitWriter() {
-	c := l.load()
-	if c == 0 || c.phase() == reserved || l.hasReaders() {
-		return
+	if c := l.load(); c.mayBeAsleep() && !l.hasReaders() {
+		l.wakeClaimant(c)
 	}
-	// Close the door now, or a reader that comes straight back would be in
+}
+
+// wakeClaimant makes a draining claim ready, and wakes its writer.
+func (l *Lock) wakeClaimant(c claim) {
+	var wakes park.Wakes
+	l.host.BeginStep()
+	l.state.handedOff.Store(uint32(now()))
+	// Keep readers out from now, or one that comes straight back would be in
 	// again before the writer ran.
-	if c.phase() == draining {
-		l.swap(c, c&^phaseMask|closed)
-	}
-	if c.hasSlot() {
-		var wakes park.Wakes
+	if l.swap(c, c&^phaseMask|ready) {
 		wakes.Add(l.host, c.index())
-		wakes.Flush()
 	}
+	wakes.Flush()
+	l.host.EndStep()
 }
 
 func (l *Lock) readersLeaveSoon() bool {
@@ -213,21 +216,27 @@ func (l *Lock) readersLeaveSoon() bool {
 	return false
 }
 
-// awaitReaders is called with the lock claimed, and leaves it claimed.
+// awaitReaders is called with the claim ready. It leaves it so, unless a poll revokes it.
 func (l *Lock) awaitReaders(ctx context.Context, call park.Call) error {
+	awake, asleep := l.claimBy(call.Index(), ready), l.claimBy(call.Index(), draining)
+	hook.At("lock.write.spun")
 	l.state.drainingFrom.Store(time.Now().UnixNano())
-	l.store(l.claimBy(call.Index(), draining))
-	hook.At("lock.write.draining")
-	l.NoteHolds()
-	var wakes park.Wakes
-	l.wakeAll(&l.readers, &wakes)
-	wakes.Flush()
-	return call.Await(ctx, func() bool {
-		if l.hasReaders() {
-			return false
+	for l.swap(awake, asleep) {
+		hook.At("lock.write.draining")
+		l.NoteHolds()
+		if l.admitsReaders() {
+			var wakes park.Wakes
+			l.wakeAll(&l.readers, &wakes)
+			wakes.Flush()
 		}
+		err := call.Await(ctx, func() bool { return l.load() != asleep || !l.hasReaders() })
 		hook.At("lock.write.drained")
-		l.store(l.claimBy(call.Index(), closed))
-		return !l.hasReaders() // one may have entered before the door closed
-	})
+		l.swap(asleep, awake)
+		// A reader may have entered before the claim was ready.
+		if err != nil || !l.hasReaders() {
+			return err
+		}
+		l.state.drainingFrom.Store(0) // no more may
+	}
+	return nil
 }

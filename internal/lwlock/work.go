@@ -4,7 +4,6 @@ import (
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
-	"github.com/wakeup/wakeup/internal/table"
 )
 
 // Defer has work done under the exclusive lock, without waiting: now if the
@@ -78,14 +77,9 @@ func (l *Lock) Repair() {
 	}
 	l.admitWriter()
 
-	// A wake may have gone to a dead waiter, or been cut short. Make all queue
-	// again. A dead writer can swallow a wake until the first pass reaches it, so
-	// a second finds whoever queued behind that pass.
+	// A wake may have gone to a dead waiter, or been cut short.
 	var wakes park.Wakes
-	for _, queue := range [...]*table.Marks{&l.starving, &l.writers, &l.writers, &l.readers} {
-		queue.DrainLeaves(func(index uint32) { wakes.Add(l.host, index) })
-	}
-	hook.At("lock.repair.unqueued")
+	l.requeue(noSlot, &wakes)
 	for {
 		c := l.load()
 		if c == 0 || c.phase() == entered || c.phase() != reserved && !l.isGone(c.holder()) {

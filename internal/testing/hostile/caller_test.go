@@ -192,7 +192,7 @@ var starved = peertest.Register("starved", func(seg *shm.Segment, args []string)
 })
 
 func TestKillAStarvedReader(t *testing.T) {
-	for _, point := range []string{"lock.reserve.chosen", "lock.reserve.stored", "lock.read.fed"} {
+	for _, point := range []string{"lock.reserve.chosen", "lock.reserve.stored", "lock.read.unqueued"} {
 		t.Run(point, func(t *testing.T) {
 			seg, set := settest.Segment(t)
 			l := must(locktest.Open(set, "lock", func() {}))

@@ -6,10 +6,13 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/wakeup/wakeup/group"
+	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
 )
@@ -73,11 +76,50 @@ func TestExploreGroup(t *testing.T) {
 		}},
 	}
 	for name, maxItems := range map[string]int{"": 0, " under a cap": 1} {
-		scenarios = append(scenarios, scenario{"the heir cancels" + name, points, func(w *world) {
+		scenarios = append(scenarios, scenario{"the successor cancels" + name, points, func(w *world) {
 			a := newAudited(w, maxItems)
 			w.party("leader", a.member(forever, 1))
-			w.party("heir", a.member(w.cancelled(), 2))
+			w.party("successor", a.member(w.cancelled(), 2))
 			w.party("last", a.member(forever, 3))
+		}})
+	}
+	explore(t, scenarios)
+}
+
+// Every other member is stopped, and the group is polled once.
+func TestExploreStoppedSuccessor(t *testing.T) {
+	var scenarios []scenario
+	for name, maxItems := range map[string]int{"no cap": 0, "a cap": 1} {
+		scenarios = append(scenarios, scenario{name, "group.lead. group.resign. slot.sleep.checked", func(w *world) {
+			var ran []int
+			finish, resume := make(chan struct{}), make(chan struct{})
+			cfg := group.Config[int]{MaxItems: maxItems, Run: func(items []int) error {
+				<-finish
+				ran = append(ran, items...)
+				return nil
+			}}
+			set := w.sharedSet()
+			g := must(group.Open(set, "group", cfg))
+			var running sync.WaitGroup
+			for item := range 5 {
+				view, stops := g.With(slot(set)), item%2 == 1
+				if !stops {
+					running.Add(1)
+				}
+				w.partyUnderWay("member", func() {
+					if stops {
+						w.stopAt("group.submit.marked", resume)
+					} else {
+						defer running.Done()
+					}
+					w.ok(view.Submit(forever, item))
+				})
+			}
+			close(finish)
+			time.Sleep(beforeAPoll)
+			w.party("poll", func() { observe.Read(g) })
+			w.party("SIGCONT", func() { running.Wait(); close(resume) })
+			w.finally(func() { w.require(slices.Equal(ran, []int{0, 1, 2, 3, 4}), "each item runs once, in order") })
 		}})
 	}
 	explore(t, scenarios)

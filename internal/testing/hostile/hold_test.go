@@ -215,7 +215,7 @@ func (m mutex) writer(g *guarded) func() {
 func TestExplorePublicLock(t *testing.T) {
 	explore(t, []scenario{
 		{"two writers and a try to read", "lock. slot.sleep.checked", func(w *world) {
-			g, m := &guarded{w: w}, newMutex(w.localSet())
+			g, m := &guarded{w: w, occupants: new(occupants)}, newMutex(w.localSet())
 			w.party("writer 1", m.writer(g))
 			w.party("writer 2", m.writer(g))
 			w.party("reader", func() {
@@ -226,7 +226,7 @@ func TestExplorePublicLock(t *testing.T) {
 			})
 		}},
 		{"a reader's set closes", "lock.read.admitted lock.read.left lock.write.draining set.close.ended", func(w *world) {
-			g, stays, goes := &guarded{w: w}, newMutex(w.sharedSet()), newMutex(w.sharedSet())
+			g, stays, goes := &guarded{w: w, occupants: new(occupants)}, newMutex(w.sharedSet()), newMutex(w.sharedSet())
 			w.party("reader", func() {
 				if once := goes.TryRLock(); once && goes.TryRLock() {
 					goes.RUnlock()
@@ -237,7 +237,7 @@ func TestExplorePublicLock(t *testing.T) {
 		}},
 		// The claim may be struck out under its holder, who must then leave the next one alone.
 		{"a closed set's caller claims", "lock.try.claimed lock.release.entered set.close.ended", func(w *world) {
-			g, stays, goes, last := &guarded{w: w}, newMutex(w.sharedSet()), newMutex(w.sharedSet()), newMutex(w.sharedSet())
+			g, stays, goes, last := &guarded{w: w, occupants: new(occupants)}, newMutex(w.sharedSet()), newMutex(w.sharedSet()), newMutex(w.sharedSet())
 			w.ok(goes.set.Close())
 			w.party("latecomer", func() { w.require(errors.Is(goes.Lock(forever), lock.ErrClosed), "a closed lock is not taken") })
 			w.party("repairer", func() { w.ok(last.set.Close()) })

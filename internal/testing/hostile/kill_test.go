@@ -125,7 +125,7 @@ func TestKillAtEveryPoint(t *testing.T) {
 // TestKillWhileClosingASet, TestUpgradeSurvivesAKillAtEveryStep, TestRepairThatIsOwedSurvivesASecondUpgrade,
 // TestKillAStarvedReader, TestKillAGroupsRepairer, TestKillALocksHolderAtEachStep,
 // TestKillAHolderOfPermitsAtEachStep and TestKillAWatermarksRepairer.
-var killedElsewhere = regexp.MustCompile(`^(queue\.close\.|set\.close\.|segment\.upgrade\.|set\.open\.|lock\.succeed\.|lock\.read\.fed|lock\.reserve\.|lock\.heir\.|permits\.(rebuild|strike)\.|group\.repair\.next|watermark\.repair\.)`)
+var killedElsewhere = regexp.MustCompile(`^(queue\.close\.|set\.close\.|segment\.upgrade\.|set\.open\.|lock\.succeed\.|lock\.reserve\.|lock\.heir\.|permits\.(rebuild|strike)\.|group\.repair\.next|watermark\.repair\.)`)
 
 // isRareInAPipeline leaves a point to the direct tests only if they do have it.
 func isRareInAPipeline(point string) bool {

@@ -4,10 +4,13 @@ package hostile
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/lwlock"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/testing/locktest"
@@ -17,15 +20,18 @@ import (
 // guarded is a lock that checks who is inside.
 type guarded struct {
 	*locktest.Lock
-	w                *world
-	set              *sema.Set
-	readers, writers atomic.Int32
-	worked           atomic.Int32
+	*occupants
+	w   *world
+	set *sema.Set
 }
 
-func newGuarded(w *world) *guarded {
-	g := &guarded{w: w, set: w.localSet()}
-	g.Lock = must(locktest.Open(g.set, "", func() { g.exclusively(); g.worked.Add(1) }))
+type occupants struct{ readers, writers, worked atomic.Int32 }
+
+func newGuarded(w *world) *guarded { return openGuarded(w, w.localSet(), new(occupants)) }
+
+func openGuarded(w *world, set *sema.Set, inside *occupants) *guarded {
+	g := &guarded{occupants: inside, w: w, set: set}
+	g.Lock = must(locktest.Open(g.set, "lock", func() { g.exclusively(); g.worked.Add(1) }))
 	return g
 }
 
@@ -60,12 +66,15 @@ func (g *guarded) reader(ctx context.Context) func() {
 	}
 }
 
+// losses is how many make a waiter starving.
+const losses = 4
+
 // starve takes the lock, and makes whoever waits lose it again and again.
 func (g *guarded) starve(waiter func()) {
 	s := slot(g.set)
 	g.w.ok(g.Write(forever, s))
 	g.w.partyUnderWay("starving", waiter)
-	for range 4 {
+	for range losses {
 		var wakes park.Wakes
 		g.Unlock(&wakes)
 		g.w.require(g.TryLock(0), "the lock is free until someone starves")
@@ -162,4 +171,145 @@ func TestExploreLock(t *testing.T) {
 			w.party("repairer", g.Repair)
 		}},
 	})
+}
+
+// beforeAPoll is as long as a stopped waiter may go unnoticed, if one more poll period is to
+// make a second.
+const beforeAPoll = 400 * time.Millisecond
+
+// A stall is a lock whose waiter in another process is about to stop.
+type stall struct {
+	*guarded
+	other   *guarded
+	resume  chan struct{}
+	running sync.WaitGroup
+}
+
+func (s *stall) stopping(point string, waiter func()) func() {
+	return func() { s.w.stopAt(point, s.resume); waiter() }
+}
+
+func (s *stall) run(name string, caller func()) {
+	s.running.Add(1)
+	s.w.partyUnderWay(name, func() { defer s.running.Done(); caller() })
+}
+
+func stallWoken(point string) func(*stall) {
+	return func(s *stall) {
+		s.w.require(s.TryLock(0), "the lock starts free")
+		s.w.partyUnderWay("stopped", s.stopping(point, s.other.writer(forever, 1)))
+		s.run("writer", s.writer(forever, 1))
+		s.UnlockAndWake()
+	}
+}
+
+// stallReserved has the waiter stop as it queues for the last time, having lost too often.
+func stallReserved(queued string, waiter func(*guarded) func()) func(*stall) {
+	return func(s *stall) {
+		call, queueings := waiter(s.other), 0
+		hook.OnPoint(func(point string) {
+			if point == queued {
+				if queueings++; queueings == losses+1 {
+					s.w.stopAt(queued, s.resume)
+				}
+			}
+			s.w.scheduler.at(point)
+		})
+		s.starve(call)
+		hook.OnPoint(s.w.scheduler.at)
+		s.run("writer", s.writer(forever, 1))
+		s.UnlockAndWake()
+	}
+}
+
+func stallBehindReaders(point string) func(*stall) {
+	return func(s *stall) {
+		s.w.ok(s.Read(forever, slot(s.set)))
+		s.w.partyUnderWay("stopped", s.stopping(point, s.other.writer(forever, 1)))
+		s.RUnlock()
+		s.run("reader", s.reader(forever))
+		s.run("writer", s.writer(forever, 1))
+	}
+}
+
+// stallAsTheReaderLeaves has the reader leave just before the writer says that it will sleep.
+func stallAsTheReaderLeaves(s *stall) {
+	s.w.ok(s.Read(forever, slot(s.set)))
+	hook.OnPoint(func(point string) {
+		if point == "lock.write.spun" {
+			s.RUnlock()
+		}
+		s.w.scheduler.at(point)
+	})
+	s.w.partyUnderWay("stopped", s.stopping("lock.write.draining", s.other.writer(forever, 1)))
+	hook.OnPoint(s.w.scheduler.at)
+	s.run("writer", s.writer(forever, 1))
+}
+
+// stallBehindAReaderThatStays has that reader leave only after a later one has been in.
+func stallBehindAReaderThatStays(s *stall) {
+	s.w.ok(s.Read(forever, slot(s.set)))
+	s.w.partyUnderWay("stopped", s.stopping("lock.write.drained", s.other.writer(forever, 1)))
+	time.Sleep(time.Millisecond) // the writer's patience
+	read := s.reader(forever)
+	s.run("reader", func() { read(); s.RUnlock() })
+}
+
+// The lock is polled once. Either the others must finish before the stopped waiter continues,
+// or it continues at any moment, and so races with the poll.
+func TestExploreStoppedLockWaiter(t *testing.T) {
+	const points = "lock. slot.sleep.checked slot.wake.entered"
+	var scenarios []scenario
+	for name, stop := range map[string]func(*stall){
+		"woken":                      stallWoken("lock.write.awake"),
+		"about to try":               stallWoken("lock.write.unqueued"),
+		"a starving writer":          stallReserved("lock.write.queued", func(g *guarded) func() { return g.writer(forever, 1) }),
+		"a starving reader":          stallReserved("lock.read.queued", func(g *guarded) func() { return g.reader(forever) }),
+		"spinning for readers":       stallBehindReaders("lock.write.spun"),
+		"as the reader leaves":       stallAsTheReaderLeaves,
+		"behind a reader that stays": stallBehindAReaderThatStays,
+		"woken by the reader":        stallBehindReaders("lock.write.drained"),
+		"about to take the lock":     stallBehindReaders("lock.write.ready"),
+	} {
+		for ending, races := range map[string]bool{"stays stopped": false, "continues": true} {
+			if races && name == "behind a reader that stays" {
+				continue // a writer that runs would rightly keep the later reader out
+			}
+			scenarios = append(scenarios, scenario{name + ", " + ending, points, func(w *world) {
+				inside := new(occupants)
+				s := &stall{other: openGuarded(w, w.sharedSet(), inside), resume: make(chan struct{})}
+				s.guarded = openGuarded(w, w.sharedSet(), inside)
+				stop(s)
+				time.Sleep(beforeAPoll)
+				w.party("poll", s.Poll)
+				w.party("SIGCONT", func() {
+					if !races {
+						s.running.Wait()
+					}
+					close(s.resume)
+				})
+				w.finally(func() { w.require(s.TryLock(0), "the lock is left free") })
+			}})
+		}
+	}
+	explore(t, scenarios)
+}
+
+// A poll that hid a lost wake would turn a failing test into latency.
+func TestPollDoesNotRepeatALostWake(t *testing.T) {
+	explore(t, []scenario{{"a release's wake is never paid", "", func(w *world) {
+		inside := new(occupants)
+		other, g := openGuarded(w, w.sharedSet(), inside), openGuarded(w, w.sharedSet(), inside)
+		w.require(g.TryLock(0), "the lock starts free")
+		var through atomic.Bool
+		write := other.writer(forever, 1)
+		w.partyUnderWay("writer", func() { write(); through.Store(true) })
+		var wakes park.Wakes
+		g.Unlock(&wakes)
+		time.Sleep(beforeAPoll)
+		g.Poll()
+		synctest.Wait()
+		w.require(!through.Load(), "the writer still sleeps")
+		wakes.Flush()
+	}}})
 }

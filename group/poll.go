@@ -1,0 +1,53 @@
+package group
+
+// A leader that resigns wakes one member to lead next, and that member's process may be stopped.
+// So the offer is dated. If a poll finds that nobody has led since, and grace has passed, it wakes
+// every queued member. One that can run leads, and runs the stopped members' items too.
+//
+// Under a cap, later offers may go to stopped members as well. So each member that the poll woke
+// marks itself as a standby when it runs, and every offer also goes to one of those.
+
+import (
+	"time"
+
+	"github.com/wakeup/wakeup/internal/park"
+)
+
+// grace is how long a successor has to come. With the poll's period it makes less than a second.
+const grace = 250 * time.Millisecond
+
+// offerLead wakes a queued member to take the vacant lead.
+func (c *core[T]) offerLead(successor uint32, wakes *park.Wakes) {
+	if c.shared {
+		c.state.offered.Store(time.Now().UnixNano())
+	}
+	wakes.Add(c.host, successor)
+	for index, found := c.standbys.Next(0); found; index, found = c.standbys.Next(0) {
+		c.standbys.Remove(index)
+		if c.entries.At(index).load().phase() == queued {
+			wakes.Add(c.host, index)
+			return
+		}
+	}
+}
+
+// poll acts only on an offer, and never on sleepers alone, which would hide a lost wake.
+func (c *core[T]) poll() {
+	c.NoteHolds()
+	// The wall clock is the one that all processes share. A step only ends the grace early.
+	offered := c.state.offered.Load()
+	if offered == 0 || c.state.leader.Load() != 0 || time.Since(time.Unix(0, offered)).Abs() < grace {
+		return
+	}
+	var wakes park.Wakes
+	c.host.BeginStep()
+	c.state.passed.Store(c.state.serials.Load())
+	for index, e := range c.entries.All() {
+		if e.load().phase() == queued {
+			wakes.Add(c.host, index)
+		}
+	}
+	wakes.Flush()
+	c.state.offered.CompareAndSwap(offered, 0)
+	c.host.EndStep()
+}
