@@ -251,7 +251,8 @@ func TestStoppedWriterKeepsTheLock(t *testing.T) {
 	repairs.expect(t, 0)
 }
 
-// A release wakes no second writer while one is on its way. That one may never come.
+// A release wakes no second writer while one is on its way. That one may never come, and
+// then the poll passes over it.
 func TestStoppedWaiterDoesNotHoldUpLaterOnes(t *testing.T) {
 	seg, set := settest.Segment(t)
 	m := open(t, set, nil)

@@ -4,6 +4,7 @@ package hostile
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -189,6 +190,19 @@ func (s *stall) stopping(point string, waiter func()) func() {
 	return func() { s.w.stopAt(point, s.resume); waiter() }
 }
 
+// meanwhile has whoever reaches point call f, until during has returned and all are asleep.
+func (s *stall) meanwhile(point string, f, during func()) {
+	hook.OnPoint(func(at string) {
+		if at == point {
+			f()
+		}
+		s.w.scheduler.at(at)
+	})
+	during()
+	synctest.Wait()
+	hook.OnPoint(s.w.scheduler.at)
+}
+
 func (s *stall) run(name string, caller func()) {
 	s.running.Add(1)
 	s.w.partyUnderWay(name, func() { defer s.running.Done(); caller() })
@@ -207,16 +221,11 @@ func stallWoken(point string) func(*stall) {
 func stallReserved(queued string, waiter func(*guarded) func()) func(*stall) {
 	return func(s *stall) {
 		call, queueings := waiter(s.other), 0
-		hook.OnPoint(func(point string) {
-			if point == queued {
-				if queueings++; queueings == losses+1 {
-					s.w.stopAt(queued, s.resume)
-				}
+		s.meanwhile(queued, func() {
+			if queueings++; queueings == losses+1 {
+				s.w.stopAt(queued, s.resume)
 			}
-			s.w.scheduler.at(point)
-		})
-		s.starve(call)
-		hook.OnPoint(s.w.scheduler.at)
+		}, func() { s.starve(call) })
 		s.run("writer", s.writer(forever, 1))
 		s.UnlockAndWake()
 	}
@@ -235,14 +244,9 @@ func stallBehindReaders(point string) func(*stall) {
 // stallAsTheReaderLeaves has the reader leave just before the writer says that it will sleep.
 func stallAsTheReaderLeaves(s *stall) {
 	s.w.ok(s.Read(forever, slot(s.set)))
-	hook.OnPoint(func(point string) {
-		if point == "lock.write.spun" {
-			s.RUnlock()
-		}
-		s.w.scheduler.at(point)
+	s.meanwhile("lock.write.spun", func() { s.RUnlock() }, func() {
+		s.w.partyUnderWay("stopped", s.stopping("lock.write.draining", s.other.writer(forever, 1)))
 	})
-	s.w.partyUnderWay("stopped", s.stopping("lock.write.draining", s.other.writer(forever, 1)))
-	hook.OnPoint(s.w.scheduler.at)
 	s.run("writer", s.writer(forever, 1))
 }
 
@@ -255,24 +259,35 @@ func stallBehindAReaderThatStays(s *stall) {
 	s.run("reader", func() { read(); s.RUnlock() })
 }
 
+// stallBetweenReaders has the later reader queue before the writer stops, which takes a poll more.
+func stallBetweenReaders(s *stall) {
+	s.w.ok(s.Read(forever, slot(s.set)))
+	s.w.partyUnderWay("stopped", s.other.writer(forever, 1))
+	time.Sleep(time.Millisecond)
+	read := s.reader(forever)
+	s.run("reader", func() { read(); s.RUnlock() })
+	s.meanwhile("lock.write.drained", func() { s.w.stopAt("lock.write.drained", s.resume) }, s.Poll)
+}
+
 // The lock is polled once. Either the others must finish before the stopped waiter continues,
 // or it continues at any moment, and so races with the poll.
 func TestExploreStoppedLockWaiter(t *testing.T) {
 	const points = "lock. slot.sleep.checked slot.wake.entered"
 	var scenarios []scenario
 	for name, stop := range map[string]func(*stall){
-		"woken":                      stallWoken("lock.write.awake"),
-		"about to try":               stallWoken("lock.write.unqueued"),
-		"a starving writer":          stallReserved("lock.write.queued", func(g *guarded) func() { return g.writer(forever, 1) }),
-		"a starving reader":          stallReserved("lock.read.queued", func(g *guarded) func() { return g.reader(forever) }),
-		"spinning for readers":       stallBehindReaders("lock.write.spun"),
-		"as the reader leaves":       stallAsTheReaderLeaves,
-		"behind a reader that stays": stallBehindAReaderThatStays,
-		"woken by the reader":        stallBehindReaders("lock.write.drained"),
-		"about to take the lock":     stallBehindReaders("lock.write.ready"),
+		"woken":                                stallWoken("lock.write.awake"),
+		"about to try":                         stallWoken("lock.write.unqueued"),
+		"a starving writer":                    stallReserved("lock.write.queued", func(g *guarded) func() { return g.writer(forever, 1) }),
+		"a starving reader":                    stallReserved("lock.read.queued", func(g *guarded) func() { return g.reader(forever) }),
+		"spinning for readers":                 stallBehindReaders("lock.write.spun"),
+		"as the reader leaves":                 stallAsTheReaderLeaves,
+		"behind a reader that stays":           stallBehindAReaderThatStays,
+		"behind a reader, with another queued": stallBetweenReaders,
+		"woken by the reader":                  stallBehindReaders("lock.write.drained"),
+		"about to take the lock":               stallBehindReaders("lock.write.ready"),
 	} {
 		for ending, races := range map[string]bool{"stays stopped": false, "continues": true} {
-			if races && name == "behind a reader that stays" {
+			if races && strings.HasPrefix(name, "behind a reader") {
 				continue // a writer that runs would rightly keep the later reader out
 			}
 			scenarios = append(scenarios, scenario{name + ", " + ending, points, func(w *world) {
