@@ -32,13 +32,19 @@ const (
 	asWriter lockMode = "write"
 )
 
-func (m lockMode) take(l *locktest.Lock, slot *sema.Slot) (release func()) {
+func (m lockMode) take(l *locktest.Lock, slot *sema.Slot) (release func(), err error) {
 	if m == asReader {
-		must(0, l.Read(forever, slot))
-		return func() { l.RUnlock() }
+		return func() { l.RUnlock() }, l.Read(forever, slot)
 	}
-	must(0, l.Write(forever, slot))
-	return l.UnlockAndWake
+	return l.UnlockAndWake, l.Write(forever, slot)
+}
+
+func (m lockMode) pass(l *locktest.Lock, slot *sema.Slot) error {
+	release, err := m.take(l, slot)
+	if err == nil {
+		release()
+	}
+	return err
 }
 
 // lockWaiter takes a mode, a number of callers and a point. It names the point whenever one
@@ -53,7 +59,7 @@ var lockWaiter = peertest.Register("lock waiter", func(seg *shm.Segment, args []
 	})
 	var callers sync.WaitGroup
 	for range must(strconv.Atoi(args[1])) {
-		callers.Go(func() { lockMode(args[0]).take(l, nil)() })
+		callers.Go(func() { must(0, lockMode(args[0]).pass(l, nil)) })
 	}
 	callers.Wait()
 	return nil
@@ -87,7 +93,7 @@ func (s *stopScene) stopAt(point string) {
 }
 
 func (s *stopScene) call() <-chan error {
-	return settest.Go(func() error { s.mode.take(s.Lock, s.slot)(); return nil })
+	return settest.Go(func() error { return s.mode.pass(s.Lock, s.slot) })
 }
 
 // queue has the running caller sleep behind a writer, beside some others.
@@ -100,12 +106,12 @@ func (s *stopScene) queue(others int) <-chan error {
 func stopWokenWriter(point string) func(*stopScene) <-chan error {
 	return func(s *stopScene) <-chan error {
 		// Writers are woken in turn, so this puts the running caller last.
-		release := asWriter.take(s.Lock, nil)
+		release := must(asWriter.take(s.Lock, nil))
 		first := s.queue(0)
 		release()
 		settest.Expect(s.t, first)
 
-		release = asWriter.take(s.Lock, nil)
+		release = must(asWriter.take(s.Lock, nil))
 		if point == "" {
 			s.stopAsleep(asWriter, manyWaiters)
 			defer release()
@@ -123,7 +129,7 @@ func stopWokenWriter(point string) func(*stopScene) <-chan error {
 func stopLoser(mode lockMode) func(*stopScene) <-chan error {
 	return func(s *stopScene) <-chan error {
 		queued := "lock." + string(mode) + ".queued"
-		asWriter.take(s.Lock, nil)
+		must(asWriter.take(s.Lock, nil))
 		s.start(mode, 1, queued)
 		for range 4 {
 			s.child.Expect(queued)
@@ -143,7 +149,7 @@ func stopLoser(mode lockMode) func(*stopScene) <-chan error {
 
 func stopPassed(mode lockMode) func(*stopScene) <-chan error {
 	return func(s *stopScene) <-chan error {
-		asWriter.take(s.Lock, nil)
+		must(asWriter.take(s.Lock, nil))
 		s.stopAsleep(mode, manyWaiters)
 		s.UnlockAndWake()
 		// A poll may pass over the sleepers first, and then nothing is ever reserved.
@@ -156,7 +162,7 @@ func stopPassed(mode lockMode) func(*stopScene) <-chan error {
 
 func stopBehindReaders(point string) func(*stopScene) <-chan error {
 	return func(s *stopScene) <-chan error {
-		release := asReader.take(s.Lock, nil)
+		release := must(asReader.take(s.Lock, nil))
 		if point == "" {
 			s.stopAsleep(asWriter, 1)
 		} else {
@@ -171,7 +177,7 @@ func stopBehindReaders(point string) func(*stopScene) <-chan error {
 // stopBehindAReaderThatStays lets the running caller queue before the stop, or after it.
 func stopBehindAReaderThatStays(queuesFirst bool) func(*stopScene) <-chan error {
 	return func(s *stopScene) <-chan error {
-		release := asReader.take(s.Lock, nil)
+		release := must(asReader.take(s.Lock, nil))
 		s.start(asWriter, 1, "")
 		settest.AwaitAsleep(s.t, s.set, 1)
 		for s.TryRLock(0) { // until the writer's patience is over
