@@ -294,3 +294,36 @@ func TestStoppedSuccessorKeepsNobodyFromLeadingAGroup(t *testing.T) {
 		})
 	}
 }
+
+// slowWaker unmarks a writer, stays short of waking it until a poll has passed over it, and dies.
+var slowWaker = peertest.Register("slow waker", func(seg *shm.Segment, _ []string) error {
+	l := must(locktest.Open(must(settest.Open(seg)), "lock", func() {}))
+	must(asWriter.take(l, nil))
+	cue()
+	polled := make(chan struct{})
+	notePoll := sync.OnceFunc(func() { close(polled) })
+	hook.OnPoint(func(point string) {
+		switch point {
+		case "lock.repair.unqueued":
+			notePoll()
+		case "slot.wake.entered":
+			<-polled
+			seg.Recover() // waits for that poll to end
+			die()
+		}
+	})
+	l.UnlockAndWake()
+	return nil
+})
+
+// The writer is then in no queue, so only the waker's step shows that a wake is due.
+func TestKillAWakerWhoseWriterWasPassedOver(t *testing.T) {
+	seg, set := settest.Segment(t)
+	l := must(locktest.Open(set, "lock", func() {}))
+	child := peertest.Start(t, seg, slowWaker)
+	child.Expect("ready")
+	writer := settest.Go(func() error { return asWriter.pass(l, nil) })
+	settest.AwaitAsleep(t, set, 1)
+	child.Send("").Reap()
+	settest.Expect(t, writer)
+}

@@ -23,7 +23,7 @@ var lockMutants = []mutant{
 		edit("l.rows[i].CompareAndSwap(row, 0)", "break")},
 	{"repair: a second pass over the lock's writers", "internal/lwlock/poll.go", "./internal/lwlock DuringARepair",
 		edit("Store(0)\n\tl.writers.DrainLeaves(add)\n", "Store(0)\n")},
-	{"step: from unmarking a waiter to its wake", "internal/lwlock/release.go", hostile("OnlyHolder/writer_after_writer|LocksHolder/unlock"),
+	{"step: from unmarking a waiter to its wake", "internal/lwlock/release.go", hostile("WakerWhoseWriter"),
 		edit("\tl.host.BeginStep()\n", "", "\tl.host.EndStep()\n", "", "l.host.Step(func() { l.wakeWriter(wakes) })", "l.wakeWriter(wakes)")},
 	{"lock: a woken writer says that it has run", "internal/lwlock/lwlock.go", explore("Lock"),
 		edit("answered := l.answerWake(index)", "answered := wake(0)")},
