@@ -251,7 +251,8 @@ func TestStoppedWriterKeepsTheLock(t *testing.T) {
 	repairs.expect(t, 0)
 }
 
-// A release wakes no second writer while one is on its way. That one may never come.
+// A release wakes no second writer while one is on its way. That one may never come, and
+// then the poll passes over it.
 func TestStoppedWaiterDoesNotHoldUpLaterOnes(t *testing.T) {
 	seg, set := settest.Segment(t)
 	m := open(t, set, nil)
@@ -287,7 +288,7 @@ func TestStrayUnlockCannotEndARepairsHold(t *testing.T) {
 	settest.Receive(t, begun)
 	defer func() {
 		if recover() == nil || m.TryRLock() {
-			t.Error("the Unlock was taken for the heir's")
+			t.Error("the Unlock was taken for the repairer's")
 		}
 	}()
 	m.Unlock()
