@@ -93,11 +93,11 @@ func (c *core) leave(index uint32) uint64 {
 	return c.status.At(index).Swap(idle)
 }
 
-type probe = observe.Probe
+type reporter = observe.Reporter
 
 // A Registry is a set of waiters. It is safe for concurrent use.
 type Registry struct {
-	probe
+	reporter
 	view primitive.View[*core]
 }
 
@@ -110,11 +110,11 @@ func New() *Registry {
 // Open returns the Registry called name on set, creating it if need be. On a set
 // in ordinary memory, every call makes a new Registry.
 func Open(set *sema.Set, name string) (*Registry, error) {
-	view, probe, err := primitive.Open(set, name, kind.Kind{Family: kind.Registry}, new(core))
+	view, reporter, err := primitive.Open(set, name, kind.Kind{Family: kind.Registry}, new(core))
 	if err != nil {
 		return nil, fmt.Errorf("cond: open %q: %w", name, err)
 	}
-	return &Registry{probe, view}, nil
+	return &Registry{reporter, view}, nil
 }
 
 // Size returns the segment space that Open needs on a set with that many slots.
@@ -127,7 +127,7 @@ func Size(slots int) int { return primitive.Size(slots, new(core)) }
 // The slot must be of the set that was given to Open. With any other, and so on a
 // primitive that was made without a set, calls fail with [sema.ErrForeignSlot].
 func (r *Registry) With(slot *sema.Slot) *Registry {
-	return &Registry{r.probe, r.view.With(slot)}
+	return &Registry{r.reporter, r.view.With(slot)}
 }
 
 // Broadcast wakes every waiter that was registered when it began, in one

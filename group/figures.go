@@ -10,7 +10,7 @@ import (
 func (c *core[T]) leadKey() uint64 {
 	leader := c.state.leader.Load()
 	if leader == 0 {
-		return observe.Nothing
+		return observe.NoKey
 	}
 	return uint64(leader)<<32 + c.state.leads.Load()
 }

@@ -129,11 +129,11 @@ func (cfg Config[T]) validate() error {
 	return nil
 }
 
-type probe = observe.Probe
+type reporter = observe.Reporter
 
 // A Group runs submitted items in batches. It is safe for concurrent use.
 type Group[T any] struct {
-	probe
+	reporter
 	view primitive.View[*core[T]]
 }
 
@@ -158,7 +158,7 @@ func Open[T any](set *sema.Set, name string, cfg Config[T]) (*Group[T], error) {
 	if err = cmp.Or(cfg.validate(), err); err == nil {
 		cfg.WaitOut = cfg.WaitOut || !cfg.NeverReused && table.PointsToVariables(reflect.TypeFor[T]())
 		k := kind.Kind{Family: kind.Group, Type: table.Shape(reflect.TypeFor[T]())}
-		g.view, g.probe, err = primitive.Open(set, name, k, &core[T]{cfg: cfg, known: known})
+		g.view, g.reporter, err = primitive.Open(set, name, k, &core[T]{cfg: cfg, known: known})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("group: open %q: %w", name, err)
@@ -176,7 +176,7 @@ func Size[T any](slots int) int { return primitive.Size(slots, new(core[T])) }
 // The slot must be of the set that was given to Open. With any other, and so on a
 // primitive that was made without a set, calls fail with [sema.ErrForeignSlot].
 func (g *Group[T]) With(slot *sema.Slot) *Group[T] {
-	return &Group[T]{g.probe, g.view.With(slot)}
+	return &Group[T]{g.reporter, g.view.With(slot)}
 }
 
 // Submit adds item to the next batch, and returns that batch's error or, if it

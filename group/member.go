@@ -69,8 +69,8 @@ type state struct {
 	mendable atomic.Bool   // some opener has given a Config.Repair
 	repairer atomic.Uint32 // the leader, while it runs Config.Repair
 
-	leads   observe.Tally
-	leading observe.Witness
+	leads   observe.Counter
+	leading observe.FirstSeen
 	offered atomic.Int64  // when the vacant lead was offered to a member, in Unix nanoseconds, or 0
 	passed  atomic.Uint64 // the last serial number issued when an offer was found unused
 	_       [8]byte

@@ -52,12 +52,12 @@ type Config struct {
 	Repair func() error
 }
 
-type probe = observe.Probe
+type reporter = observe.Reporter
 
 // An RWMutex is held by one writer or any number of readers. A hold belongs to a
 // process, so any of its goroutines may end it. It is safe for concurrent use.
 type RWMutex struct {
-	probe
+	reporter
 	view primitive.View[*core]
 }
 
@@ -70,11 +70,11 @@ func New() *RWMutex {
 // Open returns the RWMutex called name on set, creating it if need be. On a set in
 // ordinary memory, every call makes a new one.
 func Open(set *sema.Set, name string, cfg Config) (*RWMutex, error) {
-	view, probe, err := primitive.Open(set, name, kind.Kind{Family: kind.Lock}, &core{repair: cfg.Repair})
+	view, reporter, err := primitive.Open(set, name, kind.Kind{Family: kind.Lock}, &core{repair: cfg.Repair})
 	if err != nil {
 		return nil, fmt.Errorf("lock: open %q: %w", name, err)
 	}
-	return &RWMutex{probe, view}, nil
+	return &RWMutex{reporter, view}, nil
 }
 
 // Size returns the segment space that Open needs on a set with that many slots.
@@ -86,7 +86,7 @@ func Size(slots int) int { return primitive.Size(slots, new(core)) }
 //
 // The slot must be of the set that was given to Open. With any other, and so on a
 // lock from New, calls fail with [sema.ErrForeignSlot].
-func (m *RWMutex) With(slot *sema.Slot) *RWMutex { return &RWMutex{m.probe, m.view.With(slot)} }
+func (m *RWMutex) With(slot *sema.Slot) *RWMutex { return &RWMutex{m.reporter, m.view.With(slot)} }
 
 // Lock takes the lock exclusively, waiting until it can or ctx ends. If it returns an
 // error it holds nothing, and under a context that has already ended it always does.

@@ -40,7 +40,7 @@ func Backend(b *wake.Backend) Source {
 	if b == nil {
 		return nil
 	}
-	return observe.NewProbe(func() observe.Figures {
+	return observe.NewReporter(func() observe.Figures {
 		status := b.Status()
 		return observe.Figures{Kernel: &observe.Kernel{
 			Stats:     b.Stats(),

@@ -269,7 +269,7 @@ func TestBadConfigNamesItsCause(t *testing.T) {
 
 // untimed reads a source without turning its timing on.
 func untimed(s Source) Source {
-	return observe.NewProbe(func() observe.Figures { return observe.Read(s) }, nil)
+	return observe.NewReporter(func() observe.Figures { return observe.Read(s) }, nil)
 }
 
 // succeeds is must for other goroutines.

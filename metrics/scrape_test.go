@@ -18,7 +18,7 @@ import (
 )
 
 // everything has every figure, no two alike.
-var everything = observe.NewProbe(func() observe.Figures {
+var everything = observe.NewReporter(func() observe.Figures {
 	histogram := func(values ...uint64) (h observe.Histogram) {
 		var recorder observe.Recorder
 		for _, value := range values {

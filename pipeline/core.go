@@ -21,10 +21,10 @@ type state struct {
 	// The leader writes the rest, for Figures.
 	sizes            observe.Recorder
 	fronts           uint64        // how often a batch has become the oldest that is open
-	oldestOpen       atomic.Uint64 // which of those it is now, or observe.Nothing
-	leading, holding observe.Witness
+	oldestOpen       atomic.Uint64 // which of those it is now, or observe.NoKey
+	leading, holding observe.FirstSeen
 
-	away observe.Witness // see awayKey
+	away observe.FirstSeen // see awayKey
 }
 
 type core struct {

@@ -34,7 +34,7 @@ func (c *core) Figures(host park.Host) (f observe.Figures) {
 	if p.HasLeader {
 		process := host.Owner(park.ID(leader).Index())
 		f.Holds = []observe.Hold{{Role: observe.Leader, Process: process, Count: 1, Age: c.state.leading.Age(leader)}}
-		if oldest := c.state.oldestOpen.Load(); oldest != observe.Nothing {
+		if oldest := c.state.oldestOpen.Load(); oldest != observe.NoKey {
 			f.Holds = append(f.Holds, observe.Hold{Role: observe.Batch, Process: process, Count: held, Age: c.state.holding.Age(oldest)})
 		}
 		if age := c.state.away.Age(c.awayKey()); age != 0 {
@@ -50,8 +50,8 @@ func (c *core) Figures(host park.Host) (f observe.Figures) {
 // awayKey stays the same while requests wait for a leader that has no batch and is not in Take.
 func (c *core) awayKey() uint64 {
 	key := c.state.leader.Load()
-	if key == 0 || !c.state.requested.Load().Idle() || c.state.oldestOpen.Load() != observe.Nothing || c.waiting() == 0 {
-		return observe.Nothing
+	if key == 0 || !c.state.requested.Load().Idle() || c.state.oldestOpen.Load() != observe.NoKey || c.waiting() == 0 {
+		return observe.NoKey
 	}
 	for i := range c.lanes {
 		key += c.lanes[i].taken.Load()
@@ -86,7 +86,7 @@ func (l *Leader) removeOpen(b *batch) {
 
 // noteOldestOpen reads the clock once for each batch that comes to the front.
 func (l *Leader) noteOldestOpen() {
-	state, key := l.core.state, uint64(observe.Nothing)
+	state, key := l.core.state, uint64(observe.NoKey)
 	if !l.open.Empty() {
 		state.fronts++
 		key = state.fronts

@@ -58,8 +58,8 @@ func (p *Pipeline) Lead(ctx context.Context, lead func(*Leader) error) error {
 			err = cmp.Or(err, l.handOver(ctx, patient))
 		}()
 		l.noteOldestOpen()
-		c.state.requested.Cancel()            // the last leader may have died in its sleep
-		c.state.leading.Note(observe.Nothing) // it may have led on this slot before
+		c.state.requested.Cancel()          // the last leader may have died in its sleep
+		c.state.leading.Note(observe.NoKey) // it may have led on this slot before
 		c.state.leading.Note(l.id)
 		l.finishTaken()
 		err = lead(l)

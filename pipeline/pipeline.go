@@ -59,12 +59,12 @@ var (
 	ErrBroken = errs.ErrBroken
 )
 
-type probe = observe.Probe
+type reporter = observe.Reporter
 
 // A Pipeline is where clients and leaders meet. It is safe for concurrent use, and has
 // no goroutine of its own.
 type Pipeline struct {
-	probe
+	reporter
 	view primitive.View[*core]
 }
 
@@ -85,7 +85,7 @@ func Open(set *sema.Set, name string, cfg Config) (*Pipeline, error) {
 	p := new(Pipeline)
 	c, err := newCore(cfg)
 	if err == nil {
-		p.view, p.probe, err = primitive.Open(set, name, c.cfg.kind(), c)
+		p.view, p.reporter, err = primitive.Open(set, name, c.cfg.kind(), c)
 	}
 	if errors.Is(err, errs.ErrMismatch) {
 		err = fmt.Errorf("%w; every opener must give the same limits", err)
@@ -111,4 +111,4 @@ func Size(slots int, cfg Config) int {
 //
 // The slot must be of the set that was given to Open. With any other, and so on a
 // primitive that was made without a set, calls fail with [sema.ErrForeignSlot].
-func (p *Pipeline) With(slot *sema.Slot) *Pipeline { return &Pipeline{p.probe, p.view.With(slot)} }
+func (p *Pipeline) With(slot *sema.Slot) *Pipeline { return &Pipeline{p.reporter, p.view.With(slot)} }

@@ -35,7 +35,7 @@ type doubtState struct {
 	resolvable atomic.Bool   // some opener has given a Config.Resolve
 	broken     atomic.Bool
 	overflowed atomic.Bool // a member that is gone still has its ID, for want of room here
-	resolving  observe.Witness
+	resolving  observe.FirstSeen
 }
 
 type doubts struct {

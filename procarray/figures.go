@@ -49,7 +49,7 @@ func (c *core) oldest(host park.Host) (_ observe.Transaction, key uint64) {
 		}
 	}
 	if lowest == 0 {
-		return observe.Transaction{}, observe.Nothing
+		return observe.Transaction{}, observe.NoKey
 	}
 	oldest := observe.Transaction{ID: lowest}
 	if m := c.members.Find(index); m != nil {

@@ -95,7 +95,7 @@ type state struct {
 	nextID  atomic.Uint64 // at nextIDAt
 	decider atomic.Uint32 // the opening of the set whose FirstID holds
 
-	oldest  observe.Witness
+	oldest  observe.FirstSeen
 	notedAt atomic.Int64 // see NoteHolds
 }
 
@@ -174,12 +174,12 @@ func (c *core) poll() {
 
 func (c *core) Idle(index uint32) bool { return c.members.At(index).generation.Load() == 0 }
 
-type probe = observe.Probe
+type reporter = observe.Reporter
 
 // An Array is a set of processes or goroutines that run transactions. It is
 // safe for concurrent use.
 type Array struct {
-	probe
+	reporter
 	view primitive.View[*core]
 }
 
@@ -202,7 +202,7 @@ func (a *Array) open(set *sema.Set, name string, cfg Config) (err error) {
 		return fmt.Errorf("FirstID %d is above 2^63", cfg.FirstID)
 	}
 	c := &core{cfg: cfg}
-	if a.view, a.probe, err = primitive.Open(set, name, kind.Kind{Family: kind.Array}, c); err != nil {
+	if a.view, a.reporter, err = primitive.Open(set, name, kind.Kind{Family: kind.Array}, c); err != nil {
 		return err
 	}
 	c.view = a.view
@@ -230,7 +230,7 @@ func Size(slots int) int { return primitive.Size(slots, new(core)) + group.Size[
 // The slot must be of the set that was given to Open. With any other, and so on a
 // primitive that was made without a set, calls fail with [sema.ErrForeignSlot].
 func (a *Array) With(slot *sema.Slot) *Array {
-	return &Array{a.probe, a.view.With(slot)}
+	return &Array{a.reporter, a.view.With(slot)}
 }
 
 // InProgress reports whether the transaction has been assigned and has not ended. It

@@ -11,16 +11,16 @@ import (
 	"github.com/wakeup/wakeup/internal/segment"
 )
 
-type lazyProbe = observe.Lazy[Semaphore, probeMaker]
+type lazyReporter = observe.Lazy[Semaphore, reporterMaker]
 
-// This compiles only while lazyProbe is the first field, as observe.Lazy needs.
-var _ [0]byte = [unsafe.Offsetof(Semaphore{}.lazyProbe)]byte{}
+// This compiles only while lazyReporter is the first field, as observe.Lazy needs.
+var _ [0]byte = [unsafe.Offsetof(Semaphore{}.lazyReporter)]byte{}
 
-type probeMaker struct{}
+type reporterMaker struct{}
 
-func (probeMaker) Probe(s *Semaphore) observe.Probe {
+func (reporterMaker) Reporter(s *Semaphore) observe.Reporter {
 	q := s.waiters()
-	return observe.NewProbe(q.figures, q.timing.Store)
+	return observe.NewReporter(q.figures, q.timing.Store)
 }
 
 // counters are one process's figures for a Semaphore, whose word has no room for them.

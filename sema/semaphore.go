@@ -41,7 +41,7 @@ var semaphoreKind = kind.Kind{Family: kind.Semaphore}
 //
 // It is a source for package metrics, and reports this process's waits.
 type Semaphore struct {
-	lazyProbe
+	lazyReporter
 	own    waitq.Eventcount
 	shared *waitq.Eventcount // nil in ordinary memory
 	seg    *shm.Segment      // keeps the mapping alive

@@ -11,7 +11,7 @@ import (
 	"github.com/wakeup/wakeup/internal/permits"
 )
 
-type probe = observe.Probe
+type reporter = observe.Reporter
 
 // A Weighted is a fixed number of permits, which callers take and return. It behaves as
 // the Weighted of golang.org/x/sync/semaphore does, and is safe for concurrent use.
@@ -22,7 +22,7 @@ type probe = observe.Probe
 //
 // A Release happens before an Acquire that gets its permits returns.
 type Weighted struct {
-	probe
+	reporter
 	pool   *permits.Pool
 	handle park.Handle
 }
@@ -48,7 +48,7 @@ func OpenWeighted(set *Set, name string, n int64) (*Weighted, error) {
 	case n < 0:
 		err = fmt.Errorf("%d permits is below zero", n)
 	default:
-		w.handle, w.probe, err = set.core().Open(name, kind.Kind{Family: kind.Weighted, Limits: kind.Limits{uint64(n)}}, w.pool)
+		w.handle, w.reporter, err = set.core().Open(name, kind.Kind{Family: kind.Weighted, Limits: kind.Limits{uint64(n)}}, w.pool)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("sema: open weighted %q: %w", name, err)
@@ -66,7 +66,7 @@ func WeightedSize(slots int) int { return park.Size(slots, permits.New(0).Place)
 // The slot must be of the set that was given to OpenWeighted. With any other, and so on one
 // from NewWeighted, calls fail with [ErrForeignSlot].
 func (w *Weighted) With(slot *Slot) *Weighted {
-	return &Weighted{w.probe, w.pool, park.On(w.handle, slot.core())}
+	return &Weighted{w.reporter, w.pool, park.On(w.handle, slot.core())}
 }
 
 // Acquire takes n permits, waiting until it can or ctx ends. If it returns an error it has

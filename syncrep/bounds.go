@@ -31,7 +31,7 @@ type bound struct {
 	inverted atomic.Uint64 // of the highest that the mark may reach, so that zero is unbounded
 	begun    atomic.Uint64 // the highest position that the process has begun
 	owner    atomic.Uint64 // the park.ID of the slot that it keeps, or 0
-	standing observe.Witness
+	standing observe.FirstSeen
 	_        [32]byte
 }
 

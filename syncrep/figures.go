@@ -53,7 +53,7 @@ func (q *queues) NoteHolds() {
 //go:norace
 func (w *waitlist) stallKey() uint64 {
 	if w.head == 0 && w.heapLen == 0 {
-		return observe.Nothing
+		return observe.NoKey
 	}
 	return w.released.Load() + w.spells<<40 | 1<<63
 }

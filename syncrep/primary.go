@@ -126,7 +126,7 @@ func (p *primary) UseOnly(changes primitive.Changes) {
 // all hold, and ANY k what any k of them hold, at each level. With fewer than k
 // candidates nothing is released. Connections that share a name count as one. With an empty list nothing waits.
 type Primary struct {
-	probe
+	reporter
 	view primitive.View[*primary]
 }
 
@@ -142,14 +142,14 @@ func OpenPrimary(ctx context.Context, set *sema.Set, name string, cfg Config) (*
 	if err := checkConfig(cfg); err != nil {
 		return nil, err
 	}
-	view, probe, err := primitive.Open(set, name, kind.Kind{Family: kind.Primary}, newPrimary())
+	view, reporter, err := primitive.Open(set, name, kind.Kind{Family: kind.Primary}, newPrimary())
 	if err == nil && view.Core.replication.isOpenTo(cfg) {
 		err = view.Call(ctx, func(call park.Call) error { return view.Core.configure(ctx, call, cfg, false) })
 	}
 	if err != nil {
 		return nil, fmt.Errorf("syncrep: open primary %q: %w", name, err)
 	}
-	return &Primary{probe, view}, nil
+	return &Primary{reporter, view}, nil
 }
 
 // PrimarySize returns the segment space that OpenPrimary needs on a set with
@@ -163,7 +163,7 @@ func PrimarySize(slots int) int { return primitive.Size(slots, newPrimary()) }
 // The slot must be of the set that was given to Open. With any other, and so on a
 // primitive that was made without a set, calls fail with [sema.ErrForeignSlot].
 func (p *Primary) With(slot *sema.Slot) *Primary {
-	return &Primary{p.probe, p.view.With(slot)}
+	return &Primary{p.reporter, p.view.With(slot)}
 }
 
 // Wait sleeps until the standbys hold the log up to pos at level, or the list

@@ -13,12 +13,12 @@ import (
 	"github.com/wakeup/wakeup/sema"
 )
 
-type probe = observe.Probe
+type reporter = observe.Reporter
 
 // A Queue holds waiters until a position reaches theirs. That starts at zero,
 // and falls only in [Queue.Reset]. A Queue is safe for concurrent use.
 type Queue struct {
-	probe
+	reporter
 	view primitive.View[*queues]
 }
 
@@ -31,11 +31,11 @@ func NewQueue() *Queue {
 // OpenQueue returns the Queue called name on set, creating it if need be. On a
 // set in ordinary memory, every call makes a new Queue.
 func OpenQueue(set *sema.Set, name string) (*Queue, error) {
-	view, probe, err := primitive.Open(set, name, kind.Kind{Family: kind.Queue}, newQueue())
+	view, reporter, err := primitive.Open(set, name, kind.Kind{Family: kind.Queue}, newQueue())
 	if err != nil {
 		return nil, fmt.Errorf("syncrep: open queue %q: %w", name, err)
 	}
-	return &Queue{probe, view}, nil
+	return &Queue{reporter, view}, nil
 }
 
 func newQueue() *queues {
@@ -53,7 +53,7 @@ func QueueSize(slots int) int { return primitive.Size(slots, newQueue()) }
 // The slot must be of the set that was given to Open. With any other, and so on a
 // primitive that was made without a set, calls fail with [sema.ErrForeignSlot].
 func (q *Queue) With(slot *sema.Slot) *Queue {
-	return &Queue{q.probe, q.view.With(slot)}
+	return &Queue{q.reporter, q.view.With(slot)}
 }
 
 // Wait sleeps until the queue has reached pos, or ctx ends. If pos has been

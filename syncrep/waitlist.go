@@ -44,7 +44,7 @@ func (e *entry) before(other *entry) bool {
 type waitlistState struct {
 	released   atomic.Uint64 // falls only in a Reset; waiters read it without the lock
 	caughtUp   atomic.Uint64 // nobody waits for this or less; never above released; written under the lock
-	stalled    observe.Witness
+	stalled    observe.FirstSeen
 	_          [40]byte
 	head, tail link
 	heapLen    uint32

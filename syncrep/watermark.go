@@ -44,7 +44,7 @@ type WatermarkConfig struct {
 // Any number of positions may be open, for any time. Memory follows their number,
 // and not the distance between them.
 type Watermark struct {
-	probe
+	reporter
 	view primitive.View[*watermark]
 }
 
@@ -61,11 +61,11 @@ func OpenWatermark(set *sema.Set, name string, cfg WatermarkConfig) (*Watermark,
 	if cfg.DoneIfAbandoned {
 		k.Limits[0] = 1
 	}
-	view, probe, err := primitive.Open(set, name, k, newWatermark(cfg))
+	view, reporter, err := primitive.Open(set, name, k, newWatermark(cfg))
 	if err != nil {
 		return nil, fmt.Errorf("syncrep: open watermark %q: %w", name, err)
 	}
-	return &Watermark{probe, view}, nil
+	return &Watermark{reporter, view}, nil
 }
 
 // WatermarkSize returns the segment space that OpenWatermark needs on a set with
@@ -74,7 +74,7 @@ func WatermarkSize(slots int) int { return primitive.Size(slots, newWatermark(Wa
 
 // With returns a view of w that sleeps on slot, as [Queue.With] describes.
 func (w *Watermark) With(slot *sema.Slot) *Watermark {
-	return &Watermark{w.probe, w.view.With(slot)}
+	return &Watermark{w.reporter, w.view.With(slot)}
 }
 
 // Begin opens pos, once more if it is open already. It may be the mark itself, as a

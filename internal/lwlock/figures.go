@@ -70,7 +70,7 @@ func (l *Lock) describe(host park.Host, f *observe.Figures, processOf func(holde
 func (l *Lock) writeKey(c claim) uint64 {
 	switch c.phase() {
 	case 0:
-		return observe.Nothing
+		return observe.NoKey
 	case closed, entered:
 		c = claim(c.holder()) << 32
 	}
@@ -81,7 +81,7 @@ func (l *Lock) writeKey(c claim) uint64 {
 func (l *Lock) readKey(row int) uint64 {
 	holds := l.rows[row].Load()
 	if uint32(holds) == 0 {
-		return observe.Nothing
+		return observe.NoKey
 	}
 	return holds>>32<<32 + l.counts[row].shared[0].Load() + l.counts[row].shared[1].Load()
 }

@@ -54,7 +54,7 @@ type state struct {
 	work      atomic.Uint32
 	rowsInUse atomic.Uint32
 	// Exclusive acquisitions are counted here, on the line that they own anyway.
-	acquired     [2]observe.Tally
+	acquired     [2]observe.Counter
 	nextCheck    atomic.Uint64 // the count of exclusive holds from which releases ask whether the epoch is over
 	woken        atomic.Uint64 // a wake
 	drainingFrom atomic.Int64  // Unix nanoseconds
@@ -63,12 +63,12 @@ type state struct {
 
 	epochEnd  atomic.Uint64 // the count of all holds at which it is, or zero once that is known
 	handedOff atomic.Uint32 // the instant at which the word was last reserved, or made ready for its writer
-	writing   observe.Witness
+	writing   observe.FirstSeen
 }
 
 type counts struct {
 	shared, blocked [2]atomic.Uint64
-	reading         observe.Witness
+	reading         observe.FirstSeen
 	_               [24]byte
 }
 
@@ -179,7 +179,7 @@ func (l *Lock) YieldUntil(ctx context.Context, try func() bool) bool {
 	return true
 }
 
-func (l *Lock) tryAcquire(phase claim, holds *observe.Tally) bool {
+func (l *Lock) tryAcquire(phase claim, holds *observe.Counter) bool {
 	if l.load() != 0 || l.hasReaders() {
 		return false
 	}

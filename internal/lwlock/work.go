@@ -38,7 +38,7 @@ func (l *Lock) catchUp() {
 }
 
 func (l *Lock) finishWork(wakes *park.Wakes) {
-	var uncounted observe.Tally
+	var uncounted observe.Counter
 	for l.state.work.Load() != 0 {
 		if !l.tryAcquire(closed, &uncounted) {
 			if l.load() != 0 || l.hasReaders() {

@@ -56,8 +56,8 @@ func (s *Slot) countEnd(cause error) error {
 	return Host{s.set}.CountEnd(cause)
 }
 
-// probeOf returns the probe of a primitive, on a set of any kind.
-func (set *Set) probeOf(name string, k kind.Kind, p Protocol) observe.Probe {
+// reporterOf returns the reporter of a primitive, on a set of any kind.
+func (set *Set) reporterOf(name string, k kind.Kind, p Protocol) observe.Reporter {
 	_, readOnly := set.home.(*ReadOnly)
 	_, private := set.home.(*growing) // so its waits are the primitive's alone
 	read := func() observe.Figures {
@@ -75,9 +75,9 @@ func (set *Set) probeOf(name string, k kind.Kind, p Protocol) observe.Probe {
 		return set.unlessClosed(f)
 	}
 	if private {
-		return observe.ProbeOf(p, read, set.setTiming)
+		return observe.ReporterOf(p, read, set.setTiming)
 	}
-	return observe.ProbeOf(p, read, nil)
+	return observe.ReporterOf(p, read, nil)
 }
 
 // raiseAges dates what a stopped or dead process took from when it last ran, if that is

@@ -34,14 +34,14 @@ type Protocol interface {
 
 // Open gives p the state called name, which it creates if need be. Openers must
 // agree on its kind and on the set. In ordinary memory every call makes new state.
-func (set *Set) Open(name string, k kind.Kind, p Protocol) (Handle, observe.Probe, error) {
+func (set *Set) Open(name string, k kind.Kind, p Protocol) (Handle, observe.Reporter, error) {
 	if set.closed.Load() {
-		return Handle{}, observe.Probe{}, errs.ErrClosed
+		return Handle{}, observe.Reporter{}, errs.ErrClosed
 	}
 	if err := set.home.open(name, k, p); err != nil {
-		return Handle{}, observe.Probe{}, err
+		return Handle{}, observe.Reporter{}, err
 	}
-	return Handle{set: set}, set.probeOf(name, k, p), nil
+	return Handle{set: set}, set.reporterOf(name, k, p), nil
 }
 
 // A Host is what a protocol knows of its set.

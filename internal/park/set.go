@@ -58,11 +58,11 @@ func (alone) who(p segment.Process) segment.PeerInfo { return segment.Alone(p) }
 
 var setKind = kind.Kind{Family: kind.Set}
 
-type probe = observe.Probe
+type reporter = observe.Reporter
 
 // A Set is one process's handle on a table of slots.
 type Set struct {
-	probe
+	reporter
 	home    home
 	self    segment.Process
 	opening Opening
@@ -94,7 +94,7 @@ type Set struct {
 func newSet(h home, space *table.Space) *Set {
 	set := &Set{home: h, space: space, self: segment.OnlyProcess, opening: Opening(segment.OnlyProcess), scope: futex.Private, exited: make(chan struct{}, 1)}
 	set.cancelRepairs = func() {}
-	set.probe = observe.NewProbe(set.figures, set.setTiming)
+	set.reporter = observe.NewReporter(set.figures, set.setTiming)
 	return set
 }
 

@@ -33,7 +33,7 @@ type state struct {
 	searched      atomic.Bool // a search is under way
 	accountsInUse atomic.Uint32
 	reclaimed     atomic.Uint64
-	stalled       observe.Witness
+	stalled       observe.FirstSeen
 	_             [32]byte
 
 	// Guarded by the lock.
@@ -41,7 +41,7 @@ type state struct {
 	arrivals   atomic.Uint64
 	head, tail link
 	grant      grantInProgress
-	turns      observe.Tally // grants, and times that the list ceased to be empty
+	turns      observe.Counter // grants, and times that the list ceased to be empty
 }
 
 // A Pool is one process's handle on a number of permits.
@@ -207,7 +207,7 @@ func (p *Pool) Idle(index uint32) bool {
 // is held was then taken before it was first seen.
 func (p *Pool) stallKey() uint64 {
 	if !p.state.awaited.Load() {
-		return observe.Nothing
+		return observe.NoKey
 	}
 	return p.state.turns.Load()
 }

@@ -22,13 +22,13 @@ type View[P park.Protocol] struct {
 func Private() *sema.Set { return (*sema.Set)(park.NewGrowing()) }
 
 // Open gives core the state called name on set. All who open a name must give
-// the same kind. The probe is for the public type to embed.
-func Open[P park.Protocol](set *sema.Set, name string, k kind.Kind, core P) (View[P], observe.Probe, error) {
+// the same kind. The reporter is for the public type to embed.
+func Open[P park.Protocol](set *sema.Set, name string, k kind.Kind, core P) (View[P], observe.Reporter, error) {
 	if set == nil {
-		return View[P]{}, observe.Probe{}, errors.New("nil set")
+		return View[P]{}, observe.Reporter{}, errors.New("nil set")
 	}
-	handle, probe, err := (*park.Set)(set).Open(name, k, core)
-	return View[P]{core, handle}, probe, err
+	handle, reporter, err := (*park.Set)(set).Open(name, k, core)
+	return View[P]{core, handle}, reporter, err
 }
 
 // Size returns the segment space that Open needs for a protocol like the unopened core.

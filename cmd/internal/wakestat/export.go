@@ -52,7 +52,7 @@ func families(seg *readout.Segment) ([]*dto.MetricFamily, error) {
 	}
 	sources := map[string]metrics.Source{}
 	for name, figures := range byName {
-		sources[name] = observe.NewProbe(func() observe.Figures { return figures }, nil)
+		sources[name] = observe.NewReporter(func() observe.Figures { return figures }, nil)
 	}
 	collector, err := metrics.New(metrics.Config{Sources: sources})
 	if err != nil {
