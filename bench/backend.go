@@ -57,7 +57,7 @@ func measureBackend(s *sheet) {
 	for _, size := range []int{1, 4, 8, 64, 1024} {
 		if size <= s.size(crowd) {
 			futex, ring := s.flushSeries(tests, "asleep", size)
-			s.show(bout{where: "a flush of " + result.FormatCount(size), ours: ring, theirs: futex}, leaderTime)
+			s.show(comparison{where: "a flush of " + result.FormatCount(size), ours: ring, theirs: futex}, leaderTime)
 		}
 	}
 }

@@ -35,8 +35,8 @@ func measureDeaths(s *sheet) {
 		leader, victim{"proc array lock", deaths.ProcArray()}, victim{"`lock`, a reader", deaths.LockReader()},
 		victim{"`Weighted`, a permit", deaths.Permit()}, victim{systemV, deaths.SystemV()})
 	const where = "a holder is killed"
-	s.headlines.row(bout{where: where, ours: all[1], theirs: all[2]}.cells(recovery)...)
-	s.show(bout{where: where, ours: all[1], theirs: all[0]}, recovery)
+	s.headlines.row(comparison{where: where, ours: all[1], theirs: all[2]}.cells(recovery)...)
+	s.show(comparison{where: where, ours: all[1], theirs: all[0]}, recovery)
 
 	idlers := s.size(1000)
 	leader.name += ", beside " + result.FormatCount(idlers) + " idle processes"

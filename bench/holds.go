@@ -92,7 +92,7 @@ func measureLockWait(s *sheet) {
 	alone.Procs, alone.Callers = 1, c.Procs*c.Callers
 	where := counted(alone.Callers, "caller") + ", 95% readers"
 	all := s.repeat(where, pairs, inCrowd(c, sharedLock, holds.SharedLock), inCrowd(alone, "`sync.RWMutex`", holds.SyncLock))
-	s.show(bout{where: where, ours: all[0], theirs: all[1]}, longestWait, rate)
+	s.show(comparison{where: where, ours: all[0], theirs: all[1]}, longestWait, rate)
 }
 
 func measureWeighted(s *sheet) {

@@ -146,9 +146,9 @@ func TestABoutAlternatesUntilItsIntervalIsNarrow(t *testing.T) {
 	}
 }
 
-func TestAVagueBoutGetsMoreTime(t *testing.T) {
+func TestAVagueComparisonGetsMoreTime(t *testing.T) {
 	for spread, wantOver := range map[float64]bool{1.1: true, 2: false} {
-		var b bout
+		var b comparison
 		for i := range 10 {
 			b.ours.runs = append(b.ours.runs, sample{Figures: result.Figures{OpsPerSec: []float64{spread, 1 / spread}[i%2]}})
 			b.theirs.runs = append(b.theirs.runs, sample{Figures: result.Figures{OpsPerSec: 1}})
@@ -165,7 +165,7 @@ func TestAVagueBoutGetsMoreTime(t *testing.T) {
 
 func TestALeadInACostIsTurnedRound(t *testing.T) {
 	costing := func(us float64) series { return series{runs: []sample{{Figures: result.Figures{CPUUSPerOp: us}}}} }
-	if got := (bout{ours: costing(1), theirs: costing(4)}).lead(cpuTime).String(); got != "4.00x (1 run)" {
+	if got := (comparison{ours: costing(1), theirs: costing(4)}).lead(cpuTime).String(); got != "4.00x (1 run)" {
 		t.Errorf("a quarter of the cost is %s", got)
 	}
 }

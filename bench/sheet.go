@@ -56,27 +56,27 @@ func (s *sheet) repeat(where string, runs int, contenders ...contender) []series
 	return s.takeTurns(where, contenders, func(all []series) bool { return len(all[0].runs) < cmp.Or(s.runs, runs) })
 }
 
-// fight pairs runs until the lead in f has a narrow interval, or the time is up.
-func (s *sheet) fight(where string, ours, theirs contender, f figure, e effort) bout {
+// compare pairs runs until the lead in f has a narrow interval, or the time is up.
+func (s *sheet) compare(where string, ours, theirs contender, f figure, e effort) comparison {
 	began := time.Now()
 	all := s.takeTurns(where, []contender{ours, theirs}, func(all []series) bool {
-		return !s.settled(bout{ours: all[0], theirs: all[1]}, f, e, began)
+		return !s.settled(comparison{ours: all[0], theirs: all[1]}, f, e, began)
 	})
-	return bout{where, f.is(rate), all[0], all[1]}
+	return comparison{where, f.is(rate), all[0], all[1]}
 }
 
 // compare adds a row of rates, and one for each further figure.
 func (s *sheet) compare(where string, ours, theirs contender, further ...figure) {
-	s.show(s.fight(where, ours, theirs, rate, usual), append([]figure{rate}, further...)...)
+	s.show(s.compare(where, ours, theirs, rate, usual), append([]figure{rate}, further...)...)
 }
 
 // headline is compare, but the rates go in the page's first table.
 func (s *sheet) headline(where string, ours, theirs contender, further ...figure) {
-	s.showFirst(s.fight(where, ours, theirs, rate, careful), further...)
+	s.showFirst(s.compare(where, ours, theirs, rate, careful), further...)
 }
 
 // showFirst is show, with a row of rates in the page's first table.
-func (s *sheet) showFirst(b bout, further ...figure) {
+func (s *sheet) showFirst(b comparison, further ...figure) {
 	s.headlines.row(b.cells(rate)...)
 	s.show(b, further...)
 }
@@ -84,7 +84,7 @@ func (s *sheet) showFirst(b bout, further ...figure) {
 var leadHeader = []string{"case", "ours", "against", "lead", "pairs"}
 
 // show adds a row for each figure, and one of CPU time if the rates decide nothing.
-func (s *sheet) show(b bout, figures ...figure) {
+func (s *sheet) show(b comparison, figures ...figure) {
 	if b.onRate && b.lead(rate).Undecided() && b.lead(cpuTime).Pairs > 1 && !slices.ContainsFunc(figures, cpuTime.is) {
 		figures = append(figures, cpuTime)
 	}
@@ -96,7 +96,7 @@ func (s *sheet) show(b bout, figures ...figure) {
 	}
 }
 
-func (b bout) cells(f figure) []string {
+func (b comparison) cells(f figure) []string {
 	where := b.where
 	if !f.is(rate) {
 		where += ": " + f.name

@@ -45,13 +45,13 @@ func TestSignalIsNotLostWithAKilledWaiter(t *testing.T) {
 	r, child := open(seg), startSleeper(t, seg)
 	child.Stop()
 	r.Signal()
-	heir := register(r)
+	successor := register(r)
 	seg.Recover()
-	heir.wantWaiting(t) // stopped is not dead
+	successor.wantWaiting(t) // stopped is not dead
 	wantError(t, r.Wait(shortly(t), never), context.DeadlineExceeded)
 	child.Kill()
 	seg.Recover()
-	heir.wantWoken(t)
+	successor.wantWoken(t)
 }
 
 func TestKilledWaiterTakesNoLaterSignal(t *testing.T) {

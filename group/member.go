@@ -63,11 +63,11 @@ func (e *entry) move(from, phase status) bool {
 }
 
 type state struct {
-	serials  atomic.Uint64
-	leader   atomic.Uint32 // a segment.Process, or 0
-	broken   atomic.Bool
-	mendable atomic.Bool   // some opener has given a Config.Repair
-	repairer atomic.Uint32 // the leader, while it runs Config.Repair
+	serials    atomic.Uint64
+	leader     atomic.Uint32 // a segment.Process, or 0
+	broken     atomic.Bool
+	repairable atomic.Bool   // some opener has given a Config.Repair
+	repairer   atomic.Uint32 // the leader, while it runs Config.Repair
 
 	leads   observe.Counter
 	leading observe.FirstSeen
@@ -124,7 +124,7 @@ func (c *core[T]) Place(l *table.Layout) {
 func (c *core[T]) Start(host park.Host) {
 	c.host = host
 	if c.cfg.Repair != nil {
-		c.state.mendable.Store(true)
+		c.state.repairable.Store(true)
 	}
 	if c.cfg.WaitOut {
 		c.turn = turnOf(c.state)

@@ -288,7 +288,7 @@ func TestContextEndsAWaitBehindAStoppedLeader(t *testing.T) {
 	f := follow(ctx, t, seg, "hang", nil)
 	f.child.Stop()
 	queued := f.queue(ctx, t)
-	settest.Upset(t, seg)
+	settest.MakeRepairsDue(t, seg)
 	seg.Recover() // must not take the leader for dead
 	cancel()
 	settest.Expect(t, f.taken, group.ErrOutcomeUnknown, context.Canceled)

@@ -36,10 +36,10 @@ func (c *core[T]) Repair() {
 
 // A predecessor is the start of the state in every version, and must stay so.
 type predecessor struct {
-	_                [12]byte
-	broken, mendable uint32
-	_                [table.CacheLine - 20]byte
-	stage            uint32
+	_                  [12]byte
+	broken, repairable uint32
+	_                  [table.CacheLine - 20]byte
+	stage              uint32
 }
 
 // upgrade gives the group a leader that has died in a batch, if its predecessor had one. Every
@@ -49,9 +49,9 @@ func (c *core[T]) upgrade(state []byte, done *atomic.Bool) {
 	if table.Fits[predecessor](state, 1) {
 		if old := table.Overlay[predecessor](state); old.broken != 0 || old.stage == running {
 			c.succeeded = done
-			c.state.mendable.CompareAndSwap(false, old.mendable != 0)
+			c.state.repairable.CompareAndSwap(false, old.repairable != 0)
 			c.state.leader.CompareAndSwap(0, nobody)
-			c.host.Upset()
+			c.host.RequestRepair()
 			return
 		}
 	}
@@ -69,7 +69,7 @@ func (c *core[T]) Policy() park.RepairPolicy {
 
 // maySucceed leaves a dead leader to a process whose Config.Repair can work.
 func (c *core[T]) maySucceed() bool {
-	waitsForAnother := c.cfg.Repair == nil && c.state.mendable.Load() && c.needsRepair()
+	waitsForAnother := c.cfg.Repair == nil && c.state.repairable.Load() && c.needsRepair()
 	return !waitsForAnother && !c.host.Closing()
 }
 

@@ -95,9 +95,9 @@ func TestLeaderThatNeverComesIsMissed(t *testing.T) {
 
 func TestLeaderThatHangsOutsideTakeIsBlamed(t *testing.T) {
 	s := newScene(t)
-	napper := s.start("serve")
+	sleeper := s.start("serve")
 	s.await("slots", waitersAre(1))
-	napper.Kill()
+	sleeper.Kill()
 	leader := s.start("lead", "requests=5")
 	s.says("requests", `5 waiters on "requests", whose leader, PID %d, has taken nothing for N s.`, leader.PID())
 }

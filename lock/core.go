@@ -24,9 +24,9 @@ const (
 )
 
 type state struct {
-	broken   atomic.Bool
-	mendable atomic.Bool // some opener has given a Config.Repair
-	repairs  atomic.Uint64
+	broken     atomic.Bool
+	repairable atomic.Bool // some opener has given a Config.Repair
+	repairs    atomic.Uint64
 }
 
 type core struct {
@@ -46,16 +46,16 @@ func (c *core) Place(l *table.Layout) {
 func (c *core) Start(host park.Host) {
 	c.host = host
 	if c.repair != nil {
-		c.state.mendable.Store(true)
+		c.state.repairable.Store(true)
 	}
 	c.lock.StartLent(host)
 }
 
 // A predecessor is the start of the state in every version, and must stay so.
 type predecessor struct {
-	broken, mendable uint32
-	_                [table.CacheLine - 8]byte
-	word             uint64 // the lwlock's
+	broken, repairable uint32
+	_                  [table.CacheLine - 8]byte
+	word               uint64 // the lwlock's
 }
 
 // upgrade leaves the lock to be repaired, if its predecessor was. Every opener does so before
@@ -63,11 +63,11 @@ type predecessor struct {
 func (c *core) upgrade(state []byte, done *atomic.Bool) {
 	if table.Fits[predecessor](state, 1) {
 		if old := table.Overlay[predecessor](state); old.broken != 0 || lwlock.WasEntered(old.word) {
-			c.state.mendable.CompareAndSwap(false, old.mendable != 0)
+			c.state.repairable.CompareAndSwap(false, old.repairable != 0)
 			hook.At("lock.succeed.looked")
 			c.lock.Orphan()
 			hook.At("lock.succeed.orphaned")
-			c.host.Upset() // a quicker opener may have repaired already, and would not look again
+			c.host.RequestRepair() // a quicker opener may have repaired already, and would not look again
 		}
 	}
 	done.Store(true)
@@ -140,11 +140,11 @@ func (c *core) Repair() {
 		c.lock.UndoOrphan()
 	}
 	c.lock.Repair()
-	waitsForAnother := c.repair == nil && c.state.mendable.Load() && !c.state.broken.Load()
+	waitsForAnother := c.repair == nil && c.state.repairable.Load() && !c.state.broken.Load()
 	if waitsForAnother || c.host.Closing() || !c.lock.Inherit() {
 		return
 	}
-	hook.At("lock.heir.entered")
+	hook.At("lock.repairer.entered")
 	if !c.state.broken.Load() {
 		switch err := primitive.RunRepair(c.repair); {
 		case err != nil && c.host.Closing():
@@ -156,7 +156,7 @@ func (c *core) Repair() {
 			c.state.repairs.Add(1)
 		}
 	}
-	hook.At("lock.heir.done")
+	hook.At("lock.repairer.done")
 	c.lock.UnlockAndWake()
 }
 

@@ -114,7 +114,7 @@ func TestKilledWriterIsRepairedOnceBeforeAnyoneEnters(t *testing.T) {
 	close(finish)
 	settest.Expect(t, writer)
 	settest.Expect(t, reader)
-	settest.Upset(t, seg)
+	settest.MakeRepairsDue(t, seg)
 	seg.Recover()
 	if repairs.expect(t, 1); *observe.Read(a).Repairs != 1 {
 		t.Error("the figures do not count the repair")
@@ -244,7 +244,7 @@ func TestStoppedWriterKeepsTheLock(t *testing.T) {
 	var repairs counter
 	m := open(t, set, repairs.repair)
 	startHolder(t, seg, "write:lock").Stop()
-	settest.Upset(t, seg)
+	settest.MakeRepairsDue(t, seg)
 	if seg.Recover(); m.TryRLock() {
 		t.Error("a reader got in")
 	}

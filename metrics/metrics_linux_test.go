@@ -194,7 +194,7 @@ func TestBatchThatPostsToTwoSetsCountsEachItsOwn(t *testing.T) {
 				page.shows(series{"batch_size_sum": float64(n), "batch_size_count": 1})
 				if style == sema.Thread {
 					page.shows(series{`kernel_wakes_total{backend="futex"}`: float64(n), `wake_syscalls_total{backend="futex"}`: float64(n), "kernel_flushes_total": 1})
-				} else if wakes := page.series()[`kernel_wakes_total{backend="futex"}`]; wakes > 1 { // none, if the pump was awake
+				} else if wakes := page.series()[`kernel_wakes_total{backend="futex"}`]; wakes > 1 { // none, if the dispatcher was awake
 					t.Errorf("the set with %d sleepers has %v wakes of its one doorbell", n, wakes)
 				}
 			}

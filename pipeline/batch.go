@@ -169,7 +169,7 @@ func (b Batch) Release(err error) error {
 			l.release(p.lane, run{open.items.Items[p.from:p.to], open.replies.Items, open.failures.Items, p.first, p.noted})
 		}
 		l.recycle(open)
-		l.startCourier()
+		l.startSender()
 	})
 	return nil
 }

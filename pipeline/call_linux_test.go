@@ -164,9 +164,9 @@ func TestRequestCancelledBeforeItIsTakenNeverRuns(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		watcher := enter(ctx, t, w.At(1), view(client), "watcher")
 		stays := enter(t.Context(), t, w.At(1), view(client), "stays")
-		heir := enter(ctx, t, w.At(1), view(client), "heir")
+		successor := enter(ctx, t, w.At(1), view(client), "successor")
 		cancel()
-		for _, result := range []<-chan error{watcher, heir, call(ctx, view(client), "late", "")} {
+		for _, result := range []<-chan error{watcher, successor, call(ctx, view(client), "late", "")} {
 			if err := settest.Receive(t, result); !neverRan(err, context.Canceled) {
 				t.Errorf("got %v", err)
 			}
@@ -180,10 +180,10 @@ func TestRequestCancelledBeforeItIsTakenNeverRuns(t *testing.T) {
 func TestContextThatHasBeenUsedOftenStillEndsACall(t *testing.T) {
 	cfg := small
 	cfg.MaxInFlight = 64
-	for _, behindAScout := range []bool{false, true} {
+	for _, behindAWatcher := range []bool{false, true} {
 		settest.Each(t, opener(cfg), func(t *testing.T, w world) {
 			client, l := connect(t, w.At(1), 0), lead(t, w.At(0))
-			if behindAScout {
+			if behindAWatcher {
 				call(t.Context(), client, "watcher", "")
 				l.take("watcher")
 			}

@@ -14,7 +14,7 @@ import (
 // for a process is the fastest. Open another for a different timeout, for a stream of
 // requests that is not to wait behind this one's, or for a second goroutine that reaps.
 type Client struct {
-	port   *port
+	conn   *conn
 	view   primitive.View[*core]
 	onSlot bool
 }
@@ -30,11 +30,11 @@ type Completion struct {
 // [ErrTooManyClients], or [sema.ErrNoSlots]; those of a dead process do not count.
 func (p *Pipeline) Connect(cfg ClientConfig) (*Client, error) {
 	view := p.view.With(nil)
-	port, err := connect(view.Core, view.Handle, cfg)
+	conn, err := connect(view.Core, view.Handle, cfg)
 	if err != nil {
 		return nil, fmt.Errorf("pipeline: connect: %w", err)
 	}
-	return &Client{port: port, view: view}, nil
+	return &Client{conn: conn, view: view}, nil
 }
 
 // With returns a view of c whose Call sleeps on slot, in that slot's way, and is woken by
@@ -44,7 +44,7 @@ func (p *Pipeline) Connect(cfg ClientConfig) (*Client, error) {
 // The slot must be of the set that was given to Open. With any other, and so on a
 // primitive that was made without a set, calls fail with [sema.ErrForeignSlot].
 func (c *Client) With(slot *sema.Slot) *Client {
-	return &Client{c.port, c.view.With(slot), slot != nil}
+	return &Client{c.conn, c.view.With(slot), slot != nil}
 }
 
 // Call submits request, sleeps until the leader has released it, and appends the reply to
@@ -54,23 +54,23 @@ func (c *Client) With(slot *sema.Slot) *Client {
 // request, that is withdrawn, and the error also matches [ErrNeverRan]. Later, it matches [ErrOutcomeUnknown].
 // A request that has not been taken outlives any leader, and waits for the next.
 func (c *Client) Call(ctx context.Context, request, buf []byte) ([]byte, error) {
-	if err := c.port.check(ctx, request); err != nil {
+	if err := c.conn.check(ctx, request); err != nil {
 		return buf, err
 	}
 	if c.onSlot {
 		return c.callOnSlot(ctx, request, buf)
 	}
-	w := c.port.call(ctx, request, buf, noNote)
-	c.port.Wait(ctx, w)
-	return c.port.recycle(w)
+	w := c.conn.call(ctx, request, buf, noNote)
+	c.conn.Wait(ctx, w)
+	return c.conn.recycle(w)
 }
 
 func (c *Client) callOnSlot(ctx context.Context, request, buf []byte) ([]byte, error) {
 	var err error
 	if refusal := c.view.Call(ctx, func(call park.Call) error {
-		w := c.port.call(ctx, request, buf, call.Index()+1)
-		c.port.awaitOn(ctx, call, w)
-		buf, err = c.port.recycle(w)
+		w := c.conn.call(ctx, request, buf, call.Index()+1)
+		c.conn.awaitOn(ctx, call, w)
+		buf, err = c.conn.recycle(w)
 		return nil
 	}); refusal != nil {
 		err = errs.NeverRan(refusal)
@@ -85,11 +85,11 @@ func (c *Client) callOnSlot(ctx context.Context, request, buf []byte) ([]byte, e
 // counts as in flight until it is reaped, so the goroutine that reaps must either keep
 // within the limits of the Config or use TrySubmit.
 func (c *Client) Submit(ctx context.Context, tag uint64, request []byte) error {
-	if err := c.port.check(ctx, request); err != nil {
+	if err := c.conn.check(ctx, request); err != nil {
 		return err
 	}
-	if w := c.port.submit(tag, request, true); w != nil {
-		return c.port.awaitAdmission(ctx, w)
+	if w := c.conn.submit(tag, request, true); w != nil {
+		return c.conn.awaitAdmission(ctx, w)
 	}
 	return nil
 }
@@ -100,11 +100,11 @@ func (c *Client) Submit(ctx context.Context, tag uint64, request []byte) error {
 // Callers that wait for room cannot starve it. Once one of them has gone in or given up since ErrFull,
 // that Reap returns too, and the next TrySubmit leaves a copy of its request in their line.
 func (c *Client) TrySubmit(tag uint64, request []byte) error {
-	if err := c.port.check(context.Background(), request); err != nil {
+	if err := c.conn.check(context.Background(), request); err != nil {
 		return err
 	}
-	if w := c.port.submit(tag, request, false); w != nil {
-		return c.port.awaitAdmission(context.Background(), w) // it is done
+	if w := c.conn.submit(tag, request, false); w != nil {
+		return c.conn.awaitAdmission(context.Background(), w) // it is done
 	}
 	return nil
 }
@@ -116,11 +116,11 @@ func (c *Client) TrySubmit(tag uint64, request []byte) error {
 //
 // Completions that are ready are returned even if ctx has ended or the Client is closed, so a
 // context that has ended makes it a poll. While one Reap is under way, another fails with [sema.ErrBusy].
-func (c *Client) Reap(ctx context.Context) ([]Completion, error) { return c.port.reap(ctx) }
+func (c *Client) Reap(ctx context.Context) ([]Completion, error) { return c.conn.reap(ctx) }
 
 // Close ends the requests in flight, and later calls, with [ErrClosed], and frees the
 // Client's place. Closing again does nothing. Closing the set closes its Clients.
 func (c *Client) Close() error {
-	c.port.close()
+	c.conn.close()
 	return nil
 }

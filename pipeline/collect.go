@@ -1,6 +1,6 @@
 package pipeline
 
-// The way out: whoever holds the port's lock can collect, for all its callers. Replies are
+// The way out: whoever holds the conn's lock can collect, for all its callers. Replies are
 // copied out as they are found, so a caller that is slow to run takes up no room in the lane.
 
 import (
@@ -26,10 +26,10 @@ var (
 const collectLimit = 1024
 
 // collect completes every request that has an answer, or that will never have one.
-func (p *port) collect() { p.collectUpTo(math.MaxUint64) }
+func (p *conn) collect() { p.collectUpTo(math.MaxUint64) }
 
 // collectUpTo is collect, but leaves any answers past the limit as news.
-func (p *port) collectUpTo(limit uint64) {
+func (p *conn) collectUpTo(limit uint64) {
 	if p.closed != nil || !p.lane.hasNews() {
 		return
 	}
@@ -63,7 +63,7 @@ func (p *port) collectUpTo(limit uint64) {
 }
 
 // takeAnswers reports false if it meets damage.
-func (p *port) takeAnswers(n uint64) bool {
+func (p *conn) takeAnswers(n uint64) bool {
 	ln := p.lane
 	for end := p.collected + n; p.collected != end; p.collected++ {
 		position := ln.answers.position(p.collected)
@@ -92,7 +92,7 @@ func (p *port) takeAnswers(n uint64) bool {
 }
 
 // failure returns an answer's error, or nil if that is damaged.
-func (p *port) failure(label label, position uint64, record []byte) (err error) {
+func (p *conn) failure(label label, position uint64, record []byte) (err error) {
 	switch failures := p.lane.failures; {
 	case label.verdict() == oversized:
 		return errOversized
@@ -105,7 +105,7 @@ func (p *port) failure(label label, position uint64, record []byte) (err error) 
 }
 
 // complete takes a reply only for a Call. It leaves it to the leader to wake a caller that sleeps on its own slot.
-func (p *port) complete(f *flight, reply []byte, err error) {
+func (p *conn) complete(f *flight, reply []byte, err error) {
 	switch w := f.waiter; w {
 	case nil, forNobody:
 	case forReap:
@@ -118,7 +118,7 @@ func (p *port) complete(f *flight, reply []byte, err error) {
 }
 
 // fail completes a request that has no answer, and so no wake from the leader.
-func (p *port) fail(f *flight, err error) {
+func (p *conn) fail(f *flight, err error) {
 	note := f.waiter.Value.note
 	p.complete(f, nil, err)
 	wakeNoted(p.host, note, &p.pending.slots)
@@ -153,7 +153,7 @@ func (b *reapBuffer) keep(reply []byte) []byte {
 
 var errReaping = fmt.Errorf("%w: another goroutine is in Reap", sema.ErrBusy)
 
-func (p *port) reap(ctx context.Context) (_ []Completion, err error) {
+func (p *conn) reap(ctx context.Context) (_ []Completion, err error) {
 	if p.reaping.Swap(true) {
 		return nil, errReaping
 	}

@@ -87,11 +87,11 @@ func (c *core) notifyLeader() {
 	if !needed {
 		return
 	}
-	hook.At("pipeline.nap.seen")
+	hook.At("pipeline.idle.seen")
 	var wakes park.Wakes
 	wakeOwner(c.host, c.state.leader.Load(), &wakes)
 	wakes.Flush()
-	hook.At("pipeline.nap.woken")
+	hook.At("pipeline.idle.woken")
 	c.state.requested.EndNotify(begun)
 	c.host.SyncRace()
 }

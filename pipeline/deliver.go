@@ -2,7 +2,7 @@ package pipeline
 
 // A released run is due until all its answers are in its lane. Nearly always that is at
 // once. If they do not fit they are overdue, and the leader asks for room and carries on.
-// Take delivers them when there is some; between Takes a courier does, on the same slot.
+// Take delivers them when there is some; between Takes a sender does, on the same slot.
 
 import (
 	"context"
@@ -221,21 +221,21 @@ func (l *Leader) carry() error {
 
 func (l *Leader) slotWanted() bool { return l.taking.Load() || l.ended.Load() }
 
-// startCourier needs the lock.
-func (l *Leader) startCourier() {
-	if l.courier != nil || l.slotWanted() || l.core.host.Closed() || !l.anyOverdue() {
+// startSender needs the lock.
+func (l *Leader) startSender() {
+	if l.sender != nil || l.slotWanted() || l.core.host.Closed() || !l.anyOverdue() {
 		return
 	}
 	gone := make(chan struct{})
-	l.courier = gone
+	l.sender = gone
 	l.working.Go(func() {
 		err := l.carry()
-		hook.At("pipeline.courier.leaving")
+		hook.At("pipeline.sender.leaving")
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		close(gone)
-		if l.courier = nil; err == nil {
-			l.startCourier() // a release may have left more to this one
+		if l.sender = nil; err == nil {
+			l.startSender() // a release may have left more to this one
 		}
 	})
 }
@@ -243,7 +243,7 @@ func (l *Leader) startCourier() {
 // claimSlot makes the leader's slot the caller's until yieldSlot.
 func (l *Leader) claimSlot() error {
 	l.mu.Lock()
-	courier := l.courier
+	sender := l.sender
 	var err error
 	switch {
 	case l.ended.Load():
@@ -254,9 +254,9 @@ func (l *Leader) claimSlot() error {
 		l.working.Add(1)
 	}
 	l.mu.Unlock()
-	if err == nil && courier != nil {
+	if err == nil && sender != nil {
 		l.wakeSlot()
-		<-courier
+		<-sender
 	}
 	return err
 }
@@ -265,6 +265,6 @@ func (l *Leader) yieldSlot() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.taking.Store(false)
-	l.startCourier()
+	l.startSender()
 	l.working.Done()
 }

@@ -70,7 +70,7 @@ func (p *Pipeline) Lead(ctx context.Context, lead func(*Leader) error) error {
 
 func (c *core) awaitLead(ctx context.Context, call park.Call) error {
 	defer c.standbys.Remove(call.Index())
-	c.host.Sweep() // this may replace a process whose death nobody has noticed
+	c.host.ScanForDeaths() // this may replace a process whose death nobody has noticed
 	for {
 		var last uint64
 		err := call.AwaitUncounted(ctx, func() bool {
@@ -95,7 +95,7 @@ func (c *core) awaitLead(ctx context.Context, call park.Call) error {
 // A Leader takes batches, until the function that it was given to returns.
 type Leader struct {
 	core *core
-	call park.Call // Take sleeps on it, and in between a courier may
+	call park.Call // Take sleeps on it, and in between a sender may
 	id   uint64
 	// mark is the former of the lanes that it may deliver to: 0, and its id once it has resigned.
 	mark uint64
@@ -106,10 +106,10 @@ type Leader struct {
 	spare    []*batch
 	open     waitq.List[batch] // taken and not released
 	wakes    park.Wakes        // owed by the step under way
-	courier  chan struct{}     // closed when the courier has left the slot; nil if there is none
+	sender   chan struct{}     // closed when the sender has left the slot; nil if there is none
 
 	taking, ended atomic.Bool
-	working       sync.WaitGroup // Takes, Releases and the courier
+	working       sync.WaitGroup // Takes, Releases and the sender
 }
 
 var (
@@ -149,7 +149,7 @@ func (l *Leader) awaitWork(ctx context.Context) error {
 		// Anew for each look, since a client may have answered the last with a wake that
 		// came before the slot was armed.
 		requested.Prepare()
-		hook.At("pipeline.nap.begun")
+		hook.At("pipeline.idle.begun")
 		return l.core.waiting() != 0 || l.anyRoomFreed() || l.ended.Load()
 	})
 }

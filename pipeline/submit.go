@@ -13,7 +13,7 @@ import (
 	"github.com/wakeup/wakeup/internal/waitq"
 )
 
-func (p *port) check(ctx context.Context, request []byte) error {
+func (p *conn) check(ctx context.Context, request []byte) error {
 	err := ctx.Err()
 	switch {
 	case len(request) > p.cfg.MaxRequest:
@@ -32,7 +32,7 @@ func tooLarge(what string, length, limit int) error {
 
 // call returns the waiter for a Call. A caller with a slot sleeps on it only if it is
 // admitted at once, since the leader knows nothing of a blocked request.
-func (p *port) call(ctx context.Context, request, buf []byte, note uint32) *waiter {
+func (p *conn) call(ctx context.Context, request, buf []byte, note uint32) *waiter {
 	w := p.NewWaiter(ctx, waitq.AddressOfBytes(request))
 	w.Value.reply = buf
 	p.Lock()
@@ -50,7 +50,7 @@ func (p *port) call(ctx context.Context, request, buf []byte, note uint32) *wait
 }
 
 // submit returns a waiter if the request did not go in at once.
-func (p *port) submit(tag uint64, request []byte, mayWait bool) *waiter {
+func (p *conn) submit(tag uint64, request []byte, mayWait bool) *waiter {
 	p.Lock()
 	f := flight{waiter: forReap, tag: tag, began: p.began()}
 	if !p.blocked.Empty() || !p.admit(f, request, noNote) {
@@ -71,7 +71,7 @@ func (p *port) submit(tag uint64, request []byte, mayWait bool) *waiter {
 
 // enterLate blocks a request, and then looks for room that nobody has noticed. It drops the lock.
 // It reports whether it has left a request that may not wait in the line.
-func (p *port) enterLate(w *waiter, f flight, request []byte, mayWait bool) (byProxy bool) {
+func (p *conn) enterLate(w *waiter, f flight, request []byte, mayWait bool) (byProxy bool) {
 	defer func() {
 		if !w.Done() {
 			p.Push(w)
@@ -104,7 +104,7 @@ func (p *port) enterLate(w *waiter, f flight, request []byte, mayWait bool) (byP
 }
 
 // admit publishes a request, if there is room. The leader must then be told.
-func (p *port) admit(f flight, request []byte, note uint32) bool {
+func (p *conn) admit(f flight, request []byte, note uint32) bool {
 	ln, number := p.lane, p.submitted
 	if p.closed != nil || p.isFull() {
 		return false
@@ -130,17 +130,17 @@ func (p *port) admit(f flight, request []byte, note uint32) bool {
 	return true
 }
 
-func (p *port) isFull() bool { return max(int(p.submitted-p.retired), p.unreaped) >= p.cfg.MaxInFlight }
+func (p *conn) isFull() bool { return max(int(p.submitted-p.retired), p.unreaped) >= p.cfg.MaxInFlight }
 
-func (p *port) flight(number uint64) *flight { return &p.flights[number&uint64(len(p.flights)-1)] }
+func (p *conn) flight(number uint64) *flight { return &p.flights[number&uint64(len(p.flights)-1)] }
 
-func (p *port) awaitAdmission(ctx context.Context, w *waiter) error {
+func (p *conn) awaitAdmission(ctx context.Context, w *waiter) error {
 	p.Wait(ctx, w)
 	_, err := p.recycle(w)
 	return err
 }
 
-func (p *port) admitBlocked() {
+func (p *conn) admitBlocked() {
 	for w := p.blocked.Front(); w != nil && p.admit(w.Value.flight, w.Value.request, noNote); w = p.blocked.Front() {
 		p.pending.submitted = true
 		if w.Value.flight.waiter == forReap {
@@ -151,12 +151,12 @@ func (p *port) admitBlocked() {
 	}
 }
 
-func (p *port) block(w *waiter, f flight, request []byte) {
+func (p *conn) block(w *waiter, f flight, request []byte) {
 	w.Value.blocked, w.Value.flight, w.Value.request = true, f, request
 	p.blocked.PushBack(w, &w.Value.link)
 }
 
-func (p *port) unblock(w *waiter) {
+func (p *conn) unblock(w *waiter) {
 	w.Value.blocked, w.Value.request = false, nil
 	p.blocked.Remove(&w.Value.link)
 	p.moveLine()
@@ -168,7 +168,7 @@ type ending struct{ neverRan, unknown error }
 func endingOf(cause error) ending { return ending{errs.NeverRan(cause), errs.OutcomeUnknown(cause)} }
 
 // withdraw ends a request early, if it has not ended.
-func (p *port) withdraw(number uint64, end ending) {
+func (p *conn) withdraw(number uint64, end ending) {
 	f := p.flight(number)
 	if !f.awaited() {
 		return

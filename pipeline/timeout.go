@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// All of a port's requests have one timeout, so they expire in order of arrival: first
+// All of a conn's requests have one timeout, so they expire in order of arrival: first
 // those in the lane, then the blocked. One timer follows the oldest, and is not moved
 // when that completes.
 //
@@ -30,14 +30,14 @@ const (
 var timedOut = endingOf(ErrTimeout)
 
 // began dates a request that is arriving, and sees that it will expire.
-func (p *port) began() time.Duration {
+func (p *conn) began() time.Duration {
 	if d := &p.deadlines; d.timeout == 0 || d.readings == crowd {
 		return undated
 	}
 	return p.readClock()
 }
 
-func (p *port) readClock() time.Duration {
+func (p *conn) readClock() time.Duration {
 	d := &p.deadlines
 	now := time.Since(d.origin)
 	if d.readings++; d.readings == crowd {
@@ -48,7 +48,7 @@ func (p *port) readClock() time.Duration {
 	return now
 }
 
-func (p *port) fireWithin(now, wait time.Duration) {
+func (p *conn) fireWithin(now, wait time.Duration) {
 	d := &p.deadlines
 	wait = max(min(wait, undated-now), 1)
 	if p.closed != nil || d.firesAt != 0 && d.firesAt <= now+wait {
@@ -67,7 +67,7 @@ func (d *deadlines) stop() {
 	}
 }
 
-func (p *port) expire() {
+func (p *conn) expire() {
 	p.Lock()
 	defer p.Unlock()
 	if p.collect(); p.closed != nil {
@@ -98,7 +98,7 @@ func (p *port) expire() {
 	}
 }
 
-func (p *port) dateNewest(now time.Duration) {
+func (p *conn) dateNewest(now time.Duration) {
 	for w := p.blocked.Back(); w != nil && w.Value.flight.began == undated; w = w.Value.link.Prev() {
 		w.Value.flight.began = now
 	}

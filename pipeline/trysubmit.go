@@ -15,18 +15,18 @@ const (
 )
 
 // moveLine is for when a blocked request has left the line, whether or not it got in.
-func (p *port) moveLine() {
+func (p *conn) moveLine() {
 	if p.turn == refused {
 		p.turn = passedOver
 	}
 }
 
 // mayQueue is false while it is for the caller to make room, by reaping.
-func (p *port) mayQueue() bool { return p.turn == passedOver && p.unreaped < p.cfg.MaxInFlight }
+func (p *conn) mayQueue() bool { return p.turn == passedOver && p.unreaped < p.cfg.MaxInFlight }
 
 // dismissProxy ends the wait of the request that TrySubmit left, whose caller has been promised
 // a completion.
-func (p *port) dismissProxy(err error) {
+func (p *conn) dismissProxy(err error) {
 	if err != nil {
 		p.ready.add(p.proxy.Value.flight.tag).Err = err
 		p.unreaped++
@@ -36,7 +36,7 @@ func (p *port) dismissProxy(err error) {
 
 // hasRoomForRefused ends a Reap that follows ErrFull. Room can be taken up by requests that
 // have no completion to come: answered but not yet finished, withdrawn, or others' Calls.
-func (p *port) hasRoomForRefused() bool {
+func (p *conn) hasRoomForRefused() bool {
 	if p.refused == none || !p.blocked.Empty() || p.isFull() {
 		return p.refused != none && p.mayQueue()
 	}

@@ -1,6 +1,6 @@
 package pipeline
 
-// A port's callers wait in a waitq.Queue. Its watcher sleeps on the lane's slot, which the
+// A conn's callers wait in a waitq.Queue. Its watcher sleeps on the lane's slot, which the
 // leader wakes once for each release. A caller that has a slot of its own stays out of the
 // queue, unless it must wait for room.
 
@@ -20,7 +20,7 @@ type call struct {
 	reply   []byte
 	number  uint64 // of its request, once that is admitted
 	note    uint32
-	blocked bool // it is in port.blocked
+	blocked bool // it is in conn.blocked
 
 	// The usual call touches nothing from here on.
 	link    waitq.Link[waitq.Waiter[call]]
@@ -32,13 +32,13 @@ type call struct {
 const waiterLines = 3
 
 // recycle returns the result of a waiter that is done.
-func (p *port) recycle(w *waiter) (reply []byte, err error) {
+func (p *conn) recycle(w *waiter) (reply []byte, err error) {
 	reply = w.Value.reply
 	w.Value.reply, w.Value.note = nil, noNote
 	return reply, p.Recycle(w)
 }
 
-func (p *port) finish(w *waiter, err error) {
+func (p *conn) finish(w *waiter, err error) {
 	if w == p.reaper {
 		p.reaper = nil
 	}
@@ -51,7 +51,7 @@ func (p *port) finish(w *waiter, err error) {
 }
 
 // awaitOn is Wait for a caller that has a slot of its own.
-func (p *port) awaitOn(ctx context.Context, call park.Call, w *waiter) {
+func (p *conn) awaitOn(ctx context.Context, call park.Call, w *waiter) {
 	if w.Value.note == noNote {
 		p.Wait(ctx, w)
 		return
@@ -66,11 +66,11 @@ func (p *port) awaitOn(ctx context.Context, call park.Call, w *waiter) {
 	}
 }
 
-func (p *port) sleepOn(ctx context.Context, call park.Call, w *waiter) error {
+func (p *conn) sleepOn(ctx context.Context, call park.Call, w *waiter) error {
 	return call.AwaitUncounted(ctx, func() bool { return p.lane.hasNews() || w.Done() })
 }
 
-func (p *port) Sleep(ctx context.Context, w *waiter) error {
+func (p *conn) Sleep(ctx context.Context, w *waiter) error {
 	err := p.hold.Call(func(call park.Call) error { return p.sleepOn(ctx, call, w) })
 	if err != nil && !errors.Is(err, ctx.Err()) {
 		p.shutDown(err) // the slot has failed, and would fail the next watcher too
@@ -78,10 +78,10 @@ func (p *port) Sleep(ctx context.Context, w *waiter) error {
 	return nil
 }
 
-func (p *port) InterruptWatcher() { p.pending.slots.Add(p.host, p.id.Index()) }
+func (p *conn) InterruptWatcher() { p.pending.slots.Add(p.host, p.id.Index()) }
 
 // Collect takes every answer before it lets w give up, since an answer outranks a cause.
-func (p *port) Collect(w *waiter, cause error) {
+func (p *conn) Collect(w *waiter, cause error) {
 	if cause == nil {
 		p.collectUpTo(collectLimit)
 		return
@@ -90,7 +90,7 @@ func (p *port) Collect(w *waiter, cause error) {
 	p.giveUp(w, cause)
 }
 
-func (p *port) giveUp(w *waiter, cause error) {
+func (p *conn) giveUp(w *waiter, cause error) {
 	switch {
 	case cause == nil || w.Done():
 	case w == p.reaper:

@@ -31,7 +31,7 @@ import (
 type doubtState struct {
 	added, resolved, ended atomic.Uint64
 
-	resolver   atomic.Uint32 // a park.Opening, or 0
+	resolver   atomic.Uint32 // a park.Session, or 0
 	resolvable atomic.Bool   // some opener has given a Config.Resolve
 	broken     atomic.Bool
 	overflowed atomic.Bool // a member that is gone still has its ID, for want of room here
@@ -107,7 +107,7 @@ func (c *core) startResolver() {
 	switch {
 	case !c.mustResolve():
 	case c.cfg.Resolve != nil:
-		c.host.Aside(c.resolveAll)
+		c.host.Background(c.resolveAll)
 	case !c.doubts.resolvable.Load():
 		c.resolveAll(context.Background()) // which breaks the array
 	}
@@ -131,7 +131,7 @@ func (c *core) resolveAll(ctx context.Context) {
 
 func (c *core) becomeResolver() bool {
 	last := c.doubts.resolver.Load()
-	return (last == 0 || !c.host.IsOpen(park.Opening(last))) && c.doubts.resolver.CompareAndSwap(last, uint32(c.host.Opening()))
+	return (last == 0 || !c.host.IsOpen(park.Session(last))) && c.doubts.resolver.CompareAndSwap(last, uint32(c.host.Session()))
 }
 
 func (c *core) resolveNext(ctx context.Context) {

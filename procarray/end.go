@@ -126,7 +126,7 @@ func (c *core) evictAbandoned() {
 // announceDoubts brings a resolver, which this process may lack, if IDs have been added since before.
 func (c *core) announceDoubts(before uint64) {
 	if c.doubts.added.Load() != before {
-		c.host.Upset()
+		c.host.RequestRepair()
 	}
 }
 

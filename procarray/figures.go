@@ -16,7 +16,7 @@ func (c *core) Figures(host park.Host) observe.Figures {
 	oldest.Age, f.Oldest = c.state.oldest.Age(key), &oldest
 	d := &c.doubts
 	f.InDoubt = int(d.since(&d.resolved))
-	if resolver := park.Opening(d.resolver.Load()); resolver != 0 && host.IsOpen(resolver) {
+	if resolver := park.Session(d.resolver.Load()); resolver != 0 && host.IsOpen(resolver) {
 		age := d.resolving.Age(d.resolved.Load() + 1)
 		f.Holds = append(f.Holds, observe.Hold{Role: observe.Repairer, Process: host.Opener(resolver), Count: 1, Age: age})
 	}

@@ -27,7 +27,7 @@ func TestRepairSparesTheNextMemberOfASlot(t *testing.T) {
 	peer := a.With(other)
 
 	reached, resume := settest.StopAt(t, "procarray.repair.read", 1)
-	repaired := settest.Go(func() error { settest.Upset(t, seg); seg.Recover(); return nil })
+	repaired := settest.Go(func() error { settest.MakeRepairsDue(t, seg); seg.Recover(); return nil })
 	settest.Receive(t, reached)
 	index := slot.ID().Index()
 	old.Leave()
@@ -86,7 +86,7 @@ func TestStoppedTakerHoldsUpNobodyAndStaysRunning(t *testing.T) {
 func TestRepairEndsAnUnrecordedIDAndItsTakerGetsAnother(t *testing.T) {
 	seg, _, a := newShared(t)
 	finish := stopTaking(t, a)
-	settest.Upset(t, seg)
+	settest.MakeRepairsDue(t, seg)
 	seg.Recover()
 	expectOldest(t, a, 2)
 	if id := finish(); id != 2 {
@@ -100,7 +100,7 @@ func TestRepairEndsAnUnrecordedIDAndItsTakerGetsAnother(t *testing.T) {
 func TestIDThatIsRevokedLateStillEnds(t *testing.T) {
 	seg, _, a := newShared(t)
 	reached, resume := settest.StopAt(t, "procarray.rebuild.bounded", 1)
-	repaired := settest.Go(func() error { settest.Upset(t, seg); seg.Recover(); return nil })
+	repaired := settest.Go(func() error { settest.MakeRepairsDue(t, seg); seg.Recover(); return nil })
 	settest.Receive(t, reached)
 	finish := stopTaking(t, a)
 	resume()

@@ -93,7 +93,7 @@ type state struct {
 	_           [16]byte
 
 	nextID  atomic.Uint64 // at nextIDAt
-	decider atomic.Uint32 // the opening of the set whose FirstID holds
+	decider atomic.Uint32 // the session whose FirstID holds
 
 	oldest  observe.FirstSeen
 	notedAt atomic.Int64 // see NoteHolds
@@ -147,7 +147,7 @@ func (c *core) Place(l *table.Layout) {
 func (c *core) Start(host park.Host) {
 	c.host, c.gaps.state = host, &c.state.gaps
 	if c.state.xmax.CompareAndSwap(0, uint64(max(c.cfg.FirstID, 1))) && c.cfg.FirstID != 0 {
-		c.state.decider.Store(uint32(host.Opening()))
+		c.state.decider.Store(uint32(host.Session()))
 	}
 	c.state.nextID.CompareAndSwap(0, c.state.xmax.Load())
 	if c.cfg.Resolve != nil {
@@ -162,7 +162,7 @@ func (c *core) Repair() {
 	c.startResolver()
 }
 
-// Policy asks for no later phase: Resolve runs through Host.Aside, so Repair never waits.
+// Policy asks for no later phase: Resolve runs through Host.Background, so Repair never waits.
 func (c *core) Policy() park.RepairPolicy {
 	return park.RepairPolicy{Partial: c.cfg.Resolve == nil, Runs: &c.members.Runs, Poll: c.poll, Upgrade: c.upgrade}
 }

@@ -31,13 +31,13 @@ func (c *core) honourFirstID() {
 	if ID(c.state.xmax.Load()) >= c.cfg.FirstID {
 		return
 	}
-	if c.host.Sweep(); c.inUse() { // its last users may have only just died
+	if c.host.ScanForDeaths(); c.inUse() { // its last users may have only just died
 		return
 	}
 	hook.At("procarray.start.unused")
 	c.host.Step(func() {
 		c.skipTo(c.cfg.FirstID)
-		c.state.decider.Store(uint32(c.host.Opening()))
+		c.state.decider.Store(uint32(c.host.Session()))
 	})
 }
 
@@ -47,7 +47,7 @@ func (c *core) inUse() bool {
 			return true
 		}
 	}
-	return c.host.IsOpen(park.Opening(c.state.decider.Load()))
+	return c.host.IsOpen(park.Session(c.state.decider.Load()))
 }
 
 func (c *core) skipTo(id ID) {

@@ -47,7 +47,7 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 		echo(ctx, t, there, back)
 		var batch sema.Batch
 		var failed error
-		// Opening the hatches takes about 100 allocations, once, and may come at any time.
+		// Opening the pipes takes about 100 allocations, once, and may come at any time.
 		allocs := testing.AllocsPerRun(1000, func() {
 			if err := there.postInto(&batch); err != nil {
 				failed = err

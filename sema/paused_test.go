@@ -57,7 +57,7 @@ func TestPostBetweenCheckAndSleepIsNotLost(t *testing.T) {
 }
 
 func TestPostWhileTheDoorbellGoesToSleepIsNotLost(t *testing.T) {
-	for _, step := range []string{"doorbell.pump.taken", "doorbell.pump.idle", "doorbell.pump.armed", "futex.wait.entered"} {
+	for _, step := range []string{"doorbell.dispatcher.taken", "doorbell.dispatcher.idle", "doorbell.dispatcher.armed", "futex.wait.entered"} {
 		t.Run(step, func(t *testing.T) {
 			w := slotWay(t, otherProcess, manners[0])
 			done, resume := startPaused(t, step, func() error { return w.wait(context.Background()) })

@@ -71,7 +71,7 @@ func (m *watermark) Start(host park.Host) {
 	m.start(host, m.refresh)
 	m.own = &m.bounds[host.Self().Index()]
 	if m.shared {
-		m.held = holdingsOf(host.Opening(), m.own)
+		m.held = holdingsOf(host.Session(), m.own)
 	} else { // nobody outlives this process, so it need not enrol
 		m.held = new(holdings)
 		m.held.enrolled.Store(true)

@@ -45,7 +45,7 @@ func (h *holdings) evict() {
 }
 
 type holdingsKey struct {
-	opening park.Opening
+	session park.Session
 	bound   *bound
 }
 
@@ -53,8 +53,8 @@ type holdingsKey struct {
 // keeps its first handle on a name, and so the holdings, until it closes.
 var allHoldings primitive.Common[holdingsKey, holdings]
 
-func holdingsOf(opening park.Opening, b *bound) *holdings {
-	return allHoldings.Get(holdingsKey{opening, b}, &holdings{enrolling: make(chan struct{}, 1)})
+func holdingsOf(session park.Session, b *bound) *holdings {
+	return allHoldings.Get(holdingsKey{session, b}, &holdings{enrolling: make(chan struct{}, 1)})
 }
 
 // A tally counts how often each position is open. It is a sorted array, since most

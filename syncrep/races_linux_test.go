@@ -118,18 +118,18 @@ func TestSlotOfAKilledWaiterIsReusedBeforeItsQueueIsRepaired(t *testing.T) {
 			break // only the child's slot will be free
 		}
 	}
-	heir := make(chan waiter, 1)
+	successor := make(chan waiter, 1)
 	settest.Meanwhile(t, "repair.region.done", func() {
 		w := commit(p, 3)
 		// Now, or the queue's repair would mend the links first.
 		if err := standby.Report(background, at(3)); err != nil {
 			t.Error(err)
 		}
-		heir <- w
+		successor <- w
 	})
 	child.Kill()
 	seg.Recover()
-	receive(t, heir).wantReleased(t)
+	receive(t, successor).wantReleased(t)
 	patient.wantReleased(t)
 	report(t, standby, 4) // fails if the queue is broken
 }

@@ -346,10 +346,10 @@ func TestClosingWithPositionsOpenAbandonsThem(t *testing.T) {
 					wantError(t, leaver.Done(2), ErrClosed)
 				}
 
-				heir := openWatermark(other, c.cfg)
-				if wantError(t, heir.Begin(background, 4), c.want...); c.want == nil {
-					wantError(t, heir.Done(2), ErrNotBegun)
-					done(t, heir, 4)
+				successor := openWatermark(other, c.cfg)
+				if wantError(t, successor.Begin(background, 4), c.want...); c.want == nil {
+					wantError(t, successor.Done(2), ErrNotBegun)
+					done(t, successor, 4)
 					wantPosition(t, stayer, 4)
 				}
 			})

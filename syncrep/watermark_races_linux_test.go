@@ -11,7 +11,7 @@ import (
 	"github.com/wakeup/wakeup/sema"
 )
 
-func TestHeirDoesNotOverwriteABoundThatIsNotYetRepaired(t *testing.T) {
+func TestSuccessorDoesNotOverwriteABoundThatIsNotYetRepaired(t *testing.T) {
 	seg := newSegment(t)
 	w := openWatermark(seg, WatermarkConfig{})
 	w.view.Core.own.store(below(1)) // as its last owner left it
@@ -71,20 +71,20 @@ func TestMoverThatMissedABoundStopsShortOfIt(t *testing.T) {
 	wantPosition(t, a, 2)
 }
 
-func TestDoneThatACloseOvertakesLeavesTheHeirsBoundAlone(t *testing.T) {
+func TestDoneThatACloseOvertakesLeavesTheSuccessorsBoundAlone(t *testing.T) {
 	seg, cfg := newSegment(t), WatermarkConfig{DoneIfAbandoned: true}
 	set := openSet(seg)
 	old := must(OpenWatermark(set, regionName, cfg))
 	begin(t, old, 1)
-	var heir *Watermark
+	var successor *Watermark
 	settest.Meanwhile(t, "watermark.done.entered", func() {
 		wantError(t, set.Close())
-		heir = openWatermark(seg, cfg)
-		begin(t, heir, 2)
+		successor = openWatermark(seg, cfg)
+		begin(t, successor, 2)
 	})
 	wantError(t, old.Done(1), ErrClosed)
-	if got := heir.view.Core.own.load(); got != below(2) {
-		t.Fatalf("the heir's bound is %d", got)
+	if got := successor.view.Core.own.load(); got != below(2) {
+		t.Fatalf("the successor's bound is %d", got)
 	}
 }
 

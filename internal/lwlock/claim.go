@@ -6,12 +6,12 @@ import (
 	"github.com/wakeup/wakeup/internal/table"
 )
 
-// A holder is a segment.Process or, if the lock is lent, a park.Opening.
+// A holder is a segment.Process or, if the lock is lent, a park.Session.
 type holder uint32
 
 func (l *Lock) isGone(h holder) bool {
 	if l.lent {
-		return !l.host.IsOpen(park.Opening(h))
+		return !l.host.IsOpen(park.Session(h))
 	}
 	return !l.host.Alive(segment.Process(h))
 }
@@ -53,7 +53,7 @@ const (
 // its process cannot release the lock under it.
 const (
 	noSlot = table.MaxSlots + iota
-	heir
+	repairer
 )
 
 func (c claim) phase() claim   { return c & phaseMask }

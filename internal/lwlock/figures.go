@@ -28,7 +28,7 @@ func (l *Lock) Describe(host park.Host, f *observe.Figures) {
 
 // DescribeLent is Describe for a lock that they do.
 func (l *Lock) DescribeLent(host park.Host, f *observe.Figures) {
-	l.describe(host, f, func(h holder) segment.Process { return host.Opener(park.Opening(h)) }, func(*observe.Hold) {})
+	l.describe(host, f, func(h holder) segment.Process { return host.Opener(park.Session(h)) }, func(*observe.Hold) {})
 }
 
 func (l *Lock) describe(host park.Host, f *observe.Figures, processOf func(holder) segment.Process, adjust func(*observe.Hold)) {
@@ -53,7 +53,7 @@ func (l *Lock) describe(host park.Host, f *observe.Figures, processOf func(holde
 		add(hold)
 	case readers && c.hasSlot():
 		host.AddWaiter(f, c.index())
-	case c.index() == heir:
+	case c.index() == repairer:
 		hold.Role = observe.Repairer
 		fallthrough
 	default:

@@ -74,7 +74,7 @@ func TestContextEndsAWaitBehindAStoppedHolder(t *testing.T) {
 			ctx, cancel := context.WithCancel(t.Context())
 			waiter := g.pass(ctx, c.wanted)
 			settest.AwaitAsleep(t, set, 1)
-			settest.Upset(t, seg)
+			settest.MakeRepairsDue(t, seg)
 			seg.Recover() // must not take the holder for dead
 			cancel()
 			if err := settest.Receive(t, waiter); !errors.Is(err, context.Canceled) || g.TryLock(0) {

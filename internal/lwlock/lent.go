@@ -1,7 +1,7 @@
 package lwlock
 
 // What a lock needs if users hold it, outside calls and with no slot. A holder may then
-// leave no stake, so the lock's own state must show all that it can leave undone.
+// have no slot, so the lock's own state must show all that it can leave undone.
 
 import (
 	"github.com/wakeup/wakeup/internal/hook"
@@ -11,7 +11,7 @@ import (
 // StartLent is Start for a lock whose holds end when their process closes the set.
 func (l *Lock) StartLent(host park.Host) {
 	l.Start(host, nil)
-	l.self, l.lent = holder(host.Opening()), true
+	l.self, l.lent = holder(host.Session()), true
 	l.AdmitReaders()
 }
 
@@ -52,7 +52,7 @@ func (l *Lock) Leave() bool {
 // has the repair run again.
 func (l *Lock) Inherit() bool {
 	c := l.load()
-	ok := l.isOrphan(c) && !l.hasReaders() && l.swap(c, l.claimBy(heir, entered))
+	ok := l.isOrphan(c) && !l.hasReaders() && l.swap(c, l.claimBy(repairer, entered))
 	l.host.SyncRace()
 	return ok
 }
@@ -63,7 +63,7 @@ func (l *Lock) Orphan() { l.swap(0, nobodys|entered) }
 // UndoOrphan has that writer go without entering, so that Repair strikes it out.
 func (l *Lock) UndoOrphan() { l.swap(nobodys|entered, nobodys|closed) }
 
-const nobodys claim = noSlot << indexShift // no opening is zero
+const nobodys claim = noSlot << indexShift // no session is zero
 
 // WasEntered reports whether a lock's word has a writer that may have changed the user's data.
 func WasEntered(word uint64) bool { return claim(word).phase() == entered }

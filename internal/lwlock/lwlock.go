@@ -83,7 +83,7 @@ type Lock struct {
 	cohorts          [2]table.Marks // all waiters, woken or not, by the parity of their epoch
 
 	self      holder
-	lent      bool // holders are openings of the set, not processes
+	lent      bool // holders are sessions, not processes
 	row       *atomic.Uint64
 	ownCounts *counts
 	doWork    func(Work, *park.Wakes)

@@ -182,7 +182,7 @@ func (l *Lock) RUnlock() bool {
 func (l *Lock) lastReaderLeft() {
 	l.admitWriter()
 	if l.isOrphan(l.load()) {
-		l.host.Upset()
+		l.host.RequestRepair()
 	}
 }
 

@@ -38,7 +38,7 @@ func (h *shared) AwaitRepairs() {
 	}
 }
 
-// continueInBackground is Host.Aside.
+// continueInBackground is Host.Background.
 func (h *shared) continueInBackground(f func(context.Context)) {
 	if !h.beginRepair() {
 		return

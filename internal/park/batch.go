@@ -23,10 +23,10 @@ type Batch struct {
 	sleepers uint32
 	others   []share // what is not the first set's
 	flushes  uint32
-	stakedIn []*Set // those that count this batch as a step
+	stepsIn  []*Set // those that count this batch as a step
 
 	local     table.Buffer[*Slot] // goroutines of this process, oldest first
-	knocks    []knock
+	pipeWakes []pipeWake
 	doorbells []doorbellWake
 	futexes   []futexWake
 	kernel    wake.Batch
@@ -68,11 +68,11 @@ type futexWake struct {
 	scope futex.Scope
 }
 
-// beginStep gives this process a stake in set until the flush.
+// beginStep counts a step in set until the flush.
 func (b *Batch) beginStep(set *Set) {
-	if set.steps != nil && !slices.Contains(b.stakedIn, set) {
+	if set.steps != nil && !slices.Contains(b.stepsIn, set) {
 		set.beginStep()
-		b.stakedIn = append(b.stakedIn, set)
+		b.stepsIn = append(b.stepsIn, set)
 	}
 }
 
@@ -103,8 +103,8 @@ func (b *Batch) owe(set *Set, index uint32, c *cell, w word) {
 	}
 	switch {
 	case set.doorbells.of(owner) == nil:
-	case w&armed == atHatch:
-		b.knocks = append(b.knocks, knock{set, owner, index})
+	case w&armed == onPipe:
+		b.pipeWakes = append(b.pipeWakes, pipeWake{set, owner, index})
 	default:
 		if first {
 			c.order.Store(b.sleepers)
@@ -120,25 +120,25 @@ func (b *Batch) markReady(set *Set, owner segment.Process, index uint32) {
 	b.addDoorbell(set, bell, owner.Index())
 }
 
-type knock struct {
+type pipeWake struct {
 	set   *Set
 	owner segment.Process
 	index uint32
 }
 
-// flushKnocks counts each as a futex wake, which it stands in for.
-func (b *Batch) flushKnocks() {
+// flushPipes counts each as a futex wake, which it stands in for.
+func (b *Batch) flushPipes() {
 	flushes := uint64(1)
-	for _, k := range b.knocks {
-		if k.set.knock(k.owner) {
+	for _, k := range b.pipeWakes {
+		if k.set.wakePipe(k.owner) {
 			k.set.countKernel(wake.Stats{Flushes: flushes, FutexWakes: 1, FutexCalls: 1})
 			flushes = 0
 		} else {
 			b.markReady(k.set, k.owner, k.index)
 		}
 	}
-	clear(b.knocks)
-	b.knocks = b.knocks[:0]
+	clear(b.pipeWakes)
+	b.pipeWakes = b.pipeWakes[:0]
 }
 
 func (b *Batch) addDoorbell(set *Set, bell *doorbell, process int) {
@@ -178,11 +178,11 @@ func (b *Batch) Flush() {
 	} else {
 		b.flushSlots(b.set)
 	}
-	for i, set := range b.stakedIn {
+	for i, set := range b.stepsIn {
 		set.endStep()
-		b.stakedIn[i] = nil
+		b.stepsIn[i] = nil
 	}
-	b.stakedIn = b.stakedIn[:0]
+	b.stepsIn = b.stepsIn[:0]
 }
 
 func (b *Batch) flushSlots(set *Set) {
@@ -193,8 +193,8 @@ func (b *Batch) flushSlots(set *Set) {
 	}
 
 	// Other processes first, so that they work while this one readies its own.
-	if len(b.knocks) != 0 {
-		b.flushKnocks()
+	if len(b.pipeWakes) != 0 {
+		b.flushPipes()
 	}
 	for i := range b.doorbells {
 		d := &b.doorbells[i]

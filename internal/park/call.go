@@ -146,7 +146,7 @@ func (h Handle) begin() (*Slot, error) {
 	var err error
 	switch {
 	case s == nil:
-		s, err = h.set.home.lend()
+		s, err = h.set.backing.lend()
 	case s.set != h.set:
 		err = ErrForeignSlot
 	case s.borrowed && s.uses == 0:
@@ -165,7 +165,7 @@ var errLoanEnded = fmt.Errorf("%w: the slot was lent for one call, which has ret
 
 func (s *Slot) end() {
 	if s.uses--; s.uses == 0 && s.borrowed {
-		s.set.home.takeBack(s)
+		s.set.backing.takeBack(s)
 	} else {
 		s.exit()
 	}

@@ -27,7 +27,7 @@ const (
 	selecting                    // with asGoroutine: in the caller's own select
 	owed                         // someone has set out to wake it
 
-	atHatch   = asGoroutine | asThread // in the network poller, or as a goroutine
+	onPipe    = asGoroutine | asThread // in the network poller, or as a goroutine
 	armed     = asGoroutine | asThread
 	sleepBits = armed | selecting | owed
 

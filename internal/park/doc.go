@@ -10,7 +10,7 @@
 //	Wakes      Add owes a sleeper a wake, and Flush pays
 //
 // The rest is the inside of package sema. Where a set keeps its slots, and who
-// else may be using them, is known only to its home.
+// else may be using them, is known only to its backing.
 //
 // # Invariants
 //

@@ -2,7 +2,7 @@ package park
 
 // A doorbell lets any number of one process's goroutines be woken from outside
 // for one futex wake. The waker marks the slots in the process's ready set and
-// wakes its doorbell. The process's pump, its one sleeping thread, takes the
+// wakes its doorbell. The process's dispatcher, its one sleeping thread, takes the
 // marks and wakes the goroutines.
 //
 // The ready set is a bitmap rather than a list because marking twice, late or
@@ -23,9 +23,9 @@ const (
 )
 
 type doorbell struct {
-	event   waitq.Eventcount // on which the pump sleeps
-	opening atomic.Uint64    // an Opening above the segment.Process that has the set open here, or 0
-	hatch   hatchAddress
+	event   waitq.Eventcount // on which the dispatcher sleeps
+	session atomic.Uint64    // a Session above the segment.Process that has the set open here, or 0
+	pipe    pipeAddress
 	_       [table.CacheLine - 32]byte
 	ready   [readyWords]atomic.Uint64
 }

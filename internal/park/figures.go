@@ -25,14 +25,14 @@ func (h Host) AddWaiter(f *observe.Figures, index uint32) {
 	}
 }
 
-// Opener returns the process of an Opening, or 0 if that has been forgotten.
-func (h Host) Opener(o Opening) segment.Process {
+// Opener returns the process of a Session, or 0 if that has been forgotten.
+func (h Host) Opener(o Session) segment.Process {
 	bell := h.set.doorbells.of(segment.Process(o))
 	if bell == nil {
 		return h.set.self
 	}
-	if opening := bell.opening.Load(); Opening(opening>>32) == o {
-		return segment.Process(opening)
+	if session := bell.session.Load(); Session(session>>32) == o {
+		return segment.Process(session)
 	}
 	return 0
 }
@@ -58,8 +58,8 @@ func (s *Slot) countEnd(cause error) error {
 
 // reporterOf returns the reporter of a primitive, on a set of any kind.
 func (set *Set) reporterOf(name string, k kind.Kind, p Protocol) observe.Reporter {
-	_, readOnly := set.home.(*ReadOnly)
-	_, private := set.home.(*growing) // so its waits are the primitive's alone
+	_, readOnly := set.backing.(*ReadOnly)
+	_, private := set.backing.(*growing) // so its waits are the primitive's alone
 	read := func() observe.Figures {
 		if !readOnly {
 			if poll := p.Policy().Poll; poll != nil {
@@ -67,7 +67,7 @@ func (set *Set) reporterOf(name string, k kind.Kind, p Protocol) observe.Reporte
 			}
 		}
 		f := p.Figures(Host{set})
-		f.Name, f.Set, f.Kind, f.Who = name, set.name, k, set.home.who
+		f.Name, f.Set, f.Kind, f.Who = name, set.name, k, set.backing.who
 		raiseAges(&f)
 		if private {
 			f.Waits = set.figures().Waits
@@ -97,7 +97,7 @@ func raiseAges(f *observe.Figures) {
 // figures describes the set itself.
 func (set *Set) figures() observe.Figures {
 	waits := new(observe.Waits)
-	f := observe.Figures{Name: set.name, Kind: setKind, Who: set.home.who, Waits: waits}
+	f := observe.Figures{Name: set.name, Kind: setKind, Who: set.backing.who, Waits: waits}
 	for i := range set.counters {
 		row := &set.counters[i]
 		row.batchSizes.AddTo(&waits.BatchSizes)
@@ -116,14 +116,14 @@ func (set *Set) figures() observe.Figures {
 			Host{set}.AddWaiter(&f, index)
 		}
 	}
-	set.home.addFigures(&f)
+	set.backing.addFigures(&f)
 	return set.unlessClosed(f)
 }
 
 func (*growing) addFigures(*observe.Figures) {}
 
 func (f *fixed) addFigures(figures *observe.Figures) {
-	figures.Capacity, figures.SlotWanted = uint64(f.capacity), f.vacancy.wanted()
+	figures.Capacity, figures.SlotWanted = uint64(f.capacity), f.slotWait.wanted()
 	if f.set.backend != nil || f.set.doorbells.all != nil {
 		figures.Kernel = f.set.kernelFigures()
 	}
@@ -152,7 +152,7 @@ func (set *Set) kernelFigures() *observe.Kernel {
 		k.ShortSubmits += row.shortSubmits.Load()
 		user := set.self
 		if set.doorbells.all != nil { // in a segment, each row is one process's
-			user = segment.Process(set.doorbells.all[i].opening.Load())
+			user = segment.Process(set.doorbells.all[i].session.Load())
 		}
 		if set.alive(user) {
 			k.Live[user] = backendStatus(row.backend.Load()).status()

@@ -13,7 +13,7 @@ import (
 	"github.com/wakeup/wakeup/wake"
 )
 
-// fixed is the home of a set of fixed size in ordinary memory, and the part of
+// fixed is the backing of a set of fixed size in ordinary memory, and the part of
 // a shared one that hands out slots.
 //
 // A cell's owner is the truth; the free marks say where to look. Every free cell
@@ -30,9 +30,9 @@ type fixed struct {
 	ownsBackend bool
 	errFull     error // made once, since a caller that waits meets it often
 
-	state   *fixedState
-	vacancy *vacancy
-	free    table.Marks
+	state    *fixedState
+	slotWait *slotWait
+	free     table.Marks
 
 	local *table.Space  // of Set.slots, which has pages only where this process has been
 	held  *atomic.Int32 // how many slots this process has, or is taking or freeing
@@ -68,18 +68,18 @@ func checkSlots(slots int) error {
 	return nil
 }
 
-func (f *fixed) init(h home, space *table.Space, slots int) {
+func (f *fixed) init(h backing, space *table.Space, slots int) {
 	f.set, f.capacity, f.local = newSet(h, space), uint32(slots), table.InPages()
 	f.local.Lay(nil, f.set.slots.Place)
 	f.errFull = fmt.Errorf("%w: all %d are taken", ErrNoSlots, slots)
-	f.set.lobby = newLobby(f)
+	f.set.slotQueue = newSlotQueue(f)
 }
 
 func (f *fixed) place(l *table.Layout) {
 	f.set.space.Place(l)
 	f.set.place(l)
 	f.state = table.Place[fixedState](l)
-	f.vacancy = table.Place[vacancy](l)
+	f.slotWait = table.Place[slotWait](l)
 	f.free.Place(l)
 }
 
@@ -164,12 +164,12 @@ func (f *fixed) nextIndex() uint32 {
 }
 
 // claim makes s the owner of a cell. If it fails, it gives back the thread that s
-// had reserved. pleading is true for a scout whose plea stands.
-func (f *fixed) claim(s *Slot, pleading bool) (err error) {
+// had reserved. starving is true for a waiter that has asked for a handoff.
+func (f *fixed) claim(s *Slot, starving bool) (err error) {
 	f.held.Add(1)
 	index := s.index()
 	if returning := s.cell != nil; !returning || !f.seize(index) {
-		if index, err = f.seizeNext(pleading); err != nil {
+		if index, err = f.seizeNext(starving); err != nil {
 			f.held.Add(-1)
 			s.releaseThread()
 			return err
@@ -190,8 +190,8 @@ func (f *fixed) claim(s *Slot, pleading bool) (err error) {
 }
 
 // seizeNext takes the cell that this process has come to, or the next free one.
-func (f *fixed) seizeNext(pleading bool) (index uint32, err error) {
-	if pleading {
+func (f *fixed) seizeNext(starving bool) (index uint32, err error) {
+	if starving {
 		if index, ok := f.seizeGrant(); ok {
 			return index, nil
 		}
@@ -241,7 +241,7 @@ func (f *fixed) seize(index uint32) bool {
 		return false
 	}
 	last := c.process()
-	if last != 0 && (last == setAside && f.vacancy.grants(index) || f.set.alive(last)) {
+	if last != 0 && (last == setAside && f.slotWait.grants(index) || f.set.alive(last)) {
 		return false
 	}
 	f.set.space.Cover(index)
@@ -255,7 +255,7 @@ func (f *fixed) release(s *Slot) {
 		f.set.cells.At(index).vacate()
 		hook.At("slot.free.vacated")
 		wasUnmarked := f.free.Add(index)
-		if f.vacancy.wanted() {
+		if f.slotWait.wanted() {
 			f.offer(index)
 		}
 		if wasUnmarked { // never so for a returning borrower

@@ -13,7 +13,7 @@ import (
 	"github.com/wakeup/wakeup/internal/table"
 )
 
-// growing is the home of a primitive's private set. It lends as many slots as
+// growing is the backing of a primitive's private set. It lends as many slots as
 // there are callers, and gives the memory back when they have gone.
 //
 // Each Slot stays on its cell, so a loan is one atomic step each way. The set's
@@ -49,7 +49,7 @@ func (g *growing) open(_ string, _ kind.Kind, p Protocol) error {
 	return nil
 }
 
-// The values of a resident slot's calls.
+// The values of a pinned slot's calls.
 const (
 	retired = iota - 1
 	free
@@ -110,7 +110,7 @@ func (g *growing) restock() bool {
 		}
 		if entry := set.slots.At(index); entry.Load() == nil {
 			s := set.newSlot(Goroutine)
-			s.borrowed, s.resident = true, true
+			s.borrowed, s.pinned = true, true
 			c := set.cells.At(index)
 			c.takeOver(0, set.self)
 			// A late waker may still have the trimmed Slot that was here. With the same
@@ -132,8 +132,8 @@ func (g *growing) trimAfterCollection() {
 	}
 	g.trimming = true
 	garbage := new(*byte) // with a pointer, it shares no allocation with anything live
-	runtime.AddCleanup(garbage, func(home weak.Pointer[growing]) {
-		if g := home.Value(); g != nil {
+	runtime.AddCleanup(garbage, func(backing weak.Pointer[growing]) {
+		if g := backing.Value(); g != nil {
 			g.trim()
 		}
 	}, weak.Make(g))

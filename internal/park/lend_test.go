@@ -84,7 +84,7 @@ func TestTrimKeepsOnlyWhatIsLentOrNotIdle(t *testing.T) {
 	}
 	expect := func(pages int) {
 		t.Helper()
-		if set.home.(*growing).trim(); len(set.localSlots()) != pages*table.PageSlots {
+		if set.backing.(*growing).trim(); len(set.localSlots()) != pages*table.PageSlots {
 			t.Fatalf("%d slots are left, want %d pages", len(set.localSlots()), pages)
 		}
 	}

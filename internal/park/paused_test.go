@@ -64,7 +64,7 @@ func TestBatchHandsWaitersOverOldestFirst(t *testing.T) {
 				s := must(set.Acquire(Goroutine))
 				slots, waits = append(slots, s), append(waits, sleeping(t, s, s.Wait))
 			}
-			until(t, "the waiters and the pump are past their last check", func() bool {
+			until(t, "the waiters and the dispatcher are past their last check", func() bool {
 				mu.Lock()
 				defer mu.Unlock()
 				return parked > n
@@ -116,7 +116,7 @@ func TestLateWakerOfATrimmedSlotLeavesItsSuccessorAlone(t *testing.T) {
 	for _, s := range crowd {
 		s.end()
 	}
-	set.home.(*growing).trim()
+	set.backing.(*growing).trim()
 
 	_, owe, endsWith = sleepAtIndex()
 	owe(&prompt)

@@ -38,7 +38,7 @@ func (set *Set) Open(name string, k kind.Kind, p Protocol) (Handle, observe.Repo
 	if set.closed.Load() {
 		return Handle{}, observe.Reporter{}, errs.ErrClosed
 	}
-	if err := set.home.open(name, k, p); err != nil {
+	if err := set.backing.open(name, k, p); err != nil {
 		return Handle{}, observe.Reporter{}, err
 	}
 	return Handle{set: set}, set.reporterOf(name, k, p), nil
@@ -75,43 +75,43 @@ func (h Host) BeginStep() { h.set.beginStep() }
 // EndStep follows BeginStep.
 func (h Host) EndStep() { h.set.endStep() }
 
-// Upset has every protocol of the set repaired again, for a repair that had to leave work
+// RequestRepair has every protocol of the set repaired again, for a repair that had to leave work
 // until now. It does not wait.
-func (h Host) Upset() {
-	if shared, ok := h.set.home.(*shared); ok {
+func (h Host) RequestRepair() {
+	if shared, ok := h.set.backing.(*shared); ok {
 		shared.requestRepair()
 	}
 }
 
-// Aside is for a Repair in a segment. It runs f as a Step on a goroutine of its own, unless the
+// Background is for a Repair in a segment. It runs f as a Step on a goroutine of its own, unless the
 // set is closed. Closing the set ends ctx, waits for f, and has every protocol repaired again.
-func (h Host) Aside(f func(ctx context.Context)) {
-	if shared, ok := h.set.home.(*shared); ok {
+func (h Host) Background(f func(ctx context.Context)) {
+	if shared, ok := h.set.backing.(*shared); ok {
 		shared.continueInBackground(f)
 	}
 }
 
-// Sweep has Alive, Owned and IsOpen know of every death so far.
-func (h Host) Sweep() { h.set.home.sweep() }
+// ScanForDeaths has Alive, Owned and IsOpen know of every death so far.
+func (h Host) ScanForDeaths() { h.set.backing.scanForDeaths() }
 
-// An Opening names one process's opening of a set, and ends when that closes the set
+// A Session names one process's use of a set, and ends when that closes the set
 // or dies. Like a segment.Process, it is a serial number above the process's index, and not zero.
-type Opening uint32
+type Session uint32
 
-// Index returns the place of the opening's process in a table per process.
-func (o Opening) Index() int { return int(o % segment.MaxProcesses) }
+// Index returns the place of the session's process in a table per process.
+func (o Session) Index() int { return int(o % segment.MaxProcesses) }
 
-// Opening names this opening of the set.
-func (h Host) Opening() Opening { return h.set.opening }
+// Session returns this process's.
+func (h Host) Session() Session { return h.set.session }
 
-// IsOpen reports whether an Opening has been neither closed nor found dead.
-func (h Host) IsOpen(o Opening) bool {
+// IsOpen reports whether a Session has been neither closed nor found dead.
+func (h Host) IsOpen(o Session) bool {
 	bell := h.set.doorbells.of(segment.Process(o))
 	if bell == nil {
-		return o == h.set.opening
+		return o == h.set.session
 	}
-	opening := bell.opening.Load()
-	return Opening(opening>>32) == o && h.Alive(segment.Process(opening))
+	session := bell.session.Load()
+	return Session(session>>32) == o && h.Alive(segment.Process(session))
 }
 
 // Closed reports whether the set was closed. After that the protocol's state may
@@ -120,11 +120,11 @@ func (h Host) Closed() bool { return h.set.closed.Load() }
 
 // Closing reports whether the set is closed or about to be. A Repair may then leave
 // work undone, and a peer is notified to repair again.
-func (h Host) Closing() bool { return h.Closed() || h.set.home.closing() }
+func (h Host) Closing() bool { return h.Closed() || h.set.backing.closing() }
 
 // Detached reports whether the set's segment was closed, and not only the set, so
 // that a user's regions may read as zeroes too.
-func (h Host) Detached() bool { return h.Closed() && h.set.home.closing() }
+func (h Host) Detached() bool { return h.Closed() && h.set.backing.closing() }
 
 // SyncRace shows the race detector that the caller may have published or
 // observed something through the segment, and keeps the mapping alive until here.

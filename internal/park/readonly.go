@@ -11,7 +11,7 @@ import (
 	"github.com/wakeup/wakeup/internal/table"
 )
 
-// A ReadOnly is the home of a set in a segment that is only being read. A primitive that
+// A ReadOnly is the backing of a set in a segment that is only being read. A primitive that
 // is opened on it is placed and never started, and has nothing but its Figures.
 type ReadOnly struct {
 	*shared
@@ -25,7 +25,7 @@ const noProcess = segment.Process(2)
 
 var errOnlyRead = errors.New("the segment is only being read")
 
-// OpenReadOnly returns a home for the set in region. It is good for as long as seg is.
+// OpenReadOnly returns a backing for the set in region. It is good for as long as seg is.
 func OpenReadOnly(seg *segment.Info, region *segment.RegionInfo) (*ReadOnly, error) {
 	if !table.Fits[regionHead](region.Mem, 1) {
 		return nil, errTooSmall

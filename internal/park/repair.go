@@ -188,7 +188,7 @@ func (h *shared) requestRepair() {
 	h.seg.Notify()
 }
 
-// returnHolds comes once this opening has ended. Closing only the set is no departure,
+// returnHolds comes once this session has ended. Closing only the set is no departure,
 // so it notifies the peers of what is left to a user's function.
 func (h *shared) returnHolds(repairs []*repair) {
 	for _, r := range repairs {
@@ -248,6 +248,6 @@ func (h *shared) repairSlots() {
 		}
 	}
 	wakes.Flush()
-	h.repairVacancy()
+	h.repairSlotWait()
 	h.users.woken.Store(inStep)
 }

@@ -51,7 +51,7 @@ func survivor(t *testing.T, seg *shm.Segment, protocols ...*counted) *shared {
 			t.Fatal(err)
 		}
 	}
-	return set.home.(*shared)
+	return set.backing.(*shared)
 }
 
 // In a bubble nobody is notified, so each attachment looks only at its poll.
@@ -97,14 +97,14 @@ func TestRepairThatAnotherHasJustFinishedIsNotRunAgain(t *testing.T) {
 
 func TestRepairerPassesOnWhatFellDueWhileItHadTheLease(t *testing.T) {
 	// It is the only attachment, so nothing else sends a notification.
-	h := must(OpenShared((*segment.Segment)(segmentForRepairs(t)), "set", fourRuns, nil)).home.(*shared)
+	h := must(OpenShared((*segment.Segment)(segmentForRepairs(t)), "set", fourRuns, nil)).backing.(*shared)
 	r := h.ownRepair
 	var ran, notified atomic.Bool
 	defer hook.OnPoint(func(point string) {
 		switch {
 		case point == "repair.region.done" && !ran.Swap(true):
 			r.head.epoch.Add(1) // as one does that then finds the lease taken
-		case point == "watch.recover.prompted" && ran.Load():
+		case point == "watch.recover.notified" && ran.Load():
 			notified.Store(true)
 		}
 	})()

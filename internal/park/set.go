@@ -15,8 +15,8 @@ import (
 	"github.com/wakeup/wakeup/wake"
 )
 
-// A home is all that differs between the kinds of set: growing, fixed and shared.
-type home interface {
+// A backing is all that differs between the kinds of set: growing, fixed and shared.
+type backing interface {
 	// open places and starts a protocol, and sees to its repairs.
 	open(name string, k kind.Kind, p Protocol) error
 
@@ -29,8 +29,8 @@ type home interface {
 
 	// alive reports whether another process is not known to be gone.
 	alive(segment.Process) bool
-	// sweep looks for deaths now.
-	sweep()
+	// scanForDeaths looks for deaths now.
+	scanForDeaths()
 	// closing reports whether what holds the set has begun to close it.
 	closing() bool
 	// prepareSleep says how a slot that need not be a thread is to sleep, and sees
@@ -39,7 +39,7 @@ type home interface {
 
 	// who describes a process, for a report.
 	who(segment.Process) segment.PeerInfo
-	// addFigures adds what only the home knows to the set's figures.
+	// addFigures adds what only the backing knows to the set's figures.
 	addFigures(*observe.Figures)
 
 	// close comes once no call is under way on mine, this process's slots.
@@ -50,7 +50,7 @@ type home interface {
 type alone struct{}
 
 func (alone) alive(segment.Process) bool { return false }
-func (alone) sweep()                     {}
+func (alone) scanForDeaths()             {}
 func (alone) closing() bool              { return false }
 func (alone) prepareSleep(Style) word    { return asGoroutine }
 
@@ -63,9 +63,9 @@ type reporter = observe.Reporter
 // A Set is one process's handle on a table of slots.
 type Set struct {
 	reporter
-	home    home
+	backing backing
 	self    segment.Process
-	opening Opening
+	session Session
 	scope   futex.Scope
 	closed  atomic.Bool
 
@@ -73,17 +73,17 @@ type Set struct {
 	timer     *atomic.Uint32 // the process that wants times sampled, or 0
 	cells     table.Sparse[cell]
 	counters  []counters
-	steps     *atomic.Int32 // of this process's stake; nil in ordinary memory
+	steps     *atomic.Int32 // of this process's usage; nil in ordinary memory
 	doorbells doorbells     // none in ordinary memory
 	backend   *wake.Backend // nil if no slot can sleep as a thread
 	fellBack  atomic.Bool
 
-	slots table.Table[atomic.Pointer[Slot]] // this process's, by index
-	spare sync.Pool                         // of Slots that were borrowed
-	lobby *lobby                            // nil in a growing set
+	slots     table.Table[atomic.Pointer[Slot]] // this process's, by index
+	spare     sync.Pool                         // of Slots that were borrowed
+	slotQueue *slotQueue                        // nil in a growing set
 
-	ownHatch ownHatch
-	knockers knockers
+	ownPipe     ownPipe
+	pipeWriters pipeWriters
 
 	cancelRepairs func()        // ends the context of those that run aside, which may be in a call
 	exited        chan struct{} // tells Close that a call has returned
@@ -91,8 +91,8 @@ type Set struct {
 	name          string // empty in ordinary memory
 }
 
-func newSet(h home, space *table.Space) *Set {
-	set := &Set{home: h, space: space, self: segment.OnlyProcess, opening: Opening(segment.OnlyProcess), scope: futex.Private, exited: make(chan struct{}, 1)}
+func newSet(h backing, space *table.Space) *Set {
+	set := &Set{backing: h, space: space, self: segment.OnlyProcess, session: Session(segment.OnlyProcess), scope: futex.Private, exited: make(chan struct{}, 1)}
 	set.cancelRepairs = func() {}
 	set.reporter = observe.NewReporter(set.figures, set.setTiming)
 	return set
@@ -109,7 +109,7 @@ func (set *Set) Acquire(style Style) (*Slot, error) {
 	if style > Thread {
 		return nil, fmt.Errorf("wakeup: unknown way of sleeping %d", style)
 	}
-	return set.home.acquire(style)
+	return set.backing.acquire(style)
 }
 
 // Interrupt ends this process's waits, on slots and for them, with ErrClosed, and
@@ -122,8 +122,8 @@ func (set *Set) Interrupt() {
 	for _, s := range set.localSlots() {
 		s.Interrupt()
 	}
-	if set.lobby != nil {
-		set.lobby.close()
+	if set.slotQueue != nil {
+		set.slotQueue.close()
 	}
 }
 
@@ -132,8 +132,8 @@ func (set *Set) Interrupt() {
 func (set *Set) Close() {
 	set.closeOnce.Do(func() {
 		set.Interrupt()
-		if set.lobby != nil {
-			set.lobby.close() // another caller of Interrupt may not have got so far
+		if set.slotQueue != nil {
+			set.slotQueue.close() // another caller of Interrupt may not have got so far
 		}
 		mine := set.localSlots()
 		for _, s := range mine {
@@ -146,7 +146,7 @@ func (set *Set) Close() {
 				s.evict()
 			}
 		}
-		set.home.close(mine)
+		set.backing.close(mine)
 	})
 }
 
@@ -160,7 +160,7 @@ func (set *Set) localSlots() (mine []*Slot) {
 	return mine
 }
 
-func (set *Set) alive(p segment.Process) bool { return p == set.self || set.home.alive(p) }
+func (set *Set) alive(p segment.Process) bool { return p == set.self || set.backing.alive(p) }
 
 func (set *Set) syncRace() {
 	if hook.Race && set.scope == futex.Shared {

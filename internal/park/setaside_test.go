@@ -14,13 +14,13 @@ func TestSlotThatADeadFreerSetAsideInAPrunedRunIsNotLost(t *testing.T) {
 	seg := segmentForRepairs(t)
 	h, freer := survivor(t, seg), survivor(t, seg)
 	s := must(freer.set.Acquire(Goroutine))
-	h.vacancy.plea.Store(uint64(pleaOf(h.set.self)))
-	h.vacancy.freed.Prepare()
+	h.slotWait.handoff.Store(uint64(handoffTo(h.set.self)))
+	h.slotWait.freed.Prepare()
 	remove := hook.OnPoint(func(point string) {
 		switch point {
-		case "vacancy.offer.entered":
+		case "slotwait.offer.entered":
 			h.pruneRun(s.index() / slotsPerRun)
-		case "vacancy.plea.aside":
+		case "slotwait.handoff.aside":
 			runtime.Goexit()
 		}
 	})

@@ -18,7 +18,7 @@ import (
 	"github.com/wakeup/wakeup/wake"
 )
 
-// shared is the home of a set in a segment.
+// shared is the backing of a set in a segment.
 type shared struct {
 	fixed
 	seg     *segment.Segment
@@ -29,14 +29,14 @@ type shared struct {
 	ownRepair  *repair
 	users      users
 
-	pumpOnce sync.Once
-	pump     sync.WaitGroup
+	dispatcherOnce sync.Once
+	dispatcher     sync.WaitGroup
 }
 
 const (
 	// fewSlots is how many a process can have for its Auto slots to sleep as threads.
 	fewSlots = 4
-	// threadsPerSet is theirs and the pump's.
+	// threadsPerSet is theirs and the dispatcher's.
 	threadsPerSet = fewSlots + 1
 )
 
@@ -117,8 +117,8 @@ func (h *shared) attach() error {
 	}
 	h.takeRow() // only now: of two that race to open the set, one could reset the other's usage
 	const serials = 1<<32/segment.MaxProcesses - 1
-	h.set.opening = Opening((h.users.openings.Add(1)%serials+1)*segment.MaxProcesses + uint32(h.set.self.Index()))
-	h.doorbell().opening.Store(uint64(h.set.opening)<<32 | uint64(h.set.self))
+	h.set.session = Session((h.users.sessions.Add(1)%serials+1)*segment.MaxProcesses + uint32(h.set.self.Index()))
+	h.doorbell().session.Store(uint64(h.set.session)<<32 | uint64(h.set.self))
 	return nil
 }
 
@@ -139,12 +139,12 @@ func (h *shared) close(mine []*Slot) {
 			}
 		}
 		h.pruneRun(h.next.Load() / table.RunSlots)
-		h.doorbell().opening.Store(0)
+		h.doorbell().session.Store(0)
 		hook.At("set.close.ended")
 		h.returnHolds(running)
 	})
-	h.stopPump()
-	h.set.closeHatches()
+	h.stopDispatcher()
+	h.set.closePipes()
 	h.set.setTiming(false)
 	waitq.ReleaseThreads(threadsPerSet)
 	h.closeBackend()
@@ -209,8 +209,8 @@ func (h *shared) open(name string, k kind.Kind, p Protocol) error {
 
 func (h *shared) lend() (*Slot, error) {
 	s, err := h.fixed.lend()
-	// A sweep is a system call for each peer, too much for every caller in a long line.
-	if err != nil && errors.Is(err, ErrNoSlots) && (!h.set.lobby.forCall || h.set.lobby.empty()) {
+	// A scan is a system call for each peer, too much for every caller in a long line.
+	if err != nil && errors.Is(err, ErrNoSlots) && (!h.set.slotQueue.forCall || h.set.slotQueue.empty()) {
 		h.freeSlotsOfTheDead()
 		return h.fixed.lend()
 	}
@@ -229,7 +229,7 @@ func (h *shared) acquire(style Style) (*Slot, error) {
 // freeSlotsOfTheDead is for a caller that may replace a process whose death nobody has noticed.
 // It waits for no user's function, which may be waiting for this caller.
 func (h *shared) freeSlotsOfTheDead() {
-	h.sweep()
+	h.scanForDeaths()
 	h.repairNow(h.ownRepair)
 }
 
@@ -242,21 +242,21 @@ func (h *shared) markFree(index uint32) bool {
 
 func (h *shared) alive(p segment.Process) bool { return h.seg.Alive(p) }
 
-func (h *shared) sweep() { h.seg.ScanForDeaths() }
+func (h *shared) scanForDeaths() { h.seg.ScanForDeaths() }
 
 func (h *shared) closing() bool { return h.seg.Closing() }
 
 func (h *shared) prepareSleep(style Style) word {
-	// A few waiters gain little from sharing the pump's thread, and are woken sooner
+	// A few waiters gain little from sharing the dispatcher's thread, and are woken sooner
 	// without that hop.
 	how := asGoroutine
 	if held := uint32(h.held.Load()); style == Auto && held <= fewSlots {
-		if held != 1 || !h.set.hatchIsOpen() {
+		if held != 1 || !h.set.pipeIsOpen() {
 			return asThread
 		}
-		how = atHatch
+		how = onPipe
 	}
-	h.startPump()
+	h.startDispatcher()
 	return how
 }
 

@@ -26,8 +26,8 @@ func (s *Slot) await(ctx context.Context, done func() bool) error {
 			return errs.Broken("a slot was overwritten while it had an owner")
 		}
 		how, cost := asThread, waitq.AsThread
-		if s.style != Thread && (!s.outlasts || s.set.scope != futex.Shared) { // a closed set has no pump
-			if how = s.set.home.prepareSleep(s.style); how == asGoroutine {
+		if s.style != Thread && (!s.outlasts || s.set.scope != futex.Shared) { // a closed set has no dispatcher
+			if how = s.set.backing.prepareSleep(s.style); how == asGoroutine {
 				cost = waitq.AsGoroutine
 			}
 		}
@@ -82,8 +82,8 @@ func (s *Slot) sleep(ctx context.Context, how word, cancelled <-chan struct{}) (
 		if cancelled != nil {
 			defer context.AfterFunc(ctx, s.Interrupt)()
 		}
-		if how == atHatch {
-			err = s.sleepAtHatch()
+		if how == onPipe {
+			err = s.sleepOnPipe()
 		} else {
 			err = s.sleepAsThread()
 		}
@@ -164,7 +164,7 @@ func (s *Slot) Interrupt() {
 	s.wakeGoroutine()
 	// For a damaged word, which only a sleeper on a fixed or shared set can have. Any
 	// other's channel may belong to a synctest bubble that has ended.
-	if !s.resident && s.inCall() {
+	if !s.pinned && s.inCall() {
 		s.wakeLocally()
 	}
 }

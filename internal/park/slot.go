@@ -29,12 +29,12 @@ type Slot struct {
 	cell     *cell
 	calls    atomic.Int32 // calls under way, which Close waits for
 	released atomic.Bool
-	inKernel atomic.Bool // the owner sleeps as a thread, or at the hatch
+	inKernel atomic.Bool // the owner sleeps as a thread, or on the pipe
 	// From here on the fields are the owner's alone, except as noted.
 	uses      uint32 // calls, holds and tickets that have not ended
 	style     Style
 	borrowed  bool  // from lend, not Acquire
-	resident  bool  // it stays on its cell, and calls counts its whole loan as one
+	pinned    bool  // it stays on its cell, and calls counts its whole loan as one
 	prepared  bool  // it has a Ticket
 	wanted    bool  // Ready has been called for it
 	uncounted bool  // it is in AwaitUncounted
@@ -81,14 +81,14 @@ func (s *Slot) Release() error {
 		return fmt.Errorf("%w: the slot has a wait or a membership that has not ended", ErrBusy)
 	}
 	s.released.Store(true)
-	s.set.home.release(s)
+	s.set.backing.release(s)
 	return nil
 }
 
 // enter makes Close wait until exit.
 func (s *Slot) enter() error {
 	// Either Close sees the call and waits for it, or the call sees the close.
-	if !s.resident {
+	if !s.pinned {
 		s.calls.Add(1)
 	}
 	if s.set.closed.Load() || s.released.Load() {
@@ -100,7 +100,7 @@ func (s *Slot) enter() error {
 }
 
 func (s *Slot) exit() {
-	if !s.resident {
+	if !s.pinned {
 		s.uncount()
 	}
 }

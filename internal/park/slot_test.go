@@ -56,13 +56,13 @@ func post(t *testing.T, set *Set, s *Slot, b *Batch) {
 func TestGenerationsAndDoorbellsWrap(t *testing.T) {
 	set, peer := twoSets(t, 1)
 	set.cells.At(0).word.Store((math.MaxUint32 - 5) << generationShift)
-	bell := &set.home.(*shared).doorbell().event
+	bell := &set.backing.(*shared).doorbell().event
 	bell.Futex().Store(math.MaxUint32 - 11)
 	var last ID
 	for range 8 {
 		s := must(set.Acquire(Goroutine))
 		endsWith := sleeping(t, s, s.Wait)
-		until(t, "the pump sleeps", func() bool { return !bell.Load().Idle() && !bell.Load().Unfinished() })
+		until(t, "the dispatcher sleeps", func() bool { return !bell.Load().Idle() && !bell.Load().Unfinished() })
 		if err := peer.Post(last, nil); !errors.Is(err, ErrStale) {
 			t.Fatalf("a post to the last owner gave %v", err)
 		}
@@ -110,10 +110,10 @@ func TestStrayWakeDoesNotFireATicket(t *testing.T) {
 func TestClosedHandleWakesItsSuccessorsSleeper(t *testing.T) {
 	old, _ := twoSets(t, 1)
 	old.Close()
-	set := must(OpenShared(old.home.(*shared).seg, "set", 1, nil))
+	set := must(OpenShared(old.backing.(*shared).seg, "set", 1, nil))
 	s := must(set.Acquire(Goroutine))
 	endsWith := sleeping(t, s, s.Wait)
-	old.home.(*shared).repairSlots()
+	old.backing.(*shared).repairSlots()
 	post(t, set, s, nil)
 	endsWith(nil)
 }
@@ -142,13 +142,13 @@ func TestSlotPastTheEndHasNoOwner(t *testing.T) {
 func TestFreeSlotThatTheDeadLeftUnmarkedIsFound(t *testing.T) {
 	set, peer := twoSets(t, 2)
 	must(set.Acquire(Auto))
-	dying := peer.home.(*shared)
+	dying := peer.backing.(*shared)
 	dying.held.Add(1) // as claim begins
 	dying.unmark(1)
 	if err := dying.seg.Close(); err != nil {
 		t.Fatal(err)
 	}
-	set.home.(*shared).next.Store(2) // not a slot, so only the marks can lead to it
+	set.backing.(*shared).next.Store(2) // not a slot, so only the marks can lead to it
 	if _, err := set.Acquire(Auto); err != nil {
 		t.Error(err)
 	}
@@ -157,9 +157,9 @@ func TestFreeSlotThatTheDeadLeftUnmarkedIsFound(t *testing.T) {
 func TestBorrowerGetsTheSlotOfAProcessKnownToBeGone(t *testing.T) {
 	set, _ := twoSets(t, 2)
 	must(set.Acquire(Auto))
-	h := set.home.(*shared)
+	h := set.backing.(*shared)
 	peer := peertest.Attach(t, (*shm.Segment)(h.seg))
-	must(OpenShared((*segment.Segment)(peer), "set", 2, nil)).home.(*shared).held.Add(1)
+	must(OpenShared((*segment.Segment)(peer), "set", 2, nil)).backing.(*shared).held.Add(1)
 	h.unmark(1)
 	set.cells.At(1).takeOver(0, segment.Process(peer.Self()))
 	h.next.Store(2)

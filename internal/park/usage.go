@@ -37,7 +37,7 @@ type usersState struct {
 	woken      atomic.Uint64 // how many of those every sleeper has been woken for
 	reaped     atomic.Uint64 // the segment's departures when someone last went through the rows
 
-	openings atomic.Uint32
+	sessions atomic.Uint32
 }
 
 // users says whose usage is in each process's row of counters.
@@ -93,7 +93,7 @@ func (h *shared) reap(index int) {
 	if inStep || left.slots.Load() != 0 {
 		h.users.epoch.Add(1)
 	}
-	hook.At("repair.stake.counted")
+	hook.At("repair.usage.counted")
 	h.set.timer.CompareAndSwap(last, 0)
 	row.CompareAndSwap(last, 0)
 }

@@ -14,14 +14,14 @@ type account struct {
 	returned atomic.Uint64 // by its holder at any time; once that is gone, under the lock
 	floor    atomic.Uint64 // no retake may leave returned below this; written under the lock
 	credited uint64        // how much of returned has come off state.out, at most floor; guarded by the lock
-	holder   atomic.Uint32 // a park.Opening, or 0; written under the lock
+	holder   atomic.Uint32 // a park.Session, or 0; written under the lock
 	_        [28]byte
 }
 
 // excess is how far one sum is ahead of another, if it is.
 func excess(sum, over uint64) uint64 { return uint64(max(int64(sum-over), 0)) }
 
-func (a *account) opening() park.Opening { return park.Opening(a.holder.Load()) }
+func (a *account) session() park.Session { return park.Session(a.holder.Load()) }
 
 func (a *account) held() uint64 {
 	returned := a.returned.Load()
@@ -37,7 +37,7 @@ const (
 	largestSizeToRetake = 1 << 62
 )
 
-// retake takes n of this opening's spare permits, with no lock, if nobody waits.
+// retake takes n of this session's spare permits, with no lock, if nobody waits.
 func (p *Pool) retake(n uint64) bool {
 	if n > largestRetake || p.size > largestSizeToRetake {
 		return false
@@ -45,7 +45,7 @@ func (p *Pool) retake(n uint64) bool {
 	a := p.own
 	// If the account is struck out after this load, the swap fails.
 	returned := a.returned.Load()
-	if a.opening() != p.host.Opening() || p.host.Closed() || excess(returned, a.floor.Load()) < n ||
+	if a.session() != p.host.Session() || p.host.Closed() || excess(returned, a.floor.Load()) < n ||
 		p.state.awaited.Load() || p.state.searched.Load() {
 		return false
 	}
@@ -63,7 +63,7 @@ func (p *Pool) retake(n uint64) bool {
 	return true
 }
 
-// giveBack fails if this opening holds fewer than n, or has ended.
+// giveBack fails if this session holds fewer than n, or has ended.
 func (p *Pool) giveBack(n uint64) bool {
 	for a := p.own; n != 0; {
 		// If the account is struck out after this load, the swap fails. If it is being struck
@@ -71,7 +71,7 @@ func (p *Pool) giveBack(n uint64) bool {
 		returned := a.returned.Load()
 		hook.At("permits.release.loaded")
 		held := excess(a.granted.Load(), returned)
-		if a.opening() != p.host.Opening() {
+		if a.session() != p.host.Session() {
 			return false
 		}
 		if held < n {
@@ -123,14 +123,14 @@ func (p *Pool) search(n uint64) (fits bool) {
 
 func (p *Pool) fits(n uint64) bool { return n <= p.size-min(p.state.out, p.size) }
 
-// openAccount fails if the set is closed, since a later opening may have the account.
+// openAccount fails if the set is closed, since a later session may have the account.
 func (p *Pool) openAccount() bool {
 	if p.host.Closed() {
 		return false
 	}
-	if self := p.host.Opening(); p.own.opening() != self {
+	if self := p.host.Session(); p.own.session() != self {
 		p.state.accountsInUse.Store(uint32(max(p.inUse(), self.Index()+1)))
-		if p.own.opening() != 0 {
+		if p.own.session() != 0 {
 			p.strikeOut(p.own)
 		}
 		p.own.holder.Store(uint32(self))

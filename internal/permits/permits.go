@@ -221,7 +221,7 @@ func (p *Pool) Figures(host park.Host) (f observe.Figures) {
 	age := p.state.stalled.Age(p.stallKey())
 	for i := range p.inUse() {
 		if a := &p.accounts[i]; a.held() != 0 {
-			hold := observe.Hold{Role: observe.Permit, Process: host.Opener(a.opening()), Count: min(a.held(), p.size), Age: age}
+			hold := observe.Hold{Role: observe.Permit, Process: host.Opener(a.session()), Count: min(a.held(), p.size), Age: age}
 			f.Holds = append(f.Holds, hold)
 			f.Taken = min(f.Taken+hold.Count, p.size) // a permit can move between two reads
 		}

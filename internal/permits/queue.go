@@ -33,7 +33,7 @@ type entry struct {
 
 	// Guarded by the lock.
 	weight, arrival uint64
-	holder          park.Opening
+	holder          park.Session
 	prev, next      link
 	linked          uint32 // 0 or 1; damage must not make a bool that is neither
 }
@@ -60,7 +60,7 @@ func (p *Pool) join(ctx context.Context, call park.Call, n uint64) (pending park
 	e := p.entries.Use(call.Index())
 	p.unlink(e) // the slot's last owner may have withdrawn, or been killed
 	e.status.Store(idle)
-	e.weight, e.arrival, e.holder = n, p.state.arrivals.Add(1), p.host.Opening()
+	e.weight, e.arrival, e.holder = n, p.state.arrivals.Add(1), p.host.Session()
 	status := uint64(call.ID().Generation())<<32 | waiting
 	e.status.Store(status)
 	hook.At("permits.join.published")
@@ -117,7 +117,7 @@ func (p *Pool) serveInOrder(wakes *park.Wakes) {
 	for l := p.state.head; l != 0 && !p.tangled; l = p.state.head {
 		e := p.entry(l)
 		status, a := e.status.Load(), p.accountOf(e)
-		wanted := isWaiting(status) && a.opening() == e.holder
+		wanted := isWaiting(status) && a.session() == e.holder
 		if wanted && !p.fits(e.weight) {
 			return
 		}

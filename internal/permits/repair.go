@@ -33,7 +33,7 @@ func (p *Pool) abandoned() bool {
 }
 
 func (p *Pool) isAbandoned(a *account) bool {
-	holder := a.opening()
+	holder := a.session()
 	return holder != 0 && !p.host.IsOpen(holder)
 }
 

@@ -125,7 +125,7 @@ func TestOrderOfArrivalOutlastsARepair(t *testing.T) {
 	settest.Check(t, err)
 	first := queue(t.Context(), t, w, size)
 	second := queue(t.Context(), t, w.With(low), size)
-	settest.Upset(t, seg)
+	settest.MakeRepairsDue(t, seg)
 	seg.Recover()
 	for _, waiter := range []<-chan error{first, second} {
 		w.Release(size)

@@ -59,11 +59,11 @@ func TestSecondServiceCannotStartUnderADeletedName(t *testing.T) {
 func TestInheritedAttachmentKeepsTheNameClaimed(t *testing.T) {
 	path := freshPath(t)
 	parent := create(t, path, small)
-	heir := peertest.Attach(t, parent)
+	successor := peertest.Attach(t, parent)
 	check(t, errors.Join(parent.Close(), os.Remove(path)))
 	_, err := shm.Create(path, small)
 	wantErr(t, err, shm.ErrNameLost)
-	check(t, heir.Close())
+	check(t, successor.Close())
 	create(t, path, small)
 }
 
@@ -86,11 +86,11 @@ func TestInheritedAttachmentsRemoveFreesOnlyANameThatWasLost(t *testing.T) {
 	for _, lose := range []func(string) error{os.Remove, func(path string) error { return os.Rename(path, path+".old") }} {
 		path := filepath.Join(directory(t, 0o700), "segment")
 		parent := create(t, path, small)
-		heir := peertest.Attach(t, parent)
-		check(t, errors.Join(parent.Close(), heir.Remove(), lose(path)))
+		successor := peertest.Attach(t, parent)
+		check(t, errors.Join(parent.Close(), successor.Remove(), lose(path)))
 		_, err := shm.Create(path, small)
 		wantErr(t, err, shm.ErrNameLost)
-		check(t, heir.Remove())
+		check(t, successor.Remove())
 		wantState(t, create(t, path, small), true, 0)
 	}
 }

@@ -29,12 +29,12 @@ func TestLostNameIsKnownAtOnce(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			path := filepath.Join(directory(t, 0o700), "segment")
 			seg := create(t, path, small)
-			heir := peertest.Attach(t, seg)
-			check(t, errors.Join(seg.CheckName(), heir.CheckName()))
+			successor := peertest.Attach(t, seg)
+			check(t, errors.Join(seg.CheckName(), successor.CheckName()))
 			check(t, lose(path))
 			wantErr(t, seg.CheckName(), shm.ErrNameLost)
 			if name != "moved" {
-				wantErr(t, heir.CheckName(), shm.ErrNameLost)
+				wantErr(t, successor.CheckName(), shm.ErrNameLost)
 			}
 			check(t, seg.Close())
 			wantErr(t, seg.CheckName(), shm.ErrClosed)

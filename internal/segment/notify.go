@@ -55,7 +55,7 @@ func (s *Segment) listen(seen uint32) {
 			return
 		}
 		seen = word.Load()
-		hook.At("watch.recover.prompted")
+		hook.At("watch.recover.notified")
 		s.announce(false)
 		s.fillVacantPosition()
 	}

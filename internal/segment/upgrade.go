@@ -93,7 +93,7 @@ func takeInventory(mem []byte) inventory {
 // survivors returns the regions that stay. Of a primitive that outlives a run and is of
 // another version, the start stays, for its successor to read.
 func (inv inventory) survivors() (plan []planned) {
-	// A primitive names slots and openings of its set, so it cannot outlast that.
+	// A primitive names slots and sessions of its set, so it cannot outlast that.
 	setsGo := slices.ContainsFunc(inv.regions, func(r planned) bool {
 		d := unpack(r.descriptor)
 		return d.family == kind.Set && d.standing == inUse && !d.isCurrent()

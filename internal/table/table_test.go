@@ -50,16 +50,16 @@ func TestPagedTableAgreesWithAMap(t *testing.T) {
 	}
 }
 
-// A witness is a table that notes the extent at which it last got a page.
-type witness struct {
+// A recorder is a table that notes the extent at which it last got a page.
+type recorder struct {
 	Table[int]
 	extent uint32
 }
 
-func (w *witness) addPage(uint32) { w.extent = w.space.Extent() }
+func (w *recorder) addPage(uint32) { w.extent = w.space.Extent() }
 
 func TestPageThatCanBeFoundIsWithinTheExtent(t *testing.T) {
-	space, w := InPages(), new(witness)
+	space, w := InPages(), new(recorder)
 	space.Lay(nil, w.Place)
 	space.follow(w)
 	if space.Cover(100); w.extent <= 100 {

@@ -90,7 +90,7 @@ func TestRepairIsTakenOverFromARepairerThatStopsOrDies(t *testing.T) {
 					switch at {
 					case "futex.wait.entered":
 						waits()
-					case "repair.stake.counted": // this process hears of the death, but lags
+					case "repair.usage.counted": // this process hears of the death, but lags
 						<-goOn
 					}
 				})()

@@ -103,7 +103,7 @@ var duets = map[string]func(*sema.Set) duet{
 	"reader after writer": lockDuet((*locktest.Lock).Write, (*locktest.Lock).Read, (*locktest.Lock).UnlockAndWake),
 	"writer after reader": lockDuet((*locktest.Lock).Read, (*locktest.Lock).Write, func(l *locktest.Lock) { l.RUnlock() }),
 	"follower":            groupDuet(2),
-	"heir":                groupDuet(1),
+	"successor":           groupDuet(1),
 	"signal":              registryDuet,
 	"committer":           primaryDuet,
 }

@@ -67,7 +67,7 @@ func (e *engine) doomed(survivor node) (set *sema.Set, id procarray.ID) {
 	n := e.open(false)
 	id = must(must(n.Join(forever)).ID(forever))
 	e.w.finally(func() {
-		survivor.seg.Recover() // in a bubble no prompt arrives; this repairs only what is due
+		survivor.seg.Recover() // in a bubble no notification arrives; this repairs only what is due
 		e.w.require(e.isResolved(id) && !must(survivor.InProgress(forever, id)), "each ID in doubt is resolved, and ends")
 	})
 	return n.set, id

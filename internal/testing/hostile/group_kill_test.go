@@ -106,7 +106,7 @@ func TestRequeuedItemIsWithdrawnOrWaitedOutAgain(t *testing.T) {
 			g := must(group.Open(set, "group", cfg))
 			leader := peertest.Start(t, seg, negatingLeader, "group.collect.taken", "3")
 			leader.Expect("leads")
-			heir := settest.Go(func() error { return g.Submit(t.Context(), 4) })
+			successor := settest.Go(func() error { return g.Submit(t.Context(), 4) })
 			settest.AwaitAsleep(t, set, 1)
 			ctx, cancel := context.WithCancel(t.Context())
 			var got int
@@ -140,7 +140,7 @@ func TestRequeuedItemIsWithdrawnOrWaitedOutAgain(t *testing.T) {
 					t.Errorf("got %d, want -2", got)
 				}
 			}
-			settest.Expect(t, heir)
+			settest.Expect(t, successor)
 		})
 	}
 }

@@ -2,7 +2,7 @@
 
 package hostile
 
-// A holder of a lock or of permits has no slot, so its death upsets nothing by itself. Here
+// A holder of a lock or of permits has no slot, so its death makes no repair due by itself. Here
 // one victim plays a part and dies at each of its steps in turn, while the survivors sleep.
 
 import (
@@ -249,11 +249,11 @@ func TestKillALocksHolderAtEachStep(t *testing.T) {
 		{part: "runlock", before: mending, waiters: writer, after: repairs(0, 0)},
 		{part: "close a writer", before: mending, waiters: both, after: repairs(1, 1), reaches: []string{"set.close.ended"}},
 		{
-			part: "inherit", waiters: both, reaches: []string{"lock.heir.entered", "lock.heir.done"},
+			part: "inherit", waiters: both, reaches: []string{"lock.repairer.entered", "lock.repairer.done"},
 			before: func(t *testing.T, h *holding) { h.openLock(false); playWhole(t, h, "tear", 0) },
 			after: func(t *testing.T, h *holding) {
 				(&holding{seg: h.seg, set: settest.Attach(t, h.seg)}).openLock(true)
-				repairs(1, 2)(t, h) // twice only if the heir died between its Repair and its release
+				repairs(1, 2)(t, h) // twice only if the repairer died between its Repair and its release
 			},
 		},
 	} {

@@ -88,7 +88,7 @@ func TestKillAtEveryPoint(t *testing.T) {
 	defer s.Abandon()
 	check(t, s.Kill(0)) // so that the first point, like every other, sees a worker start
 	for i, point := range points {
-		if killedElsewhere.MatchString(point) || isOfAStart(point) || isRareInAPipeline(point) || isRareInAVacancy(point) ||
+		if killedElsewhere.MatchString(point) || isOfAStart(point) || isRareInAPipeline(point) || isRareInASlotWait(point) ||
 			slices.Contains(pointsOfADoubt, point) || testing.Short() && i%16 != 1 {
 			continue
 		}
@@ -104,11 +104,11 @@ func TestKillAtEveryPoint(t *testing.T) {
 // TestKillWhileClosingASet, TestUpgradeSurvivesAKillAtEveryStep, TestRepairThatIsOwedSurvivesASecondUpgrade,
 // TestKillAStarvedReader, TestKillAGroupsRepairer, TestKillALocksHolderAtEachStep,
 // TestKillAHolderOfPermitsAtEachStep and TestKillAWatermarksRepairer.
-var killedElsewhere = regexp.MustCompile(`^(queue\.close\.|set\.close\.|segment\.upgrade\.|set\.open\.|lock\.succeed\.|lock\.reserve\.|lock\.heir\.|permits\.(rebuild|strike)\.|group\.repair\.next|watermark\.repair\.)`)
+var killedElsewhere = regexp.MustCompile(`^(queue\.close\.|set\.close\.|segment\.upgrade\.|set\.open\.|lock\.succeed\.|lock\.reserve\.|lock\.repairer\.|permits\.(rebuild|strike)\.|group\.repair\.next|watermark\.repair\.)`)
 
 // isRareInAPipeline leaves a point to the direct tests only if they do have it.
 func isRareInAPipeline(point string) bool {
-	return regexp.MustCompile(`^pipeline\.(connect|close|courier|handover|room|finish|resign|lead|standby|nap)\.`).MatchString(point) && killedDirectly(point)
+	return regexp.MustCompile(`^pipeline\.(connect|close|sender|handover|room|finish|resign|lead|standby|idle)\.`).MatchString(point) && killedDirectly(point)
 }
 
 func check(t *testing.T, err error) {

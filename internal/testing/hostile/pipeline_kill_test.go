@@ -120,7 +120,7 @@ var parts = map[string]func(s side, arm func()){
 		// The first wake is swallowed, so the leader sleeps on beside a full lane.
 		c := s.connect()
 		cue()
-		holdUp("pipeline.nap.seen", func() { _ = c.TrySubmit(0, []byte("a1")) })
+		holdUp("pipeline.idle.seen", func() { _ = c.TrySubmit(0, []byte("a1")) })
 		arm()
 		must(0, c.TrySubmit(0, []byte("a2")))
 	},
@@ -133,7 +133,7 @@ var parts = map[string]func(s side, arm func()){
 		c := s.connect()
 		cue()
 		for _, request := range []string{"a1", "a2"} {
-			holdUp("pipeline.nap.seen", func() { _ = c.TrySubmit(0, []byte(request)) })
+			holdUp("pipeline.idle.seen", func() { _ = c.TrySubmit(0, []byte(request)) })
 		}
 		c.Close()
 		die()
@@ -288,7 +288,7 @@ var leaderDeaths = []death{
 		s.serve()
 		settest.Expect(s.t, called)
 	}},
-	{"it naps", "release", "nap.begun", func(s survivor) {
+	{"it sleeps", "release", "idle.begun", func(s survivor) {
 		s.play()
 		s.kill()
 		s.serve()
@@ -318,7 +318,7 @@ var leaderDeaths = []death{
 	{"it resigns under a watcher", "resign", resigning, caller(false, pipeline.ErrLeaderGone)},
 	{"it resigns under a slot", "resign", resigning, caller(true, pipeline.ErrLeaderGone)},
 	{"it resigns under a standby", "resign", resigning + " marks.drain.top", standby},
-	{"a reply is overdue", "take again", "room.short room.wanted courier.leaving", func(s survivor) {
+	{"a reply is overdue", "take again", "room.short room.wanted sender.leaving", func(s survivor) {
 		c := s.connect("A1", "A2")
 		s.play()
 		s.kill()
@@ -352,7 +352,7 @@ var leaderDeaths = []death{
 
 var clientDeaths = []death{
 	{"it calls", "call", "connect.found connect.claimed submit.written submit.published collect.counted", successor},
-	{"it fills its lane", "fill", "submit.published nap.seen " + everyWake + " nap.woken", successor},
+	{"it fills its lane", "fill", "submit.published idle.seen " + everyWake + " idle.woken", successor},
 	{"its lane is adopted first", "call", "submit.published", func(s survivor) {
 		s.play()
 		s.kill()
@@ -383,7 +383,7 @@ var repairerDeaths = []death{
 		proceed := sync.OnceFunc(func() { close(killed) })
 		defer proceed()
 		defer hook.OnPoint(func(at string) { // leave the first repair to the victim
-			if at == "repair.stake.counted" || at == "pipeline.handover.abandoned" {
+			if at == "repair.usage.counted" || at == "pipeline.handover.abandoned" {
 				<-killed
 			}
 		})()
@@ -407,7 +407,7 @@ var repairerDeaths = []death{
 		proceed := sync.OnceFunc(func() { close(killed) })
 		defer proceed()
 		defer hook.OnPoint(func(at string) {
-			if at == "repair.stake.counted" || at == "pipeline.finish.next" || at == "pipeline.lead.vacant" {
+			if at == "repair.usage.counted" || at == "pipeline.finish.next" || at == "pipeline.lead.vacant" {
 				<-killed
 			}
 		})()

@@ -13,7 +13,7 @@ import (
 )
 
 func TestExplorePipeline(t *testing.T) {
-	explore(t, slices.Concat(napScenarios, callerScenarios, withdrawalScenarios, overdueScenarios, successionScenarios, handOverScenarios))
+	explore(t, slices.Concat(idleScenarios, callerScenarios, withdrawalScenarios, overdueScenarios, successionScenarios, handOverScenarios))
 }
 
 func localPiped(w *world, clients, inFlight int) *piped {
@@ -22,14 +22,14 @@ func localPiped(w *world, clients, inFlight int) *piped {
 
 const (
 	sleepPoints   = " slot.sleep.checked slot.sleep.rechecked slot.wake.entered"
-	napPoints     = "pipeline.nap. pipeline.submit. pipeline.take.read" + sleepPoints
+	idlePoints    = "pipeline.idle. pipeline.submit. pipeline.take.read" + sleepPoints
 	collectPoints = "pipeline.collect. pipeline.release. waitq. pipeline.client. slot.sleep.checked"
 	takePoints    = "pipeline.take. pipeline.withdraw. pipeline.submit.published pipeline.release.answered waitq.watcher. pipeline.close."
-	roomPoints    = "pipeline.room. pipeline.release.written pipeline.collect.completed pipeline.courier. slot.sleep.checked"
+	roomPoints    = "pipeline.room. pipeline.release.written pipeline.collect.completed pipeline.sender. slot.sleep.checked"
 )
 
-var napScenarios = []scenario{
-	{"the leader naps as two clients submit", napPoints, func(w *world) {
+var idleScenarios = []scenario{
+	{"the leader sleeps as two clients submit", idlePoints, func(w *world) {
 		p := localPiped(w, 2, 2)
 		a, b := p.connect(), p.connect()
 		w.server("leader", p.serve)
@@ -37,7 +37,7 @@ var napScenarios = []scenario{
 		w.party("b", func() { p.submit(b, "b1") })
 		w.finally(func() { w.require(len(p.released) == 3, "every request is answered") })
 	}},
-	{"a submitter that was served ends one of the naps", "pipeline.submit.unlocked pipeline.nap.begun slot.sleep.checked", func(w *world) {
+	{"a submitter that was served notifies late", "pipeline.submit.unlocked pipeline.idle.begun slot.sleep.checked", func(w *world) {
 		p := localPiped(w, 2, 1)
 		a, b := p.connect(), p.connect()
 		w.server("leader", p.serveLater)
@@ -45,7 +45,7 @@ var napScenarios = []scenario{
 		w.party("b", func() { p.submit(b, "b1") })
 		w.finally(func() { w.require(len(p.released) == 2, "every request is answered") })
 	}},
-	{"a submitter stops before its wake", napPoints, func(w *world) {
+	{"a submitter stops before its wake", idlePoints, func(w *world) {
 		p, answered := localPiped(w, 2, 1), make(chan struct{})
 		a, b := p.connect(), p.connect()
 		w.server("leader", p.serve)
@@ -60,7 +60,7 @@ var callerScenarios = []scenario{
 		c := p.connect()
 		w.partyUnderWay("watcher", p.caller(c, "a1"))
 		p.holdBatch(p.answerAll)
-		w.partyUnderWay("heir", p.caller(c, "b1"))
+		w.partyUnderWay("successor", p.caller(c, "b1"))
 		w.party("newcomer", p.caller(c, "c1"))
 	}},
 	{"two callers cancel with no leader", "waitq. pipeline.client." + sleepPoints, func(w *world) {
@@ -74,7 +74,7 @@ var callerScenarios = []scenario{
 		p := localPiped(w, 1, 4)
 		c, ctx := p.connect(), w.cancelled()
 		w.partyUnderWay("watcher", func() { p.call(ctx, c, "a1", context.Canceled, pipeline.ErrClosed) })
-		w.party("heir", func() { p.call(forever, c, "b1", pipeline.ErrClosed) })
+		w.party("successor", func() { p.call(forever, c, "b1", pipeline.ErrClosed) })
 		w.party("closer", func() { w.ok(c.Close()) })
 	}},
 	{"callers on their own slots", collectPoints + " slot.wake.entered", func(w *world) {
@@ -193,14 +193,14 @@ var withdrawalScenarios = []scenario{
 func idle(ctx context.Context, _ *pipeline.Leader) error { <-ctx.Done(); return ctx.Err() }
 
 var overdueScenarios = []scenario{
-	{"Take delivers overdue replies", roomPoints + " pipeline.nap.begun", func(w *world) {
+	{"Take delivers overdue replies", roomPoints + " pipeline.idle.begun", func(w *world) {
 		p := localPiped(w, 1, 4)
 		c := p.connect()
 		p.submit(c, "A1", "A2", "A3")
 		p.holdBatch(p.answerAll)
 		w.party("reaper", p.reaper(c, 3))
 	}},
-	{"the courier leaves as more falls overdue", roomPoints, func(w *world) {
+	{"the sender leaves as more falls overdue", roomPoints, func(w *world) {
 		p := localPiped(w, 1, 4)
 		c := p.connect()
 		p.submit(c, "A1", "A2")
@@ -225,7 +225,7 @@ var overdueScenarios = []scenario{
 		w.partyUnderWay("patient", p.caller(p.onSlot(c, sema.Thread), "C1"))
 		p.holdBatch(idle)
 	}},
-	{"a Take that is cancelled hands the slot back to a courier", roomPoints, func(w *world) {
+	{"a Take that is cancelled hands the slot back to a sender", roomPoints, func(w *world) {
 		p := localPiped(w, 1, 4)
 		c, brief := p.connect(), w.cancelled()
 		p.submit(c, "A1", "A2", "A3")

@@ -118,7 +118,7 @@ func (tr *trap) obey(seg *shm.Segment) {
 			runtime.Gosched()
 		}
 	})
-	// The library may have prompted only the test's process, which is holding back.
+	// The library may have notified only the test's process, which is holding back.
 	go func() {
 		for range time.Tick(2 * time.Millisecond) {
 			if tr.awaitsRepairer() {
@@ -131,7 +131,7 @@ func (tr *trap) obey(seg *shm.Segment) {
 // holdBack keeps the test's own process from making the repair that a worker is to die in.
 func (tr *trap) holdBack() (undo func()) {
 	return hook.OnPoint(func(point string) {
-		for (point == "watch.recover.looking" || point == "watch.recover.prompted") && tr.awaitsRepairer() {
+		for (point == "watch.recover.looking" || point == "watch.recover.notified") && tr.awaitsRepairer() {
 			time.Sleep(time.Millisecond)
 		}
 	})

@@ -41,7 +41,7 @@ func Damage(t *testing.T, region string, size int, open func(*sema.Set) (use fun
 				return nil
 			}
 			Together(t, 3, try)
-			Upset(t, seg)
+			MakeRepairsDue(t, seg)
 			Expect(t, Go(func() error { seg.Recover(); return nil }))
 			Together(t, 3, try)
 		}) {

@@ -84,14 +84,14 @@ func Attach(t testing.TB, seg *shm.Segment) *sema.Set {
 	return set
 }
 
-// Upset makes every repair on seg's set due, by the departure of an attachment that
+// MakeRepairsDue makes every repair on seg's set due, by the departure of an attachment that
 // is in the middle of a step.
-func Upset(t testing.TB, seg *shm.Segment) {
+func MakeRepairsDue(t testing.TB, seg *shm.Segment) {
 	t.Helper()
 	peer := peertest.Attach(t, seg)
 	set, err := Open(peer)
 	Check(t, err)
-	view, _, err := primitive.Open(set, "upset", kind.Kind{Family: kind.Registry}, new(stepper))
+	view, _, err := primitive.Open(set, "repairs due", kind.Kind{Family: kind.Registry}, new(stepper))
 	Check(t, err)
 	view.Core.host.Step(func() { Check(t, peer.Close()) })
 }

@@ -19,8 +19,8 @@ import (
 
 const visitorRole = "soak visitor"
 
-// Visit runs a process that lives for a few milliseconds. It may be a lookout, be
-// prompted or be repairing when it ends.
+// Visit runs a process that lives for a few milliseconds. It may be a failure detector, be
+// notified or be repairing when it ends.
 func (s *Supervisor) Visit() error {
 	p, err := launch(visitorRole, s.seg, child.Options{Lifetime: hang})
 	if err != nil {

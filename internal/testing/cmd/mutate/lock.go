@@ -72,7 +72,7 @@ var lockMutants = []mutant{
 	{"lock: a repairer waits for readers", "internal/lwlock/lent.go", hostile("RepairWaitsForAReader"),
 		edit("l.isOrphan(c) && !l.hasReaders() &&", "l.isOrphan(c) &&")},
 	{"lock: the last reader calls for a repairer", "internal/lwlock/shared.go", hostile("RepairWaitsForAReader"),
-		edit("l.host.Upset()", "")},
+		edit("l.host.RequestRepair()", "")},
 	{"lock: a closed set's Unlock leaves its hold to a repairer", "lock/lock.go", "./lock UnlockAfterClose",
 		edit("return // the hold is", "// the hold is")},
 	{"lock: a Repair runs aside", "lock/core.go", "./lock RepairsMayTake",

@@ -10,7 +10,7 @@ func edges(tests string) string   { return "./internal/testing/edges " + tests }
 func project(tests string) string { return "./internal/testing/project " + tests }
 
 func piped(scenarios string) string { return explore("Pipeline/(" + scenarios + ")") }
-func bereft(death string) string    { return hostile("KillAPipelinesOnly" + death) }
+func soleDeath(death string) string { return hostile("KillAPipelinesOnly" + death) }
 
 func edit(pairs ...string) []string { return pairs }
 

@@ -1,4 +1,4 @@
-package hatch
+package wakepipe
 
 import (
 	"runtime"
@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// A Gauge tells whether a process is quiet enough to sleep at a hatch. While all its
+// A Gauge tells whether a process is quiet enough to sleep on a pipe. While all its
 // processors have work, the runtime looks at the poller only every 10 ms.
 type Gauge struct {
 	// CPUTime, if not nil, stands in for the process's clock.
@@ -21,7 +21,7 @@ type Gauge struct {
 }
 
 const (
-	// FirstSpan is how many sleeps come before the first at a hatch, and between readings there.
+	// FirstSpan is how many sleeps come before the first on a pipe, and between readings there.
 	FirstSpan = 8
 	// MaxGoroutines is the most that a quiet process has. One with more can turn busy at any moment.
 	MaxGoroutines = 32
@@ -55,7 +55,7 @@ func (g *Gauge) read() {
 	switch g.span = FirstSpan; {
 	case !quiet:
 		g.span, g.backoff = FirstSpan<<g.backoff, min(g.backoff+2, maxBackoff)
-	case g.quiet: // only the hatch can tell: a thread's sleep may have kept the work off its processor
+	case g.quiet: // only the pipe can tell: a thread's sleep may have kept the work off its processor
 		g.backoff = max(g.backoff-1, 0)
 	}
 	g.quiet = quiet

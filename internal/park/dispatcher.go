@@ -11,18 +11,18 @@ import (
 
 func (h *shared) doorbell() *doorbell { return h.set.doorbells.of(h.set.self) }
 
-func (h *shared) startPump() {
-	h.pumpOnce.Do(func() { h.pump.Go(h.runPump) })
+func (h *shared) startDispatcher() {
+	h.dispatcherOnce.Do(func() { h.dispatcher.Go(h.runDispatcher) })
 }
 
-// stopPump comes after the set is marked closed.
-func (h *shared) stopPump() {
-	h.pumpOnce.Do(func() {})
+// stopDispatcher comes after the set is marked closed.
+func (h *shared) stopDispatcher() {
+	h.dispatcherOnce.Do(func() {})
 	h.doorbell().event.Interrupt()
-	h.pump.Wait()
+	h.dispatcher.Wait()
 }
 
-func (h *shared) runPump() {
+func (h *shared) runDispatcher() {
 	set, bell := h.set, h.doorbell()
 	var keys []uint64
 	var slots table.Buffer[*Slot]
@@ -41,10 +41,10 @@ func (h *shared) runPump() {
 			runtime.Gosched()
 			continue
 		}
-		hook.At("doorbell.pump.idle")
+		hook.At("doorbell.dispatcher.idle")
 		prepared := bell.event.Prepare()
-		hook.At("doorbell.pump.armed")
-		// A waker or a Close that found the pump awake has not woken it.
+		hook.At("doorbell.dispatcher.armed")
+		// A waker or a Close that found the dispatcher awake has not woken it.
 		if !bell.marked() && !set.closed.Load() {
 			if err := bell.event.Wait(prepared); err != nil {
 				go set.Close() // futex(2) is refused: end the waits rather than hang them
@@ -60,7 +60,7 @@ func (h *shared) runPump() {
 func (h *shared) takeOwed(bell *doorbell, keys []uint64) []uint64 {
 	var marks [readyWords]uint64
 	bell.takeMarks(&marks)
-	hook.At("doorbell.pump.taken")
+	hook.At("doorbell.dispatcher.taken")
 	set, shift := h.set, h.set.doorbells.shift
 	for i, mark := range &marks {
 		for ; mark != 0; mark &= mark - 1 {

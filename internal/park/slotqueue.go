@@ -10,33 +10,33 @@ import (
 	"github.com/wakeup/wakeup/internal/waitq"
 )
 
-// A lobby is where one process's callers wait for a slot of a fixed or shared set. Its
+// A slotQueue is where one process's callers wait for a slot of a fixed or shared set. Its
 // watcher claims cells for them, in order of arrival.
-type lobby struct {
+type slotQueue struct {
 	waitq.Queue[*Slot]
-	home     *fixed
+	backing  *fixed
 	listener waitq.Listener
 	forCall  bool // a call that borrows a slot waits too
 
 	// The queue's lock guards these.
 	losses   int  // looks in vain for the first in line
-	pleading bool // home.held counts a plea
+	starving bool // backing.held counts a handoff
 }
 
 type slotWaiter = waitq.Waiter[*Slot]
 
-// patience is how often the first in line is overtaken before it pleads.
+// patience is how often the first in line is overtaken before it asks for a handoff.
 const patience = 4
 
-func newLobby(home *fixed) *lobby {
-	l := &lobby{home: home}
+func newSlotQueue(backing *fixed) *slotQueue {
+	l := &slotQueue{backing: backing}
 	l.Init(l, false)
 	return l
 }
 
 // WaitForSlots has a call that finds no slot to borrow wait for one, unless its context
 // is NoWait. It comes before any call, and not on a growing set.
-func (set *Set) WaitForSlots() { set.lobby.forCall = true }
+func (set *Set) WaitForSlots() { set.slotQueue.forCall = true }
 
 // AcquireContext is Acquire, but waits while there is no free slot. It leaves deaths to
 // the segment's watch.
@@ -44,15 +44,15 @@ func (set *Set) AcquireContext(ctx context.Context, style Style) (*Slot, error) 
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	if set.lobby == nil || style > Thread {
+	if set.slotQueue == nil || style > Thread {
 		return set.Acquire(style) // which refuses
 	}
-	s, err := set.lobby.home.acquire(style)
+	s, err := set.slotQueue.backing.acquire(style)
 	if !errors.Is(err, ErrNoSlots) {
 		return s, err
 	}
 	s = set.newSlot(style)
-	if err := set.lobby.wait(ctx, s); err != nil {
+	if err := set.slotQueue.wait(ctx, s); err != nil {
 		return nil, err
 	}
 	return s, nil
@@ -60,13 +60,13 @@ func (set *Set) AcquireContext(ctx context.Context, style Style) (*Slot, error) 
 
 // beginLate follows a begin that failed with refusal, and waits for a slot if it may.
 func (h Handle) beginLate(ctx context.Context, refusal error) (*Slot, error) {
-	l := h.set.lobby
+	l := h.set.slotQueue
 	if l == nil || !l.forCall || ctx == NoWait || !errors.Is(refusal, ErrNoSlots) {
 		return nil, refusal
 	}
 	s, _ := h.set.spare.Get().(*Slot)
 	if s == nil {
-		s = l.home.newLoan()
+		s = l.backing.newLoan()
 	}
 	if err := l.wait(ctx, s); err != nil {
 		h.set.spare.Put(s)
@@ -80,11 +80,11 @@ func (h Handle) beginLate(ctx context.Context, refusal error) (*Slot, error) {
 }
 
 // wait makes s the owner of a cell.
-func (l *lobby) wait(ctx context.Context, s *Slot) error {
+func (l *slotQueue) wait(ctx context.Context, s *Slot) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	set, w := l.home.set, l.NewWaiter(ctx, 0)
+	set, w := l.backing.set, l.NewWaiter(ctx, 0)
 	w.Value = s
 	l.Lock()
 	if set.closed.Load() {
@@ -94,43 +94,43 @@ func (l *lobby) wait(ctx context.Context, s *Slot) error {
 		set.ownCounters().slotWaits.Add(1)
 	}
 	l.Unlock()
-	hook.At("vacancy.wait.queued")
+	hook.At("slotwait.wait.queued")
 	l.Wait(ctx, w)
-	hook.At("vacancy.wait.ended")
+	hook.At("slotwait.wait.ended")
 	w.Value = nil
 	return Host{set}.CountEnd(l.Recycle(w))
 }
 
-func (l *lobby) empty() bool { return l.Watcher() == nil }
+func (l *slotQueue) empty() bool { return l.Watcher() == nil }
 
 // close comes after the set is marked closed. Once it returns, nobody claims a cell here.
-func (l *lobby) close() {
+func (l *slotQueue) close() {
 	l.Lock()
 	defer l.Unlock()
 	l.FinishAll(errs.ErrClosed)
 	l.startAfresh()
 }
 
-func (l *lobby) Collect(w *slotWaiter, cause error) {
+func (l *slotQueue) Collect(w *slotWaiter, cause error) {
 	if cause != nil {
 		if !w.Done() {
 			l.finish(w, cause)
 		}
 		return
 	}
-	for f := l.home; l.Front() != nil; {
-		// Plead first: whoever finds a waiter then finds the plea.
+	for f := l.backing; l.Front() != nil; {
+		// Ask first: whoever finds a waiter then finds the handoff.
 		if l.losses >= patience {
-			l.plead()
+			l.requestHandoff()
 		}
-		prepared := f.vacancy.freed.Prepare()
-		hook.At("vacancy.wait.armed")
+		prepared := f.slotWait.freed.Prepare()
+		hook.At("slotwait.wait.armed")
 		s := l.Front().Value
 		err := s.reserveThread()
 		if err == nil {
-			err = f.claim(s, l.pleading)
+			err = f.claim(s, l.starving)
 		}
-		hook.At("vacancy.wait.looked")
+		hook.At("slotwait.wait.looked")
 		if errors.Is(err, ErrNoSlots) {
 			l.losses++
 			l.listener.Prepared = prepared
@@ -140,37 +140,38 @@ func (l *lobby) Collect(w *slotWaiter, cause error) {
 	}
 }
 
-func (l *lobby) finish(w *slotWaiter, err error) {
+func (l *slotQueue) finish(w *slotWaiter, err error) {
 	if w == l.Front() {
 		l.startAfresh()
 	}
 	l.Finish(w, err)
 }
 
-// plead does nothing while another plea stands. A plea is a stake, like a slot.
-func (l *lobby) plead() {
-	if !l.pleading {
-		l.pleading = true
-		l.home.held.Add(1)
+// requestHandoff does nothing while another handoff stands. A handoff counts as a slot,
+// so that a repair follows a death.
+func (l *slotQueue) requestHandoff() {
+	if !l.starving {
+		l.starving = true
+		l.backing.held.Add(1)
 	}
-	if l.home.vacancy.plea.CompareAndSwap(0, uint64(pleaOf(l.home.set.self))) {
-		hook.At("vacancy.plea.made")
+	if l.backing.slotWait.handoff.CompareAndSwap(0, uint64(handoffTo(l.backing.set.self))) {
+		hook.At("slotwait.handoff.made")
 	}
 }
 
 // startAfresh is for when the first in line leaves.
-func (l *lobby) startAfresh() {
-	if l.pleading {
-		l.home.withdraw(l.home.set.self)
-		l.home.held.Add(-1)
+func (l *slotQueue) startAfresh() {
+	if l.starving {
+		l.backing.withdraw(l.backing.set.self)
+		l.backing.held.Add(-1)
 	}
-	l.losses, l.pleading = 0, false
+	l.losses, l.starving = 0, false
 }
 
 // Sleep blocks a thread only if another process may free the slot.
-func (l *lobby) Sleep(ctx context.Context, w *slotWaiter) error {
-	freed := &l.home.vacancy.freed
-	if l.home.set.scope == futex.Shared {
+func (l *slotQueue) Sleep(ctx context.Context, w *slotWaiter) error {
+	freed := &l.backing.slotWait.freed
+	if l.backing.set.scope == futex.Shared {
 		return l.listener.Sleep(ctx, freed, w.Done)
 	}
 	// A freer that has changed the word may have woken an earlier watcher.
@@ -182,8 +183,8 @@ func (l *lobby) Sleep(ctx context.Context, w *slotWaiter) error {
 }
 
 // InterruptWatcher needs no lock.
-func (l *lobby) InterruptWatcher() {
-	if l.home.set.scope == futex.Shared {
+func (l *slotQueue) InterruptWatcher() {
+	if l.backing.set.scope == futex.Shared {
 		l.listener.Interrupt()
 	} else if w := l.Watcher(); w != nil {
 		w.Interrupt()

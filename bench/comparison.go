@@ -43,23 +43,23 @@ func takeTurns(ctx context.Context, contenders []contender, more func([]series) 
 	return all, nil
 }
 
-// A bout is the runs of two contenders that took turns with nobody else. The machine's
+// A comparison is the runs of two contenders that took turns with nobody else. The machine's
 // speed changes from one second to the next, so a third between them would spoil the pairs.
-type bout struct {
+type comparison struct {
 	where        string
 	onRate       bool // it was run to settle the rates
 	ours, theirs series
 }
 
 // lead says how many times better ours did.
-func (b bout) lead(f figure) result.Ratio {
+func (b comparison) lead(f figure) result.Ratio {
 	if f.higherIsBetter {
 		return result.Compare(b.ours.values(f), b.theirs.values(f))
 	}
 	return result.Compare(b.theirs.values(f), b.ours.values(f))
 }
 
-// An effort says how narrow a bout's interval is to be, and how many times -time that may take.
+// An effort says how narrow a comparison's interval is to be, and how many times -time that may take.
 type effort struct {
 	within float64
 	times  time.Duration
@@ -72,11 +72,11 @@ var (
 	dogged  = effort{result.Tolerance, 45}           // for runs that differ severalfold by chance
 )
 
-// vague is the reach of an interval that says too little. Its bout gets a headline's time.
+// vague is the reach of an interval that says too little. Its comparison gets a headline's time.
 const vague = 1.2
 
-// settled reports whether a bout that began at some time needs no more pairs.
-func (o options) settled(b bout, f figure, e effort, began time.Time) bool {
+// settled reports whether a comparison that began at some time needs no more pairs.
+func (o options) settled(b comparison, f figure, e effort, began time.Time) bool {
 	pairs := len(b.ours.runs)
 	if o.runs != 0 {
 		return pairs >= o.runs

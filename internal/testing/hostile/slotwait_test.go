@@ -13,9 +13,9 @@ import (
 	"github.com/wakeup/wakeup/sema"
 )
 
-const vacancyPoints = "vacancy. slot.free.vacated slot.claim.unmarked waitq. eventcount. futex."
+const slotWaitPoints = "slotwait. slot.free.vacated slot.claim.unmarked waitq. eventcount. futex."
 
-// patience is how often a waiter for a slot is overtaken before it pleads.
+// patience is how often a waiter for a slot is overtaken before it asks for a handoff.
 const patience = 4
 
 // A lot opens a set of one slot, for two sides.
@@ -55,11 +55,11 @@ func overtake(set *sema.Set, held *sema.Slot) *sema.Slot {
 	return held
 }
 
-// starving adds a party that is overtaken until it pleads, and returns the slot that it wants.
+// starving adds a party that is overtaken until it asks for a handoff, and returns the slot that it wants.
 func (w *world) starving(holder *sema.Set, wait func()) *sema.Slot {
 	held, losses := slot(holder), 0
 	hook.OnPoint(func(point string) {
-		if point == "vacancy.wait.looked" && losses < patience {
+		if point == "slotwait.wait.looked" && losses < patience {
 			held, losses = overtake(holder, held), losses+1
 		}
 	})
@@ -68,24 +68,24 @@ func (w *world) starving(holder *sema.Set, wait func()) *sema.Slot {
 	return held
 }
 
-func TestExploreVacancy(t *testing.T) {
+func TestExploreSlotWait(t *testing.T) {
 	t.Run("ordinary", func(t *testing.T) {
 		explore(t, []scenario{
-			ordinaryLot.play("one slot goes round", vacancyPoints, goRound),
-			ordinaryLot.play("cancel the first of two", vacancyPoints, cancelTheFirst),
-			ordinaryLot.play("cancel a plea", "vacancy.plea. vacancy.offer. vacancy.wait.", cancelAPlea),
-			ordinaryLot.play("a newcomer leaves a starving waiter its slot", "vacancy.", overtakeTheStarving),
-			ordinaryLot.play("a freer stops before its wake", "vacancy.wake. eventcount. vacancy.wait.armed", stopAFreer),
-			{"close", vacancyPoints, ordinaryLot.closeOnWaiters},
+			ordinaryLot.play("one slot goes round", slotWaitPoints, goRound),
+			ordinaryLot.play("cancel the first of two", slotWaitPoints, cancelTheFirst),
+			ordinaryLot.play("cancel a handoff", "slotwait.handoff. slotwait.offer. slotwait.wait.", cancelAHandoff),
+			ordinaryLot.play("a newcomer leaves a starving waiter its slot", "slotwait.", overtakeTheStarving),
+			ordinaryLot.play("a freer stops before its wake", "slotwait.wake. eventcount. slotwait.wait.armed", stopAFreer),
+			{"close", slotWaitPoints, ordinaryLot.closeOnWaiters},
 		})
 	})
 	// A segment is dear to make, so these have only the points that futexes add.
 	t.Run("shared", func(t *testing.T) {
 		explore(t, []scenario{
 			sharedLot.play("one falls asleep as another arms", "futex. eventcount.notify.sent", armBehindASleeper),
-			sharedLot.play("cancel a plea", "vacancy.plea. vacancy.wait.looked futex.", cancelAPlea),
-			sharedLot.play("a woken waiter stops", "vacancy.wait.armed vacancy.wake. eventcount. futex.", stopAWaiter),
-			{"close", "vacancy.wait. waitq.listen. futex.", sharedLot.closeOnWaiters},
+			sharedLot.play("cancel a handoff", "slotwait.handoff. slotwait.wait.looked futex.", cancelAHandoff),
+			sharedLot.play("a woken waiter stops", "slotwait.wait.armed slotwait.wake. eventcount. futex.", stopAWaiter),
+			{"close", "slotwait.wait. waitq.listen. futex.", sharedLot.closeOnWaiters},
 		})
 	})
 }
@@ -116,7 +116,7 @@ func cancelTheFirst(w *world, here, there *sema.Set) {
 	w.party("holder", func() { w.ok(held.Release()) })
 }
 
-func cancelAPlea(w *world, here, there *sema.Set) {
+func cancelAHandoff(w *world, here, there *sema.Set) {
 	ctx := w.cancelled()
 	held := w.starving(there, func() { w.ok(visit(ctx, here), context.Canceled) })
 	w.partyUnderWay("patient", func() { w.ok(visit(forever, there)) })
@@ -142,14 +142,14 @@ func stopAFreer(w *world, here, there *sema.Set) {
 	held, freed, served := slot(there), make(chan struct{}), make(chan struct{})
 	tell := sync.OnceFunc(func() { close(freed) })
 	hook.OnPoint(func(point string) {
-		if point == "vacancy.wake.owed" {
+		if point == "slotwait.wake.owed" {
 			tell()
 		}
 		w.scheduler.at(point)
 	})
 	w.partyUnderWay("waiter", func() { w.ok(visit(forever, here)); close(served) })
 	w.party("stopped holder", func() {
-		w.stopAt("vacancy.wake.owed", served)
+		w.stopAt("slotwait.wake.owed", served)
 		w.ok(held.Release())
 	})
 	w.party("newcomer", func() { <-freed; w.ok(visit(forever, there)) })
@@ -168,8 +168,8 @@ func armBehindASleeper(w *world, here, there *sema.Set) {
 func stopAWaiter(w *world, here, there *sema.Set) {
 	held, served := slot(there), make(chan struct{})
 	hook.OnPoint(func(point string) {
-		if point == "vacancy.wait.looked" { // it must first sleep, or it takes no wake
-			w.stopAt("vacancy.wait.armed", served)
+		if point == "slotwait.wait.looked" { // it must first sleep, or it takes no wake
+			w.stopAt("slotwait.wait.armed", served)
 		}
 	})
 	w.partyUnderWay("stopped", func() { w.ok(visit(forever, here)) })
@@ -184,7 +184,7 @@ func (l lot) closeOnWaiters(w *world) {
 	var closed atomic.Bool
 	hook.OnPoint(func(point string) {
 		w.scheduler.at(point)
-		w.require(point != "vacancy.wait.looked" || !closed.Load(), "Close waits for a claim")
+		w.require(point != "slotwait.wait.looked" || !closed.Load(), "Close waits for a claim")
 	})
 	w.partyUnderWay("watcher", func() { w.ok(visit(forever, here), sema.ErrClosed) })
 	w.party("second", func() { w.ok(visit(forever, here), sema.ErrClosed) })

@@ -24,22 +24,22 @@ func TestInterruptEndsAWaitForASlot(t *testing.T) {
 	})
 }
 
-func TestDamagedVacancyNeitherFaultsNorOutlastsAContext(t *testing.T) {
+func TestDamagedSlotWaitNeitherFaultsNorOutlastsAContext(t *testing.T) {
 	for seed := range uint64(200) {
 		synctest.Test(t, func(t *testing.T) {
 			random, set := rand.New(rand.NewPCG(seed, 0)), must(NewFixed(1, nil))
 			defer set.Close()
-			held, v := must(set.Acquire(Auto)), set.lobby.home.vacancy
+			held, v := must(set.Acquire(Auto)), set.slotQueue.backing.slotWait
 			ctx, cancel := context.WithCancel(context.Background())
 			done := make(chan error)
 			go func() { _, err := set.AcquireContext(ctx, Auto); done <- err }()
-			for range patience { // until it pleads
+			for range patience { // until it asks for a handoff
 				synctest.Wait()
-				set.lobby.home.wakeScouts()
+				set.slotQueue.backing.wakeSlotWaiters()
 			}
 			synctest.Wait()
 			v.freed.Futex().Store(random.Uint32())
-			v.plea.Store(v.plea.Load() ^ random.Uint64()>>random.IntN(64))
+			v.handoff.Store(v.handoff.Load() ^ random.Uint64()>>random.IntN(64))
 			if err := held.Release(); err != nil {
 				t.Error(err)
 			}

@@ -31,7 +31,7 @@ func openLot(seg *shm.Segment, slots int) *sema.Set {
 func waitInVain(t *testing.T, set *sema.Set, losses int, lose func()) <-chan error {
 	looked := make(chan struct{})
 	t.Cleanup(hook.OnPoint(func(point string) {
-		if point != "vacancy.wait.looked" {
+		if point != "slotwait.wait.looked" {
 			return
 		}
 		if losses--; losses >= 0 {
@@ -60,12 +60,12 @@ var freerDeaths = []struct {
 	{"slot.free.stale", 0},
 	{"slot.free.vacated", 0},
 	{"marks.add.leaf", 0},
-	{"vacancy.offer.entered", 0},
-	{"vacancy.wake.owed", 0},
+	{"slotwait.offer.entered", 0},
+	{"slotwait.wake.owed", 0},
 	{"eventcount.notify.sent", 0},
-	{"vacancy.plea.aside", patience},
-	{"vacancy.plea.answered", patience},
-	{"vacancy.wake.owed", patience},
+	{"slotwait.handoff.aside", patience},
+	{"slotwait.handoff.answered", patience},
+	{"slotwait.wake.owed", patience},
 }
 
 func TestKillTheOnlyFreerOfASlot(t *testing.T) {
@@ -93,7 +93,7 @@ var slotWaiter = peertest.Register("slot waiter", func(seg *shm.Segment, args []
 				die()
 			}
 		}
-		if point == "vacancy.wait.looked" {
+		if point == "slotwait.wait.looked" {
 			if fmt.Println("looked"); orders.Scan() && orders.Text() == "cancel" {
 				cancel()
 			}
@@ -108,16 +108,16 @@ var waiterDeaths = []struct {
 	losses int
 	orders string // for its later looks; the slot is freed during the first
 }{
-	{"vacancy.wait.queued", 1, 0, ""},
-	{"vacancy.wait.looked", 1, 0, ""},
-	{"vacancy.wait.armed", 2, 0, "go"},
-	{"vacancy.plea.made", 1, patience, ""},
-	{"vacancy.wait.armed", patience + 2, patience, "go"},
+	{"slotwait.wait.queued", 1, 0, ""},
+	{"slotwait.wait.looked", 1, 0, ""},
+	{"slotwait.wait.armed", 2, 0, "go"},
+	{"slotwait.handoff.made", 1, patience, ""},
+	{"slotwait.wait.armed", patience + 2, patience, "go"},
 	{"slot.claim.seized", 1, patience, "go"},
-	{"vacancy.plea.withdrawn", 1, patience, "go go"},
-	{"vacancy.wait.ended", 1, patience, "go go"},
-	{"vacancy.plea.withdrawn", 1, patience, "cancel"},
-	{"vacancy.plea.returned", 1, patience, "cancel"},
+	{"slotwait.handoff.withdrawn", 1, patience, "go go"},
+	{"slotwait.wait.ended", 1, patience, "go go"},
+	{"slotwait.handoff.withdrawn", 1, patience, "cancel"},
+	{"slotwait.handoff.returned", 1, patience, "cancel"},
 }
 
 func TestKillAWaiterForASlot(t *testing.T) {
@@ -152,7 +152,7 @@ func TestKillAWaiterForASlot(t *testing.T) {
 func wantNoStarvation(t *testing.T, waiter, newcomer *sema.Set) {
 	held, losses := slot(newcomer), 0
 	defer hook.OnPoint(func(point string) {
-		if point == "vacancy.wait.armed" && held != nil {
+		if point == "slotwait.wait.armed" && held != nil {
 			if losses++; losses > patience+1 {
 				t.Errorf("the waiter was overtaken %d times", losses-1)
 				_, held = held.Release(), nil
@@ -168,7 +168,7 @@ func TestNewcomersCannotStarveAWaiterForASlot(t *testing.T) {
 	local, seg := must(sema.NewSet(sema.SetConfig{Slots: 1})), peertest.Segment(t, sema.SetSize(1))
 	defer local.Close()
 	here, there := openLot(seg, 1), openLot(peertest.Attach(t, seg), 1)
-	for range 2 { // the first plea must not be left standing
+	for range 2 { // the first handoff must not be left standing
 		wantNoStarvation(t, local, local)
 		wantNoStarvation(t, here, there)
 		wantNoStarvation(t, there, there)
@@ -183,7 +183,7 @@ func TestWaiterWhoseSlotARepairFreedIsGivenAnother(t *testing.T) {
 	}
 	held, looks := slot(set), 0
 	defer hook.OnPoint(func(point string) {
-		if point != "vacancy.wait.looked" {
+		if point != "slotwait.wait.looked" {
 			return
 		}
 		switch looks++; {
@@ -191,7 +191,7 @@ func TestWaiterWhoseSlotARepairFreedIsGivenAnother(t *testing.T) {
 			held = overtake(set, held)
 		case looks == patience+1:
 			overtake(set, held)
-			settest.Upset(t, seg)
+			settest.MakeRepairsDue(t, seg)
 			seg.Recover()
 			held = slot(set)
 		case looks == patience+2:
@@ -229,8 +229,8 @@ func wantKilled(t *testing.T, victim *peertest.Child) {
 	}
 }
 
-// isRareInAVacancy leaves a point to these tests only if they do have it.
-func isRareInAVacancy(point string) bool {
+// isRareInASlotWait leaves a point to these tests only if they do have it.
+func isRareInASlotWait(point string) bool {
 	var direct []string
 	for _, d := range freerDeaths {
 		direct = append(direct, d.point)
@@ -238,5 +238,5 @@ func isRareInAVacancy(point string) bool {
 	for _, d := range waiterDeaths {
 		direct = append(direct, d.point)
 	}
-	return strings.HasPrefix(point, "vacancy.plea.") && slices.Contains(direct, point)
+	return strings.HasPrefix(point, "slotwait.handoff.") && slices.Contains(direct, point)
 }

@@ -15,11 +15,11 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/internal/errs"
-	"github.com/wakeup/wakeup/internal/hatch"
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/internal/wakepipe"
 	"github.com/wakeup/wakeup/shm"
 )
 
@@ -38,10 +38,10 @@ func quietly(t *testing.T, test func(s *Slot, peer *Set)) {
 	})
 }
 
-// settleIn has s sleep until its next sleep will be at the hatch, however slow this machine is.
+// settleIn has s sleep until its next sleep will be on the pipe, however slow this machine is.
 func settleIn(t *testing.T, s *Slot, peer *Set) {
-	s.set.ownHatch.gauge.CPUTime = func() time.Duration { return 0 }
-	for range hatch.FirstSpan {
+	s.set.ownPipe.gauge.CPUTime = func() time.Duration { return 0 }
+	for range wakepipe.FirstSpan {
 		wakeFrom(t, s, asThread, peer)
 	}
 }
@@ -57,7 +57,7 @@ func sleepingAs(t *testing.T, s *Slot, how word, wait func(context.Context) erro
 	if how != asGoroutine {
 		until(t, "the owner has made its last check", s.inKernel.Load)
 	}
-	if how == atHatch { // where one more check follows
+	if how == onPipe { // where one more check follows
 		until(t, "the poller has the owner", func() bool {
 			stacks := make([]byte, 1<<16)
 			return pollerHasSleeper.Match(stacks[:runtime.Stack(stacks, true)])
@@ -66,7 +66,7 @@ func sleepingAs(t *testing.T, s *Slot, how word, wait func(context.Context) erro
 	return endsWith
 }
 
-var pollerHasSleeper = regexp.MustCompile(`\[IO wait.*\n(.+\n)*.*sleepAtHatch`)
+var pollerHasSleeper = regexp.MustCompile(`\[IO wait.*\n(.+\n)*.*sleepOnPipe`)
 
 func wakeFrom(t *testing.T, s *Slot, how word, waker *Set) {
 	t.Helper()
@@ -75,7 +75,7 @@ func wakeFrom(t *testing.T, s *Slot, how word, waker *Set) {
 	endsWith(nil)
 }
 
-func TestLoneWaiterMovesToItsHatchAndIsWokenFromAnywhere(t *testing.T) {
+func TestLoneWaiterMovesToItsPipeAndIsWokenFromAnywhere(t *testing.T) {
 	quietly(t, func(s *Slot, peer *Set) {
 		defer hook.OnPoint(func(point string) {
 			if point == "doorbell.post.marked" {
@@ -83,77 +83,77 @@ func TestLoneWaiterMovesToItsHatchAndIsWokenFromAnywhere(t *testing.T) {
 			}
 		})()
 		for range 100 {
-			wakeFrom(t, s, atHatch, peer)
-			wakeFrom(t, s, atHatch, s.set)
+			wakeFrom(t, s, onPipe, peer)
+			wakeFrom(t, s, onPipe, s.set)
 		}
 		ctx, cancel := context.WithCancel(t.Context())
-		endsWith := sleepingAs(t, s, atHatch, func(context.Context) error { return s.Wait(ctx) })
+		endsWith := sleepingAs(t, s, onPipe, func(context.Context) error { return s.Wait(ctx) })
 		cancel()
 		endsWith(context.Canceled)
 
-		endsWith = sleepingAs(t, s, atHatch, s.Wait)
+		endsWith = sleepingAs(t, s, onPipe, s.Wait)
 		s.set.Close()
 		endsWith(errs.ErrClosed)
 	})
 }
 
-func TestFullHatchIsPassedByAndThenEmptied(t *testing.T) {
+func TestFullPipeIsPassedByAndThenEmptied(t *testing.T) {
 	quietly(t, func(s *Slot, peer *Set) {
-		wakeFrom(t, s, atHatch, peer)
-		for peer.knock(s.set.self) {
+		wakeFrom(t, s, onPipe, peer)
+		for peer.wakePipe(s.set.self) {
 		}
 		for range 200 {
-			wakeFrom(t, s, atHatch, peer)
+			wakeFrom(t, s, onPipe, peer)
 		}
-		if !peer.knock(s.set.self) {
-			t.Error("the hatch is still full")
+		if !peer.wakePipe(s.set.self) {
+			t.Error("the pipe is still full")
 		}
 	})
 }
 
 // To a waker in another container, the address names nothing, or somebody else's file.
-func TestWakerThatCannotReachTheHatchUsesTheDoorbell(t *testing.T) {
+func TestWakerThatCannotReachThePipeUsesTheDoorbell(t *testing.T) {
 	for _, there := range []string{"nothing", "a pipe", "a file"} {
 		t.Run(there, func(t *testing.T) {
 			quietly(t, func(s *Slot, peer *Set) {
 				r, w, err := os.Pipe()
 				file := must(os.Create(t.TempDir() + "/file"))
-				endsWith := sleepingAs(t, s, atHatch, s.Wait)
+				endsWith := sleepingAs(t, s, onPipe, s.Wait)
 				fd := map[string]uintptr{"nothing": 1 << 20, "a pipe": must(w, err).Fd(), "a file": file.Fd()}[there]
-				s.set.doorbells.of(s.set.self).hatch.fd.Store(uint32(fd))
+				s.set.doorbells.of(s.set.self).pipe.fd.Store(uint32(fd))
 				post(t, peer, s, nil)
 				endsWith(nil)
 				wakeFrom(t, s, asThread, peer)
 
 				w.Close()
 				if n, _ := r.Read(make([]byte, 1)); n != 0 || must(file.Stat()).Size() != 0 {
-					t.Error("a knock went to a stranger")
+					t.Error("a write went to a stranger")
 				}
 			})
 		})
 	}
 }
 
-func TestBusyProcessLeavesItsHatch(t *testing.T) {
+func TestBusyProcessLeavesItsPipe(t *testing.T) {
 	quietly(t, func(s *Slot, peer *Set) {
-		wakeFrom(t, s, atHatch, peer)
-		for range hatch.MaxGoroutines {
+		wakeFrom(t, s, onPipe, peer)
+		for range wakepipe.MaxGoroutines {
 			go func() { <-t.Context().Done() }()
 		}
 		wakeFrom(t, s, asThread, peer)
 	})
 }
 
-func TestHatchesGoWithTheirSetsAndASuccessorsIsFound(t *testing.T) {
+func TestPipesGoWithTheirSetsAndASuccessorsIsFound(t *testing.T) {
 	quietly(t, func(s *Slot, peer *Set) {
 		before := peertest.Descriptors(t)
-		wakeFrom(t, s, atHatch, peer)
+		wakeFrom(t, s, onPipe, peer)
 		s.set.Close()
-		set := must(OpenShared(s.set.home.(*shared).seg, "set", 2, nil))
+		set := must(OpenShared(s.set.backing.(*shared).seg, "set", 2, nil))
 		s = must(set.Acquire(Auto))
 		settleIn(t, s, peer)
-		wakeFrom(t, s, atHatch, peer)
-		wakeFrom(t, s, atHatch, peer)
+		wakeFrom(t, s, onPipe, peer)
+		wakeFrom(t, s, onPipe, peer)
 		set.Close()
 		peer.Close()
 		if after := peertest.Descriptors(t); after != before {
@@ -162,16 +162,16 @@ func TestHatchesGoWithTheirSetsAndASuccessorsIsFound(t *testing.T) {
 	})
 }
 
-func TestCloseEndsASleepAtTheHatchWhateverTheCellSays(t *testing.T) {
+func TestCloseEndsASleepOnThePipeWhateverTheCellSays(t *testing.T) {
 	quietly(t, func(s *Slot, _ *Set) {
-		endsWith := sleepingAs(t, s, atHatch, s.Wait)
+		endsWith := sleepingAs(t, s, onPipe, s.Wait)
 		s.cell.word.Add(2 << generationShift)
 		s.set.Interrupt()
 		endsWith(errs.ErrClosed)
 	})
 }
 
-func TestWakeJustBeforeTheSleepAtTheHatchIsHeard(t *testing.T) {
+func TestWakeJustBeforeTheSleepOnThePipeIsHeard(t *testing.T) {
 	quietly(t, func(s *Slot, peer *Set) {
 		for _, waker := range []*Set{peer, s.set, peer} {
 			var posted atomic.Bool
@@ -188,8 +188,8 @@ func TestWakeJustBeforeTheSleepAtTheHatchIsHeard(t *testing.T) {
 	})
 }
 
-// knocker posts to a slot, and hangs before it pays the wake.
-var knocker = peertest.Register("knocker", func(seg *shm.Segment, args []string) error {
+// writer posts to a slot, and hangs before it pays the wake.
+var writer = peertest.Register("writer", func(seg *shm.Segment, args []string) error {
 	set, err := OpenShared((*segment.Segment)(seg), "set", 2, nil)
 	id, parseErr := strconv.ParseUint(args[0], 10, 64)
 	if err = errors.Join(err, parseErr); err != nil {
@@ -204,10 +204,10 @@ var knocker = peertest.Register("knocker", func(seg *shm.Segment, args []string)
 	return set.Post(ID(id), nil)
 })
 
-func TestKnockThatADeadWakerOwedIsPaid(t *testing.T) {
+func TestPipeWriteThatADeadWakerOwedIsPaid(t *testing.T) {
 	quietly(t, func(s *Slot, _ *Set) {
-		endsWith := sleepingAs(t, s, atHatch, s.Wait)
-		waker := peertest.Start(t, (*shm.Segment)(s.set.home.(*shared).seg), knocker, fmt.Sprint(uint64(s.ID())))
+		endsWith := sleepingAs(t, s, onPipe, s.Wait)
+		waker := peertest.Start(t, (*shm.Segment)(s.set.backing.(*shared).seg), writer, fmt.Sprint(uint64(s.ID())))
 		waker.Expect("hangs")
 		waker.Kill()
 		endsWith(nil)

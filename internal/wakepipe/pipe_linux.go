@@ -1,4 +1,4 @@
-package hatch
+package wakepipe
 
 // unsafe is sound here: each pointer becomes an integer inside the system call's
 // argument list. The calls are raw because they never block, and an ordinary one
@@ -17,8 +17,8 @@ import (
 	"github.com/wakeup/wakeup/internal/stall"
 )
 
-// A Hatch has one sleeper at a time.
-type Hatch struct {
+// A Pipe has one sleeper at a time.
+type Pipe struct {
 	Address
 	file   *os.File
 	conn   syscall.RawConn
@@ -28,8 +28,8 @@ type Hatch struct {
 	sink   [256]byte
 }
 
-// New returns a Hatch, which the caller must close.
-func New() (*Hatch, error) {
+// New returns a Pipe, which the caller must close.
+func New() (*Pipe, error) {
 	var ends [2]int
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
 		return nil, os.NewSyscallError("pipe2", err)
@@ -46,10 +46,10 @@ func New() (*Hatch, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !everyKnockIsHeard(fd) {
-		return nil, errors.Join(errors.New("hatch: the kernel merges knocks"), unix.Close(fd))
+	if !everyWriteIsHeard(fd) {
+		return nil, errors.Join(errors.New("wake pipe: the kernel merges writes"), unix.Close(fd))
 	}
-	h := &Hatch{Address: Address{uint32(os.Getpid()), uint32(fd), inode}, file: os.NewFile(uintptr(fd), "hatch")}
+	h := &Pipe{Address: Address{uint32(os.Getpid()), uint32(fd), inode}, file: os.NewFile(uintptr(fd), "pipe")}
 	h.check = h.drainAndCheck
 	h.conn, err = h.file.SyscallConn()
 	if err = errors.Join(err, h.file.SetReadDeadline(time.Time{})); err != nil { // the poller may have refused it
@@ -58,8 +58,8 @@ func New() (*Hatch, error) {
 	return h, nil
 }
 
-// Sleep returns once woken reports true, or after an Interrupt. woken runs at first and after each knock.
-func (h *Hatch) Sleep(woken func() bool) error {
+// Sleep returns once woken reports true, or after an Interrupt. woken runs at first and after each write.
+func (h *Pipe) Sleep(woken func() bool) error {
 	h.woken = woken
 	err := h.conn.Read(h.check)
 	stall.Bound()
@@ -69,9 +69,9 @@ func (h *Hatch) Sleep(woken func() bool) error {
 	return err
 }
 
-// drainAndCheck asks last, since draining can take back a knock that the poller has not
-// yet seen. It drains seldom: that costs a system call, and the next knock a page.
-func (h *Hatch) drainAndCheck(fd uintptr) bool {
+// drainAndCheck asks last, since draining can take back a write that the poller has not
+// yet seen. It drains seldom: that costs a system call, and the next write a page.
+func (h *Pipe) drainAndCheck(fd uintptr) bool {
 	if h.checks++; h.checks%checksPerDrain == 0 {
 		for n := uintptr(len(h.sink)); n == uintptr(len(h.sink)); {
 			n, _, _ = unix.RawSyscall(unix.SYS_READ, fd, uintptr(unsafe.Pointer(&h.sink)), n)
@@ -82,9 +82,9 @@ func (h *Hatch) drainAndCheck(fd uintptr) bool {
 
 const checksPerDrain = 128
 
-// everyKnockIsHeard checks that a write to a pipe is an edge even if the pipe is not empty,
+// everyWriteIsHeard checks that a write to a pipe is an edge even if the pipe is not empty,
 // which some kernels before 5.14 and some sandboxes do not make it.
-func everyKnockIsHeard(fd int) bool {
+func everyWriteIsHeard(fd int) bool {
 	poller, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		return false
@@ -92,9 +92,9 @@ func everyKnockIsHeard(fd int) bool {
 	defer unix.Close(poller)
 	events := []unix.EpollEvent{{Events: unix.EPOLLIN | unix.EPOLLET}}
 	heard := func() bool {
-		knockErr := (&Knocker{fd: fd}).Knock()
+		writeErr := (&Writer{fd: fd}).Wake()
 		n, err := unix.EpollWait(poller, events, 0)
-		return knockErr == nil && err == nil && n == 1
+		return writeErr == nil && err == nil && n == 1
 	}
 	if unix.EpollCtl(poller, unix.EPOLL_CTL_ADD, fd, &events[0]) != nil || !heard() {
 		return false
@@ -102,20 +102,20 @@ func everyKnockIsHeard(fd int) bool {
 	return heard()
 }
 
-// Interrupt ends the present Sleep, or the next. Unlike a knock it cannot fail.
-func (h *Hatch) Interrupt() { _ = h.file.SetReadDeadline(time.Unix(1, 0)) }
+// Interrupt ends the present Sleep, or the next. Unlike a write it cannot fail.
+func (h *Pipe) Interrupt() { _ = h.file.SetReadDeadline(time.Unix(1, 0)) }
 
 // Close must not overlap a Sleep.
-func (h *Hatch) Close() error { return h.file.Close() }
+func (h *Pipe) Close() error { return h.file.Close() }
 
-// A Knocker is a peer's way to a Hatch.
-type Knocker struct {
+// A Writer is a peer's way to a Pipe.
+type Writer struct {
 	Address
 	fd int
 }
 
-// Reach returns a Knocker, which the caller must close.
-func Reach(a Address) (*Knocker, error) {
+// Reach returns a Writer, which the caller must close.
+func Reach(a Address) (*Writer, error) {
 	// The number may name anything in any process, and may change. So look at it, pin it
 	// with O_PATH, which opens nothing, and look again.
 	link := fmt.Sprintf("/proc/%d/fd/%d", a.PID, a.FD)
@@ -134,22 +134,22 @@ func Reach(a Address) (*Knocker, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Knocker{a, fd}, nil
+	return &Writer{a, fd}, nil
 }
 
-// Knock has the sleeper, if there is one, check again. It fails while the pipe is full.
-func (k *Knocker) Knock() error {
-	_, _, errno := unix.RawSyscall(unix.SYS_WRITE, uintptr(k.fd), uintptr(unsafe.Pointer(&knock)), 1)
+// Wake has the sleeper, if there is one, check again. It fails while the pipe is full.
+func (k *Writer) Wake() error {
+	_, _, errno := unix.RawSyscall(unix.SYS_WRITE, uintptr(k.fd), uintptr(unsafe.Pointer(&anyByte)), 1)
 	if errno != 0 {
 		return errno
 	}
 	return nil
 }
 
-var knock byte
+var anyByte byte
 
-// Close must not overlap a Knock.
-func (k *Knocker) Close() error { return unix.Close(k.fd) }
+// Close must not overlap a Wake.
+func (k *Writer) Close() error { return unix.Close(k.fd) }
 
 func processTime() time.Duration {
 	var used unix.Timespec
@@ -157,7 +157,7 @@ func processTime() time.Duration {
 	return time.Duration(used.Nano())
 }
 
-var errNoPipe = errors.New("hatch: /proc does not show the pipe")
+var errNoPipe = errors.New("wake pipe: /proc does not show the pipe")
 
 func ownLink(fd int) string { return fmt.Sprint("/proc/self/fd/", fd) }
 
@@ -171,7 +171,7 @@ func pipeAt(link string) (inode uint64) {
 	return inode
 }
 
-// reopen gives both ends in one descriptor, so a knock never raises SIGPIPE. It leaves
+// reopen gives both ends in one descriptor, so a write never raises SIGPIPE. It leaves
 // the upper half of the descriptors to the program.
 func reopen(pipe int) (int, error) {
 	fd, err := unix.Open(ownLink(pipe), unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
@@ -180,7 +180,7 @@ func reopen(pipe int) (int, error) {
 	}
 	var limit unix.Rlimit
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil || uint64(fd) >= limit.Cur/2 {
-		return 0, errors.Join(errors.New("hatch: descriptors are short"), err, unix.Close(fd))
+		return 0, errors.Join(errors.New("wake pipe: descriptors are short"), err, unix.Close(fd))
 	}
 	return fd, nil
 }

@@ -1,4 +1,4 @@
-package hatch
+package wakepipe
 
 import (
 	"testing"
@@ -33,8 +33,8 @@ func TestOnlyAProcessThatUsesLittleCPUIsQuiet(t *testing.T) {
 	})
 }
 
-// With one processor, other goroutines may run only while the waiter is at the hatch.
-func TestProcessThatIsBusyOnlyAtTheHatchSeldomTriesIt(t *testing.T) {
+// With one processor, other goroutines may run only while the waiter is on the pipe.
+func TestProcessThatIsBusyOnlyOnThePipeSeldomTriesIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var used time.Duration
 		g, tries := Gauge{CPUTime: func() time.Duration { return used }}, 0
@@ -45,7 +45,7 @@ func TestProcessThatIsBusyOnlyAtTheHatchSeldomTriesIt(t *testing.T) {
 			}
 		}
 		if tries > 100 {
-			t.Errorf("%d of 10,000 sleeps were at the hatch", tries)
+			t.Errorf("%d of 10,000 sleeps were on the pipe", tries)
 		}
 	})
 }

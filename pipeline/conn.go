@@ -12,8 +12,8 @@ import (
 	"github.com/wakeup/wakeup/internal/waitq"
 )
 
-// A port is the owner's side of a lane, which all the goroutines of a Client share.
-type port struct {
+// A conn is the owner's side of a lane, which all the goroutines of a Client share.
+type conn struct {
 	*core
 	lane *lane
 	id   park.ID   // of the slot that owns the lane
@@ -52,17 +52,17 @@ var forReap, forNobody = new(waiter), new(waiter)
 
 func (f *flight) awaited() bool { return f.waiter != nil && f.waiter != forNobody }
 
-func connect(c *core, handle park.Handle, cfg ClientConfig) (p *port, err error) {
+func connect(c *core, handle park.Handle, cfg ClientConfig) (p *conn, err error) {
 	if err := cfg.validate(); err != nil {
 		return nil, err
 	}
-	p = &port{core: c, flights: make([]flight, positions(c.cfg.MaxInFlight)), ready: new(reapBuffer), reaped: new(reapBuffer), refused: none}
+	p = &conn{core: c, flights: make([]flight, positions(c.cfg.MaxInFlight)), ready: new(reapBuffer), reaped: new(reapBuffer), refused: none}
 	p.Init(p, false)
 	p.deadlines = deadlines{timeout: cfg.Timeout, origin: time.Now()}
 	p.hold, err = handle.Hold(park.NoWait, func(call park.Call) error {
 		p.id = call.ID()
 		if !p.claimLane() {
-			if c.host.Sweep(); !p.claimLane() { // this may replace a process whose death nobody has noticed
+			if c.host.ScanForDeaths(); !p.claimLane() { // this may replace a process whose death nobody has noticed
 				return c.whyNoLane()
 			}
 		}
@@ -73,7 +73,7 @@ func connect(c *core, handle park.Handle, cfg ClientConfig) (p *port, err error)
 }
 
 // claimLane prefers a lane in which no earlier owner's requests take up room.
-func (p *port) claimLane() bool {
+func (p *conn) claimLane() bool {
 	for _, onlyEmpty := range []bool{true, false} {
 		for i := range p.lanes {
 			ln := &p.lanes[i]
@@ -92,7 +92,7 @@ func (p *port) claimLane() bool {
 }
 
 // adopt carries on where the lane's last owner left off, and withdraws what that had in flight.
-func (p *port) adopt(ln *lane) bool {
+func (p *conn) adopt(ln *lane) bool {
 	hook.At("pipeline.connect.claimed")
 	if ln.notes == nil {
 		ln.placeFifos(p.heap, p.cfg)
@@ -108,7 +108,7 @@ func (p *port) adopt(ln *lane) bool {
 		ln.note(number).Store(withdrawn)
 		p.flight(number).waiter = forNobody
 	}
-	p.promptLeader() // the last owner may be stopped short of that
+	p.wakeLeader() // the last owner may be stopped short of that
 	return true
 }
 
@@ -124,7 +124,7 @@ func (c *core) whyNoLane() error {
 
 var errDamaged = errs.Broken("a client's part of the pipeline was overwritten")
 
-// pending is the wakes that work under the port's lock has made due.
+// pending is the wakes that work under the conn's lock has made due.
 type pending struct {
 	slots     park.Wakes
 	submitted bool
@@ -132,7 +132,7 @@ type pending struct {
 }
 
 // Unlock does what any change may have made possible, and makes the wakes after dropping the lock.
-func (p *port) Unlock() {
+func (p *conn) Unlock() {
 	if !p.blocked.Empty() {
 		p.admitBlocked()
 	}
@@ -155,8 +155,8 @@ func (p *port) Unlock() {
 	p.host.SyncRace()
 }
 
-// promptLeader pays whatever wake an owner of the lane may owe the leader.
-func (p *port) promptLeader() {
+// wakeLeader pays whatever wake an owner of the lane may owe the leader.
+func (p *conn) wakeLeader() {
 	p.lane.freeRoom()
 	var wakes park.Wakes
 	p.wakeDeliverer(p.lane, &wakes)
@@ -164,9 +164,9 @@ func (p *port) promptLeader() {
 	p.host.SyncRace()
 }
 
-// shut ends everything with cause, and gives the lane up. After it, the port writes
+// shut ends everything with cause, and gives the lane up. After it, the conn writes
 // nothing there.
-func (p *port) shut(cause error) {
+func (p *conn) shut(cause error) {
 	if p.closed != nil {
 		return
 	}
@@ -187,20 +187,20 @@ func (p *port) shut(cause error) {
 	p.pending.freedRoom = true
 }
 
-func (p *port) shutDown(cause error) {
+func (p *conn) shutDown(cause error) {
 	p.Lock()
 	p.collect()
 	p.shut(cause)
 	p.Unlock()
 }
 
-func (p *port) evict() { p.shutDown(ErrClosed) }
+func (p *conn) evict() { p.shutDown(ErrClosed) }
 
-func (p *port) close() {
+func (p *conn) close() {
 	p.evict()
 	// Another goroutine may still owe the leader a wake, and once the slot is gone no
 	// repair would follow this process's death.
-	p.promptLeader()
+	p.wakeLeader()
 	p.Lock()
 	defer p.Queue.Unlock()
 	p.AwaitResignation()

@@ -67,7 +67,7 @@ func TestWaitersForASlotAreServedInOrderOfArrival(t *testing.T) {
 		set, peer, _ := p.sets(t, 1)
 		held := must(peer.Acquire(sema.Auto))
 		impatient, cancel := context.WithCancel(t.Context())
-		const waiters = 40 // more than a page of seats
+		const waiters = 40 // more than a few
 		served := make(chan int, waiters)
 		var leavers, stayers []<-chan error
 		for i := range waiters {
@@ -123,10 +123,10 @@ func TestCloseEndsWaitsForASlot(t *testing.T) {
 	eachPlace(t, func(t *testing.T, p place) {
 		set, peer, closeSet := p.sets(t, 1)
 		must(peer.Acquire(sema.Auto))
-		scout := inLine(t, set, visit(context.Background(), set))
+		watcher := inLine(t, set, visit(context.Background(), set))
 		second := inLine(t, set, visit(context.Background(), set))
 		check(t, receive(t, start(closeSet)))
-		wantErr(t, receive(t, scout), sema.ErrClosed)
+		wantErr(t, receive(t, watcher), sema.ErrClosed)
 		wantErr(t, receive(t, second), sema.ErrClosed)
 	})
 }
@@ -349,7 +349,7 @@ func TestWaitingToBorrowASlotAllocatesNothing(t *testing.T) {
 			}
 		}()
 		// Not every round waits, and AllocsPerRun rounds down, so a run is several rounds.
-		// Opening a hatch takes about 100 allocations, once, so there are many more runs.
+		// Opening a pipe takes about 100 allocations, once, so there are many more runs.
 		const rounds = 5
 		allocs := testing.AllocsPerRun(400, func() {
 			for range rounds {
