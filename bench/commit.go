@@ -64,7 +64,7 @@ func measureSelf(s *sheet) {
 		mode string
 		spec wakebench.Spec
 	}{{doorbell, s.callSpec(crowd, brief)}, {perWaiter, s.callSpec(256, brief)}} {
-		s.show(s.compare(clientsOf(c.spec), byMode(c.spec, c.mode), byMode(c.spec, c.mode), rate, utmost), rate)
+		s.show(s.runPairs(clientsOf(c.spec), byMode(c.spec, c.mode), byMode(c.spec, c.mode), rate, utmost), rate)
 	}
 }
 
@@ -101,7 +101,7 @@ func measureRate(s *sheet) {
 	spec := s.commitSpec(crowd, forThreads)
 	spec.Rate = s.repeat("capacity", 3, byMode(spec, perWaiter))[0].median(rate) / 2
 	for _, theirs := range []contender{byMode(spec, perWaiter), s.glibcThreads(spec), byPeer(spec, socket)} {
-		s.show(s.compare("offered "+perSecond(spec.Rate), byMode(spec, doorbell), theirs, wakeP99, usual), wakeP99)
+		s.show(s.runPairs("offered "+perSecond(spec.Rate), byMode(spec, doorbell), theirs, wakeP99, usual), wakeP99)
 	}
 }
 
@@ -118,7 +118,7 @@ func measureOneClient(s *sheet) {
 		spec := s.commitSpec(1, brief)
 		spec.Flush = sleep
 		where := fmt.Sprintf("one client, flush %dus", sleep.Microseconds())
-		s.show(s.compare(where, byMode(spec, wakebench.AutoMode), s.glibcProcesses(spec), wakeP50, usual), wakeP50)
+		s.show(s.runPairs(where, byMode(spec, wakebench.AutoMode), s.glibcProcesses(spec), wakeP50, usual), wakeP50)
 	}
 }
 

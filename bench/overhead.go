@@ -33,7 +33,7 @@ func measureMetrics(s *sheet) {
 	spec := s.callSpec(crowd, brief)
 	spec.Mode = doorbell
 	scraped := contender{"scraped", func(ctx context.Context) (sample, error) { return runScraped(ctx, spec) }}
-	s.show(s.compare(clientsOf(spec), scraped, byMode(spec, doorbell).called("no collector"), rate, utmost), rate)
+	s.show(s.runPairs(clientsOf(spec), scraped, byMode(spec, doorbell).called("no collector"), rate, utmost), rate)
 }
 
 // runScraped scrapes at intervals as long as the window, so one falls within it.

@@ -22,7 +22,7 @@ func measureGroupClear(s *sheet) {
 	in := func(spec wakebench.Spec, mode string) contender { return inMode(groupClearWorkload, spec, mode) }
 	// A run either meets a preempted holder or does not, so these need many.
 	compare := func(where string, ours, theirs contender, e effort) {
-		s.show(s.compare(where, ours, theirs, rate, e), rate)
+		s.show(s.runPairs(where, ours, theirs, rate, e), rate)
 	}
 	for _, clients := range []int{crowd, 4 * crowd, 100_000} {
 		window := max(2*brief, time.Duration(clients)*20*time.Microsecond) // several turns of every client
@@ -30,7 +30,7 @@ func measureGroupClear(s *sheet) {
 		compare("`doorbell`", in(many, doorbell).called(clientsOf(many)), in(few, doorbell).called(clientsOf(few)), careful)
 	}
 	spec := s.spec(crowd, 2*brief)
-	s.showFirst(s.compare("group clear, "+clientsOf(spec), in(spec, doorbell), in(spec, perWaiter), rate, dogged))
+	s.showFirst(s.runPairs("group clear, "+clientsOf(spec), in(spec, doorbell), in(spec, perWaiter), rate, dogged))
 	compare(clientsOf(spec), in(spec, batched), in(spec, perWaiter), dogged)
 	spec = s.spec(1000, brief)
 	spec.Hold = flush
@@ -51,7 +51,7 @@ func measureSyncRep(s *sheet) {
 	const clients = 750
 	overBase := func(mode string, clients int, variant string, f figure, e effort) comparison {
 		spec := s.syncRepSpec(clients, brief)
-		return s.compare(code(mode)+", "+clientsOf(spec),
+		return s.runPairs(code(mode)+", "+clientsOf(spec),
 			inVariant(syncRepWorkload, spec, mode, variant), inVariant(syncRepWorkload, spec, mode, "base"), f, e)
 	}
 	s.show(overBase(doorbell, clients, "all", rate, utmost), rate)
@@ -73,6 +73,6 @@ func measureReplay(s *sheet) {
 		spec.MaxSenders, spec.Senders = c.slots, c.senders
 		in := func(variant string) contender { return inVariant(replayWorkload, spec, wakebench.AutoMode, variant) }
 		where := fmt.Sprintf("replay, %s, %d in use", counted(c.slots, "slot"), c.senders)
-		s.show(s.compare(where, in("registry"), in(c.against), rate, c.effort), rate)
+		s.show(s.runPairs(where, in("registry"), in(c.against), rate, c.effort), rate)
 	}
 }

@@ -28,9 +28,9 @@ func measureRoutes(s *sheet) {
 	s.headline(where, byRoute(spec, result.ViaAsync), pipelinedSocket(spec))
 	s.headline(inFlight(deep), byRoute(deep, result.ViaAsync), pipelinedSocket(deep))
 	s.compare(where, call, byRoute(spec, result.ViaSlots))
-	s.show(s.compare(where, byRoute(spec, result.ViaGroup), call, rate, careful), rate)
+	s.show(s.runPairs(where, byRoute(spec, result.ViaGroup), call, rate, careful), rate)
 	s.compare(where, byRoute(timed, result.ViaCall).called("`call --timeout`"), call)
 	s.compare(where, byRoute(contexts, result.ViaCall).called(contextPerCall), call)
-	s.show(s.compare("`async`", byRoute(deepest, result.ViaAsync).called(inFlight(deepest)),
+	s.show(s.runPairs("`async`", byRoute(deepest, result.ViaAsync).called(inFlight(deepest)),
 		byRoute(deep, result.ViaAsync).called(inFlight(deep)), cpuTime, usual), cpuTime)
 }

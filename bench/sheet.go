@@ -56,8 +56,8 @@ func (s *sheet) repeat(where string, runs int, contenders ...contender) []series
 	return s.takeTurns(where, contenders, func(all []series) bool { return len(all[0].runs) < cmp.Or(s.runs, runs) })
 }
 
-// compare pairs runs until the lead in f has a narrow interval, or the time is up.
-func (s *sheet) compare(where string, ours, theirs contender, f figure, e effort) comparison {
+// runPairs goes on until the lead in f has a narrow interval, or the time is up.
+func (s *sheet) runPairs(where string, ours, theirs contender, f figure, e effort) comparison {
 	began := time.Now()
 	all := s.takeTurns(where, []contender{ours, theirs}, func(all []series) bool {
 		return !s.settled(comparison{ours: all[0], theirs: all[1]}, f, e, began)
@@ -67,12 +67,12 @@ func (s *sheet) compare(where string, ours, theirs contender, f figure, e effort
 
 // compare adds a row of rates, and one for each further figure.
 func (s *sheet) compare(where string, ours, theirs contender, further ...figure) {
-	s.show(s.compare(where, ours, theirs, rate, usual), append([]figure{rate}, further...)...)
+	s.show(s.runPairs(where, ours, theirs, rate, usual), append([]figure{rate}, further...)...)
 }
 
 // headline is compare, but the rates go in the page's first table.
 func (s *sheet) headline(where string, ours, theirs contender, further ...figure) {
-	s.showFirst(s.compare(where, ours, theirs, rate, careful), further...)
+	s.showFirst(s.runPairs(where, ours, theirs, rate, careful), further...)
 }
 
 // showFirst is show, with a row of rates in the page's first table.

@@ -2,7 +2,7 @@ package group
 
 // A leader that resigns wakes one member to lead next, and that member's process may be stopped.
 // So the offer is dated. If a poll finds that nobody has led since, and grace has passed, it wakes
-// every queued member. One that can run leads, and runs the stopped members' items too.
+// every other queued member. One that can run leads, and runs the stopped members' items too.
 //
 // Under a cap, later offers may go to stopped members as well. So each member that the poll woke
 // marks itself as a standby when it runs, and every offer also goes to one of those.
@@ -19,6 +19,7 @@ const grace = 250 * time.Millisecond
 // offerLead wakes a queued member to take the vacant lead.
 func (c *core[T]) offerLead(successor uint32, wakes *park.Wakes) {
 	if c.shared {
+		c.state.offeredTo.Store(successor)
 		c.state.offered.Store(time.Now().UnixNano())
 	}
 	wakes.Add(c.host, successor)
@@ -31,10 +32,11 @@ func (c *core[T]) offerLead(successor uint32, wakes *park.Wakes) {
 	}
 }
 
-// poll acts only on an offer, and never on sleepers alone, which would hide a lost wake.
+// poll acts only on an offer, and never on sleepers alone, and does not repeat the offer's
+// wake. Either would hide a lost one.
 func (c *core[T]) poll() {
 	c.NoteHolds()
-	// The wall clock is the one that all processes share. A step only ends the grace early.
+	// The wall clock is the one that all processes share.
 	offered := c.state.offered.Load()
 	if offered == 0 || c.state.leader.Load() != 0 || time.Since(time.Unix(0, offered)).Abs() < grace {
 		return
@@ -43,7 +45,7 @@ func (c *core[T]) poll() {
 	c.host.BeginStep()
 	c.state.passed.Store(c.state.serials.Load())
 	for index, e := range c.entries.All() {
-		if e.load().phase() == queued {
+		if e.load().phase() == queued && index != c.state.offeredTo.Load() {
 			wakes.Add(c.host, index)
 		}
 	}

@@ -78,9 +78,10 @@ func SetSize(slots int) int { return park.SetSize(slots) }
 type Sleep uint8
 
 const (
-	// Auto sleeps as Thread while its process has at most four slots of a set in a
-	// segment, which saves a hop, and as Goroutine otherwise. If it is the only one, and
-	// the process has at most 32 goroutines and uses little CPU, it sleeps in the runtime's
+	// Auto sleeps as Thread, which saves a hop, while it is its process's only slot of a set
+	// in a segment, or one of at most four and was last woken from outside. Otherwise it
+	// sleeps as Goroutine. If it is the only one, and the process has at most 32
+	// goroutines and uses little CPU, it sleeps in the runtime's
 	// network poller. That is cheaper still, but costs each process that wakes it a
 	// descriptor. If every processor then turns busy, a few wakes can be 10 ms late.
 	Auto = Sleep(park.Auto)

@@ -286,7 +286,7 @@ func TestWaitForASharedSlotCountsAgainstMaxThreads(t *testing.T) {
 	must(shared.Acquire(sema.Auto))
 	hog, _, _ := ordinary.sets(t, sema.MaxThreads)
 	var last *sema.Slot
-	for range sema.MaxThreads - 2 {
+	for range sema.MaxThreads - 5 { // the shared set counts as the rest
 		last = must(hog.Acquire(sema.Thread))
 	}
 	wantErr(t, visit(t.Context(), shared)(), sema.ErrTooManyThreads)

@@ -124,6 +124,7 @@ func (l *Lock) Lock(ctx context.Context, call park.Call, class Class) (err error
 		if !l.hasReaders() {
 			break
 		}
+		l.state.handedOff.Store(uint32(now()))
 		if l.store(l.claimBy(call.Index(), ready)); !l.readersLeaveSoon() {
 			slept = true
 			err = l.awaitReaders(ctx, call)

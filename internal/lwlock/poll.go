@@ -2,7 +2,7 @@ package lwlock
 
 // A waiter can be given three things before it holds the lock, and others then wait for it:
 // the one wake of a release, a reservation, or a claim whose readers have left. Each shows in
-// the state, with its instant. If another process's poll finds one unused after grace, it takes
+// the state, with its instant. If a poll finds one unused after grace, it takes
 // it back and has all waiters queue again. Those that are stopped do so only once they continue,
 // so one poll deals with any number of them.
 //
@@ -21,14 +21,15 @@ import (
 const grace = 250 * time.Millisecond
 
 // An instant is the low bits of the Unix time in milliseconds. The wall clock is the one that
-// all processes share, and a step of it only ends the grace early.
+// all processes share, and a step of it can only shorten a grace, or lengthen it by a poll.
 type instant uint32
 
 func now() instant { return instant(time.Now().UnixMilli()) }
 
+// isLate spares a waiter of this process, which can run, unless a stopped waker has left it asleep.
 func (l *Lock) isLate(index uint32, since instant) bool {
 	age := time.Duration(int32(now()-since)) * time.Millisecond
-	return age.Abs() >= grace && l.host.Owner(index) != l.host.Self()
+	return age.Abs() >= grace && (l.host.Owner(index) != l.host.Self() || l.host.Asleep(index))
 }
 
 // Poll is for the park.RepairPolicy of the protocol that has the lock.
@@ -74,7 +75,7 @@ func (l *Lock) passOver(late uint32, c claim) {
 	l.host.BeginStep()
 	l.requeue(late, &wakes) // first, or the release could choose another that is stopped
 	if c != 0 && l.swap(c, l.claimBy(noSlot, closed)) {
-		if c.phase() == draining {
+		if c.phase() == draining || c.phase() == ready && l.hasReaders() {
 			wakes.Add(l.host, c.index()) // it may have gone to sleep since, and no reader will now wake it
 		}
 		l.Unlock(&wakes)

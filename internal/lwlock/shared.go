@@ -186,9 +186,10 @@ func (l *Lock) lastReaderLeft() {
 	}
 }
 
-// admitWriter wakes the writer that waits for readers, if they are all out.
+// admitWriter wakes the writer that waits for readers, if they are all out. A ready one that
+// still sleeps was to be woken by someone who may be stopped.
 func (l *Lock) admitWriter() {
-	if c := l.load(); c.mayBeAsleep() && !l.hasReaders() {
+	if c := l.load(); (c.mayBeAsleep() || c.phase() == ready && l.host.Asleep(c.index())) && !l.hasReaders() {
 		l.wakeClaimant(c)
 	}
 }
@@ -231,6 +232,9 @@ func (l *Lock) awaitReaders(ctx context.Context, call park.Call) error {
 		}
 		err := call.Await(ctx, func() bool { return l.load() != asleep || !l.hasReaders() })
 		hook.At("lock.write.drained")
+		if l.load() == asleep {
+			l.state.handedOff.Store(uint32(now()))
+		}
 		l.swap(asleep, awake)
 		// A reader may have entered before the claim was ready.
 		if err != nil || !l.hasReaders() {

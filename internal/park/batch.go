@@ -90,6 +90,11 @@ func (b *Batch) owe(set *Set, index uint32, c *cell, w word) {
 		}
 	}
 	if w&armed == asThread {
+		if c.process() == set.self {
+			if s := set.slots.At(index).Load(); s != nil {
+				s.wokenRemotely.Store(false)
+			}
+		}
 		b.addFutexOf(set, futexWake{table.LowHalf(&c.word), 1, set.scope})
 		return
 	}

@@ -31,7 +31,9 @@ func (h *shared) runDispatcher() {
 			keys = waitq.Sort(keys, 32)
 			for _, key := range keys {
 				if s := set.slots.At(uint32(key)).Load(); s != nil {
-					slots.Append(s)
+					if slots.Append(s); len(keys) <= fewSlots {
+						s.wokenRemotely.Store(true)
+					}
 				}
 			}
 			wakeGoroutines(slots.Items)

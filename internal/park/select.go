@@ -19,7 +19,7 @@ func (s *Slot) startSelecting() <-chan struct{} {
 	if s.ready == nil {
 		s.ready = make(chan struct{}, 1)
 	}
-	s.set.backing.prepareSleep(Goroutine)
+	s.set.backing.prepareSleep(Goroutine, false)
 	s.wanted = true
 	s.reselect()
 	return s.ready

@@ -34,8 +34,8 @@ type backing interface {
 	// closing reports whether what holds the set has begun to close it.
 	closing() bool
 	// prepareSleep says how a slot that need not be a thread is to sleep, and sees
-	// to it that wakes can reach it.
-	prepareSleep(Style) word
+	// to it that wakes can reach it. remote is Slot.wokenRemotely.
+	prepareSleep(style Style, remote bool) word
 
 	// who describes a process, for a report.
 	who(segment.Process) segment.PeerInfo
@@ -49,10 +49,10 @@ type backing interface {
 // alone is the liveness of a set in ordinary memory.
 type alone struct{}
 
-func (alone) alive(segment.Process) bool { return false }
-func (alone) scanForDeaths()             {}
-func (alone) closing() bool              { return false }
-func (alone) prepareSleep(Style) word    { return asGoroutine }
+func (alone) alive(segment.Process) bool    { return false }
+func (alone) scanForDeaths()                {}
+func (alone) closing() bool                 { return false }
+func (alone) prepareSleep(Style, bool) word { return asGoroutine }
 
 func (alone) who(p segment.Process) segment.PeerInfo { return segment.Alone(p) }
 

@@ -246,11 +246,11 @@ func (h *shared) scanForDeaths() { h.seg.ScanForDeaths() }
 
 func (h *shared) closing() bool { return h.seg.Closing() }
 
-func (h *shared) prepareSleep(style Style) word {
+func (h *shared) prepareSleep(style Style, remote bool) word {
 	// A few waiters gain little from sharing the dispatcher's thread, and are woken sooner
-	// without that hop.
+	// without that hop. But a waker in this process reaches a goroutine with no system call.
 	how := asGoroutine
-	if held := uint32(h.held.Load()); style == Auto && held <= fewSlots {
+	if held := uint32(h.held.Load()); style == Auto && (held == 1 || remote && held <= fewSlots) {
 		if held != 1 || !h.set.pipeIsOpen() {
 			return asThread
 		}

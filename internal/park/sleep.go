@@ -27,7 +27,7 @@ func (s *Slot) await(ctx context.Context, done func() bool) error {
 		}
 		how, cost := asThread, waitq.AsThread
 		if s.style != Thread && (!s.outlasts || s.set.scope != futex.Shared) { // a closed set has no dispatcher
-			if how = s.set.backing.prepareSleep(s.style); how == asGoroutine {
+			if how = s.set.backing.prepareSleep(s.style, s.style == Auto && s.wokenRemotely.Load()); how == asGoroutine {
 				cost = waitq.AsGoroutine
 			}
 		}

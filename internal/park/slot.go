@@ -41,18 +41,19 @@ type Slot struct {
 	outlasts  bool  // it is in AwaitThroughClose, on a set that is closed
 	sleeps    uint8 // counts round, for sampling
 
-	watch   waitq.Watch
-	stacks  stacks
-	pending Pending       // written only while not selecting
-	serial  atomic.Uint32 // tells a Ticket from the slot's earlier ones
-	evict   func()        // from Call.OnClose; Close reads it once no call is under way
+	watch         waitq.Watch
+	stacks        stacks
+	wokenRemotely atomic.Bool   // its last wake came from another process; a hint, which wakers keep
+	pending       Pending       // written only while not selecting
+	serial        atomic.Uint32 // tells a Ticket from the slot's earlier ones
+	evict         func()        // from Call.OnClose; Close reads it once no call is under way
 
 	mu      sync.Mutex // guards the rest, which wakers use
 	selects bool       // between reselect and unselect
 	yielded bool       // a value has been sent on ready since Ready last returned it
 	ready   chan struct{}
 
-	_ [88]byte // to 256 bytes, a size that the allocator aligns to the cache line
+	_ [80]byte // to 256 bytes, a size that the allocator aligns to the cache line
 }
 
 func (set *Set) newSlot(style Style) *Slot {

@@ -171,13 +171,20 @@ func TestBorrowerGetsTheSlotOfAProcessKnownToBeGone(t *testing.T) {
 func TestAFewSlotsAddNoHop(t *testing.T) {
 	set, peer := twoSets(t, fewSlots+1)
 	s := must(set.Acquire(Auto))
+	sleepsAsThread := func(waker *Set) bool {
+		endsWith := sleeping(t, s, s.Wait)
+		defer endsWith(nil)
+		defer post(t, waker, s, nil)
+		return s.cell.load()&armed == asThread
+	}
 	for held := 2; held <= fewSlots+1; held++ {
 		must(set.Acquire(Auto))
-		endsWith := sleeping(t, s, s.Wait)
-		if direct := s.cell.load()&armed == asThread; direct != (held <= fewSlots) {
-			t.Errorf("with %d slots, sleeping as a thread is %t", held, direct)
+		sleepsAsThread(peer)
+		if direct := sleepsAsThread(set); direct != (held <= fewSlots) {
+			t.Errorf("with %d slots, after a peer's wake, sleeping as a thread is %t", held, direct)
 		}
-		post(t, peer, s, nil)
-		endsWith(nil)
+		if sleepsAsThread(set) {
+			t.Errorf("with %d slots, it sleeps as a thread for a waker in its own process", held)
+		}
 	}
 }

@@ -86,7 +86,7 @@ func readOnce(file *os.File, visit func(*Info) error) (err error) {
 	}
 	seg.Who = r.who
 	for process := range r.commonHeader.attachedFrom(0) {
-		seg.Peers = append(seg.Peers, r.who(Process(process)))
+		seg.Peers = append(seg.Peers, r.who(process))
 	}
 	if !seg.Outdated {
 		r.listRegions(seg, mem)
@@ -120,8 +120,8 @@ func (s *Segment) Who(p Process) PeerInfo {
 	return peerReader{s.file, layoutVersion, &s.head.commonHeader, s.head, s.self}.who(p)
 }
 
-func (r peerReader) who(process Process) PeerInfo {
-	p, peer := Process(process), PeerInfo{Process: process, State: Dead}
+func (r peerReader) who(p Process) PeerInfo {
+	peer := PeerInfo{Process: p, State: Dead}
 	entry, lock := &r.commonHeader.processes[p.Index()], livenessByte(p.Index())
 	if latest := Process(entry.Load()); !p.attached() || latest != p && latest != p+attachedBit {
 		return peer // another has had its index since
@@ -165,7 +165,7 @@ func (r peerReader) listRegions(seg *Info, mem []byte) {
 		seg.Regions = append(seg.Regions, region)
 	}
 	for _, peer := range seg.Peers {
-		entries := &r.head.selfReports[Process(peer.Process).Index()].semaphores
+		entries := &r.head.selfReports[peer.Process.Index()].semaphores
 		for i := range entries {
 			word := entries[i].Load()
 			if region := byIndex[int(word>>countBits)]; region != nil && word&maxCount != 0 && peer.State != Dead {

@@ -30,7 +30,10 @@ func TestWaitThatEndsBeforeItListensDoesNotSleep(t *testing.T) {
 		returned := make(chan error, 1)
 		go func() { returned <- l.Sleep(ctx, &e, func() bool { return done }) }()
 		select {
-		case <-returned:
+		case err := <-returned:
+			if err != nil {
+				t.Error(err)
+			}
 		case <-time.After(20 * time.Second):
 			t.Fatalf("it sleeps, with done %t and the context's error %v", done, ctx.Err())
 		}

@@ -10,7 +10,9 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/wakeup/wakeup/group"
 	"github.com/wakeup/wakeup/internal/hook"
@@ -266,7 +268,7 @@ func TestStoppedSuccessorKeepsNobodyFromLeadingAGroup(t *testing.T) {
 				slots[slot.ID().Index()] = slot
 			}
 			for _, slot := range slots[:members] {
-				slot.Release()
+				check(t, slot.Release())
 			}
 			submit := func(item int) <-chan error {
 				return settest.Go(func() error { return g.With(slots[members+item]).Submit(forever, item) })
@@ -324,6 +326,20 @@ func TestKillAWakerWhoseWriterWasPassedOver(t *testing.T) {
 	child.Expect("ready")
 	writer := settest.Go(func() error { return asWriter.pass(l, nil) })
 	settest.AwaitAsleep(t, set, 1)
-	child.Send("").Reap()
+	// Either process's poll may be the one.
+	var polled atomic.Bool
+	defer hook.OnPoint(func(point string) {
+		if point == "lock.repair.unqueued" {
+			polled.Store(true)
+		}
+	})()
+	child.Send("")
+	for deadline := time.Now().Add(peertest.Patience); !polled.Load() && !child.Ended(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("no poll passed the writer over")
+		}
+	}
+	seg.Recover() // waits for this process's poll to end
+	child.Kill()
 	settest.Expect(t, writer)
 }

@@ -201,7 +201,7 @@ func wantRoomReused(t *testing.T, program, path string, withSlack bool) {
 
 func TestUpgradeSurvivesAKillAtEveryStep(t *testing.T) {
 	b := buildService(t)
-	source, err := os.ReadFile(filepath.Join(root, "shm/upgrade.go"))
+	source, err := os.ReadFile(filepath.Join(root, "internal/segment/upgrade.go"))
 	check(t, err)
 	points := regexp.MustCompile(`segment\.upgrade\.\w+`).FindAllString(string(source), -1)
 	for name, u := range b.upgrades() {

@@ -1,6 +1,12 @@
 package main
 
 var lockMutants = []mutant{
+	{"lock: the last reader wakes a writer that a stopped prober has not", "internal/lwlock/shared.go", "./internal/lwlock AsItProbes",
+		edit(" || c.phase() == ready && l.host.Asleep(c.index())", "")},
+	{"lock: a poll passes over its own process's sleeper", "internal/lwlock/poll.go", "./internal/lwlock ReleaserStopped",
+		edit(" || l.host.Asleep(index)", "")},
+	{"lock: a writer dates its own claim", "internal/lwlock/lwlock.go", "./internal/lwlock HasItsGrace",
+		edit("\t\tl.state.handedOff.Store(uint32(now()))\n", "")},
 	{"lock: a queued writer rechecks the word", "internal/lwlock/lwlock.go", explore("Lock"),
 		edit("return c == 0 || c == reservation(index) || !l.writers.Has(index)", "return c == reservation(index) || !l.writers.Has(index)")},
 	{"lock: a queued reader rechecks the word", "internal/lwlock/shared.go", explore("Lock"),

@@ -1,0 +1,86 @@
+//go:build pausepoints
+
+package lwlock_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/internal/testing/settest"
+)
+
+// guarded has no poll of its own, so a party that is not polled here is as one that is stopped.
+func polledByHand(t *testing.T) (a, b *guarded, asleep func(int)) {
+	seg, set := settest.Segment(t)
+	a, err := open(set)
+	settest.Check(t, err)
+	b, err = open(settest.Attach(t, seg))
+	settest.Check(t, err)
+	return a, b, func(n int) { settest.AwaitAsleep(t, set, n) }
+}
+
+func pollUntil(t *testing.T, g *guarded, what string, result <-chan error) {
+	t.Helper()
+	for deadline := time.Now().Add(peertest.Patience); time.Now().Before(deadline); g.Poll() {
+		select {
+		case err := <-result:
+			settest.Check(t, err)
+			return
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+	t.Fatal(what)
+}
+
+func TestReaderStoppedAsItProbesAWriterKeepsNobodyOut(t *testing.T) {
+	a, b, asleep := polledByHand(t)
+	a.TryRLock(0)
+	writer := a.pass(t.Context(), exclusive)
+	asleep(1)
+	time.Sleep(10 * time.Millisecond) // until readers may no longer pass the writer
+	reached, resume := settest.StopAt(t, "slot.wake.entered", 1)
+	defer resume()
+	b.pass(t.Context(), shared) // only waits
+	settest.Receive(t, reached)
+	a.RUnlock()
+	pollUntil(t, a, "nobody holds the lock, and its writer still sleeps", writer)
+	if a.TryRLock(0) {
+		a.RUnlock()
+	} else {
+		t.Error("readers are kept out too")
+	}
+}
+
+func TestReleaserStoppedBeforeItsWakeKeepsNoLaterWriterOut(t *testing.T) {
+	a, b, asleep := polledByHand(t)
+	b.TryLock(0)
+	a.pass(t.Context(), exclusive)
+	asleep(1)
+	reached, resume := settest.StopAt(t, "lock.release.chosen", 1)
+	defer resume()
+	go b.UnlockAndWake()
+	settest.Receive(t, reached)
+	if !a.TryLock(0) {
+		t.Fatal("not free")
+	}
+	later := a.pass(t.Context(), exclusive)
+	asleep(2)
+	a.UnlockAndWake()
+	pollUntil(t, a, "a later writer sleeps on a free lock", later)
+}
+
+func TestRunningWritersClaimHasItsGrace(t *testing.T) {
+	a, b, _ := polledByHand(t)
+	a.TryRLock(0)
+	defer a.RUnlock()
+	reached, resume := settest.StopAt(t, "lock.write.spun", 1)
+	defer resume()
+	start := time.Now()
+	a.pass(t.Context(), exclusive)
+	settest.Receive(t, reached)
+	b.Poll()
+	if age := time.Since(start); b.TryRLock(0) && b.RUnlock() && age < 200*time.Millisecond {
+		t.Error("the claim was revoked after", age)
+	}
+}
