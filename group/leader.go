@@ -20,8 +20,8 @@ const (
 
 func (c *core[T]) seizeLead() bool {
 	ok := c.state.leader.Load() == 0 && c.state.leader.CompareAndSwap(0, uint32(c.host.Self()))
-	if ok && c.state.offered.Load() != 0 {
-		c.state.offered.Store(0)
+	if ok && c.state.offer.Load() != 0 {
+		c.state.offer.Store(0)
 	}
 	c.host.SyncRace()
 	return ok

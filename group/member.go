@@ -69,12 +69,11 @@ type state struct {
 	repairable atomic.Bool   // some opener has given a Config.Repair
 	repairer   atomic.Uint32 // the leader, while it runs Config.Repair
 
-	leads     observe.Counter
-	leading   observe.FirstSeen
-	offered   atomic.Int64  // when the vacant lead was offered to a member, in Unix nanoseconds, or 0
-	passed    atomic.Uint64 // the last serial number issued when an offer was found unused
-	offeredTo atomic.Uint32 // the slot of that member
-	_         [4]byte
+	leads   observe.Counter
+	leading observe.FirstSeen
+	offer   atomic.Uint64 // of the vacant lead: a park.Stamp above one more than a member's slot; or 0
+	passed  atomic.Uint64 // the last serial number issued when an offer was found unused
+	_       [8]byte
 
 	// The leader's alone.
 	stage   atomic.Uint32

@@ -1,26 +1,18 @@
 package group
 
 // A leader that resigns wakes one member to lead next, and that member's process may be stopped.
-// So the offer is dated. If a poll finds that nobody has led since, and grace has passed, it wakes
+// So the offer is dated. If a poll finds that it has expired and that nobody has led since, it wakes
 // every other queued member. One that can run leads, and runs the stopped members' items too.
 //
 // Under a cap, later offers may go to stopped members as well. So each member that the poll woke
 // marks itself as a standby when it runs, and every offer also goes to one of those.
 
-import (
-	"time"
-
-	"github.com/wakeup/wakeup/internal/park"
-)
-
-// grace is how long a successor has to come. With the poll's period it makes less than a second.
-const grace = 250 * time.Millisecond
+import "github.com/wakeup/wakeup/internal/park"
 
 // offerLead wakes a queued member to take the vacant lead.
 func (c *core[T]) offerLead(successor uint32, wakes *park.Wakes) {
 	if c.shared {
-		c.state.offeredTo.Store(successor)
-		c.state.offered.Store(time.Now().UnixNano())
+		c.state.offer.Store(uint64(park.Now())<<32 | uint64(successor+1))
 	}
 	wakes.Add(c.host, successor)
 	for index, found := c.standbys.Next(0); found; index, found = c.standbys.Next(0) {
@@ -36,20 +28,19 @@ func (c *core[T]) offerLead(successor uint32, wakes *park.Wakes) {
 // wake. Either would hide a lost one.
 func (c *core[T]) poll() {
 	c.NoteHolds()
-	// The wall clock is the one that all processes share.
-	offered := c.state.offered.Load()
-	if offered == 0 || c.state.leader.Load() != 0 || time.Since(time.Unix(0, offered)).Abs() < grace {
+	offer := c.state.offer.Load()
+	if offer == 0 || c.state.leader.Load() != 0 || !park.Stamp(offer>>32).Expired() {
 		return
 	}
 	var wakes park.Wakes
 	c.host.BeginStep()
 	c.state.passed.Store(c.state.serials.Load())
 	for index, e := range c.entries.All() {
-		if e.load().phase() == queued && index != c.state.offeredTo.Load() {
+		if e.load().phase() == queued && index+1 != uint32(offer) {
 			wakes.Add(c.host, index)
 		}
 	}
 	wakes.Flush()
-	c.state.offered.CompareAndSwap(offered, 0)
+	c.state.offer.CompareAndSwap(offer, 0)
 	c.host.EndStep()
 }

@@ -88,7 +88,7 @@ func (l *Lock) reserve(starving *table.Marks, index uint32, wakes *park.Wakes) b
 	l.host.BeginStep()
 	defer l.host.EndStep()
 	hook.At("lock.reserve.chosen")
-	l.state.handedOff.Store(uint32(now()))
+	l.state.handedOff.Store(uint32(park.Now()))
 	if !l.passOn(reservation(index)) {
 		return true
 	}

@@ -62,7 +62,7 @@ type state struct {
 	nextWriter   atomic.Uint32
 
 	epochEnd  atomic.Uint64 // the count of all holds at which it is, or zero once that is known
-	handedOff atomic.Uint32 // the instant at which the word was last reserved, or made ready for its writer
+	handedOff atomic.Uint32 // a park.Stamp of when the word was last reserved, or made ready for its writer
 	writing   observe.FirstSeen
 }
 
@@ -124,7 +124,7 @@ func (l *Lock) Lock(ctx context.Context, call park.Call, class Class) (err error
 		if !l.hasReaders() {
 			break
 		}
-		l.state.handedOff.Store(uint32(now()))
+		l.state.handedOff.Store(uint32(park.Now()))
 		if l.store(l.claimBy(call.Index(), ready)); !l.readersLeaveSoon() {
 			slept = true
 			err = l.awaitReaders(ctx, call)

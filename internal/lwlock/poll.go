@@ -2,34 +2,21 @@ package lwlock
 
 // A waiter can be given three things before it holds the lock, and others then wait for it:
 // the one wake of a release, a reservation, or a claim whose readers have left. Each shows in
-// the state, with its instant. If a poll finds one unused after grace, it takes
-// it back and has all waiters queue again. Those that are stopped do so only once they continue,
-// so one poll deals with any number of them.
+// the state, with a park.Stamp. If a poll finds one expired, it takes it back and has all waiters
+// queue again. Those that are stopped do so only once they continue, so one poll deals with any
+// number of them. One that was only slow loses its place in the queue.
 //
 // The poll does not look for sleepers on a free lock, and does not repeat the wake that was not
 // taken up. So a lost wake still hangs.
 
 import (
-	"time"
-
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
 )
 
-// grace is how long a waiter has to come. With the poll's period it makes less than a second.
-// One that was only slow loses its place in the queue.
-const grace = 250 * time.Millisecond
-
-// An instant is the low bits of the Unix time in milliseconds. The wall clock is the one that
-// all processes share, and a step of it can only shorten a grace, or lengthen it by a poll.
-type instant uint32
-
-func now() instant { return instant(time.Now().UnixMilli()) }
-
 // isLate spares a waiter of this process, which can run, unless a stopped waker has left it asleep.
-func (l *Lock) isLate(index uint32, since instant) bool {
-	age := time.Duration(int32(now()-since)) * time.Millisecond
-	return age.Abs() >= grace && (l.host.Owner(index) != l.host.Self() || l.host.Asleep(index))
+func (l *Lock) isLate(index uint32, since park.Stamp) bool {
+	return since.Expired() && (l.host.Owner(index) != l.host.Self() || l.host.Asleep(index))
 }
 
 // Poll is for the park.RepairPolicy of the protocol that has the lock.
@@ -40,7 +27,7 @@ func (l *Lock) Poll() {
 		c = 0
 	}
 	switch {
-	case c != 0 && l.isLate(c.index(), instant(l.state.handedOff.Load())):
+	case c != 0 && l.isLate(c.index(), park.Stamp(l.state.handedOff.Load())):
 		l.passOver(c.index(), c)
 	case w != 0 && l.isLate(w.index(), w.sent()):
 		l.passOver(w.index(), c) // c is younger, but may have gone to the same process

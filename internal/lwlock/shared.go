@@ -198,7 +198,7 @@ func (l *Lock) admitWriter() {
 func (l *Lock) wakeClaimant(c claim) {
 	var wakes park.Wakes
 	l.host.BeginStep()
-	l.state.handedOff.Store(uint32(now()))
+	l.state.handedOff.Store(uint32(park.Now()))
 	// Keep readers out from now, or one that comes straight back would be in
 	// again before the writer ran.
 	if l.swap(c, c&^phaseMask|ready) {
@@ -233,7 +233,7 @@ func (l *Lock) awaitReaders(ctx context.Context, call park.Call) error {
 		err := call.Await(ctx, func() bool { return l.load() != asleep || !l.hasReaders() })
 		hook.At("lock.write.drained")
 		if l.load() == asleep {
-			l.state.handedOff.Store(uint32(now()))
+			l.state.handedOff.Store(uint32(park.Now()))
 		}
 		l.swap(asleep, awake)
 		// A reader may have entered before the claim was ready.

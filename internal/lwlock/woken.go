@@ -10,7 +10,7 @@ import (
 
 // A wake names the writer that was last woken, until that has tried for the lock. Zero is none.
 //
-//	bits 32-63  the instant of the wake
+//	bits 32-63  a park.Stamp
 //	bits  2-31  the writer's slot
 //	bits  0-1   pending or answered
 type wake uint64
@@ -23,9 +23,9 @@ const (
 	wakeIndexShift = 2
 )
 
-func (w wake) isPending() bool { return w&wakeStateMask == pending }
-func (w wake) index() uint32   { return uint32(w) >> wakeIndexShift }
-func (w wake) sent() instant   { return instant(w >> 32) }
+func (w wake) isPending() bool  { return w&wakeStateMask == pending }
+func (w wake) index() uint32    { return uint32(w) >> wakeIndexShift }
+func (w wake) sent() park.Stamp { return park.Stamp(w >> 32) }
 
 func (l *Lock) loadWake() wake { return wake(l.state.woken.Load()) }
 func (l *Lock) swapWake(old, new wake) bool {
@@ -40,7 +40,7 @@ func (l *Lock) wakeWriter(wakes *park.Wakes) {
 		}
 		hook.At("lock.release.found")
 		// Before the unmarking, after which the writer may run and look for this.
-		w := wake(now())<<32 | wake(index)<<wakeIndexShift | pending
+		w := wake(park.Now())<<32 | wake(index)<<wakeIndexShift | pending
 		if !l.swapWake(last, w) {
 			continue
 		}

@@ -11,8 +11,8 @@ import (
 // work: repairs are correct however many overlap.
 //
 //	bits 32-63  the holder, a segment.Process; 0 if there is none
-//	bits 28-31  how often in a row it has been taken from a live holder
-//	bits  0-27  when it was taken, in milliseconds of the wall clock, which all containers share
+//	bits  3-31  those of the Stamp of when it was taken
+//	bits  0-2   how often in a row it has been taken from a live holder
 //
 // A holder may be stopped, or stuck in a user's function, so a lease expires. It may also be
 // merely slow, so each takeover doubles the term. The repairers that one slow repair draws in
@@ -22,25 +22,21 @@ type lease struct{ word atomic.Uint64 }
 const (
 	firstTerm    = 200 * time.Millisecond
 	maxDoublings = 5
-
-	stampBits = 28
-	stampMask = 1<<stampBits - 1
+	doublingBits = 7
 )
 
 // take returns what to give to release, or 0 if another has the lease.
-func (l *lease) take(host Host, now time.Time) (held uint64) {
-	last, stamp := l.word.Load(), uint64(now.UnixMilli())&stampMask
+func (l *lease) take(host Host, now Stamp) (held uint64) {
+	last := l.word.Load()
 	var doublings uint64
 	if host.Alive(segment.Process(last >> 32)) {
-		doublings = min(uint64(uint32(last)>>stampBits), maxDoublings)
-		// The clock may have stepped either way, or the holder have read it after this caller.
-		age := time.Duration(min((stamp-last)&stampMask, (last-stamp)&stampMask)) * time.Millisecond
-		if age < firstTerm<<doublings {
+		doublings = min(last&doublingBits, maxDoublings)
+		if now.distance(Stamp(last)) < firstTerm<<doublings {
 			return 0
 		}
 		doublings++
 	}
-	held = uint64(host.Self())<<32 | doublings<<stampBits | stamp
+	held = uint64(host.Self())<<32 | uint64(now)&^doublingBits | doublings
 	if !l.word.CompareAndSwap(last, held) {
 		return 0
 	}

@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/segment"
@@ -143,7 +142,7 @@ func (h *shared) isDue(r *repair, departures uint64) bool {
 
 func (h *shared) takeLease(r *repair) (held uint64) {
 	hook.At("repair.region.due")
-	return r.head.leases[r.level].take(Host{h.set}, time.Now())
+	return r.head.leases[r.level].take(Host{h.set}, Now())
 }
 
 // runRepair releases the lease, if it is held.

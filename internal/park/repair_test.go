@@ -160,15 +160,15 @@ func TestUsersFunctionDoesNotStartBeforeARepairThatWasLeftToAnother(t *testing.T
 }
 
 func TestLeaseIsTakenOverEverLessOften(t *testing.T) {
-	host, start := Host{survivor(t, segmentForRepairs(t)).set}, time.Now()
+	host, start := Host{survivor(t, segmentForRepairs(t)).set}, Now()
 	for name, c := range map[string]struct {
-		step time.Duration
+		step int
 		want int
-	}{"clock goes on": {time.Millisecond, 5}, "clock goes back": {-time.Millisecond, 5}, "clock stands": {0, 1}} {
+	}{"clock goes on": {1, 5}, "clock goes back": {-1, 5}, "clock stands": {0, 1}} {
 		var l lease
 		taken := 0
-		for i := range time.Duration(5000) {
-			if l.take(host, start.Add(i*c.step)) != 0 {
+		for i := range 5000 {
+			if l.take(host, start+Stamp(i*c.step)) != 0 {
 				taken++
 			}
 		}
@@ -179,7 +179,7 @@ func TestLeaseIsTakenOverEverLessOften(t *testing.T) {
 }
 
 func TestLeaseOfADeadRepairerIsFreeAtOnce(t *testing.T) {
-	seg, now := segmentForRepairs(t), time.Now()
+	seg, now := segmentForRepairs(t), Now()
 	first, second := survivor(t, seg), Host{survivor(t, seg).set}
 	var l lease
 	old := l.take(Host{first.set}, now)

@@ -17,7 +17,6 @@ package park
 
 import (
 	"sync/atomic"
-	"time"
 
 	"github.com/wakeup/wakeup/futex"
 	"github.com/wakeup/wakeup/internal/hook"
@@ -28,11 +27,8 @@ import (
 type slotWait struct {
 	freed     waitq.Eventcount
 	handoff   atomic.Uint64
-	grantedAt atomic.Int64 // Unix nanoseconds; the wall clock is the one that containers share
+	grantedAt atomic.Uint32 // a Stamp
 }
-
-// grantLasts is far longer than a waiter that can run takes to wake.
-const grantLasts = 100 * time.Millisecond
 
 // A handoff is a segment.Process above, once it is granted, one more than a cell's index.
 type handoff uint64
@@ -76,7 +72,7 @@ func (f *fixed) offer(index uint32) {
 	p := handoff(f.slotWait.handoff.Load())
 	if _, granted := p.grant(); p != 0 && !granted && f.set.cells.At(index).takeOver(0, setAside) {
 		hook.At("slotwait.handoff.aside")
-		f.slotWait.grantedAt.Store(time.Now().UnixNano())
+		f.slotWait.grantedAt.Store(uint32(Now()))
 		if !f.slotWait.handoff.CompareAndSwap(uint64(p), uint64(p)|uint64(index+1)) {
 			f.putBack(index)
 		}
@@ -134,7 +130,7 @@ func (h *shared) repairSlotWait() {
 // expireGrant runs at each poll, so that a waiter that is stopped keeps no slot from the rest.
 func (h *shared) expireGrant() {
 	p := handoff(h.slotWait.handoff.Load())
-	if _, granted := p.grant(); granted && time.Since(time.Unix(0, h.slotWait.grantedAt.Load())).Abs() > grantLasts {
+	if _, granted := p.grant(); granted && Stamp(h.slotWait.grantedAt.Load()).Expired() {
 		Host{h.set}.Step(func() { h.withdraw(p.process()) })
 	}
 }

@@ -6,7 +6,7 @@ var lockMutants = []mutant{
 	{"lock: a poll passes over its own process's sleeper", "internal/lwlock/poll.go", "./internal/lwlock ReleaserStopped",
 		edit(" || l.host.Asleep(index)", "")},
 	{"lock: a writer dates its own claim", "internal/lwlock/lwlock.go", "./internal/lwlock HasItsGrace",
-		edit("\t\tl.state.handedOff.Store(uint32(now()))\n", "")},
+		edit("\t\tl.state.handedOff.Store(uint32(park.Now()))\n", "")},
 	{"lock: a queued writer rechecks the word", "internal/lwlock/lwlock.go", explore("Lock"),
 		edit("return c == 0 || c == reservation(index) || !l.writers.Has(index)", "return c == reservation(index) || !l.writers.Has(index)")},
 	{"lock: a queued reader rechecks the word", "internal/lwlock/shared.go", explore("Lock"),

@@ -101,7 +101,7 @@ var parkMutants = []mutant{
 	{"lease: Recover does not", "internal/park/repair.go", "./internal/park RecoverDoesNotLeave",
 		edit("case held == 0 && !pass.Force:", "case held == 0:")},
 	{"lease: it expires", "internal/park/lease.go", "./internal/park StoppedRepairer",
-		edit("if age < firstTerm<<doublings {", "if age >= 0 {")},
+		edit("< firstTerm<<doublings {", ">= 0 {")},
 	{"lease: each takeover doubles the term", "internal/park/lease.go", "./internal/park EverLessOften",
 		edit("\t\tdoublings++\n", "")},
 	{"lease: a dead holder has none", "internal/park/lease.go", "./internal/park DeadRepairer",

@@ -61,7 +61,7 @@ var waitMutants = []mutant{
 	{"slot wait: a slot that is set aside for nobody can be taken", "internal/park/fixed.go", "./internal/park SetAsideInAPrunedRun",
 		edit(" && f.slotWait.grants(index)", "")},
 	{"slot wait: a stopped waiter's grant expires", "internal/park/slotwait.go", hostile("StoppedWaiterForASlot"),
-		edit("> grantLasts {", "> grantLasts && false {")},
+		edit(".Expired() {", ".Expired() && false {")},
 	{"slot wait: an interrupt reaches the waiters", "internal/park/set.go", "./internal/park InterruptEnds",
 		edit("\t\tset.slotQueue.close()\n", "")},
 }
