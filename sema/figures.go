@@ -1,10 +1,7 @@
 package sema
 
 import (
-	"context"
-	"errors"
 	"sync/atomic"
-	"time"
 	"unsafe"
 
 	"github.com/wakeup/wakeup/internal/observe"
@@ -25,49 +22,26 @@ func (reporterMaker) Reporter(s *Semaphore) observe.Reporter {
 
 // counters are one process's figures for a Semaphore, whose word has no room for them.
 type counters struct {
-	queued                            atomic.Int64
-	cancelled, timedOut               atomic.Uint64
-	batchSizes, flushNanos, waitNanos observe.Recorder
-	timing                            atomic.Bool
-	waits, flushes                    atomic.Uint32 // count round, for sampling
+	observe.WaitCounters
+	queued         atomic.Int64
+	timing         atomic.Bool
+	waits, flushes atomic.Uint32 // count round, for sampling
 }
 
-// sample reads the clock for one in 64 of what turn counts, if times are wanted.
-func (c *counters) sample(turn *atomic.Uint32) (began time.Time) {
-	if c.timing.Load() && turn.Add(1)%64 == 1 {
-		began = time.Now()
+// sample times a few of what turn counts, if times are wanted.
+func (c *counters) sample(turn *atomic.Uint32) observe.Sample {
+	if c.timing.Load() && turn.Add(1)%observe.SampleEvery == 1 {
+		return observe.BeginSample()
 	}
-	return began
-}
-
-func record(nanos *observe.Recorder, began time.Time) {
-	if !began.IsZero() {
-		nanos.Record(uint64(time.Since(began)))
-	}
-}
-
-func (c *counters) countBatch(served uint64) {
-	if served != 0 {
-		c.batchSizes.Record(served)
-	}
-}
-
-func (c *counters) countEnd(cause error) {
-	if errors.Is(cause, context.Canceled) {
-		c.cancelled.Add(1)
-	} else if errors.Is(cause, context.DeadlineExceeded) {
-		c.timedOut.Add(1)
-	}
+	return 0
 }
 
 func (q *queue) figures() observe.Figures {
 	if q.sem.closed.Load() {
 		return observe.Figures{}
 	}
-	waits := &observe.Waits{Asleep: int(q.queued.Load()), Cancelled: q.cancelled.Load(), TimedOut: q.timedOut.Load()}
-	q.batchSizes.AddTo(&waits.BatchSizes)
-	q.flushNanos.AddTo(&waits.FlushNanos)
-	q.waitNanos.AddTo(&waits.WaitNanos)
+	waits := &observe.Waits{Asleep: int(q.queued.Load())}
+	q.AddTo(waits)
 	f := observe.Figures{Name: q.sem.name, Kind: semaphoreKind, Waits: waits, Who: segment.Alone}
 	f.Tokens = func() int { return int(q.sem.word().Load() >> tokenShift) }
 	f.AddWaiters(segment.OnlyProcess, waits.Asleep)

@@ -37,12 +37,12 @@ func (q *queue) wait(ctx context.Context) error {
 		q.Finish(w, errs.ErrClosed)
 	} else if q.Push(w) || !q.sem.isShared() {
 		others := uint64(q.Len() - 1)
-		q.countBatch(min(q.serve(), others))
+		q.CountBatch(min(q.serve(), others))
 	}
 	q.Unlock()
 	hook.At("semaphore.wait.queued")
 	q.Wait(ctx, w)
-	record(&q.waitNanos, began)
+	q.EndWait(began)
 	return q.Recycle(w)
 }
 
@@ -69,17 +69,16 @@ func (q *queue) serve() (served uint64) {
 func (q *queue) posted() {
 	began := q.sample(&q.flushes)
 	q.Lock()
-	q.countBatch(q.serve())
+	q.CountBatch(q.serve())
 	q.Unlock()
-	record(&q.flushNanos, began)
+	q.EndFlush(began)
 }
 
 func (q *queue) Collect(w *waiter, cause error) {
 	if cause == nil {
-		q.countBatch(q.serve())
+		q.CountBatch(q.serve())
 	} else if !w.Done() {
-		q.countEnd(cause)
-		q.Finish(w, cause)
+		q.Finish(w, q.CountEnd(cause))
 	}
 	if q.Front() == nil && q.sem.isShared() {
 		q.sem.shared.Finish() // so that later posts make no system call

@@ -1,12 +1,13 @@
 package park
 
 import (
+	"cmp"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/wakeup/wakeup/futex"
 	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/internal/waitq"
@@ -19,35 +20,35 @@ type Batch struct {
 	// Backend, if set, pays the futex wakes, whatever sets they are for.
 	Backend *wake.Backend
 
-	set      *Set // the first to owe a wake; its backend pays
+	shares   []share // the first one's backend pays
 	sleepers uint32
-	others   []share // what is not the first set's
 	flushes  uint32
-	stepsIn  []*Set // those that count this batch as a step
 
 	local     table.Buffer[*Slot] // goroutines of this process, oldest first
 	pipeWakes []pipeWake
 	doorbells []doorbellWake
 	futexes   []futexWake
 	kernel    wake.Batch
+}
 
-	doorbellsOf *Set // whose doorbells hasDoorbell describes
+// A share is one set's part of a batch.
+type share struct {
+	set         *Set
+	sleepers    uint64
+	futexes     uint64
+	inStep      bool // the set counts the batch as a step
 	hasDoorbell [segment.MaxProcesses / 64]uint64
 }
 
-// A share is what one set is to count of a batch.
-type share struct {
-	set      *Set
-	sleepers uint32
-	futexes  uint64
-}
-
+// shareOf returns a share that is good until the next call.
 func (b *Batch) shareOf(set *Set) *share {
-	at := slices.IndexFunc(b.others, func(s share) bool { return s.set == set })
-	if at < 0 {
-		at, b.others = len(b.others), append(b.others, share{set: set})
+	for i := range b.shares {
+		if b.shares[i].set == set {
+			return &b.shares[i]
+		}
 	}
-	return &b.others[at]
+	b.shares = append(b.shares, share{set: set})
+	return &b.shares[len(b.shares)-1]
 }
 
 // take moves the share's wakes out of stats. The ring's calls stay, as they serve all.
@@ -70,9 +71,9 @@ type futexWake struct {
 
 // beginStep counts a step in set until the flush.
 func (b *Batch) beginStep(set *Set) {
-	if set.steps != nil && !slices.Contains(b.stepsIn, set) {
+	if s := b.shareOf(set); !s.inStep {
 		set.beginStep()
-		b.stepsIn = append(b.stepsIn, set)
+		s.inStep = true
 	}
 }
 
@@ -80,14 +81,10 @@ func (b *Batch) beginStep(set *Set) {
 // If the owner has changed since, the old one woke by itself and the new one
 // gets a harmless stray.
 func (b *Batch) owe(set *Set, index uint32, c *cell, w word) {
-	if b.set == nil {
-		b.set = set
-	}
-	first := w&owed == 0
+	share, first := b.shareOf(set), w&owed == 0
 	if first {
-		if b.sleepers++; set != b.set {
-			b.shareOf(set).sleepers++
-		}
+		b.sleepers++
+		share.sleepers++
 	}
 	if w&armed == asThread {
 		if c.process() == set.self {
@@ -122,7 +119,10 @@ func (b *Batch) markReady(set *Set, owner segment.Process, index uint32) {
 	bell := set.doorbells.of(owner)
 	bell.mark(index >> set.doorbells.shift)
 	hook.At("doorbell.post.marked")
-	b.addDoorbell(set, bell, owner.Index())
+	if has, bit := &b.shareOf(set).hasDoorbell[owner.Index()/64], uint64(1)<<(owner.Index()%64); *has&bit == 0 {
+		*has |= bit
+		b.doorbells = append(b.doorbells, doorbellWake{set: set, bell: bell})
+	}
 }
 
 type pipeWake struct {
@@ -146,17 +146,6 @@ func (b *Batch) flushPipes() {
 	b.pipeWakes = b.pipeWakes[:0]
 }
 
-func (b *Batch) addDoorbell(set *Set, bell *doorbell, process int) {
-	if b.doorbellsOf != set {
-		b.doorbellsOf = set
-		clear(b.hasDoorbell[:])
-	}
-	if has, bit := &b.hasDoorbell[process/64], uint64(1)<<(process%64); *has&bit == 0 {
-		*has |= bit
-		b.doorbells = append(b.doorbells, doorbellWake{set: set, bell: bell})
-	}
-}
-
 // WakeAll owes a wake to every sleeper on e, which it does not read.
 func (b *Batch) WakeAll(e *waitq.Eventcount) {
 	b.addFutex(futexWake{e.Futex(), futex.All, futex.Shared})
@@ -171,30 +160,21 @@ func (b *Batch) addFutex(f futexWake) (added bool) {
 }
 
 func (b *Batch) addFutexOf(set *Set, f futexWake) {
-	if b.addFutex(f) && set != b.set {
+	if b.addFutex(f) {
 		b.shareOf(set).futexes++
 	}
 }
 
 // Flush pays every wake, and leaves b empty.
 func (b *Batch) Flush() {
-	if b.set == nil {
+	if len(b.shares) == 0 {
 		b.flushKernel(b.Backend)
-	} else {
-		b.flushSlots(b.set)
+		return
 	}
-	for i, set := range b.stepsIn {
-		set.endStep()
-		b.stepsIn[i] = nil
-	}
-	b.stepsIn = b.stepsIn[:0]
-}
-
-func (b *Batch) flushSlots(set *Set) {
 	hook.At("batch.flush.entered")
-	var start time.Duration
-	if b.flushes++; (b.sleepers >= sampleEvery || b.flushes%sampleEvery == 0) && b.timing() {
-		start = sinceStart()
+	var sample observe.Sample
+	if b.flushes++; (b.sleepers >= observe.SampleEvery || b.flushes%observe.SampleEvery == 0) && b.timing() {
+		sample = observe.BeginSample()
 	}
 
 	// Other processes first, so that they work while this one readies its own.
@@ -207,12 +187,8 @@ func (b *Batch) flushSlots(set *Set) {
 			b.addFutexOf(d.set, futexWake{d.bell.event.Futex(), 1, futex.Shared})
 		}
 	}
-	backend := b.Backend
-	if backend == nil {
-		backend = set.backend
-	}
 	if len(b.futexes) != 0 {
-		b.countKernel(b.flushKernel(backend))
+		b.countKernel(b.flushKernel(cmp.Or(b.Backend, b.shares[0].set.backend)))
 	}
 	for _, d := range b.doorbells {
 		if d.needed {
@@ -221,31 +197,31 @@ func (b *Batch) flushSlots(set *Set) {
 	}
 	wakeGoroutines(b.local.Items)
 
-	for _, other := range b.others {
-		other.set.countFlush(other.sleepers, start)
-		b.sleepers -= other.sleepers
+	for i := range b.shares {
+		s := &b.shares[i]
+		s.set.ownCounters().CountBatch(s.sleepers)
+		s.set.ownCounters().EndFlush(sample)
+		if s.inStep {
+			s.set.endStep()
+		}
+		s.set.syncRace()
+		s.set = nil
 	}
-	set.countFlush(b.sleepers, start)
-	clear(b.others)
-	b.others = b.others[:0]
 	b.local.Reset()
 	clear(b.doorbells)
-	b.doorbells = b.doorbells[:0]
-	b.set, b.doorbellsOf, b.sleepers = nil, nil, 0
+	b.shares, b.doorbells, b.sleepers = b.shares[:0], b.doorbells[:0], 0
 }
 
 func (b *Batch) timing() bool {
-	return b.set.timing() || slices.ContainsFunc(b.others, func(s share) bool { return s.set.timing() })
+	return slices.ContainsFunc(b.shares, func(s share) bool { return s.set.timing() })
 }
 
 func (b *Batch) countKernel(stats wake.Stats) {
-	for i := range b.others {
-		b.others[i].set.countKernel(b.others[i].take(&stats))
+	for i := 1; i < len(b.shares); i++ {
+		b.shares[i].set.countKernel(b.shares[i].take(&stats))
 	}
-	if stats.RingWakes+stats.FutexWakes == 0 {
-		stats.Flushes = 0
-	}
-	b.set.countKernel(stats)
+	stats.Flushes = min(stats.Flushes, stats.RingWakes+stats.FutexWakes)
+	b.shares[0].set.countKernel(stats)
 }
 
 func (b *Batch) flushKernel(backend *wake.Backend) (stats wake.Stats) {

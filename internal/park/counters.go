@@ -2,25 +2,20 @@ package park
 
 import (
 	"sync/atomic"
-	"time"
 
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/wake"
 )
-
-// sampleEvery is how many sleeps or small flushes there are to one timed.
-const sampleEvery = 64
 
 const maxReasons = 16
 
 // counters is one process's row. The next process at that index carries on
 // from where it stands, so sums never fall.
 type counters struct {
-	batchSizes, flushNanos, waitNanos observe.Recorder
+	observe.WaitCounters
+	slotWaits atomic.Uint64
 
 	flushes, ringWakes, ringCalls, futexWakes, futexCalls, shortSubmits atomic.Uint64
-
-	slotWaits, cancelled, timedOut atomic.Uint64
 
 	backend   atomic.Uint32 // a backendStatus
 	fallbacks [maxReasons]atomic.Uint32
@@ -37,10 +32,6 @@ func (s backendStatus) status() wake.Status {
 	return wake.Status{Kind: wake.Kind(s), Reason: wake.Reason(s >> 8)}
 }
 
-var processStart = time.Now()
-
-func sinceStart() time.Duration { return time.Since(processStart) }
-
 func (set *Set) ownCounters() *counters { return &set.counters[set.self.Index()] }
 
 func (set *Set) timing() bool { return set.timer.Load() != 0 }
@@ -50,17 +41,6 @@ func (set *Set) setTiming(on bool) {
 		set.timer.CompareAndSwap(0, uint32(set.self))
 	} else {
 		set.timer.CompareAndSwap(uint32(set.self), 0)
-	}
-	set.syncRace()
-}
-
-func (set *Set) countFlush(sleepers uint32, start time.Duration) {
-	row := set.ownCounters()
-	if sleepers != 0 { // none, if others had set out to wake them all
-		row.batchSizes.Record(uint64(sleepers))
-	}
-	if start != 0 {
-		row.flushNanos.Record(uint64(sinceStart() - start))
 	}
 	set.syncRace()
 }

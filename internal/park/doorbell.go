@@ -80,7 +80,7 @@ func (d *doorbell) takeMarks(marks *[readyWords]uint64) {
 
 // A doorbellWake is one waker's wake of one doorbell.
 type doorbellWake struct {
-	set    *Set // keeps the mapping alive
+	set    *Set
 	bell   *doorbell
 	begun  waitq.State
 	needed bool

@@ -1,7 +1,6 @@
 package park
 
 import (
-	"context"
 	"errors"
 
 	"github.com/wakeup/wakeup/internal/kind"
@@ -39,22 +38,7 @@ func (h Host) Opener(o Session) segment.Process {
 
 // CountEnd counts a wait that cause has ended, if that is a context's error, and returns
 // cause. Call.Await counts its own.
-func (h Host) CountEnd(cause error) error {
-	switch row := h.set.ownCounters(); {
-	case errors.Is(cause, context.Canceled):
-		row.cancelled.Add(1)
-	case errors.Is(cause, context.DeadlineExceeded):
-		row.timedOut.Add(1)
-	}
-	return cause
-}
-
-func (s *Slot) countEnd(cause error) error {
-	if s.uncounted {
-		return cause
-	}
-	return Host{s.set}.CountEnd(cause)
-}
+func (h Host) CountEnd(cause error) error { return h.set.ownCounters().CountEnd(cause) }
 
 // reporterOf returns the reporter of a primitive, on a set of any kind.
 func (set *Set) reporterOf(name string, k kind.Kind, p Protocol) observe.Reporter {
@@ -99,13 +83,8 @@ func (set *Set) figures() observe.Figures {
 	waits := new(observe.Waits)
 	f := observe.Figures{Name: set.name, Kind: setKind, Who: set.backing.who, Waits: waits}
 	for i := range set.counters {
-		row := &set.counters[i]
-		row.batchSizes.AddTo(&waits.BatchSizes)
-		row.flushNanos.AddTo(&waits.FlushNanos)
-		row.waitNanos.AddTo(&waits.WaitNanos)
-		waits.SlotWaits += row.slotWaits.Load()
-		waits.Cancelled += row.cancelled.Load()
-		waits.TimedOut += row.timedOut.Load()
+		set.counters[i].AddTo(waits)
+		waits.SlotWaits += set.counters[i].slotWaits.Load()
 	}
 	for index, c := range set.cells.All() {
 		if c.process() != 0 {

@@ -2,11 +2,11 @@ package park
 
 import (
 	"context"
-	"time"
 
 	"github.com/wakeup/wakeup/futex"
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/internal/waitq"
 )
@@ -20,7 +20,10 @@ func (s *Slot) await(ctx context.Context, done func() bool) error {
 	}
 	for !done() {
 		if err := s.ended(ctx); err != nil {
-			return s.countEnd(err)
+			if s.uncounted {
+				return err
+			}
+			return Host{s.set}.CountEnd(err)
 		}
 		if !s.intact() {
 			return errs.Broken("a slot was overwritten while it had an owner")
@@ -68,14 +71,16 @@ func (s *Slot) intact() bool {
 	return w&sleepBits == 0 && w.generation() == s.ID().Generation()
 }
 
-func (s *Slot) timed() bool { return (uint32(s.sleeps)+s.index())%sampleEvery == 0 && s.set.timing() }
+func (s *Slot) timed() bool {
+	return (uint32(s.sleeps)+s.index())%observe.SampleEvery == 0 && s.set.timing()
+}
 
 // sleep returns with the slot disarmed, perhaps for no reason. cancelled is
 // what waitq.Follow returned.
 func (s *Slot) sleep(ctx context.Context, how word, cancelled <-chan struct{}) (err error) {
-	var start time.Duration
+	var sample observe.Sample
 	if s.timed() {
-		start = sinceStart()
+		sample = observe.BeginSample()
 	}
 	switch {
 	case how != asGoroutine:
@@ -97,9 +102,7 @@ func (s *Slot) sleep(ctx context.Context, how word, cancelled <-chan struct{}) (
 		}
 	}
 	s.disarm()
-	if start != 0 {
-		s.set.ownCounters().waitNanos.Record(uint64(sinceStart() - start))
-	}
+	s.set.ownCounters().EndWait(sample)
 	return err
 }
 
