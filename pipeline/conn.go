@@ -80,7 +80,7 @@ func (p *conn) claimLane() bool {
 			if onlyEmpty && ln.finished.Load() != ln.submitted.Load() {
 				continue
 			}
-			for last := ln.owner.Load(); !p.present(last) && !ln.broken.Load(); last = ln.owner.Load() {
+			for last := ln.owner.Load(); !p.host.Present(last) && !ln.broken.Load(); last = ln.owner.Load() {
 				hook.At("pipeline.connect.found")
 				if ln.owner.CompareAndSwap(last, uint64(p.id)) && p.adopt(ln) {
 					return true

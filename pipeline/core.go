@@ -67,13 +67,6 @@ func (c *core) Policy() park.RepairPolicy {
 
 func (c *core) Idle(uint32) bool { return true }
 
-// present reports whether a leader or an owner of a lane is still there.
-func (c *core) present(id uint64) bool { return isPresent(c.host, id) }
-
-func isPresent(host park.Host, id uint64) bool {
-	return id != 0 && host.Owned(park.ID(id).Index(), park.ID(id).Generation())
-}
-
 // announce follows a submission.
 func (c *core) announce() {
 	hook.At("pipeline.submit.unlocked")
@@ -103,7 +96,7 @@ func (c *core) Repair() {
 		c.lanes[i].freeRoom()
 		c.repairHandOver(&c.lanes[i], &wakes)
 	}
-	if leader := c.state.leader.Load(); c.present(leader) {
+	if leader := c.state.leader.Load(); c.host.Present(leader) {
 		wakeOwner(c.host, leader, &wakes)
 	} else {
 		if leader != 0 {

@@ -162,7 +162,7 @@ func (l *Leader) publishRun(ln *lane, r *run) bool {
 func (c *core) canCollect(ln *lane) bool {
 	owner := ln.owner.Load()
 	closed := c.host.Closed() && c.host.Owner(park.ID(owner).Index()) == c.host.Self()
-	return c.present(owner) && !closed && !ln.broken.Load()
+	return c.host.Present(owner) && !closed && !ln.broken.Load()
 }
 
 // advance gives the client back the room of all that comes before the oldest open run, and wakes its watcher.

@@ -9,7 +9,7 @@ import (
 
 func (c *core) Figures(host park.Host) (f observe.Figures) {
 	leader := c.state.leader.Load()
-	p := &observe.Pipeline{HasLeader: isPresent(host, leader)}
+	p := &observe.Pipeline{HasLeader: host.Present(leader)}
 	f.Pipeline, f.Capacity = p, uint64(len(c.lanes))
 	c.state.sizes.AddTo(&p.BatchSizes)
 	var held, broken uint64
@@ -19,7 +19,7 @@ func (c *core) Figures(host park.Host) (f observe.Figures) {
 		p.Timeouts += ln.timeouts.Load()
 		oldest, next := ln.finished.Load(), ln.taken.Load() // no leader will see the rest of an absent client's
 		held += min(next-oldest, uint64(c.cfg.MaxInFlight))
-		if owner := ln.owner.Load(); isPresent(host, owner) {
+		if owner := ln.owner.Load(); host.Present(owner) {
 			f.Taken++
 			next = ln.submitted.Load()
 			p.ReplyBytes += ln.answers.used(ln.collected.Load(), ln.answered.Load())

@@ -113,7 +113,7 @@ func (l *Leader) deliverLast(giveUp bool) (left backlog) {
 // held. The leader must then be woken.
 func (c *core) repairHandOver(ln *lane, wakes *park.Wakes) {
 	former := ln.former.Load()
-	if former == 0 || c.present(former) {
+	if former == 0 || c.host.Present(former) {
 		wakeOwner(c.host, former, wakes)
 		return
 	}

@@ -78,7 +78,7 @@ func (c *core) awaitLead(ctx context.Context, call park.Call) error {
 			c.standbys.Add(call.Index())
 			hook.At("pipeline.standby.marked")
 			last = c.state.leader.Load()
-			return !c.present(last) && ctx.Err() == nil && !c.host.Closed()
+			return !c.host.Present(last) && ctx.Err() == nil && !c.host.Closed()
 		})
 		if err != nil {
 			return err
@@ -197,7 +197,7 @@ func (l *Leader) takeFrom(index int, b *batch) {
 	}
 	hook.At("pipeline.take.read")
 	// After submitted: if the owner is absent now, so is whoever submitted these.
-	wanted := c.present(ln.owner.Load())
+	wanted := c.host.Present(ln.owner.Load())
 	ln.taken.Store(end)
 	hook.At("pipeline.take.taken")
 	c.host.SyncRace()

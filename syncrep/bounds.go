@@ -206,7 +206,7 @@ func (m *watermark) refresh(work lwlock.Work) {
 	bounds := m.bounds[:min(int(m.progress.extent.Load()), len(m.bounds))]
 	if work&lwlock.Repair != 0 {
 		for i := range bounds {
-			if id := park.ID(bounds[i].owner.Load()); id != 0 && !m.host.Owned(id.Index(), id.Generation()) {
+			if id := bounds[i].owner.Load(); id != 0 && !m.host.Present(id) {
 				m.abandon(&bounds[i])
 			}
 		}

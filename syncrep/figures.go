@@ -74,10 +74,10 @@ func (m *watermark) Figures(host park.Host) observe.Figures {
 	for i := range m.bounds[:min(int(m.progress.extent.Load()), len(m.bounds))] {
 		if b := &m.bounds[i]; b.load() <= mark {
 			var process segment.Process
-			if id := park.ID(b.owner.Load()); !m.shared {
+			if id := b.owner.Load(); !m.shared {
 				process = host.Self()
-			} else if host.Owned(id.Index(), id.Generation()) {
-				process = host.Owner(id.Index())
+			} else if host.Present(id) {
+				process = host.Owner(park.ID(id).Index())
 			}
 			f.Holds = append(f.Holds, observe.Hold{Role: observe.Open, Process: process, Count: 1, Age: min(f.Levels[0].Stalled, b.standing.Age(b.inverted.Load()))})
 		}
@@ -96,7 +96,7 @@ func (p *primary) Figures(host park.Host) observe.Figures {
 	for i := range standbys {
 		s := &standbys[i]
 		id := park.ID(s.slot.Load())
-		if id == 0 || !host.Owned(id.Index(), id.Generation()) {
+		if !host.Present(uint64(id)) {
 			continue
 		}
 		state := "potential"

@@ -322,8 +322,8 @@ func (p *primary) refresh(work lwlock.Work) {
 
 // isOrphan reports whether a standby's sender has died or closed its set.
 func (p *primary) isOrphan(standby *standbyState) bool {
-	id := park.ID(standby.slot.Load())
-	return id != 0 && !p.host.Owned(id.Index(), id.Generation())
+	id := standby.slot.Load()
+	return id != 0 && !p.host.Present(id)
 }
 
 func (p *primary) raise(held positions) {

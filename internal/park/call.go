@@ -51,11 +51,9 @@ type noWait struct{ context.Context }
 // Call runs f with a slot. On a set that waits for slots, it does so under ctx, as do
 // Hold, Wait and Prepare. Closing the set ends f's waits, and then waits for f.
 func (h Handle) Call(ctx context.Context, f func(Call) error) error {
-	s, err := h.begin()
+	s, err := h.begin(ctx)
 	if err != nil {
-		if s, err = h.beginLate(ctx, err); err != nil {
-			return err
-		}
+		return err
 	}
 	defer s.end()
 	return f(Call{s})
@@ -121,7 +119,7 @@ func (h *Hold) Call(f func(Call) error) error {
 	if h.Released() {
 		return errs.ErrClosed
 	}
-	s, err := h.handle.begin()
+	s, err := h.handle.begin(NoWait)
 	if err != nil {
 		return err
 	}
@@ -141,12 +139,14 @@ func (h *Hold) Release(last func()) {
 	*h = Hold{}
 }
 
-func (h Handle) begin() (*Slot, error) {
+func (h Handle) begin(ctx context.Context) (*Slot, error) {
 	s := h.slot
 	var err error
 	switch {
 	case s == nil:
-		s, err = h.set.backing.lend()
+		if s, err = h.set.backing.lend(); err != nil {
+			s, err = h.set.awaitLoan(ctx, err)
+		}
 	case s.set != h.set:
 		err = ErrForeignSlot
 	case s.borrowed && s.uses == 0:

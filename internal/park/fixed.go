@@ -122,10 +122,7 @@ func (f *fixed) acquire(style Style) (*Slot, error) {
 }
 
 func (f *fixed) lend() (*Slot, error) {
-	s, _ := f.set.spare.Get().(*Slot)
-	if s == nil {
-		s = f.newLoan()
-	}
+	s := f.spareSlot()
 	if err := f.claim(s, false); err != nil {
 		f.set.spare.Put(s)
 		return nil, err
@@ -133,9 +130,12 @@ func (f *fixed) lend() (*Slot, error) {
 	return s, s.enter()
 }
 
-func (f *fixed) newLoan() *Slot {
-	s := f.set.newSlot(Auto)
-	s.borrowed = true
+func (f *fixed) spareSlot() *Slot {
+	s, _ := f.set.spare.Get().(*Slot)
+	if s == nil {
+		s = f.set.newSlot(Auto)
+		s.borrowed = true
+	}
 	return s
 }
 

@@ -46,7 +46,7 @@ func TestGrowingSetFindsTheSlotsThatItsHintsForgot(t *testing.T) {
 	for range 5 {
 		var loans []*Slot
 		for range peak {
-			loans = append(loans, must(Handle{set: set}.begin()))
+			loans = append(loans, must(Handle{set: set}.begin(NoWait)))
 		}
 		for _, s := range loans {
 			s.end()
@@ -73,7 +73,7 @@ func TestTrimKeepsOnlyWhatIsLentOrNotIdle(t *testing.T) {
 	h, _, _ := set.Open("", kind.Kind{Family: kind.Registry}, n)
 	var loans []*Slot
 	for range 10 * table.PageSlots {
-		loans = append(loans, must(h.begin()))
+		loans = append(loans, must(h.begin(NoWait)))
 	}
 	lent, noted := loans[3*table.PageSlots], loans[6*table.PageSlots].index()
 	n.At(noted).Store(1)

@@ -98,7 +98,7 @@ func TestLateWakerOfATrimmedSlotLeavesItsSuccessorAlone(t *testing.T) {
 	// sleepAtIndex has a crowd borrow slots, and the one at index sleep until woken.
 	sleepAtIndex := func() (crowd []*Slot, owe func(*Wakes), endsWith func(error)) {
 		for len(crowd) == 0 || crowd[len(crowd)-1].index() != index {
-			crowd = append(crowd, must(Handle{set: set}.begin()))
+			crowd = append(crowd, must(Handle{set: set}.begin(NoWait)))
 		}
 		s, before := crowd[len(crowd)-1], parked.Load()
 		var done atomic.Bool
@@ -130,14 +130,14 @@ func TestRefusalAfterACrowdOfNewBorrowersTriesNoCell(t *testing.T) {
 	h := Handle{set: must(NewFixed(slots, nil))}
 	defer h.set.Close()
 	for range slots {
-		defer must(h.begin()).end()
+		defer must(h.begin(NoWait)).end()
 	}
 	defer hook.OnPoint(func(point string) {
 		if point == "slot.claim.found" {
 			t.Fatal("it tried one")
 		}
 	})()
-	if _, err := h.begin(); !errors.Is(err, ErrNoSlots) {
+	if _, err := h.begin(NoWait); !errors.Is(err, ErrNoSlots) {
 		t.Error(err)
 	}
 }

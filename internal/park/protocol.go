@@ -59,6 +59,9 @@ func (h Host) Owned(index, generation uint32) bool {
 	return h.Alive(c.process()) && c.load().generation() == generation
 }
 
+// Present is Owned for an ID that was stored, or 0 for none.
+func (h Host) Present(id uint64) bool { return id != 0 && h.Owned(ID(id).Index(), ID(id).Generation()) }
+
 // Step runs f. If this process dies or closes the segment meanwhile, every protocol is
 // repaired and every sleeper woken. Two things need that: any change to shared state
 // outside a Call, and the way from a change that Repair would not notice, such as

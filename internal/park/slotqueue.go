@@ -58,25 +58,18 @@ func (set *Set) AcquireContext(ctx context.Context, style Style) (*Slot, error) 
 	return s, nil
 }
 
-// beginLate follows a begin that failed with refusal, and waits for a slot if it may.
-func (h Handle) beginLate(ctx context.Context, refusal error) (*Slot, error) {
-	l := h.set.slotQueue
+// awaitLoan follows a lend that failed with refusal, and waits for a slot if it may.
+func (set *Set) awaitLoan(ctx context.Context, refusal error) (*Slot, error) {
+	l := set.slotQueue
 	if l == nil || !l.forCall || ctx == NoWait || !errors.Is(refusal, ErrNoSlots) {
 		return nil, refusal
 	}
-	s, _ := h.set.spare.Get().(*Slot)
-	if s == nil {
-		s = l.backing.newLoan()
-	}
+	s := l.backing.spareSlot()
 	if err := l.wait(ctx, s); err != nil {
-		h.set.spare.Put(s)
+		set.spare.Put(s)
 		return nil, err
 	}
-	if err := s.enter(); err != nil {
-		return nil, err
-	}
-	s.uses++
-	return s, nil
+	return s, s.enter()
 }
 
 // wait makes s the owner of a cell.

@@ -20,11 +20,9 @@ func (p *Pending) over() bool { return p.Word.Load()&p.Mask != p.Bits }
 // is nil, or why the sleep ended early. If enter has nothing pending, Wait
 // returns its error.
 func (h Handle) Wait(ctx context.Context, enter func(Call) (Pending, error), leave func(c Call, cause error) error) error {
-	s, err := h.begin()
+	s, err := h.begin(ctx)
 	if err != nil {
-		if s, err = h.beginLate(ctx, err); err != nil {
-			return err
-		}
+		return err
 	}
 	defer s.end()
 	if s.prepared {
@@ -54,11 +52,9 @@ func Failed(err error) Ticket { return Ticket{failure: err} }
 // Prepare is the first half of Wait. If enter has nothing pending, the Ticket
 // is Failed with its error.
 func (h Handle) Prepare(ctx context.Context, enter func(Call) (Pending, error)) (Ticket, error) {
-	s, err := h.begin()
+	s, err := h.begin(ctx)
 	if err != nil {
-		if s, err = h.beginLate(ctx, err); err != nil {
-			return Failed(err), err
-		}
+		return Failed(err), err
 	}
 	defer s.end()
 	if s.prepared {
@@ -113,7 +109,7 @@ func (t Ticket) begin() (*Slot, error) {
 	if t.slot == nil || t.slot.serial.Load() != t.serial {
 		return nil, cmp.Or(t.failure, ErrFinished)
 	}
-	return Handle{t.slot.set, t.slot}.begin()
+	return Handle{t.slot.set, t.slot}.begin(NoWait)
 }
 
 func (s *Slot) finish() {

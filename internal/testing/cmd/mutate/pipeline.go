@@ -18,7 +18,7 @@ var pipelineMutants = []mutant{
 	{"pipeline: move taken before reading the notes", "pipeline/leader.go", piped("races_Take"),
 		edit("\tln.taken.Store(end)\n", "", "\tif r.to = len(b.items.Items);", "hook.At(\"pipeline.take.gap\")\nln.taken.Store(end)\nif r.to = len(b.items.Items);")},
 	{"pipeline: read the owner after submitted", "pipeline/leader.go", piped("adopted"),
-		edit("\twanted := c.present(ln.owner.Load())\n", "", "\tfirst, end := ln.taken", "wanted := c.present(ln.owner.Load())\nhook.At(\"pipeline.take.gap\")\nfirst, end := ln.taken")},
+		edit("\twanted := c.host.Present(ln.owner.Load())\n", "", "\tfirst, end := ln.taken", "wanted := c.host.Present(ln.owner.Load())\nhook.At(\"pipeline.take.gap\")\nfirst, end := ln.taken")},
 	{"pipeline: publish answers before finished", "pipeline/deliver.go", piped("Reap"),
 		edit("\thook.At(\"pipeline.release.written\")\n", "for i := range c.lanes {\nif &c.lanes[i] == ln && n == len(items) && len(l.accounts[i].open) == 1 {\nln.finished.Store(ln.taken.Load())\n}\n}\nhook.At(\"pipeline.release.written\")\n")},
 	{"pipeline: finish nothing past an open batch", "pipeline/deliver.go", piped("either_order"),
