@@ -148,6 +148,22 @@ func TestKillAWaiterForASlot(t *testing.T) {
 	}
 }
 
+// A poll would take the slot back too, but a caller that does not wait would be refused until then.
+func TestNoSlotIsSetAsideForAWaiterThatDied(t *testing.T) {
+	seg := peertest.Segment(t, sema.SetSize(1))
+	set := openLot(seg, 1)
+	held, victim := slot(set), peertest.Start(t, seg, slotWaiter, "slotwait.handoff.made", "1")
+	for range patience {
+		victim.Expect("looked")
+		held = overtake(set, held)
+		victim.Send("go")
+	}
+	wantKilled(t, victim)
+	if seg.Recover(); overtake(set, held) == nil {
+		t.Error("the only slot was refused")
+	}
+}
+
 // The newcomer wins every race that it can, since it runs just before each look.
 func wantNoStarvation(t *testing.T, waiter, newcomer *sema.Set) {
 	held, losses := slot(newcomer), 0

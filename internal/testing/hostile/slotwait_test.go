@@ -10,6 +10,7 @@ import (
 
 	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/sema"
 )
 
@@ -74,6 +75,7 @@ func TestExploreSlotWait(t *testing.T) {
 			ordinaryLot.play("one slot goes round", slotWaitPoints, goRound),
 			ordinaryLot.play("cancel the first of two", slotWaitPoints, cancelTheFirst),
 			ordinaryLot.play("cancel a handoff", "slotwait.handoff. slotwait.offer. slotwait.wait.", cancelAHandoff),
+			ordinaryLot.play("a handoff is given up beside a newcomer", "slotwait.handoff. slotwait.offer. slot.claim.passed", giveUpAHandoff),
 			ordinaryLot.play("a newcomer leaves a starving waiter its slot", "slotwait.", overtakeTheStarving),
 			ordinaryLot.play("a freer stops before its wake", "slotwait.wake. eventcount. slotwait.wait.armed", stopAFreer),
 			{"close", slotWaitPoints, ordinaryLot.closeOnWaiters},
@@ -83,6 +85,7 @@ func TestExploreSlotWait(t *testing.T) {
 	t.Run("shared", func(t *testing.T) {
 		explore(t, []scenario{
 			sharedLot.play("one falls asleep as another arms", "futex. eventcount.notify.sent", armBehindASleeper),
+			sharedLot.play("the slot is freed as its waiter queues", "slotwait.wait.queued", freeAsOneQueues),
 			sharedLot.play("cancel a handoff", "slotwait.handoff. slotwait.wait.looked futex.", cancelAHandoff),
 			sharedLot.play("a woken waiter stops", "slotwait.wait.armed slotwait.wake. eventcount. futex.", stopAWaiter),
 			{"close", "slotwait.wait. waitq.listen. futex.", sharedLot.closeOnWaiters},
@@ -95,7 +98,11 @@ func (l lot) play(name, points string, build func(w *world, here, there *sema.Se
 	return scenario{name, points, func(w *world) {
 		here, there := l(w)
 		build(w, here, there)
-		w.finally(func() { _, err := there.Acquire(sema.Goroutine); w.ok(err) })
+		w.finally(func() {
+			w.require(observe.Read(there).Taken == 0, "no slot is left set aside")
+			_, err := there.Acquire(sema.Goroutine)
+			w.ok(err)
+		})
 	}}
 }
 
@@ -120,6 +127,24 @@ func cancelAHandoff(w *world, here, there *sema.Set) {
 	ctx := w.cancelled()
 	held := w.starving(there, func() { w.ok(visit(ctx, here), context.Canceled) })
 	w.partyUnderWay("patient", func() { w.ok(visit(forever, there)) })
+	w.party("holder", func() { w.ok(held.Release()) })
+}
+
+// No later waiter takes the slot, which would make up for its not being put back.
+func giveUpAHandoff(w *world, here, there *sema.Set) {
+	ctx := w.cancelled()
+	held := w.starving(there, func() { w.ok(visit(ctx, here), context.Canceled) })
+	w.party("holder", func() { w.ok(held.Release()) })
+	w.party("newcomer", func() {
+		if s, err := there.Acquire(sema.Goroutine); w.ok(err, sema.ErrNoSlots) {
+			w.ok(s.Release())
+		}
+	})
+}
+
+func freeAsOneQueues(w *world, here, there *sema.Set) {
+	held := slot(there)
+	w.party("waiter", func() { w.ok(visit(forever, here)) })
 	w.party("holder", func() { w.ok(held.Release()) })
 }
 
