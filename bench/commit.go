@@ -126,7 +126,7 @@ func measureProcesses(s *sheet) {
 	for _, processes := range []int{64, 1000} {
 		spec := s.commitSpec(processes, forThreads)
 		spec.Procs = spec.Clients
-		spec.Warmup = max(spec.Warmup, s.span(time.Duration(processes)*3*ms)) // until each process has opened its hatch
+		spec.Warmup = max(spec.Warmup, s.span(time.Duration(processes)*3*ms)) // until each process has opened its pipe
 		s.headline(result.FormatCount(spec.Procs)+" processes of one waiter", byMode(spec, wakebench.AutoMode), s.glibcProcesses(spec), cpuTime)
 	}
 }

@@ -133,7 +133,7 @@ func wantNoAllocation(t *testing.T, enqueue func(Position) (Ticket, error), rele
 	var pos Position
 	// A borrowed slot's next ticket is another caller's, so each has its own channel.
 	for selecting, want := range map[bool]float64{false: 0, true: 1} {
-		// Opening a hatch takes about 100 allocations, once, and may come at any time.
+		// Opening a wake pipe takes about 100 allocations, once, and may come at any time.
 		allocations := testing.AllocsPerRun(400, func() {
 			pos++
 			must(enqueue(pos)).Cancel()

@@ -80,7 +80,7 @@ type Limits [5]uint64
 type Kind struct {
 	Family Family
 	Limits Limits
-	Type   string // the overlay.Shape of a view's values or a group's items
+	Type   string // the table.Shape of a view's values or a group's items
 }
 
 // Shape describes the limits or the type, for people to read.

@@ -2,14 +2,14 @@ package primitive
 
 import "github.com/wakeup/wakeup/internal/table"
 
-// A SealedError error is ready to be stored any number of times.
+// A SealedError is ready to be stored any number of times.
 type SealedError struct {
 	record ErrorRecord
 	err    error
 }
 
 // Errors is a table of errors. In ordinary memory it keeps each as it is, and in
-// a segment as a ErrorRecord. Its owner orders the calls on each element.
+// a segment as an ErrorRecord. Its owner orders the calls on each element.
 type Errors struct {
 	shared  bool
 	records table.Table[ErrorRecord]

@@ -16,7 +16,7 @@ import (
 	"github.com/wakeup/wakeup/shm"
 )
 
-// A ErrorRecord is a shm.PeerError, and the KnownErrors errors that its original matched.
+// An ErrorRecord is a shm.PeerError, and the known errors that its original matched.
 //
 //	bytes 0-3   the code
 //	bytes 4-7   the errno
@@ -33,7 +33,7 @@ const (
 	maxMatches = (len(ErrorRecord{}) - bodyAt) / sumSize
 )
 
-// KnownErrors is the errors that keep their identity in a ErrorRecord. They are named by their
+// KnownErrors is the errors that keep their identity in an ErrorRecord. They are named by their
 // messages, so processes need not list them in one order. The zero KnownErrors has the library's.
 type KnownErrors struct{ listed []named }
 
@@ -122,7 +122,7 @@ func (k KnownErrors) Decode(r *ErrorRecord) error {
 	return LeaderError(&recognized{slices.Insert(chain, 0, error(peer))})
 }
 
-// A recognized error is a *shm.PeerError, and then the KnownErrors errors that it matches.
+// A recognized error is a *shm.PeerError, and then the known errors that it matches.
 type recognized struct{ chain []error }
 
 func (e *recognized) Error() string   { return e.chain[0].Error() }

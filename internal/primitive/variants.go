@@ -24,14 +24,14 @@ const (
 	All          = WakeAfterUnlock | ComputeBeforeLock | ReleasePerDrain | Watermark
 )
 
-// A PrimaryVariants is the core of a syncrep.Primary.
+// PrimaryVariants is the core of a syncrep.Primary.
 type PrimaryVariants interface{ UseOnly(Changes) }
 
 // UseOnly turns off the other changes in a *syncrep.Primary that has not been
 // used yet, in this process.
 func UseOnly(primary observe.Source, on Changes) { observe.Core(primary).(PrimaryVariants).UseOnly(on) }
 
-// An ArrayVariants is the core of a procarray.Array.
+// ArrayVariants is the core of a procarray.Array.
 type ArrayVariants interface {
 	HoldShared(ctx context.Context, slot *sema.Slot, during func()) error
 }

@@ -100,14 +100,14 @@ func readSet(seg *segment.Info, region *segment.RegionInfo, found map[*segment.R
 			found[region] = observe.Figures{Broken: err.Error()}
 		}
 	}
-	home, err := park.OpenReadOnly(seg, region)
+	backing, err := park.OpenReadOnly(seg, region)
 	if err != nil {
 		note(region, nil, err)
 		return
 	}
-	set := (*sema.Set)(home.Set())
+	set := (*sema.Set)(backing.Set())
 	note(region, set, nil)
-	home.Each(func(region *segment.RegionInfo) {
+	backing.Each(func(region *segment.RegionInfo) {
 		if !region.OtherVersion {
 			source, err := open(set, region.Name, region.Kind)
 			note(region, source, err)

@@ -32,7 +32,7 @@ type RegionInfo struct {
 	Waiters      map[Process]int // a semaphore's
 }
 
-// A Info is one that is being read.
+// An Info describes a segment that is being read.
 type Info struct {
 	HeaderInfo
 	Regions []*RegionInfo // none if it is outdated
