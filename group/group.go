@@ -101,11 +101,10 @@ type Config[T any] struct {
 	// to close the set or the segment, another runs it again. If any opener ever gave
 	// one, the group waits for a process that has one. If none did, it is broken.
 	//
-	// It runs on a goroutine of the library's, as soon as the death is noticed: by
-	// the segment itself, by Segment.Recover, or by an Open that
-	// has not yet returned. Whichever it was waits for it, as do this process's
-	// other groups' and Close, so it should be quick. It must not call Recover
-	// or Close. If a process gives two for one name, the first is used.
+	// It runs on a goroutine of the library's, as soon as the death is noticed, which
+	// may be before Open returns. Open, Segment.Recover and Close wait for it, so it should
+	// be quick. It must not call Recover or Close. If a process gives two for one name,
+	// the first is used.
 	Repair func() error
 
 	// Errors lists the errors that errors.Is can still find in a batch's or an item's,

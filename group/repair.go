@@ -64,7 +64,7 @@ func (c *core[T]) needsRepair() bool {
 }
 
 func (c *core[T]) Policy() park.RepairPolicy {
-	return park.RepairPolicy{Phase: park.Last, Partial: c.cfg.Repair == nil, Runs: &c.entries.Runs, Poll: c.poll, Upgrade: c.upgrade}
+	return park.RepairPolicy{Background: true, Partial: c.cfg.Repair == nil, Runs: &c.entries.Runs, Poll: c.poll, Upgrade: c.upgrade}
 }
 
 // maySucceed leaves a dead leader to a process whose Config.Repair can work.
@@ -112,7 +112,7 @@ func (c *core[T]) succeedTheDead(dead uint32) {
 }
 
 func (c *core[T]) runRepair() error {
-	c.NoteHolds() // this may be the poll's goroutine
+	c.NoteHolds()
 	c.state.repairer.Store(uint32(c.host.Self()))
 	defer c.state.repairer.Store(0)
 	return primitive.RunRepair(c.cfg.Repair)

@@ -131,7 +131,7 @@ func (c *core) enterShared() error {
 }
 
 func (c *core) Policy() park.RepairPolicy {
-	return park.RepairPolicy{Phase: park.Background, Partial: c.repair == nil, Abandoned: c.lock.Abandoned, Poll: c.lock.Poll, Upgrade: c.upgrade}
+	return park.RepairPolicy{Background: true, Partial: c.repair == nil, Abandoned: c.lock.Abandoned, Poll: c.lock.Poll, Upgrade: c.upgrade}
 }
 
 func (c *core) Repair() {

@@ -162,7 +162,7 @@ func (c *core) Repair() {
 	c.startResolver()
 }
 
-// Policy asks for no later phase: Resolve runs through Host.Background, so Repair never waits.
+// Policy keeps Repair inline. Resolve runs through Host.Background, so that Open does not wait for it.
 func (c *core) Policy() park.RepairPolicy {
 	return park.RepairPolicy{Partial: c.cfg.Resolve == nil, Runs: &c.members.Runs, Poll: c.poll, Upgrade: c.upgrade}
 }

@@ -3,22 +3,15 @@ package park
 import (
 	"sync/atomic"
 
-	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
-)
-
-// The phases of repair, which package segment describes.
-const (
-	Inline     = segment.Inline
-	Background = segment.Background
-	Last       = segment.Last
 )
 
 // A RepairPolicy says when and where a protocol is repaired. The zero RepairPolicy suits one
 // whose Repair runs no user's function, and has work only if the leaver had a slot or was in a Step.
 type RepairPolicy struct {
-	// Phase is Inline, Background or Last, and says what Repair may wait for.
-	Phase segment.Phase
+	// Background gives Repair a goroutine of its own, since it runs a user's function, which may
+	// wait. It starts once the library's other repairs are done.
+	Background bool
 	// Partial says that this handle lacks the user's function that a full repair runs, and
 	// leaves that part to others.
 	Partial bool

@@ -40,7 +40,7 @@ type repair struct {
 func repairOf(name string, head *regionHead, p Protocol) *repair {
 	r := &repair{RepairPolicy: p.Policy(), name: name, head: head, level: full, run: p.Repair, idle: p.Idle}
 	if r.Partial {
-		r.level, r.Phase = partial, Inline
+		r.level, r.Background = partial, false
 	}
 	return r
 }
@@ -87,23 +87,20 @@ func (h *shared) Repair(pass segment.Pass) (leftToAnother bool) {
 	}
 	h.reapAll(pass.Departures)
 	for _, r := range h.allRepairs() {
-		if pass.Phase == Inline && r.Poll != nil {
+		if !pass.Background && r.Poll != nil {
 			r.Poll()
 		}
-		if r.Phase != pass.Phase || !h.isDue(r, pass.Departures) {
+		if r.Background != pass.Background || !h.isDue(r, pass.Departures) {
 			continue
 		}
 		held := h.takeLease(r)
 		switch {
 		case held == 0 && !pass.Force:
 			leftToAnother = true
-		case r.Phase == Background:
+		case r.Background:
+			// The user's function may use anything, so finish what was left to other processes.
+			h.seg.RepairAll(segment.Pass{Departures: pass.Departures, Force: true})
 			h.background.start(func() { h.runRepair(r, held) })
-		case r.Phase == Last && !pass.Force:
-			// The user's function may wait for an earlier phase that was left to another. If that
-			// one is stopped, this process could not take over, as its poll is in the function.
-			h.seg.ForceEarlierPhases(pass)
-			fallthrough
 		default:
 			h.runRepair(r, held)
 		}

@@ -149,7 +149,7 @@ func TestUsersFunctionDoesNotStartBeforeARepairThatWasLeftToAnother(t *testing.T
 	synctest.Test(t, func(t *testing.T) {
 		seg, inline := segmentForRepairs(t), new(counted)
 		var before atomic.Int32
-		last := &counted{policy: RepairPolicy{Phase: Last}, repair: func() { before.Store(inline.repairs.Load()) }}
+		last := &counted{policy: RepairPolicy{Background: true}, repair: func() { before.Store(inline.repairs.Load()) }}
 		h, stopped := survivor(t, seg, inline, last), survivor(t, seg)
 		time.Sleep(590 * time.Millisecond)
 		stallRepair(stopped, h.allRepairs()[1])

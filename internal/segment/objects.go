@@ -7,25 +7,14 @@ import (
 	"sync/atomic"
 )
 
-// A Phase is a part of the repairs.
-type Phase int
-
-// The library's own repairs never wait, and run Inline. A user's function may wait for
-// anything that they put right, so it comes Last. It may wait for a lock too, so each
-// lock's function runs in the Background, on a goroutine of its own.
-const (
-	Inline Phase = iota
-	Background
-	Last
-)
-
-// A Pass is one phase of a look for repairs that are due.
+// A Pass is one look for repairs that are due.
 type Pass struct {
-	Phase Phase
 	// Departures is the segment's count of them, read before the pass.
 	Departures uint64
 	// Force has a repair run here even if another attachment has begun it.
 	Force bool
+	// Background picks the repairs that run a user's function, which may wait. The others never do.
+	Background bool
 }
 
 // PredecessorSize is how much of a replaced region an upgrade keeps.
@@ -109,21 +98,12 @@ func (s *Segment) RemoveObject(name string) {
 	delete(l.byName, name)
 }
 
-// repairThrough runs last's phase and those before it.
-func (l *objects) repairThrough(last Pass) (leftToAnother bool) {
-	all, pass := l.all(), last
-	for pass.Phase = range last.Phase + 1 {
-		for _, e := range all {
-			leftToAnother = e.Repair(pass) || leftToAnother
-		}
+// RepairAll gives pass to every object.
+func (s *Segment) RepairAll(pass Pass) (leftToAnother bool) {
+	for _, e := range s.objects.all() {
+		leftToAnother = e.Repair(pass) || leftToAnother
 	}
 	return leftToAnother
-}
-
-// ForceEarlierPhases is for an Object's Repair. It runs the repairs of earlier phases that
-// are still due, in every object, whoever has begun them.
-func (s *Segment) ForceEarlierPhases(pass Pass) {
-	s.objects.repairThrough(Pass{Phase: pass.Phase - 1, Departures: pass.Departures, Force: true})
 }
 
 // awaitRepairs calls every object's. Those may be waiting for a later pass.

@@ -116,5 +116,6 @@ func (s *Segment) announce(force bool) (leftToAnother bool) {
 		s.announced.Store(departures)
 		s.onDeparture.run()
 	}
-	return s.objects.repairThrough(Pass{Phase: Last, Departures: departures, Force: force})
+	leftToAnother = s.RepairAll(Pass{Departures: departures, Force: force})
+	return s.RepairAll(Pass{Departures: departures, Force: force, Background: true}) || leftToAnother
 }

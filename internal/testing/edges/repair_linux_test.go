@@ -215,3 +215,27 @@ func TestUsersRepairMayUseWhatTheDeadHadLocked(t *testing.T) {
 		})
 	}
 }
+
+// openNested returns a group whose functions submit to another, which is opened after it.
+func openNested(seg *shm.Segment, run func([]int) error) *group.Group[int] {
+	set := must(settest.Open(seg))
+	var inner atomic.Pointer[group.Group[int]]
+	submit := func() error { return inner.Load().Submit(background, 0) }
+	outer := must(group.Open(set, "outer", group.Config[int]{Run: func([]int) error { return submit() }, Repair: submit}))
+	inner.Store(must(group.Open(set, "inner", group.Config[int]{Run: run, Repair: func() error { return nil }})))
+	return outer
+}
+
+var nestedLeader = peertest.Register("nested leader", func(seg *shm.Segment, _ []string) error {
+	return openNested(seg, func([]int) error {
+		fmt.Println("leading both")
+		select {}
+	}).Submit(background, 0)
+})
+
+func TestGroupsRepairMayUseAnotherGroupThatTheDeadLed(t *testing.T) {
+	seg := peertest.Segment(t, 8<<20)
+	outer := openNested(seg, func([]int) error { return nil })
+	kill(t, peertest.Start(t, seg, nestedLeader), "leading both")
+	settest.Expect(t, settest.Go(func() error { return outer.Submit(background, 1) }))
+}

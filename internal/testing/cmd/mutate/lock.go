@@ -82,5 +82,5 @@ var lockMutants = []mutant{
 	{"lock: a closed set's Unlock leaves its hold to a repairer", "lock/lock.go", "./lock UnlockAfterClose",
 		edit("return // the hold is", "// the hold is")},
 	{"lock: a Repair runs aside", "lock/core.go", "./lock RepairsMayTake",
-		edit("Phase: park.Background,", "Phase: park.Last,")},
+		edit("Background: true,", "")},
 }
