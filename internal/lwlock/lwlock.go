@@ -228,6 +228,7 @@ func (l *Lock) awaitTurn(ctx context.Context, call park.Call) error {
 	for losses := 0; ; losses++ {
 		cohort = l.joinCohort(cohort, index, losses)
 		l.writers.Add(index)
+		l.answerWake()
 		hook.At("lock.write.queued")
 		l.NoteHolds()
 		err := call.Await(ctx, func() bool {
@@ -241,10 +242,10 @@ func (l *Lock) awaitTurn(ctx context.Context, call park.Call) error {
 			cohort.Remove(index) // before the attempt, which finds any reservation
 		}
 		// Before the attempt: whoever holds the lock then must wake the next.
-		answered := l.answerWake(index)
+		answered := l.answerWake()
 		hook.At("lock.write.unqueued")
 		taken := l.takeSoon(index)
-		l.forgetWake(answered)
+		l.forgetWake(answered, index)
 		switch {
 		case err == nil && taken:
 			cohort.Remove(index)

@@ -1,7 +1,8 @@
 package lwlock
 
-// Releases wake one writer at a time. While that one is on its way, others would wake only
-// to find the lock taken.
+// A release wakes one writer. While that one is on its way, later releases wake none, since others
+// would only find the lock taken. But it may be slow to run, and a long queue behind it would then
+// leave processors idle. So any writer that queues or wakes lets the next release wake another.
 
 import (
 	"github.com/wakeup/wakeup/internal/hook"
@@ -17,13 +18,14 @@ type wake uint64
 
 const (
 	pending  wake = 1 + iota // the writer will take the lock or find a later holder, so releases wake no other
-	answered                 // releases wake another, but a poll can still see that this one has not tried
+	answered                 // releases wake another, but a poll can still see that this writer has not tried
 
 	wakeStateMask  = 3
 	wakeIndexShift = 2
 )
 
 func (w wake) isPending() bool  { return w&wakeStateMask == pending }
+func (w wake) answer() wake     { return w&^wakeStateMask | answered }
 func (w wake) index() uint32    { return uint32(w) >> wakeIndexShift }
 func (w wake) sent() park.Stamp { return park.Stamp(w >> 32) }
 
@@ -51,21 +53,24 @@ func (l *Lock) wakeWriter(wakes *park.Wakes) {
 			return
 		}
 		// It has left. Search again, for any whose release relied on this one.
-		l.forgetWake(w)
+		l.answerWake()
+		l.swapWake(w.answer(), 0)
 	}
 }
 
-// answerWake is for a writer that has unmarked itself. It returns what to give forgetWake.
-func (l *Lock) answerWake(index uint32) wake {
+// answerWake lets the next release wake a writer. It returns the last wake, as answered.
+func (l *Lock) answerWake() wake {
 	w := l.loadWake()
-	if next := w&^wakeStateMask | answered; w.isPending() && w.index() == index && l.swapWake(w, next) {
-		return next
+	if !w.isPending() {
+		return w
 	}
-	return 0
+	l.swapWake(w, w.answer())
+	return w.answer()
 }
 
-func (l *Lock) forgetWake(w wake) {
-	if w != 0 {
+// forgetWake is for a writer that has tried for the lock since answerWake returned w.
+func (l *Lock) forgetWake(w wake, index uint32) {
+	if w != 0 && w.index() == index {
 		l.swapWake(w, 0)
 	}
 }
