@@ -102,9 +102,9 @@ type Config[T any] struct {
 	// one, the group waits for a process that has one. If none did, it is broken.
 	//
 	// It runs on a goroutine of the library's, as soon as the death is noticed, which
-	// may be before Open returns. Open, Segment.Recover and Close wait for it, so it should
-	// be quick. It must not call Recover or Close. If a process gives two for one name,
-	// the first is used.
+	// may be before Open returns. Close and Segment.Recover wait for it, as does an Open
+	// that starts it, so it should be quick. It must not call Recover or Close. If a process
+	// gives two for one name, the first is used.
 	Repair func() error
 
 	// Errors lists the errors that errors.Is can still find in a batch's or an item's,

@@ -45,9 +45,9 @@ type Config struct {
 	// done, give a function that returns nil.
 	//
 	// It runs on a goroutine of the library's, as soon as the death is noticed, which
-	// may be before Open returns. Open, Segment.Recover and Close wait for
-	// it, so it should be quick. It must not use this lock or call those three. It may
-	// take other locks, through With: this one's waiters may have every free slot.
+	// may be before Open returns. Close and Segment.Recover wait for it, as does an Open
+	// that starts it, so it should be quick. It must not use this lock or call those three.
+	// It may take other locks, through With: this one's waiters may have every free slot.
 	// If a process gives two for one name, the first is used.
 	Repair func() error
 }

@@ -9,7 +9,8 @@ import (
 	"github.com/wakeup/wakeup/internal/park"
 )
 
-// A wake names the writer that was last woken, until that has tried for the lock. Zero is none.
+// A wake names the writer that was last woken, until that has tried for the lock or another
+// is woken. Zero is none.
 //
 //	bits 32-63  a park.Stamp
 //	bits  2-31  the writer's slot

@@ -20,7 +20,8 @@ type Batch struct {
 	// Backend, if set, pays the futex wakes, whatever sets they are for.
 	Backend *wake.Backend
 
-	shares   []share // the first one's backend pays
+	payer    *Set // the first that is owed a wake; its backend pays
+	shares   []share
 	sleepers uint32
 	flushes  uint32
 
@@ -81,6 +82,9 @@ func (b *Batch) beginStep(set *Set) {
 // If the owner has changed since, the old one woke by itself and the new one
 // gets a harmless stray.
 func (b *Batch) owe(set *Set, index uint32, c *cell, w word) {
+	if b.payer == nil {
+		b.payer = set
+	}
 	share, first := b.shareOf(set), w&owed == 0
 	if first {
 		b.sleepers++
@@ -167,10 +171,22 @@ func (b *Batch) addFutexOf(set *Set, f futexWake) {
 
 // Flush pays every wake, and leaves b empty.
 func (b *Batch) Flush() {
-	if len(b.shares) == 0 {
+	if b.payer == nil {
 		b.flushKernel(b.Backend)
-		return
+	} else {
+		b.flushSlots()
 	}
+	for i := range b.shares {
+		if b.shares[i].inStep {
+			b.shares[i].set.endStep()
+		}
+		b.shares[i].set.syncRace()
+		b.shares[i].set = nil
+	}
+	b.payer, b.shares = nil, b.shares[:0]
+}
+
+func (b *Batch) flushSlots() {
 	hook.At("batch.flush.entered")
 	var sample observe.Sample
 	if b.flushes++; (b.sleepers >= observe.SampleEvery || b.flushes%observe.SampleEvery == 0) && b.timing() {
@@ -188,7 +204,7 @@ func (b *Batch) Flush() {
 		}
 	}
 	if len(b.futexes) != 0 {
-		b.countKernel(b.flushKernel(cmp.Or(b.Backend, b.shares[0].set.backend)))
+		b.countKernel(b.flushKernel(cmp.Or(b.Backend, b.payer.backend)))
 	}
 	for _, d := range b.doorbells {
 		if d.needed {
@@ -198,18 +214,14 @@ func (b *Batch) Flush() {
 	wakeGoroutines(b.local.Items)
 
 	for i := range b.shares {
-		s := &b.shares[i]
-		s.set.ownCounters().CountBatch(s.sleepers)
-		s.set.ownCounters().EndFlush(sample)
-		if s.inStep {
-			s.set.endStep()
+		if s := &b.shares[i]; s.sleepers != 0 { // none, if others had set out to wake them all
+			s.set.ownCounters().CountBatch(s.sleepers)
+			s.set.ownCounters().EndFlush(sample)
 		}
-		s.set.syncRace()
-		s.set = nil
 	}
 	b.local.Reset()
 	clear(b.doorbells)
-	b.shares, b.doorbells, b.sleepers = b.shares[:0], b.doorbells[:0], 0
+	b.doorbells, b.sleepers = b.doorbells[:0], 0
 }
 
 func (b *Batch) timing() bool {
@@ -217,11 +229,13 @@ func (b *Batch) timing() bool {
 }
 
 func (b *Batch) countKernel(stats wake.Stats) {
-	for i := 1; i < len(b.shares); i++ {
-		b.shares[i].set.countKernel(b.shares[i].take(&stats))
+	for i := range b.shares {
+		if s := &b.shares[i]; s.set != b.payer {
+			s.set.countKernel(s.take(&stats))
+		}
 	}
 	stats.Flushes = min(stats.Flushes, stats.RingWakes+stats.FutexWakes)
-	b.shares[0].set.countKernel(stats)
+	b.payer.countKernel(stats)
 }
 
 func (b *Batch) flushKernel(backend *wake.Backend) (stats wake.Stats) {

@@ -10,7 +10,7 @@ import (
 // whose Repair runs no user's function, and has work only if the leaver had a slot or was in a Step.
 type RepairPolicy struct {
 	// Background gives Repair a goroutine of its own, since it runs a user's function, which may
-	// wait. It starts once the library's other repairs are done.
+	// wait. Unless Open starts it, the library's other repairs are done first.
 	Background bool
 	// Partial says that this handle lacks the user's function that a full repair runs, and
 	// leaves that part to others.
