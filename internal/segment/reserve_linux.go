@@ -6,6 +6,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/wakeup/wakeup/internal/hook"
 )
 
 const (
@@ -16,6 +18,9 @@ const (
 // reserve allocates the first size bytes of file, or gives back what it added to
 // the end. Nobody else may be growing the file.
 func reserve(file *os.File, size int64) error {
+	if hook.Kernel() != nil { // the explorer makes a segment for each schedule, and touches little of it
+		return file.Truncate(size)
+	}
 	var before unix.Stat_t
 	var system unix.Statfs_t
 	err := control(file, func(fd uintptr) error {

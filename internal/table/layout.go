@@ -59,15 +59,15 @@ func PlaceSlice[T any](l *Layout, n uint32) []T {
 	if !l.Shared() {
 		return onOwnLines[T](int(n))
 	}
+	start := l.size
+	l.size += (int(n)*SizeOf[T]() + CacheLine - 1) &^ (CacheLine - 1)
+	if l.mem != nil {
+		return OverlaySlice[T](l.mem[start:], int(n))
+	}
 	if t := reflect.TypeFor[T](); !Plain(t) {
 		l.err = fmt.Errorf("values of type %v hold pointers, which cannot cross processes", t)
 	}
-	start := l.size
-	l.size += (int(n)*SizeOf[T]() + CacheLine - 1) &^ (CacheLine - 1)
-	if l.mem == nil {
-		return nil
-	}
-	return OverlaySlice[T](l.mem[start:], int(n))
+	return nil
 }
 
 // onOwnLines rounds a small part up to whole cache lines, which the allocator then
