@@ -1,6 +1,7 @@
 package project
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/wakeup/wakeup/internal/testing/testenv"
@@ -17,15 +18,20 @@ func TestLibraryCompilesForOtherPlatforms(t *testing.T) {
 		asReleased  = "-trimpath"          // the release then finds this build in the cache
 		unoptimized = "-gcflags=all=-N -l" // a third quicker, for code that is never run
 	)
-	for _, target := range []struct{ os, arch, flag string }{
-		{"linux", "arm64", asReleased},
-		{"linux", "riscv64", unoptimized},
-		{"darwin", "arm64", unoptimized},
-		{"windows", "amd64", unoptimized},
+	// Package metrics is the same on every platform, and its imports take longer than all the rest.
+	butMetrics := slices.DeleteFunc(slices.Clone(packages), func(p string) bool { return p == "./metrics" })
+	for _, target := range []struct {
+		os, arch, flag string
+		packages       []string
+	}{
+		{"linux", "arm64", asReleased, packages},
+		{"linux", "riscv64", unoptimized, butMetrics},
+		{"darwin", "arm64", unoptimized, butMetrics},
+		{"windows", "amd64", unoptimized, packages},
 	} {
 		t.Run(target.os+"-"+target.arch, func(t *testing.T) {
 			env := []string{"CGO_ENABLED=0", "GOOS=" + target.os, "GOARCH=" + target.arch}
-			output(t, command(t, root, env, goTool, append([]string{"build", target.flag}, packages...)...))
+			output(t, command(t, root, env, goTool, append([]string{"build", target.flag}, target.packages...)...))
 		})
 	}
 }
