@@ -260,7 +260,7 @@ func (a *Array) OldestXmin(ctx context.Context) (oldest ID, err error) {
 	return oldest, err
 }
 
-// HoldShared implements the benchmark's primitive.ArrayVariants.
+// HoldShared is for the benchmark; see primitive.HoldShared.
 func (c *core) HoldShared(ctx context.Context, slot *sema.Slot, during func()) error {
 	return read(ctx, c.view.With(slot), during)
 }

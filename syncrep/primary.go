@@ -113,7 +113,7 @@ func (p *primary) Place(l *table.Layout) {
 
 func (p *primary) Start(host park.Host) { p.start(host, p.refresh) }
 
-// UseOnly implements the benchmark's primitive.PrimaryVariants.
+// UseOnly is for the benchmark; see primitive.UseOnly.
 func (p *primary) UseOnly(changes primitive.Changes) {
 	p.changes, p.watermark = changes, changes&primitive.Watermark != 0
 }

@@ -24,20 +24,20 @@ const (
 	All          = WakeAfterUnlock | ComputeBeforeLock | ReleasePerDrain | Watermark
 )
 
-// PrimaryVariants is the core of a syncrep.Primary.
-type PrimaryVariants interface{ UseOnly(Changes) }
+// primaryVariants is the core of a syncrep.Primary.
+type primaryVariants interface{ UseOnly(Changes) }
 
 // UseOnly turns off the other changes in a *syncrep.Primary that has not been
 // used yet, in this process.
-func UseOnly(primary observe.Source, on Changes) { observe.Core(primary).(PrimaryVariants).UseOnly(on) }
+func UseOnly(primary observe.Source, on Changes) { observe.Core(primary).(primaryVariants).UseOnly(on) }
 
-// ArrayVariants is the core of a procarray.Array.
-type ArrayVariants interface {
+// arrayVariants is the core of a procarray.Array.
+type arrayVariants interface {
 	HoldShared(ctx context.Context, slot *sema.Slot, during func()) error
 }
 
 // HoldShared runs during with a *procarray.Array's lock held in shared mode, as
 // a long snapshot would. It waits on slot or, if that is nil, on a borrowed one.
 func HoldShared(ctx context.Context, array observe.Source, slot *sema.Slot, during func()) error {
-	return observe.Core(array).(ArrayVariants).HoldShared(ctx, slot, during)
+	return observe.Core(array).(arrayVariants).HoldShared(ctx, slot, during)
 }

@@ -79,7 +79,7 @@ const (
 func (s *Segment) selfReport() *selfReport { return &s.head.selfReports[s.self.Index()] }
 
 func (p *selfReport) begin() {
-	self := OwnIdentity()
+	self := ownIdentity()
 	p.polled.Store(0)
 	p.namespace = self.Namespace
 	putText(p.name[:], self.Name)

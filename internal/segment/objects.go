@@ -17,8 +17,8 @@ type Pass struct {
 	Background bool
 }
 
-// PredecessorSize is how much of a replaced region an upgrade keeps.
-const PredecessorSize = 192
+// predecessorSize is how much of a replaced region an upgrade keeps.
+const predecessorSize = 192
 
 // A Head starts a primitive's region in every version, and must stay so.
 type Head struct {

@@ -26,8 +26,8 @@ type Identity struct {
 	Namespace uint64 // of its PID, or 0 if that is not known
 }
 
-// OwnIdentity returns this process's Identity.
-var OwnIdentity = sync.OnceValue(func() Identity {
+// ownIdentity returns this process's Identity.
+var ownIdentity = sync.OnceValue(func() Identity {
 	self := Identity{PID: os.Getpid()}
 	name, _ := os.ReadFile("/proc/self/comm") // without /proc there is only the PID
 	self.Name = strings.TrimSuffix(string(name), "\n")
@@ -45,14 +45,14 @@ type PeerInfo struct {
 }
 
 // IsForeign reports whether the PID means another process here, or none.
-func (id Identity) IsForeign() bool { return id.PID != 0 && id.Namespace != OwnIdentity().Namespace }
+func (id Identity) IsForeign() bool { return id.PID != 0 && id.Namespace != ownIdentity().Namespace }
 
 // longSilence is more than a process that can run is likely to be kept waiting.
 const longSilence = 2 * time.Second
 
-// Judge gives the state of a process that still has its lock. It asks the kernel if it
+// judge gives the state of a process that still has its lock. It asks the kernel if it
 // can, and otherwise goes by how long the process's poll is overdue.
-func Judge(id Identity, overdue time.Duration) State {
+func judge(id Identity, overdue time.Duration) State {
 	stopped := overdue > longSilence
 	if !id.IsForeign() {
 		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", id.PID))
@@ -71,4 +71,4 @@ func Judge(id Identity, overdue time.Duration) State {
 const OnlyProcess = Process(MaxProcesses)
 
 // Alone describes the process of such a primitive, which is this one.
-func Alone(p Process) PeerInfo { return PeerInfo{Identity: OwnIdentity(), Process: p, State: Alive} }
+func Alone(p Process) PeerInfo { return PeerInfo{Identity: ownIdentity(), Process: p, State: Alive} }

@@ -139,7 +139,7 @@ func (r peerReader) who(p Process) PeerInfo {
 		}
 	}
 	if (p == r.self || !bytesAreUnlocked(r.file, lock, 1)) && Process(entry.Load()) == p {
-		peer.State = Judge(peer.Identity, overdue)
+		peer.State = judge(peer.Identity, overdue)
 	}
 	if peer.State != Alive {
 		peer.Silence = overdue

@@ -104,7 +104,7 @@ func (inv inventory) survivors() (plan []planned) {
 			if d.family.PerRun() || d.family == kind.Set || inv.unused[r.from] {
 				continue
 			}
-			d = descriptor{size: min(d.size, PredecessorSize), standing: replaced, family: d.family}
+			d = descriptor{size: min(d.size, predecessorSize), standing: replaced, family: d.family}
 			plan = slices.DeleteFunc(plan, func(earlier planned) bool {
 				return earlier.key == r.key && unpack(earlier.descriptor).standing != inUse
 			})

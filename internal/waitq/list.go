@@ -13,8 +13,8 @@ func (k *Link[T]) owner() *T {
 	return k.item
 }
 
-// Linked reports whether the item is in a List.
-func (k *Link[T]) Linked() bool { return k.item != nil }
+// linked reports whether the item is in a List.
+func (k *Link[T]) linked() bool { return k.item != nil }
 
 // Prev returns the item before this one, or nil.
 func (k *Link[T]) Prev() *T { return k.prev.owner() }

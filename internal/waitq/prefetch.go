@@ -31,8 +31,8 @@ func AddressOfBytes(b []byte) Address { return AddressOf(unsafe.SliceData(b)) }
 // AddressOfChannel returns the address of the runtime's record of c.
 func AddressOfChannel(c chan struct{}) Address { return *(*Address)(unsafe.Pointer(&c)) }
 
-// AddressOfContext returns the address of the value behind ctx.
-func AddressOfContext(ctx context.Context) Address { return (*[2]Address)(unsafe.Pointer(&ctx))[1] }
+// addressOfContext returns the address of the value behind ctx.
+func addressOfContext(ctx context.Context) Address { return (*[2]Address)(unsafe.Pointer(&ctx))[1] }
 
 // StackLines is how many lines from Stack cover the frames of a sleep, and of a few callers.
 const StackLines = 12

@@ -105,7 +105,7 @@ func (q *Queue[T]) Finish(w *Waiter[T], err error) {
 		}
 	}
 	isWatcher := w == q.watcher.Load()
-	if w.link.Linked() {
+	if w.link.linked() {
 		if q.waiters.Remove(&w.link); !isWatcher {
 			q.ready.add(w.wake)
 		}

@@ -39,7 +39,7 @@ func (q *Queue[T]) NewWaiter(ctx context.Context, data Address) *Waiter[T] {
 		w = &Waiter[T]{wake: make(chan struct{}, 1)}
 	}
 	w.done.Store(false)
-	w.own = footprint{Stack(), AddressOfContext(ctx), data}
+	w.own = footprint{Stack(), addressOfContext(ctx), data}
 	return w
 }
 
