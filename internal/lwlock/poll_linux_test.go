@@ -3,6 +3,7 @@
 package lwlock_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -52,22 +53,28 @@ func TestReaderStoppedAsItProbesAWriterKeepsNobodyOut(t *testing.T) {
 	}
 }
 
-func TestReleaserStoppedBeforeItsWakeKeepsNoLaterWriterOut(t *testing.T) {
-	a, b, asleep := polledByHand(t)
-	b.TryLock(0)
-	a.pass(t.Context(), exclusive)
-	asleep(1)
-	reached, resume := settest.StopAt(t, "lock.release.chosen", 1)
-	defer resume()
-	go b.UnlockAndWake()
-	settest.Receive(t, reached)
-	if !a.TryLock(0) {
-		t.Fatal("not free")
+func TestReleaserStoppedBeforeItsWakeKeepsNoWriterOut(t *testing.T) {
+	for _, another := range []bool{false, true} {
+		t.Run(fmt.Sprint("another queues: ", another), func(t *testing.T) {
+			a, b, asleep := polledByHand(t)
+			b.TryLock(0)
+			last := a.pass(t.Context(), exclusive)
+			asleep(1)
+			reached, resume := settest.StopAt(t, "lock.release.chosen", 1)
+			defer resume()
+			go b.UnlockAndWake()
+			settest.Receive(t, reached)
+			if another {
+				if !a.TryLock(0) {
+					t.Fatal("not free")
+				}
+				last = a.pass(t.Context(), exclusive)
+				asleep(2)
+				a.UnlockAndWake()
+			}
+			pollUntil(t, a, "a writer sleeps on a free lock", last)
+		})
 	}
-	later := a.pass(t.Context(), exclusive)
-	asleep(2)
-	a.UnlockAndWake()
-	pollUntil(t, a, "a later writer sleeps on a free lock", later)
 }
 
 func TestRunningWritersClaimHasItsGrace(t *testing.T) {

@@ -80,8 +80,16 @@ func (h *holding) use(n int64) <-chan error {
 
 // holderParts die once they have called arm.
 var holderParts = map[string]func(h *holding, arm func()){
-	"lock":    func(h *holding, arm func()) { h.openLock(false); cue(); arm(); h.tear() },
-	"unlock":  func(h *holding, arm func()) { h.openLock(false); must(0, h.Lock(forever)); cue(); arm(); h.Unlock() },
+	"lock":   func(h *holding, arm func()) { h.openLock(false); cue(); arm(); h.tear() },
+	"unlock": func(h *holding, arm func()) { h.openLock(false); must(0, h.Lock(forever)); cue(); arm(); h.Unlock() },
+	"unlock again": func(h *holding, arm func()) { // a lock's first release always takes the slow path
+		h.openLock(false)
+		must(0, <-h.write())
+		must(0, h.Lock(forever))
+		cue()
+		arm()
+		h.Unlock()
+	},
 	"runlock": func(h *holding, arm func()) { h.openLock(false); must(0, h.RLock(forever)); cue(); arm(); h.RUnlock() },
 	"close a writer": func(h *holding, arm func()) {
 		h.openLock(true)
@@ -172,9 +180,14 @@ type holderDeath struct {
 }
 
 func (d holderDeath) atEachStep(t *testing.T) {
-	reached := map[string]bool{}
+	const mostSteps = 500
+	reached, ran := map[string]bool{}, 0
 	for step := 1; !reached["finished"] && !t.Failed(); step++ {
+		if step > mostSteps && ran < mostSteps {
+			return // -run has picked some steps
+		}
 		t.Run(fmt.Sprint(step), func(t *testing.T) {
+			ran++
 			h := new(holding)
 			h.seg, h.set = settest.Segment(t)
 			d.before(t, h)
@@ -246,6 +259,7 @@ func TestKillALocksHolderAtEachStep(t *testing.T) {
 	for _, d := range []holderDeath{
 		{part: "lock", before: mending, after: repairs(0, 1)},
 		{part: "unlock", before: mending, waiters: both, after: repairs(0, 1)},
+		{part: "unlock again", before: mending, waiters: both, after: repairs(0, 1)},
 		{part: "runlock", before: mending, waiters: writer, after: repairs(0, 0)},
 		{part: "close a writer", before: mending, waiters: both, after: repairs(1, 1), reaches: []string{"set.close.ended"}},
 		{

@@ -28,7 +28,13 @@ type guarded struct {
 
 type occupants struct{ readers, writers, worked atomic.Int32 }
 
-func newGuarded(w *world) *guarded { return openGuarded(w, w.localSet(), new(occupants)) }
+// newGuarded has released the lock once, since the first release always takes the slow path.
+func newGuarded(w *world) *guarded {
+	g := openGuarded(w, w.localSet(), new(occupants))
+	w.require(g.TryLock(0), "a new lock is free")
+	g.UnlockAndWake()
+	return g
+}
 
 func openGuarded(w *world, set *sema.Set, inside *occupants) *guarded {
 	g := &guarded{occupants: inside, w: w, set: set}

@@ -159,7 +159,18 @@ func TestNoSlotIsSetAsideForAWaiterThatDied(t *testing.T) {
 		victim.Send("go")
 	}
 	wantKilled(t, victim)
-	if seg.Recover(); overtake(set, held) == nil {
+	seg.Recover()
+	// A freer looks for a handoff only if somebody has waited since the last.
+	ctx, cancel := context.WithCancel(t.Context())
+	defer hook.OnPoint(func(point string) {
+		if point == "slotwait.wait.looked" {
+			cancel()
+		}
+	})()
+	if err := visit(ctx, set); !errors.Is(err, context.Canceled) {
+		t.Fatal(err)
+	}
+	if overtake(set, held) == nil {
 		t.Error("the only slot was refused")
 	}
 }

@@ -62,7 +62,7 @@ var otherMutants = []mutant{
 		edit("err != nil || !named {", "err != nil || !named && false {")},
 	{"start: scan on attaching", "internal/segment/poll.go", edges("RestartAfterAKill"),
 		edit("\ts.scan()\n\ts.announced", "\ts.announced")},
-	{"close: interrupt every object before waiting for one", "internal/segment/objects.go", edges("AnyOrderOfSession"),
+	{"close: interrupt every object before waiting for one", "internal/segment/objects.go", edges("AnyOrderOfOpening"),
 		edit("\t\t\tother.Interrupt()\n", "_ = other\n")},
 	{"upgrade: keep old processes out afterwards", "internal/segment/segment.go", "./internal/segment TooEarly",
 		edit("err = keepOutOldProcesses(s.file, p)", "err = nil")},
