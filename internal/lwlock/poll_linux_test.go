@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 )
@@ -90,4 +92,35 @@ func TestRunningWritersClaimHasItsGrace(t *testing.T) {
 	if age := time.Since(start); b.TryRLock(0) && b.RUnlock() && age < 200*time.Millisecond {
 		t.Error("the claim was revoked after", age)
 	}
+}
+
+// Nobody polls here, and a wake that is not flushed stands for a writer that is slow to run.
+func TestQueueDrainsPastAWriterThatIsSlowToWake(t *testing.T) {
+	a, _, _ := polledByHand(t)
+	asleep := make(chan struct{}, 100)
+	defer hook.OnPoint(func(point string) {
+		if point == "slot.sleep.rechecked" { // or it could still find the lock free by itself
+			asleep <- struct{}{}
+		}
+	})()
+	var writers []<-chan error
+	var wakes [2]park.Wakes
+	for round := range wakes {
+		if !a.TryLock(0) {
+			t.Fatal("not free")
+		}
+		for range 2 {
+			writers = append(writers, a.pass(t.Context(), exclusive))
+			settest.Receive(t, asleep)
+		}
+		if a.Unlock(&wakes[round]); wakes[round] == (park.Wakes{}) {
+			t.Fatalf("release %d woke nobody, though writers had queued since the last", round+1)
+		}
+	}
+	wakes[0].Flush()
+	for _, i := range []int{0, 2, 3} {
+		settest.Expect(t, writers[i])
+	}
+	wakes[1].Flush()
+	settest.Expect(t, writers[1])
 }

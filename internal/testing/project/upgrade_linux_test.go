@@ -224,7 +224,10 @@ func TestUpgradeSurvivesAKillAtEveryStep(t *testing.T) {
 					startService(t, u.from, "OpenOrCreate", old.path).found(t, starts).stop()
 					starts++
 				}
-				for dies(1) { // at each later arrival, since the move goes on where it was cut short
+				for kills := 0; dies(1); kills++ { // at each later arrival, since the move goes on where it was cut short
+					if kills == 200 {
+						t.Fatal("the upgrade gets no further")
+					}
 				}
 				startService(t, u.to, "OpenOrCreate", old.path).found(t, starts)
 			})
