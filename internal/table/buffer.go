@@ -26,7 +26,7 @@ func (b *Buffer[T]) Append(item T) {
 	b.Items = append(b.Items, item)
 }
 
-// Extend adds a zero item, and returns it. For a large T that is quicker than Append.
+// Extend adds an item, which is zero unless Truncate left it, and returns it. For a large T that is quicker than Append.
 func (b *Buffer[T]) Extend() *T {
 	n := len(b.Items)
 	if n == cap(b.Items) {
@@ -60,6 +60,11 @@ func (b *Buffer[T]) Grow(n int) {
 // Reset empties the buffer, and lets the collector have what its items point to.
 func (b *Buffer[T]) Reset() {
 	clear(b.Items)
+	b.Truncate()
+}
+
+// Truncate is Reset, but leaves the items in memory, where Extend may find them.
+func (b *Buffer[T]) Truncate() {
 	b.Items = b.Items[:0]
 	if b.large != nil {
 		*b.large, b.Items, b.large = b.Items, b.small[:0], nil
