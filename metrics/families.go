@@ -43,6 +43,8 @@ func samplesOf(f observe.Figures) (all []sample) {
 			sizes.histogram("wakeup_batch_size", &w.BatchSizes, "Sleepers woken per flush."),
 			seconds.histogram("wakeup_flush_duration_seconds", &w.FlushNanos, "Time that a flush took to wake its sleepers, sampled."),
 			seconds.histogram("wakeup_wait_duration_seconds", &w.WaitNanos, "Time that a waiter slept, sampled."),
+			counter("wakeup_busy_poll_hits_total", w.PollHits, "Busy polls that found what they were waiting for, and so saved a sleep."),
+			counter("wakeup_busy_poll_misses_total", w.PollMisses, "Busy polls that ran out, and were followed by a sleep."),
 		)
 	}
 	if f.GroupSizes != nil {

@@ -30,6 +30,15 @@ func newQueue(sem *Semaphore) *queue {
 	return q
 }
 
+// allowBusyPolls is for a shared word, and comes before the first wait.
+func (q *queue) allowBusyPolls() error {
+	allowed, err := waitq.BusyPollsAllowed()
+	if allowed {
+		q.PollWith(waitq.NewBusyPoll(&q.WaitCounters), func() bool { return q.sem.shared.Load() >= oneToken })
+	}
+	return err
+}
+
 func (q *queue) wait(ctx context.Context) error {
 	w, began := q.NewWaiter(ctx, 0), q.sample(&q.waits)
 	q.Lock()

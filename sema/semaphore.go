@@ -63,6 +63,9 @@ func OpenSemaphore(seg *shm.Segment, name string) (*Semaphore, error) {
 		return nil, fmt.Errorf("sema: open semaphore: %w", err)
 	}
 	s := &Semaphore{shared: table.Overlay[waitq.Eventcount](mem), seg: seg, name: name}
+	if err := s.waiters().allowBusyPolls(); err != nil {
+		return nil, fmt.Errorf("sema: open semaphore: %w", err)
+	}
 	s.waiters().show = inside.ShowWaiters(name)
 	q, ok := inside.AddObject(name, s.waiters()).(*queue)
 	if !ok {
@@ -85,7 +88,11 @@ func SemaphoreAt(mem []byte) (*Semaphore, error) {
 	if !table.Fits[waitq.Eventcount](mem, 1) {
 		return nil, fmt.Errorf("sema: a semaphore needs 8 bytes aligned to 8, and got %d at %p", len(mem), mem)
 	}
-	return &Semaphore{shared: table.Overlay[waitq.Eventcount](mem)}, nil
+	s := &Semaphore{shared: table.Overlay[waitq.Eventcount](mem)}
+	if err := s.waiters().allowBusyPolls(); err != nil {
+		return nil, fmt.Errorf("sema: %w", err)
+	}
+	return s, nil
 }
 
 func (s *Semaphore) isShared() bool { return s.shared != nil }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/segment"
+	"github.com/wakeup/wakeup/internal/waitq"
 	"github.com/wakeup/wakeup/shm"
 	"github.com/wakeup/wakeup/wake"
 )
@@ -29,6 +30,11 @@ type SetConfig struct {
 	// with the primitive's With, and likewise an OnDeparture function and any goroutine
 	// that the others depend on.
 	WaitForSlots bool
+	// NoBusyPoll has this process's waiters sleep at once. Otherwise, in a segment, a pipeline's
+	// leader and clients, and the first in line for a Weighted, poll for about 20 us first, for
+	// as long as that keeps saving them a sleep. WAKEUP_BUSY_POLL=off in the environment does
+	// the same for every set, and for every shared Semaphore.
+	NoBusyPoll bool
 }
 
 // A Set is a table of semaphores with one owner each. It is safe for
@@ -62,9 +68,16 @@ func OpenSet(seg *shm.Segment, name string, cfg SetConfig) (*Set, error) {
 	if seg == nil {
 		return nil, errors.New("sema: open set: nil segment")
 	}
+	polls, err := waitq.BusyPollsAllowed()
+	if err != nil {
+		return nil, fmt.Errorf("sema: open set %q: %w", name, err)
+	}
 	set, err := park.OpenShared((*segment.Segment)(seg), name, cfg.Slots, cfg.Backend)
 	if err != nil {
 		return nil, fmt.Errorf("sema: open set %q: %w", name, err)
+	}
+	if polls && !cfg.NoBusyPoll {
+		set.AllowBusyPolls()
 	}
 	return cfg.apply(set), nil
 }

@@ -108,12 +108,13 @@ type Kernel struct {
 
 // Waits describes the sleeping and waking on a set's slots.
 type Waits struct {
-	Asleep              int
-	SlotWaits           uint64    // calls that found no free slot, and waited for one
-	Cancelled, TimedOut uint64    // waits that were ended by their context, or by a client's timeout
-	BatchSizes          Histogram // sleepers woken per flush; Sum is all sleepers woken
-	FlushNanos          Histogram // sampled
-	WaitNanos           Histogram // sampled
+	Asleep               int
+	SlotWaits            uint64    // calls that found no free slot, and waited for one
+	Cancelled, TimedOut  uint64    // waits that were ended by their context, or by a client's timeout
+	PollHits, PollMisses uint64    // busy polls that saved a sleep, and that ran out
+	BatchSizes           Histogram // sleepers woken per flush; Sum is all sleepers woken
+	FlushNanos           Histogram // sampled
+	WaitNanos            Histogram // sampled
 }
 
 // Peers describes a segment's processes.

@@ -14,6 +14,7 @@ const SampleEvery = 64
 type WaitCounters struct {
 	batchSizes, flushNanos, waitNanos Recorder
 	cancelled, timedOut               atomic.Uint64
+	pollHits, pollMisses              atomic.Uint64
 }
 
 // CountEnd counts a wait that cause has ended, if that is a context's error, and returns cause.
@@ -24,6 +25,15 @@ func (c *WaitCounters) CountEnd(cause error) error {
 		c.timedOut.Add(1)
 	}
 	return cause
+}
+
+// CountPoll counts a busy poll, and whether it saved a sleep.
+func (c *WaitCounters) CountPoll(hit bool) {
+	if hit {
+		c.pollHits.Add(1)
+	} else {
+		c.pollMisses.Add(1)
+	}
 }
 
 // CountBatch counts the sleepers that were woken together, if there were any.
@@ -60,4 +70,6 @@ func (c *WaitCounters) AddTo(w *Waits) {
 	c.waitNanos.AddTo(&w.WaitNanos)
 	w.Cancelled += c.cancelled.Load()
 	w.TimedOut += c.timedOut.Load()
+	w.PollHits += c.pollHits.Load()
+	w.PollMisses += c.pollMisses.Load()
 }

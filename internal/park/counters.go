@@ -7,7 +7,7 @@ import (
 	"github.com/wakeup/wakeup/wake"
 )
 
-const maxReasons = 16
+const maxReasons = 15
 
 // counters is one process's row. The next process at that index carries on
 // from where it stands, so sums never fall.
@@ -19,7 +19,6 @@ type counters struct {
 
 	backend   atomic.Uint32 // a backendStatus
 	fallbacks [maxReasons]atomic.Uint32
-	_         [12]byte
 
 	usage usage // on a cache line of its own, and not carried on
 	_     [56]byte

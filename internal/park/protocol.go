@@ -8,6 +8,7 @@ import (
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
+	"github.com/wakeup/wakeup/internal/waitq"
 )
 
 // A Protocol is one process's handle on the state of a primitive.
@@ -77,6 +78,14 @@ func (h Host) BeginStep() { h.set.beginStep() }
 
 // EndStep follows BeginStep.
 func (h Host) EndStep() { h.set.endStep() }
+
+// BusyPoll returns the state of one waiter's polling, which is off unless the set allows it.
+func (h Host) BusyPoll() waitq.BusyPoll {
+	if !h.set.polls {
+		return waitq.BusyPoll{}
+	}
+	return waitq.NewBusyPoll(&h.set.ownCounters().WaitCounters)
+}
 
 // RequestRepair has every protocol of the set repaired again, for a repair that had to leave work
 // until now. It does not wait.

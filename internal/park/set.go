@@ -68,6 +68,7 @@ type Set struct {
 	session Session
 	scope   futex.Scope
 	closed  atomic.Bool
+	polls   bool
 
 	space     *table.Space
 	timer     *atomic.Uint32 // the process that wants times sampled, or 0
@@ -103,6 +104,9 @@ func (set *Set) place(l *table.Layout) {
 	set.cells.Place(l)
 	set.counters = table.PlacePerProcess[counters](l)
 }
+
+// AllowBusyPolls comes before any primitive is opened.
+func (set *Set) AllowBusyPolls() { set.polls = true }
 
 // Acquire takes a free slot.
 func (set *Set) Acquire(style Style) (*Slot, error) {

@@ -43,7 +43,8 @@ type Slot struct {
 
 	watch         waitq.Watch
 	stacks        stacks
-	wokenRemotely atomic.Bool   // its last wake came from another process; a hint, which wakers keep
+	wokenRemotely atomic.Bool // its last wake came from another process; a hint, which wakers keep
+	poll          waitq.BusyPoll
 	pending       Pending       // written only while not selecting
 	serial        atomic.Uint32 // tells a Ticket from the slot's earlier ones
 	evict         func()        // from Call.OnClose; Close reads it once no call is under way
@@ -53,11 +54,11 @@ type Slot struct {
 	yielded bool       // a value has been sent on ready since Ready last returned it
 	ready   chan struct{}
 
-	_ [80]byte // to 256 bytes, a size that the allocator aligns to the cache line
+	_ [56]byte // to 256 bytes, a size that the allocator aligns to the cache line
 }
 
 func (set *Set) newSlot(style Style) *Slot {
-	return &Slot{set: set, style: style, wake: make(chan struct{}, 1)}
+	return &Slot{set: set, style: style, wake: make(chan struct{}, 1), poll: Host{set}.BusyPoll()}
 }
 
 // ID names this ownership of the slot.

@@ -12,6 +12,8 @@ import (
 type Pending struct {
 	Word       *atomic.Uint64
 	Mask, Bits uint64
+	// Next says that no other wait must end before this one, so that it is worth a busy poll.
+	Next bool
 }
 
 func (p *Pending) over() bool { return p.Word.Load()&p.Mask != p.Bits }
@@ -31,6 +33,9 @@ func (h Handle) Wait(ctx context.Context, enter func(Call) (Pending, error), lea
 	pending, err := enter(Call{s})
 	if pending.Word == nil {
 		return err
+	}
+	if pending.Next && s.poll.Until(pending.over) {
+		return leave(Call{s}, nil)
 	}
 	return leave(Call{s}, s.await(ctx, pending.over))
 }

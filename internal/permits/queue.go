@@ -73,9 +73,10 @@ func (p *Pool) join(ctx context.Context, call park.Call, n uint64) (pending park
 	}
 	var wakes park.Wakes
 	p.serve(&wakes)
+	next := p.state.head == link(call.Index()+1)
 	p.lock.Unlock(&wakes)
 	wakes.Flush()
-	return park.Pending{Word: &e.status, Mask: ^uint64(0), Bits: status}, nil
+	return park.Pending{Word: &e.status, Mask: ^uint64(0), Bits: status, Next: next}, nil
 }
 
 // leave ends a wait for n permits.

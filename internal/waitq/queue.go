@@ -36,6 +36,9 @@ type Queue[T any] struct {
 	local  bool
 	spare  sync.Pool // of *Waiter[T]
 
+	poll    BusyPoll // the watcher's
+	hasNews func() bool
+
 	mu         hook.Mutex // guards the rest; the atomics may be read without it
 	waiters    List[Waiter[T]]
 	watcher    atomic.Pointer[Waiter[T]]
@@ -50,6 +53,10 @@ type Queue[T any] struct {
 func (q *Queue[T]) Init(source Source[T], local bool) {
 	q.source, q.local, q.resigned.L = source, local, &q.mu
 }
+
+// PollWith has the watcher poll before it sleeps. hasNews says, without the lock, whether there
+// is something to collect. It comes before the first wait.
+func (q *Queue[T]) PollWith(poll BusyPoll, hasNews func() bool) { q.poll, q.hasNews = poll, hasNews }
 
 // Lock takes the lock, which Push, Finish, Front and AwaitResignation need.
 func (q *Queue[T]) Lock() { q.mu.Lock() }
@@ -98,10 +105,10 @@ func (q *Queue[T]) Watcher() *Waiter[T] { return q.watcher.Load() }
 
 // Finish ends a wait, which need not have been pushed. From then on w is its goroutine's.
 func (q *Queue[T]) Finish(w *Waiter[T], err error) {
-	w.err, w.ahead = err, footprint{}
+	w.err, w.footprint = err, footprint{}
 	if next := w.link.Next(); next != nil {
 		if after := next.link.Next(); after != nil { // the very next would leave the fetch too little time
-			w.ahead = after.own
+			w.footprint = after.footprint
 		}
 	}
 	isWatcher := w == q.watcher.Load()

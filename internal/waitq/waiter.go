@@ -10,13 +10,15 @@ import (
 
 // A Waiter is one goroutine's wait. From Push until it is done, the Queue's lock guards it.
 type Waiter[T any] struct {
-	done       atomic.Bool
-	watching   atomic.Bool   // never set after done
-	wake       chan struct{} // a stale value is harmless
-	err        error
-	link       Link[Waiter[T]]
-	own, ahead footprint // ahead is of a goroutine that will probably run soon after this one
-	watch      Watch
+	done     atomic.Bool
+	watching atomic.Bool   // never set after done
+	wake     chan struct{} // a stale value is harmless
+	err      error
+	link     Link[Waiter[T]]
+	watch    Watch
+	// Until the wait is finished this is its own goroutine's, and then that of one which will
+	// probably run soon after.
+	footprint footprint
 
 	// Value is as its last user left it.
 	Value T
@@ -39,7 +41,7 @@ func (q *Queue[T]) NewWaiter(ctx context.Context, data Address) *Waiter[T] {
 		w = &Waiter[T]{wake: make(chan struct{}, 1)}
 	}
 	w.done.Store(false)
-	w.own = footprint{Stack(), addressOfContext(ctx), data}
+	w.footprint = footprint{Stack(), addressOfContext(ctx), data}
 	return w
 }
 
@@ -62,7 +64,7 @@ func (q *Queue[T]) Wait(ctx context.Context, w *Waiter[T]) {
 			return
 		}
 		if done {
-			w.ahead.fetch()
+			w.footprint.fetch()
 			return
 		}
 		if cause := w.Sleep(ctx); cause != nil {
@@ -81,7 +83,10 @@ func (q *Queue[T]) watchUntilDone(ctx context.Context, w *Waiter[T]) {
 			q.crowded.Store(false)
 			runtime.Gosched()
 		}
-		cause := q.source.Sleep(ctx, w)
+		var cause error
+		if !q.poll.Until(func() bool { return q.hasNews() || w.Done() }) {
+			cause = q.source.Sleep(ctx, w)
+		}
 		hook.At("waitq.watcher.woken")
 		q.Lock()
 		if cause == nil {

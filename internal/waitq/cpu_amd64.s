@@ -10,3 +10,7 @@ next:
 	DECQ       CX
 	JNZ        next
 	RET
+
+TEXT ·relax(SB), NOSPLIT, $0-0
+	PAUSE
+	RET

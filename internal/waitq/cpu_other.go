@@ -3,3 +3,5 @@
 package waitq
 
 func fetch(uintptr, int) {}
+
+func relax() {}

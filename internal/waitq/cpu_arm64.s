@@ -10,3 +10,7 @@ next:
 	SUB  $1, R1
 	CBNZ R1, next
 	RET
+
+TEXT ·relax(SB), NOSPLIT, $0-0
+	YIELD
+	RET
