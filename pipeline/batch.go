@@ -2,9 +2,10 @@ package pipeline
 
 import (
 	"fmt"
+	"sort"
 	"sync/atomic"
 
-	"github.com/wakeup/wakeup/internal/primitive"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/internal/waitq"
 	"github.com/wakeup/wakeup/sema"
@@ -17,38 +18,36 @@ type Batch struct {
 	serial uint64
 }
 
-// A batch keeps its answers until the release, so nothing shared changes before that.
+// A batch knows its requests only as runs, and reads each where it lies. No client sees
+// an answer before the release.
 type batch struct {
-	leader   *Leader
-	core     *core
-	serial   atomic.Uint64 // rises at each release, and so tells a Batch from earlier ones
-	items    table.Buffer[item]
-	parts    []part
+	leader *Leader
+	core   *core
+	serial atomic.Uint64 // rises at each release, and so tells a Batch from earlier ones
+	len    int
+	runs   table.Buffer[run]
+	recent atomic.Pointer[run] // the last that was looked up; never nil once the batch is taken
+	placer placer
+
+	answers  table.Buffer[answer] // up to the last that is staged
 	replies  table.Buffer[byte]
 	failures table.Buffer[error] // in ordinary memory
 
 	link waitq.Link[batch] // among the leader's open ones
 }
 
-type item struct {
-	request span
-	at      int    // of its answer, in replies or in failures
-	length  uint32 // of its answer
-	label   label
-	note    uint32
-	lane    uint16
-}
-
-func (it *item) answer(v verdict, at, length int) {
-	it.label, it.at, it.length = it.label.with(v), at, uint32(length)
-}
-
-// A part is the items of one batch that came from one lane.
-type part struct {
-	lane     int
-	first    uint64 // the number at which it began in the lane
-	from, to int    // in the batch
-	noted    bool   // some caller sleeps on its own slot
+// A run is requests that follow each other in one lane, and in one batch.
+type run struct {
+	account   *account
+	requests  fifo   // its lane's, kept nearer
+	longest   int    // Config.MaxRequest, likewise
+	first     uint64 // its number in the lane
+	from, len int    // in the batch
+	index     uint64 // in account.open
+	ordinal   int    // in batch.runs
+	placed    int    // leading replies that are in the lane already
+	mayPlace  bool
+	noted     bool // some caller sleeps on its own slot
 }
 
 func (l *Leader) newBatch() (b *batch) {
@@ -65,10 +64,11 @@ const maxSpare = 64
 
 func (l *Leader) recycle(b *batch) {
 	if len(l.spare) < maxSpare {
-		b.items.Reset()
-		b.replies.Reset()
+		b.len = 0
+		b.runs.Reset()
+		b.answers.Truncate()
+		b.replies.Truncate()
 		b.failures.Reset()
-		b.parts = b.parts[:0]
 		l.spare = append(l.spare, b)
 	}
 }
@@ -80,40 +80,82 @@ func (b Batch) open() *batch {
 	return b.batch
 }
 
+func (r *run) has(i int) bool { return uint(i-r.from) < uint(r.len) }
+
+// runOf takes constant time for a caller that goes through the batch in order.
+func (b *batch) runOf(i int) *run {
+	r := b.recent.Load()
+	if r.has(i) {
+		return r
+	}
+	b.checkIndex(i)
+	runs, n := b.runs.Items, r.ordinal+1
+	if n == len(runs) || !runs[n].has(i) {
+		n = sort.Search(len(runs), func(n int) bool { return runs[n].from > i }) - 1
+	}
+	b.recent.Store(&runs[n])
+	return &runs[n]
+}
+
+func (b *batch) checkIndex(i int) {
+	if uint(i) >= uint(b.len) {
+		panic(fmt.Sprintf("pipeline: a Batch of %d has no request %d", b.len, i))
+	}
+}
+
 // Len returns the number of requests, which is at least 1.
-func (b Batch) Len() int { return len(b.open().items.Items) }
+func (b Batch) Len() int { return b.open().len }
 
 // Request returns request i where it lies, without copying. The bytes are good until
-// Release, whatever becomes of their caller. It panics if Lead has returned.
+// Release, whatever becomes of their caller. It panics if Lead has returned. A request whose
+// Client's shared state has been overwritten may be empty, and its caller gets [ErrBroken].
 func (b Batch) Request(i int) []byte {
 	open := b.open()
 	if open.leader.ended.Load() {
 		panic("pipeline: a Batch was read after Lead had returned")
 	}
-	it := &open.items.Items[i]
-	return open.core.lanes[it.lane].requests.at(it.request)
+	r := open.recent.Load()
+	if !r.has(i) {
+		r = open.runOf(i)
+	}
+	s := r.requests.spans[r.requests.position(r.first+uint64(i-r.from))]
+	if !r.requests.holds(s) || int(s.length) > r.longest {
+		open.leader.markBroken(r.account.lane)
+		return nil
+	}
+	return r.requests.at(s)
 }
 
 // Reply copies reply as the answer to request i, in place of any earlier one. A request
-// that is given no answer gets an empty reply.
+// that is given no answer gets an empty reply. Under Serve, replies that are given in
+// order are copied straight to their Clients' buffers, as long as those have room.
 //
 // It fails only with [ErrTooLarge], and then an earlier answer stands. If the request gets
 // no other, its caller has that error too, with [ErrOutcomeUnknown].
 func (b Batch) Reply(i int, reply []byte) error {
 	open := b.open()
-	it := &open.items.Items[i]
-	if limit := open.core.cfg.MaxReply; len(reply) > limit {
-		if it.label.verdict() == unanswered {
-			it.answer(oversized, 0, 0)
+	// This is placer.place, written out for a reply that need not wrap.
+	if p := &open.placer; i == p.next && i < p.end && len(reply) <= min(p.longest, p.free.limit-p.free.at) && !open.leader.ended.Load() {
+		at := p.free.at
+		p.next, p.free.at = i+1, at+len(reply)
+		p.answers.put(p.base+uint64(i), at, reply)
+		return nil
+	}
+	return open.reply(i, reply)
+}
+
+func (b *batch) reply(i int, reply []byte) error {
+	if limit := b.core.cfg.MaxReply; len(reply) > limit {
+		if a := b.stage(i); a.verdict == unanswered {
+			a.verdict = oversized
 		}
 		return tooLarge("reply", len(reply), limit)
 	}
-	it.answer(replied, len(open.replies.Items), len(reply))
-	if replies := &open.replies; len(reply) <= cap(replies.Items)-len(replies.Items) {
-		replies.Items = append(replies.Items, reply...) // AppendAll is not inlined
-	} else {
-		replies.AppendAll(reply)
+	if b.places() && (b.placer.place(i, reply) || b.startPlacing(i) && b.placer.place(i, reply)) {
+		return nil
 	}
+	a := b.stage(i)
+	*a = b.keepReply(reply)
 	return nil
 }
 
@@ -121,21 +163,10 @@ func (b Batch) Reply(i int, reply []byte) error {
 // a segment, the caller gets it as Config.Errors describes.
 func (b Batch) Fail(i int, err error) {
 	open := b.open()
-	if it := &open.items.Items[i]; err != nil {
-		at, length := open.keepFailure(err)
-		it.answer(failed, at, length)
+	if open.checkIndex(i); err != nil {
+		a := open.stage(i)
+		*a = open.keepFailure(err)
 	}
-}
-
-func (b *batch) keepFailure(err error) (at, length int) {
-	c := b.core
-	if c.heap != nil {
-		b.failures.Append(primitive.LeaderError(err))
-		return len(b.failures.Items) - 1, 0
-	}
-	record := c.known.Encode(err)
-	b.replies.AppendAll(record[:])
-	return len(b.replies.Items) - len(record), len(record)
 }
 
 var errReleased = fmt.Errorf("pipeline: the Batch has been released (%w)", sema.ErrFinished)
@@ -149,25 +180,25 @@ var errReleased = fmt.Errorf("pipeline: the Batch has been released (%w)", sema.
 // has returned.
 func (b Batch) Release(err error) error {
 	open := b.batch
-	if open == nil || !open.serial.CompareAndSwap(b.serial, b.serial+1) {
+	if open == nil || open.serial.Load() != b.serial || !open.serial.CompareAndSwap(b.serial, b.serial+1) {
 		return errReleased
 	}
 	if err != nil {
-		at, length := open.keepFailure(err)
-		for i := range open.items.Items {
-			open.items.Items[i].answer(failed, at, length)
-		}
+		open.failAll(err) // not as work, since it calls the user's Error method
 	}
+	hook.At("pipeline.release.claimed")
 	l := open.leader
 	if !l.beginWork() {
 		return errNotLeading
 	}
 	defer l.working.Done()
+	open.placer.stop()
 	l.step(func() {
-		l.removeOpen(open)
-		for _, p := range open.parts {
-			l.release(p.lane, run{open.items.Items[p.from:p.to], open.replies.Items, open.failures.Items, p.first, p.noted})
+		for i := range open.runs.Items {
+			l.release(open, &open.runs.Items[i])
 		}
+		l.removeOpen(open)
+		l.released.Broadcast()
 		l.recycle(open)
 		l.startSender()
 	})

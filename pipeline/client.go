@@ -19,6 +19,12 @@ type Client struct {
 	onSlot bool
 }
 
+// A Request is one of those given to SubmitAll.
+type Request struct {
+	Tag  uint64
+	Data []byte
+}
+
 // A Completion is the end of a request from Submit.
 type Completion struct {
 	Tag   uint64 // as given to Submit
@@ -109,6 +115,17 @@ func (c *Client) TrySubmit(tag uint64, request []byte) error {
 	return nil
 }
 
+// SubmitAll is Submit for each request in turn, at a fraction of the cost: all that fit go in
+// as one step. It returns how many it submitted, and if that is not all, the error of the next.
+func (c *Client) SubmitAll(ctx context.Context, requests []Request) (int, error) {
+	return c.conn.submitAll(ctx, requests, true)
+}
+
+// TrySubmitAll is to TrySubmit as SubmitAll is to Submit.
+func (c *Client) TrySubmitAll(requests []Request) (int, error) {
+	return c.conn.submitAll(context.Background(), requests, false)
+}
+
 // Reap returns the next completions, in order of release, and sleeps until there is one or,
 // after [ErrFull], until there is room. It may leave all but the first thousand or so for later
 // calls. They and their replies are good until the next Reap. A request that ends with no answer,
@@ -117,6 +134,16 @@ func (c *Client) TrySubmit(tag uint64, request []byte) error {
 // Completions that are ready are returned even if ctx has ended or the Client is closed, so a
 // context that has ended makes it a poll. While one Reap is under way, another fails with [sema.ErrBusy].
 func (c *Client) Reap(ctx context.Context) ([]Completion, error) { return c.conn.reap(ctx) }
+
+// ReapFunc is Reap, but passes the completions to use, and they are good only until that returns.
+// So their replies need no copy, and are left in the Client's buffer unless that would leave
+// no room there for one of Config.MaxReply. If it fails, use is not called.
+//
+// use may submit, call, and close the Client, whose place is then free once use has returned. It must
+// not close the set or the segment, since that may wait for it.
+func (c *Client) ReapFunc(ctx context.Context, use func([]Completion)) error {
+	return c.conn.reapFunc(ctx, use)
+}
 
 // Close ends the requests in flight, and later calls, with [ErrClosed], and frees the
 // Client's place. Closing again does nothing. Closing the set closes its Clients.

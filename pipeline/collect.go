@@ -1,19 +1,16 @@
 package pipeline
 
 // The way out: whoever holds the conn's lock can collect, for all its callers. Replies are
-// copied out as they are found, so a caller that is slow to run takes up no room in the lane.
+// copied out as they are found, unless they are lent, so a caller that is slow to run holds up no other.
 
 import (
-	"context"
 	"fmt"
 	"math"
 
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/primitive"
-	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/internal/waitq"
-	"github.com/wakeup/wakeup/sema"
 )
 
 var (
@@ -39,12 +36,17 @@ func (p *conn) collectUpTo(limit uint64) {
 	answers := ln.answered.Load() - p.collected
 	p.host.SyncRace()
 	inFlight := p.submitted - p.retired
-	if ln.broken.Load() || finished-p.retired > inFlight || answers > inFlight || !p.takeAnswers(min(answers, limit)) {
+	first, before := p.collected, len(p.ready.completions.Items)
+	sound := !ln.broken.Load() && finished-p.retired <= inFlight && answers <= inFlight && p.takeAnswers(min(answers, limit))
+	if taken := p.ready.completions.Items[before:]; len(taken) != 0 && (!sound || !p.lend(first)) {
+		p.ready.keep(taken)
+	}
+	if !sound {
 		ln.broken.Store(true)
 		p.shut(errDamaged)
 		return
 	}
-	for ; p.retired != finished; p.retired++ {
+	for p.retired = min(p.settled, finished); p.retired != finished; p.retired++ {
 		if f := p.flight(p.retired); f.waiter != nil {
 			if answers > limit {
 				break // its answer may be among the rest
@@ -52,7 +54,7 @@ func (p *conn) collectUpTo(limit uint64) {
 			p.fail(f, errOrphaned)
 		}
 	}
-	p.free = ln.requests.roomAfter(p.retired, p.submitted)
+	p.free, p.settled = ln.requests.roomAfter(p.retired, p.submitted), max(p.settled, p.retired)
 	hook.At("pipeline.collect.completed")
 	// Only now: a caller on its own slot that finds no news must find its waiter done. And
 	// in this order, so that the lane's next owner finds no answer to a retired request.
@@ -62,33 +64,57 @@ func (p *conn) collectUpTo(limit uint64) {
 	p.pending.freedRoom = true
 }
 
-// takeAnswers reports false if it meets damage.
+// takeAnswers reports false if it meets damage. The completions that it adds still point into the lane.
 func (p *conn) takeAnswers(n uint64) bool {
 	ln := p.lane
-	for end := p.collected + n; p.collected != end; p.collected++ {
+	for end := p.collected + n; p.collected != end; {
 		position := ln.answers.position(p.collected)
 		label, span := ln.labels[position], ln.answers.spans[position]
-		number := label.number(p.retired)
+		number, taken := label.number(p.retired), uint64(1)
 		if number >= p.submitted || !ln.answers.holds(span) {
 			return false
 		}
-		f, reply := p.flight(number), ln.answers.at(span)
-		switch {
+		switch f := p.flight(number); {
 		case label.verdict() >= failed:
-			err := p.failure(label, position, reply)
+			err := p.failure(label, position, ln.answers.at(span))
 			if err == nil {
 				return false
 			}
 			p.complete(f, nil, err)
 		case f.waiter == forReap:
-			f.waiter = nil
-			p.ready.add(f.tag).Reply = p.ready.keep(reply)
+			if taken = p.takeCompletions(number, label, min(end-p.collected, p.submitted-number)); taken == 0 {
+				return false
+			}
 		default:
 			waitq.AddressOf(p.flight(number + waitq.FetchDistance).waiter).Fetch(waiterLines)
-			p.complete(f, reply, nil)
+			p.complete(f, ln.answers.at(span), nil)
+		}
+		if p.collected += taken; number == p.settled {
+			p.settled += taken
 		}
 	}
 	return true
+}
+
+// takeCompletions takes the next answers for as long as they are alike, and for one Submit after
+// another. It returns how many those are, which is none only if the first has just been damaged.
+func (p *conn) takeCompletions(number uint64, next label, most uint64) uint64 {
+	answers, labels, flights, collected := p.lane.answers, p.lane.labels, p.flights, p.collected
+	mask := uint64(len(flights) - 1)
+	done := p.ready.room(int(min(most, collectLimit)))
+	for i := range done {
+		f, position := &flights[(number+uint64(i))&mask], (collected+uint64(i))&mask
+		s := answers.spans[position]
+		if labels[position] != next || f.waiter != forReap || !answers.holds(s) {
+			done = done[:i]
+			break
+		}
+		c := &done[i]
+		c.Tag, c.Reply, c.Err, f.waiter = f.tag, answers.at(s), nil, nil
+		next += labelFor(1)
+	}
+	p.ready.commit(len(done))
+	return uint64(len(done))
 }
 
 // failure returns an answer's error, or nil if that is damaged.
@@ -109,7 +135,7 @@ func (p *conn) complete(f *flight, reply []byte, err error) {
 	switch w := f.waiter; w {
 	case nil, forNobody:
 	case forReap:
-		p.ready.add(f.tag).Err = err
+		p.ready.fail(f.tag, err)
 	default:
 		w.Value.reply = append(w.Value.reply, reply...)
 		p.finish(w, err)
@@ -122,74 +148,4 @@ func (p *conn) fail(f *flight, err error) {
 	note := f.waiter.Value.note
 	p.complete(f, nil, err)
 	wakeNoted(p.host, note, &p.pending.slots)
-}
-
-// A reapBuffer is what one Reap returns.
-type reapBuffer struct {
-	completions table.Buffer[Completion]
-	replies     []byte // when it grows, earlier completions keep the old array
-}
-
-// reset gives up an array of replies that is far larger than the last Reap needed.
-func (b *reapBuffer) reset() {
-	b.completions.Reset()
-	if cap(b.replies) > max(16*len(b.replies), 4<<20) {
-		b.replies = nil
-	}
-	b.replies = b.replies[:0]
-}
-
-func (b *reapBuffer) add(tag uint64) *Completion {
-	c := b.completions.Extend()
-	c.Tag = tag
-	return c
-}
-
-func (b *reapBuffer) keep(reply []byte) []byte {
-	start := len(b.replies)
-	b.replies = append(b.replies, reply...)
-	return b.replies[start:len(b.replies):len(b.replies)]
-}
-
-var errReaping = fmt.Errorf("%w: another goroutine is in Reap", sema.ErrBusy)
-
-func (p *conn) reap(ctx context.Context) (_ []Completion, err error) {
-	if p.reaping.Swap(true) {
-		return nil, errReaping
-	}
-	defer p.reaping.Store(false)
-	p.reaped.reset()
-	for {
-		var w *waiter
-		p.Lock()
-		if len(p.ready.completions.Items) == 0 {
-			p.collectUpTo(collectLimit)
-		}
-		switch {
-		case len(p.ready.completions.Items) != 0, p.closed == nil && !p.host.Closed() && p.hasRoomForRefused():
-			p.unreaped, p.refused = p.unreaped-len(p.ready.completions.Items), none
-			p.ready, p.reaped = p.reaped, p.ready
-			p.Unlock()
-			return p.reaped.completions.Items, nil
-		case p.closed != nil:
-			err = p.closed
-		case p.host.Closed():
-			p.collect()
-			p.shut(ErrClosed)
-		case p.lane.hasNews(): // those answers held no completion, but the next may
-		default:
-			if err = ctx.Err(); err == nil {
-				w = p.NewWaiter(ctx, 0)
-				p.reaper = w
-				p.Push(w)
-			}
-		}
-		if p.Unlock(); err != nil {
-			return nil, err
-		}
-		if w != nil {
-			p.Wait(ctx, w)
-			_, _ = p.recycle(w) // the next pass finds the same cause, unless a completion outranks it
-		}
-	}
 }

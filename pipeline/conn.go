@@ -23,6 +23,7 @@ type conn struct {
 	pending           pending
 	// The lane's own copies of these are for others to read, and are not trusted.
 	submitted, retired, collected uint64
+	settled                       uint64 // every request below it is retired, or has had its answer
 
 	free      room     // for requests
 	flights   []flight // by position in the lane
@@ -35,6 +36,7 @@ type conn struct {
 	turn      turn
 	proxy     *waiter // the blocked request that TrySubmit has left, if turn is queued
 	deadlines deadlines
+	loan      loan
 
 	reaping atomic.Bool
 	reaped  *reapBuffer // belongs to whoever has set reaping
@@ -58,6 +60,8 @@ func connect(c *core, handle park.Handle, cfg ClientConfig) (p *conn, err error)
 	}
 	p = &conn{core: c, flights: make([]flight, positions(c.cfg.MaxInFlight)), ready: new(reapBuffer), reaped: new(reapBuffer), refused: none}
 	p.Init(p, false)
+	p.PollWith(c.host.BusyPoll(), func() bool { return p.lane.hasNews() })
+	p.loan.ended.L = &p.Queue
 	p.deadlines = deadlines{timeout: cfg.Timeout, origin: time.Now()}
 	p.hold, err = handle.Hold(park.NoWait, func(call park.Call) error {
 		p.id = call.ID()
@@ -103,11 +107,12 @@ func (p *conn) adopt(ln *lane) bool {
 		ln.owner.Store(0)
 		return false
 	}
-	p.free = ln.requests.roomAfter(p.retired, p.submitted)
+	p.free, p.settled = ln.requests.roomAfter(p.retired, p.submitted), p.retired
 	for number := p.retired; number != p.submitted; number++ {
 		ln.note(number).Store(withdrawn)
 		p.flight(number).waiter = forNobody
 	}
+	ln.lent.Store(0)
 	p.wakeLeader() // the last owner may be stopped short of that
 	return true
 }
@@ -144,7 +149,7 @@ func (p *conn) Unlock() {
 	goroutines := p.Release()
 	hook.At("pipeline.client.unlocked")
 	if due.submitted {
-		p.announce()
+		p.announce(p.lane)
 	}
 	if due.freedRoom && p.lane.freeRoom() {
 		hook.At("pipeline.room.freed")
@@ -158,14 +163,15 @@ func (p *conn) Unlock() {
 // wakeLeader pays whatever wake an owner of the lane may owe the leader.
 func (p *conn) wakeLeader() {
 	p.lane.freeRoom()
+	p.markIfWaiting(p.lane)
 	var wakes park.Wakes
 	p.wakeDeliverer(p.lane, &wakes)
 	wakes.Flush()
 	p.host.SyncRace()
 }
 
-// shut ends everything with cause, and gives the lane up. After it, the conn writes
-// nothing there.
+// shut ends everything with cause, and leaves the lane. After it, the conn writes nothing
+// there but the end of a loan.
 func (p *conn) shut(cause error) {
 	if p.closed != nil {
 		return
@@ -183,7 +189,14 @@ func (p *conn) shut(cause error) {
 		p.finish(p.Front(), end.neverRan)
 	}
 	hook.At("pipeline.close.withdrawn")
-	p.lane.owner.CompareAndSwap(uint64(p.id), 0)
+	p.leaveLane()
+}
+
+// leaveLane is put off while replies are lent, since the next owner would free their bytes.
+func (p *conn) leaveLane() {
+	if p.loan.bytes == 0 {
+		p.lane.owner.CompareAndSwap(uint64(p.id), 0)
+	}
 	p.pending.freedRoom = true
 }
 
@@ -194,15 +207,25 @@ func (p *conn) shutDown(cause error) {
 	p.Unlock()
 }
 
-func (p *conn) evict() { p.shutDown(ErrClosed) }
+// evict waits for lent replies, whose memory may be about to go.
+func (p *conn) evict() {
+	p.shutDown(ErrClosed)
+	p.Lock()
+	defer p.Queue.Unlock()
+	for p.loan.bytes != 0 {
+		p.loan.ended.Wait()
+	}
+}
 
 func (p *conn) close() {
-	p.evict()
+	p.shutDown(ErrClosed)
 	// Another goroutine may still owe the leader a wake, and once the slot is gone no
 	// repair would follow this process's death.
 	p.wakeLeader()
 	p.Lock()
 	defer p.Queue.Unlock()
 	p.AwaitResignation()
-	p.hold.Release(func() {})
+	if p.loan.closeAfter = p.loan.bytes != 0; !p.loan.closeAfter {
+		p.hold.Release(func() {})
+	}
 }

@@ -18,7 +18,7 @@ type state struct {
 	requested waitq.Eventcount
 	_         [table.CacheLine - 16]byte
 
-	// The leader writes the rest, for Figures.
+	// The rest is for Figures. The leader writes it, except that others may date a hold.
 	sizes            observe.Recorder
 	fronts           uint64        // how often a batch has become the oldest that is open
 	oldestOpen       atomic.Uint64 // which of those it is now, or observe.NoKey
@@ -34,6 +34,7 @@ type core struct {
 
 	state    *state
 	standbys table.Marks
+	arrivals table.Marks // of lanes
 	lanes    []lane
 	heap     *table.Layout // in ordinary memory, where a lane gets its fifos from its first owner
 }
@@ -49,8 +50,10 @@ func newCore(cfg Config) (c *core, err error) {
 func (c *core) Place(l *table.Layout) {
 	c.state = table.Place[state](l)
 	c.standbys.Place(l)
+	c.arrivals.PlaceFixed(l, c.cfg.MaxClients)
 	c.lanes = make([]lane, c.cfg.MaxClients)
 	for i := range c.lanes {
+		c.lanes[i].index = uint32(i)
 		if c.lanes[i].laneState = table.Place[laneState](l); l.Shared() {
 			c.lanes[i].placeFifos(l, c.cfg)
 		} else {
@@ -68,10 +71,20 @@ func (c *core) Policy() park.RepairPolicy {
 func (c *core) Idle(uint32) bool { return true }
 
 // announce follows a submission.
-func (c *core) announce() {
+func (c *core) announce(ln *lane) {
 	hook.At("pipeline.submit.unlocked")
+	if !ln.listed.Load() {
+		c.arrivals.Add(ln.index)
+	}
 	if !c.state.requested.Load().Idle() {
 		c.notifyLeader()
+	}
+}
+
+// markIfWaiting marks an arrival for a submitter that may be stopped or dead. The leader must then be woken.
+func (c *core) markIfWaiting(ln *lane) {
+	if ln.submitted.Load() != ln.taken.Load() {
+		c.arrivals.Add(ln.index)
 	}
 }
 
@@ -94,6 +107,7 @@ func (c *core) Repair() {
 	var wakes park.Wakes
 	for i := range c.lanes {
 		c.lanes[i].freeRoom()
+		c.markIfWaiting(&c.lanes[i])
 		c.repairHandOver(&c.lanes[i], &wakes)
 	}
 	if leader := c.state.leader.Load(); c.host.Present(leader) {

@@ -20,12 +20,16 @@ func TestPipelineInSteadyStateAllocatesNothing(t *testing.T) {
 	settest.Each(t, opener(small), func(t *testing.T, w world) {
 		serve(t, w.At(0), echo)
 		client, request, buf := connect(t, w.At(1), time.Hour), []byte("request"), make([]byte, 0, 10)
+		all := tagged("request")
 		round := func() {
 			_, err := client.Call(t.Context(), request, buf)
 			settest.Check(t, err)
 			settest.Check(t, client.Submit(t.Context(), 1, request))
 			_, err = client.Reap(t.Context())
 			settest.Check(t, err)
+			_, err = client.SubmitAll(t.Context(), all)
+			settest.Check(t, err)
+			settest.Check(t, client.ReapFunc(t.Context(), func([]pipeline.Completion) {}))
 		}
 		for range 100 {
 			round()

@@ -3,6 +3,7 @@ package pipeline_test
 import (
 	"context"
 	"errors"
+	"math"
 	"testing"
 
 	"github.com/wakeup/wakeup/internal/testing/settest"
@@ -22,6 +23,8 @@ func TestDamagedPipelineNeverFaultsOrSpins(t *testing.T) {
 				_ = client.TrySubmit(1, make([]byte, 150))
 				_, _ = client.Call(ctx, make([]byte, 100), nil)
 				_, _ = client.Reap(ctx)
+				_, _ = client.TrySubmitAll(tagged("a", "b"))
+				_ = client.ReapFunc(ctx, func(completions []pipeline.Completion) { show(completions) })
 				client.Close()
 			}
 			figures(p)
@@ -54,4 +57,15 @@ func TestDamageToOneLaneEndsItsCallsAndSparesTheOthers(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestCounterThatIsDamagedToJustBelowZeroDoesNotPanicTheLeader(t *testing.T) {
+	p := pipeline.New(small)
+	damaged, sound, l := connect(t, p, 0), connect(t, p, 0), lead(t, p)
+	submit(t, damaged, 1, "held")
+	held := l.take("held")
+	pipeline.Counters(damaged)["taken"].Store(math.MaxUint64)
+	submit(t, sound, 1, "sound")
+	later := l.take("sound")
+	settest.Check(t, errors.Join(held.Release(nil), later.Release(nil)))
 }

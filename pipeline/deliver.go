@@ -1,161 +1,208 @@
 package pipeline
 
-// A released run is due until all its answers are in its lane. Nearly always that is at
+// A released run is delivered once all its answers are in its lane. Nearly always that is at
 // once. If they do not fit they are overdue, and the leader asks for room and carries on.
-// Take delivers them when there is some; between Takes a sender does, on the same slot.
 
 import (
-	"context"
+	"math"
 	"slices"
 
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/waitq"
 )
 
-// A run is what is left to deliver of a part of a batch that has been released.
-type run struct {
-	items    []item
-	replies  []byte
-	failures []error
-	first    uint64
-	noted    bool
+// An account is what the leader has of one lane.
+type account struct {
+	lane   *lane
+	listed bool
+	missed int // batches, since it last had a request
+
+	open    deque[uint64]   // where each run begins, from the oldest that is not delivered
+	due     deque[delivery] // overdue, in order of release
+	overdue int             // answers in due
+	noted   int             // deliveries in due that are
+	link    waitq.Link[account]
 }
 
-// detach copies the run's answers out of its batch. That is reused, and its other clients'
-// answers must not stay in memory for as long as this one takes to collect.
-func (r *run) detach() {
-	from, size := *r, 0
-	for _, it := range r.items {
-		size += int(it.length)
+// delivered stands in account.open for a run that is, until those before it are too.
+const delivered = math.MaxUint64
+
+func (a *account) closeRun(index uint64) {
+	for *a.open.at(index) = delivered; !a.open.empty() && *a.open.front() == delivered; {
+		a.open.pop()
 	}
-	r.items, r.replies, r.failures = slices.Clone(r.items), make([]byte, 0, size), nil
-	for i := range r.items {
-		switch it := &r.items[i]; {
-		case it.length != 0:
-			reply := from.replies[it.at:][:it.length]
-			it.at, r.replies = len(r.replies), append(r.replies, reply...)
-		case it.label.verdict() == failed:
-			it.at, r.failures = len(r.failures), append(r.failures, from.failures[it.at])
+}
+
+// A delivery is what is left to publish of a run.
+type delivery struct {
+	next, end uint64   // requests' numbers
+	answers   []answer // from next on; any that are missing are none
+	replies   []byte
+	failures  []error
+	index     uint64
+	noted     bool
+}
+
+func (d *delivery) len() int { return int(d.end - d.next) }
+
+// detach copies the answers out of their batch. That is reused, and its other clients'
+// answers must not stay in memory for as long as this one takes to collect.
+func (d *delivery) detach() {
+	from, size := *d, 0
+	for _, a := range d.answers {
+		size += int(a.length)
+	}
+	d.answers, d.replies, d.failures = slices.Clone(d.answers), make([]byte, 0, size), nil
+	for i := range d.answers {
+		switch a := &d.answers[i]; {
+		case a.length != 0:
+			reply := from.replies[a.at:][:a.length]
+			a.at, d.replies = len(d.replies), append(d.replies, reply...)
+		case a.verdict == failed:
+			a.at, d.failures = len(d.failures), append(d.failures, from.failures[a.at])
 		}
 	}
 }
 
-// An account is what the leader has of one lane.
-type account struct {
-	open []uint64 // where each run begins that is not yet delivered, in rising order
-	due  []run    // in order of release
-}
-
-// closeRun takes constant time if runs are delivered in about the order of their taking.
-func (a *account) closeRun(first uint64) {
-	const few = 32 // are moved down, so that the array is used again
-	at, _ := slices.BinarySearch(a.open, first)
-	if len(a.open) > few && at < len(a.open)/2 {
-		copy(a.open[1:], a.open[:at])
-		a.open = a.open[1:]
-	} else {
-		a.open = slices.Delete(a.open, at, min(at+1, len(a.open)))
+func (l *Leader) release(b *batch, r *run) {
+	a, staged := r.account, b.answers.Items
+	d := delivery{
+		next: r.first, end: r.first + uint64(r.len), index: r.index, noted: r.noted,
+		answers: staged[min(r.from+r.placed, len(staged)):min(r.from+r.len, len(staged))],
+		replies: b.replies.Items, failures: b.failures.Items,
+	}
+	first := a.due.empty()
+	if first && l.publish(a.lane, &d, r.placed) {
+		a.closeRun(d.index)
+		l.advance(a)
+		return
+	}
+	d.detach()
+	a.due.push(d)
+	if a.overdue += d.len(); d.noted {
+		a.noted++
+	}
+	if first {
+		l.overdue.PushBack(a, &a.link)
+		l.anyOverdue.Store(true)
+		l.deliver(a)
+	} else { // it follows the others, when there is room
+		l.wakeCollector(a.lane, &d)
 	}
 }
 
-func (l *Leader) release(index int, r run) {
-	a := &l.accounts[index]
-	if a.due = append(a.due, r); len(a.due) == 1 {
-		l.deliver(index)
-	} else { // it follows the overdue, when there is room
-		l.wakeCollector(&l.core.lanes[index], a.due[len(a.due)-1:])
+// deliver publishes as much of what is overdue as fits.
+func (l *Leader) deliver(a *account) {
+	ln := a.lane
+	// Either the client sees this, or the try that follows sees what it has freed.
+	hook.At("pipeline.room.short")
+	ln.room.Store(roomWanted)
+	hook.At("pipeline.room.wanted")
+	for !a.due.empty() {
+		d := a.due.front()
+		before := d.len()
+		done := l.publish(ln, d, 0)
+		if a.overdue -= before - d.len(); !done {
+			break
+		}
+		if a.closeRun(d.index); d.noted {
+			a.noted--
+		}
+		a.due.pop()
 	}
-	if len(a.due) != 0 {
-		a.due[len(a.due)-1].detach()
-	}
-}
-
-// deliver publishes as much of what is due as fits.
-func (l *Leader) deliver(index int) {
-	ln, a := &l.core.lanes[index], &l.accounts[index]
-	if l.publish(index); len(a.due) != 0 {
-		// Either the client sees this, or the second try sees what it has freed.
-		hook.At("pipeline.room.short")
-		ln.room.Store(roomWanted)
-		hook.At("pipeline.room.wanted")
-		l.publish(index)
-	}
-	if len(a.due) != 0 {
-		l.wakeCollector(ln, a.due)
-	} else if ln.room.Load() != roomEnough {
+	l.advance(a)
+	if a.due.empty() {
 		ln.room.Store(roomEnough)
+		l.forgetOverdue(a)
 	}
+	for due := a.due.all(); a.noted != 0 && len(due) != 0 && !l.wakeCollector(ln, &due[0]); {
+		due = due[1:]
+	}
+}
+
+func (l *Leader) forgetOverdue(a *account) {
+	a.due, a.overdue, a.noted = deque[delivery]{}, 0, 0
+	l.overdue.Remove(&a.link)
+	l.anyOverdue.Store(!l.overdue.Empty())
 }
 
 // wakeCollector wakes one caller that sleeps on its own slot for an overdue answer, since
 // there may be no watcher to make room. If that one withdraws, it asks for another try.
-func (l *Leader) wakeCollector(ln *lane, due []run) {
-	for _, r := range due {
-		for i := 0; r.noted && i < len(r.items); i++ {
-			if it := &r.items[i]; it.note != noNote && ln.note(it.label.number(r.first)).Load() != withdrawn {
-				wakeNoted(l.core.host, it.note, &l.wakes)
-				return
-			}
+func (l *Leader) wakeCollector(ln *lane, d *delivery) (found bool) {
+	for number := d.next; d.noted && number != d.end; number++ {
+		if note := ln.note(number).Load(); note != noNote && note != withdrawn {
+			wakeNoted(l.core.host, note, &l.wakes)
+			return true
 		}
 	}
+	return false
 }
 
-func (l *Leader) publish(index int) {
-	a := &l.accounts[index]
-	delivered := 0
-	for ; delivered < len(a.due) && l.publishRun(&l.core.lanes[index], &a.due[delivered]); delivered++ {
-		a.closeRun(a.due[delivered].first)
+// publish reports whether d is delivered. Its first few answers may have been placed.
+func (l *Leader) publish(ln *lane, d *delivery, placed int) bool {
+	c, first := l.core, d.next
+	answered := ln.answered.Load() + uint64(placed)
+	if d.next += uint64(placed); d.next != d.end {
+		free, sound := ln.roomForAnswers(answered, d.len())
+		if !sound {
+			ln.markBroken(c.host, &l.wakes)
+			return true
+		}
+		answered = c.copyAnswers(ln, d, answered, free)
 	}
-	a.due = slices.Delete(a.due, 0, delivered)
-	l.advance(index)
+	// Before any caller can have its answer: the lane may then change hands, and its notes with it.
+	for number := first; d.noted && number != d.next; number++ {
+		l.notes.Append(ln.note(number).Load())
+	}
+	c.host.SyncRace()
+	hook.At("pipeline.release.written")
+	ln.answered.Store(answered)
+	hook.At("pipeline.release.answered")
+	for _, note := range l.notes.Items {
+		wakeNoted(c.host, note, &l.wakes)
+	}
+	l.notes.Truncate()
+	return d.next == d.end
 }
 
-// publishRun reports whether the run is delivered. An answer that does not fit and that
-// nobody waits for is dropped.
-func (l *Leader) publishRun(ln *lane, r *run) bool {
-	c := l.core
-	collected, answered := ln.collected.Load(), ln.answered.Load()
-	items, replies, n := r.items, r.replies, 0
-	if answered-collected > uint64(len(ln.labels)-len(items)) { // each request in the lane has a place for its answer
-		ln.markBroken(c.host, &l.wakes)
-		return true
-	}
+// copyAnswers moves as many of d's to the lane as fit, and returns how many that has then had.
+// An answer that does not fit and that nobody waits for is dropped.
+func (c *core) copyAnswers(ln *lane, d *delivery, answered uint64, free room) uint64 {
 	var from, to, length int // replies that were given in order are copied in one piece
-	for free := ln.answers.roomAfter(collected, answered); n < len(items); n++ {
-		it := &items[n]
-		at, ok := free.take(int(it.length))
+	n, count := 0, d.len()
+	for ; n < count; n++ {
+		var a answer
+		if n < len(d.answers) {
+			a = d.answers[n]
+		}
+		number := d.next + uint64(n)
+		at, ok := free.take(int(a.length))
 		if !ok {
-			if ln.note(it.label.number(r.first)).Load() != withdrawn && c.canCollect(ln) {
+			if ln.note(number).Load() != withdrawn && c.canCollect(ln) {
 				break
 			}
 			continue
 		}
 		position := ln.answers.position(answered)
-		ln.labels[position] = it.label
-		ln.answers.setSpan(answered, at, int(it.length))
+		ln.labels[position] = labelFor(number).with(a.verdict)
+		ln.answers.setSpan(answered, at, int(a.length))
 		answered++
 		switch {
-		case it.length == 0:
-			if it.label.verdict() == failed {
-				ln.failures[position] = r.failures[it.at]
+		case a.length == 0:
+			if a.verdict == failed {
+				ln.failures[position] = d.failures[a.at]
 			}
-		case it.at == from+length && at == to+length:
-			length += int(it.length)
+		case a.at == from+length && at == to+length:
+			length += int(a.length)
 		default:
-			copy(ln.answers.bytes[to:], replies[from:from+length])
-			from, to, length = it.at, at, int(it.length)
+			copy(ln.answers.bytes[to:], d.replies[from:from+length])
+			from, to, length = a.at, at, int(a.length)
 		}
 	}
-	copy(ln.answers.bytes[to:], replies[from:from+length])
-	c.host.SyncRace()
-	hook.At("pipeline.release.written")
-	ln.answered.Store(answered)
-	hook.At("pipeline.release.answered")
-	for i := 0; r.noted && i < n; i++ {
-		wakeNoted(c.host, items[i].note, &l.wakes)
-	}
-	r.items = items[n:]
-	return len(r.items) == 0
+	copy(ln.answers.bytes[to:], d.replies[from:from+length])
+	d.next, d.answers = d.next+uint64(n), d.answers[min(n, len(d.answers)):]
+	return answered
 }
 
 // canCollect reports whether a lane has a client that may yet make room.
@@ -166,10 +213,10 @@ func (c *core) canCollect(ln *lane) bool {
 }
 
 // advance gives the client back the room of all that comes before the oldest open run, and wakes its watcher.
-func (l *Leader) advance(index int) {
-	ln := &l.core.lanes[index]
-	if open := l.accounts[index].open; len(open) != 0 {
-		ln.finished.Store(open[0])
+func (l *Leader) advance(a *account) {
+	ln := a.lane
+	if !a.open.empty() {
+		ln.finished.Store(*a.open.front())
 	} else {
 		ln.finished.Store(ln.taken.Load())
 	}
@@ -177,13 +224,15 @@ func (l *Leader) advance(index int) {
 	wakeOwner(l.core.host, ln.owner.Load(), &l.wakes)
 }
 
-func (l *Leader) roomFreed(ln *lane) bool {
-	return ln.room.Load() == roomFreed && ln.former.Load() == l.mark
-}
-
+// anyRoomFreed takes the lock.
 func (l *Leader) anyRoomFreed() bool {
-	for i := range l.core.lanes {
-		if l.roomFreed(&l.core.lanes[i]) {
+	if !l.anyOverdue.Load() {
+		return false
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for a := range l.overdueAccounts {
+		if a.lane.room.Load() == roomFreed {
 			return true
 		}
 	}
@@ -191,80 +240,20 @@ func (l *Leader) anyRoomFreed() bool {
 }
 
 func (l *Leader) deliverOverdue() {
-	for i := range l.core.lanes {
-		if l.roomFreed(&l.core.lanes[i]) {
-			l.deliver(i)
+	for a := range l.overdueAccounts {
+		if a.lane.room.Load() == roomFreed {
+			l.deliver(a)
 		}
 	}
 }
 
-func (l *Leader) anyOverdue() bool {
-	return slices.ContainsFunc(l.accounts, func(a account) bool { return len(a.due) != 0 })
-}
-
-// carry delivers until nothing is overdue, or the slot is wanted.
-func (l *Leader) carry() error {
-	for {
-		overdue := false
-		l.step(func() {
-			l.deliverOverdue()
-			overdue = l.anyOverdue()
-		})
-		if !overdue || l.slotWanted() {
-			return nil
+// overdueAccounts lets the one that it yields be forgotten.
+func (l *Leader) overdueAccounts(yield func(*account) bool) {
+	for a := l.overdue.Front(); a != nil; {
+		next := a.link.Next()
+		if !yield(a) {
+			return
 		}
-		if err := l.call.Await(context.Background(), func() bool { return l.anyRoomFreed() || l.slotWanted() }); err != nil {
-			return err
-		}
+		a = next
 	}
-}
-
-func (l *Leader) slotWanted() bool { return l.taking.Load() || l.ended.Load() }
-
-// startSender needs the lock.
-func (l *Leader) startSender() {
-	if l.sender != nil || l.slotWanted() || l.core.host.Closed() || !l.anyOverdue() {
-		return
-	}
-	gone := make(chan struct{})
-	l.sender = gone
-	l.working.Go(func() {
-		err := l.carry()
-		hook.At("pipeline.sender.leaving")
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		close(gone)
-		if l.sender = nil; err == nil {
-			l.startSender() // a release may have left more to this one
-		}
-	})
-}
-
-// claimSlot makes the leader's slot the caller's until yieldSlot.
-func (l *Leader) claimSlot() error {
-	l.mu.Lock()
-	sender := l.sender
-	var err error
-	switch {
-	case l.ended.Load():
-		err = errNotLeading
-	case l.taking.Swap(true):
-		err = errTaking
-	default:
-		l.working.Add(1)
-	}
-	l.mu.Unlock()
-	if err == nil && sender != nil {
-		l.wakeSlot()
-		<-sender
-	}
-	return err
-}
-
-func (l *Leader) yieldSlot() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.taking.Store(false)
-	l.startSender()
-	l.working.Done()
 }

@@ -75,3 +75,31 @@ func ExampleClient_Reap() {
 	// two TWO <nil>
 	// three THREE <nil>
 }
+
+func ExampleClient_ReapFunc() {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	p := pipeline.New(pipeline.Config{})
+	go p.Serve(ctx, shout) //nolint:errcheck // it returns ctx.Err()
+
+	client, err := p.Connect(pipeline.ClientConfig{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+	left, err := client.SubmitAll(ctx, []pipeline.Request{{Tag: 1, Data: []byte("one")}, {Tag: 2, Data: []byte("two")}})
+	for err == nil && left > 0 {
+		err = client.ReapFunc(ctx, func(completions []pipeline.Completion) {
+			for _, c := range completions {
+				fmt.Printf("%d %s\n", c.Tag, c.Reply) // which is good only in this function
+			}
+			left -= len(completions)
+		})
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Output:
+	// 1 ONE
+	// 2 TWO
+}

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"math"
 	"math/bits"
 
 	"github.com/wakeup/wakeup/internal/table"
@@ -40,8 +41,22 @@ func (f *fifo) roomAfter(oldest, next uint64) room {
 	if next == oldest {
 		return room{0, len(f.bytes), none} // start again with the bytes that are likeliest in cache
 	}
+	return f.roomBeside(f.extentOf(oldest, next))
+}
+
+// An extent is where some messages begin, above where they end. It may wrap.
+type extent uint64
+
+func (f *fifo) extentOf(oldest, next uint64) extent {
+	return extent(f.spans[f.position(oldest)].offset)<<32 | extent(min(f.spans[f.position(next-1)].end(), math.MaxUint32))
+}
+
+// through returns the extent from where e begins to where a later one ends.
+func (e extent) through(later extent) extent { return e&^math.MaxUint32 | later&math.MaxUint32 }
+
+func (f *fifo) roomBeside(e extent) room {
 	// Stop short of the tail, or a full fifo would look like one of empty messages.
-	switch head, tail := f.spans[f.position(next-1)].end(), int(f.spans[f.position(oldest)].offset); {
+	switch head, tail := int(uint32(e)), int(e>>32); {
 	case max(head, tail) > len(f.bytes):
 		return room{0, none, none}
 	case head < tail:
@@ -73,6 +88,22 @@ func (f *fifo) setSpan(number uint64, at, length int) {
 func (f *fifo) put(number uint64, at int, message []byte) {
 	f.setSpan(number, at, len(message))
 	copy(f.bytes[at:], message)
+}
+
+// putAll stops at the first request that is too long, or does not fit. It returns how many it put.
+func (f *fifo) putAll(first uint64, free *room, requests []Request, longest int) int {
+	for i := range requests {
+		data := requests[i].Data
+		if len(data) > longest {
+			return i
+		}
+		at, ok := free.take(len(data))
+		if !ok {
+			return i
+		}
+		f.put(first+uint64(i), at, data)
+	}
+	return len(requests)
 }
 
 // holds is false for a span that is damaged.

@@ -38,13 +38,20 @@ func (c *core) Figures(host park.Host) (f observe.Figures) {
 			f.Holds = append(f.Holds, observe.Hold{Role: observe.Batch, Process: process, Count: held, Age: c.state.holding.Age(oldest)})
 		}
 		if age := c.state.away.Age(c.awayKey()); age != 0 {
-			f.Holds = append(f.Holds, observe.Hold{Role: observe.Away, Process: process, Count: uint64(c.waiting()), Age: age})
+			f.Holds = append(f.Holds, observe.Hold{Role: observe.Away, Process: process, Count: c.waiting(), Age: age})
 		}
 	}
 	if broken != 0 {
 		f.Broken = fmt.Sprintf("%d of its %d places for clients were overwritten", broken, len(c.lanes))
 	}
 	return f
+}
+
+func (c *core) waiting() (requests uint64) {
+	for i := range c.lanes {
+		requests += min(c.lanes[i].waiting(), uint64(c.cfg.MaxInFlight))
+	}
+	return requests
 }
 
 // awayKey stays the same while requests wait for a leader that has no batch and is not in Take.
@@ -59,7 +66,10 @@ func (c *core) awayKey() uint64 {
 	return key
 }
 
-func (c *core) NoteHolds() { c.state.away.Note(c.awayKey()) }
+func (c *core) NoteHolds() {
+	c.state.holding.Note(c.state.oldestOpen.Load())
+	c.state.away.Note(c.awayKey())
+}
 
 // awaited counts the requests from oldest up to next that have not been withdrawn.
 func (ln *lane) awaited(oldest, next uint64) (n int) {
@@ -84,13 +94,11 @@ func (l *Leader) removeOpen(b *batch) {
 	}
 }
 
-// noteOldestOpen reads the clock once for each batch that comes to the front.
 func (l *Leader) noteOldestOpen() {
 	state, key := l.core.state, uint64(observe.NoKey)
 	if !l.open.Empty() {
 		state.fronts++
 		key = state.fronts
-		state.holding.Note(key)
 	}
 	state.oldestOpen.Store(key)
 }

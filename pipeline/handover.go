@@ -21,12 +21,9 @@ const grace = time.Second
 func (l *Leader) resign() {
 	c := l.core
 	l.stopWork()
-	l.mark = l.id
-	for i := range l.accounts {
-		if len(l.accounts[i].due) != 0 {
-			c.lanes[i].former.Store(l.id)
-			hook.At("pipeline.handover.marked")
-		}
+	for a := range l.overdueAccounts {
+		a.lane.former.Store(l.id)
+		hook.At("pipeline.handover.marked")
 	}
 	l.finishTaken()
 	c.host.SyncRace()
@@ -83,17 +80,13 @@ func (l *Leader) linger(deadline time.Time) error {
 func (l *Leader) deliverLast(giveUp bool) (left backlog) {
 	c := l.core
 	l.step(func() {
-		for i := range l.accounts {
-			ln, a := &c.lanes[i], &l.accounts[i]
-			if len(a.due) == 0 {
-				continue
+		for a := range l.overdueAccounts {
+			ln := a.lane
+			l.deliver(a)
+			if left.overdue += a.overdue; a.overdue != 0 && giveUp {
+				l.forgetOverdue(a)
 			}
-			l.deliver(i)
-			for _, r := range a.due {
-				left.overdue += len(r.items)
-			}
-			if len(a.due) == 0 || giveUp {
-				a.due = nil
+			if a.overdue == 0 {
 				ln.finish(c.host, ln.taken.Load(), &l.wakes)
 				c.host.SyncRace()
 				ln.former.Store(0)

@@ -32,15 +32,20 @@ type laneState struct {
 	room                 atomic.Uint32
 	broken               atomic.Bool
 	former               atomic.Uint64 // the park.ID of a former leader that still has answers for it, or 0
-	_                    [table.CacheLine - 40]byte
+	listed               atomic.Bool   // the leader looks at it for each batch
+	_                    [table.CacheLine - 44]byte
 
 	submitted atomic.Uint64
 	_         [table.CacheLine - 8]byte
 
 	retired, collected atomic.Uint64
-	_                  [table.CacheLine - 16]byte
+	lent               atomic.Uint64 // the extent of the answers' bytes that ReapFunc has, or 0
+	_                  [table.CacheLine - 24]byte
 
-	taken, finished, answered atomic.Uint64
+	taken atomic.Uint64 // apart from the next two, which a client polls
+	_     [table.CacheLine - 8]byte
+
+	finished, answered atomic.Uint64
 }
 
 // What the leader needs of the fifo of answers.
@@ -84,6 +89,7 @@ func (l label) number(oldest uint64) uint64 {
 
 type lane struct {
 	*laneState
+	index    uint32
 	requests fifo
 	notes    []atomic.Uint32
 	answers  fifo
@@ -91,11 +97,13 @@ type lane struct {
 	failures []error // in ordinary memory alone
 }
 
+func (cfg Config) longestAnswer() int { return max(cfg.MaxReply, len(primitive.ErrorRecord{})) }
+
 func (ln *lane) placeFifos(l *table.Layout, cfg Config) {
 	n := positions(cfg.MaxInFlight)
 	ln.requests.place(l, cfg.MaxInFlight, cfg.MaxRequest, cfg.Buffer)
 	ln.notes = table.PlaceSlice[atomic.Uint32](l, n)
-	ln.answers.place(l, cfg.MaxInFlight, max(cfg.MaxReply, len(primitive.ErrorRecord{})), cfg.Buffer)
+	ln.answers.place(l, cfg.MaxInFlight, cfg.longestAnswer(), cfg.Buffer)
 	ln.labels = table.PlaceSlice[label](l, n)
 	if !l.Shared() {
 		ln.failures = table.PlaceSlice[error](l, n)
@@ -104,9 +112,39 @@ func (ln *lane) placeFifos(l *table.Layout, cfg Config) {
 
 func (ln *lane) note(number uint64) *atomic.Uint32 { return &ln.notes[ln.requests.position(number)] }
 
+// setNote leaves the cache line shared if there is nothing to change.
+func setNote(note *atomic.Uint32, to uint32) {
+	if note.Load() != to {
+		note.Store(to)
+	}
+}
+
 // hasNews reports whether the client has something to collect.
 func (ln *lane) hasNews() bool {
 	return ln.answered.Load() != ln.collected.Load() || ln.finished.Load() != ln.retired.Load() || ln.broken.Load()
+}
+
+// waiting counts the requests that the leader can take.
+func (ln *lane) waiting() uint64 {
+	if n := ln.submitted.Load() - ln.taken.Load(); n != 0 && ln.isOpen() {
+		return n
+	}
+	return 0
+}
+
+// roomForAnswers returns the room for the bytes of n more. Each request in the lane has a
+// place for its answer, so without those the lane is not sound.
+func (ln *lane) roomForAnswers(answered uint64, n int) (free room, sound bool) {
+	collected := ln.collected.Load() // first: bytes are lent before they count as collected
+	switch lent := extent(ln.lent.Load()); {
+	case lent == 0:
+		free = ln.answers.roomAfter(collected, answered)
+	case collected == answered:
+		free = ln.answers.roomBeside(lent)
+	default:
+		free = ln.answers.roomBeside(lent.through(ln.answers.extentOf(collected, answered)))
+	}
+	return free, answered-collected <= uint64(len(ln.labels)-n)
 }
 
 // freeRoom reports whether the leader is to be woken, to try its answers again.

@@ -45,7 +45,7 @@ func (p *conn) call(ctx context.Context, request, buf []byte, note uint32) *wait
 		p.Push(w)
 	}
 	p.Queue.Unlock()
-	p.announce()
+	p.announce(p.lane)
 	return w
 }
 
@@ -65,7 +65,7 @@ func (p *conn) submit(tag uint64, request []byte, mayWait bool) *waiter {
 		p.turn = notRefused
 	}
 	p.Queue.Unlock()
-	p.announce()
+	p.announce(p.lane)
 	return nil
 }
 
@@ -113,24 +113,30 @@ func (p *conn) admit(f flight, request []byte, note uint32) bool {
 	if !ok {
 		return false
 	}
-	if last := ln.note(number); last.Load() != note {
-		last.Store(note)
-	}
+	setNote(ln.note(number), note)
 	if *p.flight(number) = f; f.waiter != forReap {
 		f.waiter.Value.number = number
 	} else {
 		p.unreaped++
 	}
 	ln.requests.put(number, at, request)
-	p.submitted++
+	p.publish(1)
+	return true
+}
+
+func (p *conn) publish(requests int) {
+	p.submitted += uint64(requests)
 	p.host.SyncRace()
 	hook.At("pipeline.submit.written")
 	p.lane.submitted.Store(p.submitted)
 	hook.At("pipeline.submit.published")
-	return true
 }
 
-func (p *conn) isFull() bool { return max(int(p.submitted-p.retired), p.unreaped) >= p.cfg.MaxInFlight }
+func (p *conn) vacancies() int {
+	return p.cfg.MaxInFlight - max(int(p.submitted-p.retired), p.unreaped)
+}
+
+func (p *conn) isFull() bool { return p.vacancies() <= 0 }
 
 func (p *conn) flight(number uint64) *flight { return &p.flights[number&uint64(len(p.flights)-1)] }
 

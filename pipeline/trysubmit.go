@@ -28,7 +28,7 @@ func (p *conn) mayQueue() bool { return p.turn == passedOver && p.unreaped < p.c
 // a completion.
 func (p *conn) dismissProxy(err error) {
 	if err != nil {
-		p.ready.add(p.proxy.Value.flight.tag).Err = err
+		p.ready.fail(p.proxy.Value.flight.tag, err)
 		p.unreaped++
 	}
 	p.turn, p.proxy = notRefused, nil
