@@ -108,7 +108,7 @@ var killedElsewhere = regexp.MustCompile(`^(queue\.close\.|set\.close\.|segment\
 
 // isRareInAPipeline leaves a point to the direct tests only if they do have it.
 func isRareInAPipeline(point string) bool {
-	return regexp.MustCompile(`^pipeline\.(connect|close|sender|handover|room|finish|resign|lead|standby|idle)\.`).MatchString(point) && killedDirectly(point)
+	return regexp.MustCompile(`^pipeline\.(connect|close|sender|handover|room|finish|resign|lead|standby|idle|reply)\.`).MatchString(point) && killedDirectly(point)
 }
 
 func check(t *testing.T, err error) {

@@ -18,7 +18,7 @@ import (
 )
 
 // A request is its sender's letter and a rising digit. A capital asks for a reply so
-// long that a client has room for only one.
+// long that a client has room for only one. A few of the others can be lent.
 func replyTo(request string) string {
 	if request < "a" {
 		return strings.Repeat(request, 50)
@@ -27,7 +27,7 @@ func replyTo(request string) string {
 }
 
 func smallPipeline(clients, inFlight int) pipeline.Config {
-	return pipeline.Config{MaxClients: clients, MaxInFlight: inFlight, MaxRequest: 2, MaxReply: 128, Buffer: 128}
+	return pipeline.Config{MaxClients: clients, MaxInFlight: inFlight, MaxRequest: 2, MaxReply: 128, Buffer: 144}
 }
 
 // piped is a pipeline that checks what its leaders see against what its callers hear.
@@ -83,8 +83,27 @@ func (p *piped) answerAll(ctx context.Context, l *pipeline.Leader) error {
 	}
 }
 
+// serveInPlace is serve through Serve, which places its replies.
+func (p *piped) serveInPlace(ctx context.Context) error {
+	return p.Serve(ctx, func(batch pipeline.Batch) error {
+		reply := p.record(batch)
+		p.w.yield()
+		reply()
+		return nil
+	})
+}
+
 // run records a batch as run, and returns the function that answers it.
 func (p *piped) run(batch pipeline.Batch) (release func()) {
+	reply := p.record(batch)
+	return func() {
+		reply()
+		p.w.ok(batch.Release(nil))
+	}
+}
+
+// record is run, but leaves out the release.
+func (p *piped) record(batch pipeline.Batch) (reply func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var requests []string
@@ -100,9 +119,8 @@ func (p *piped) run(batch pipeline.Batch) (release func()) {
 			p.w.ok(batch.Reply(i, []byte(replyTo(request))))
 		}
 		p.mu.Lock()
+		defer p.mu.Unlock()
 		p.released = append(p.released, requests...)
-		p.mu.Unlock()
-		p.w.ok(batch.Release(nil))
 	}
 }
 
@@ -140,20 +158,40 @@ func (p *piped) submit(c *pipeline.Client, requests ...string) {
 	}
 }
 
+func (p *piped) submitAll(c *pipeline.Client, requests ...string) {
+	var all []pipeline.Request
+	for _, request := range requests {
+		all = append(all, pipeline.Request{Tag: tagOf(request), Data: []byte(request)})
+	}
+	p.w.require(must(c.SubmitAll(forever, all)) == len(all), "all are submitted")
+}
+
 func tagOf(request string) uint64 { return uint64(request[0])<<8 | uint64(request[1]) }
 
 func requestOf(tag uint64) string { return string([]byte{byte(tag >> 8), byte(tag)}) }
 
 // reaper reaps exactly n completions.
 func (p *piped) reaper(c *pipeline.Client, n int, allowed ...error) func() {
+	return p.reapWith(func(use func([]pipeline.Completion)) { use(must(c.Reap(forever))) }, n, allowed)
+}
+
+// borrower is reaper through ReapFunc, and lets others run before it reads its replies.
+func (p *piped) borrower(c *pipeline.Client, n int, allowed ...error) func() {
+	return p.reapWith(func(use func([]pipeline.Completion)) {
+		p.w.ok(c.ReapFunc(forever, func(completions []pipeline.Completion) { p.w.yield(); use(completions) }))
+	}, n, allowed)
+}
+
+func (p *piped) reapWith(reap func(use func([]pipeline.Completion)), n int, allowed []error) func() {
 	return func() {
-		var tags []uint64
-		for len(tags) < n {
-			for _, done := range must(c.Reap(forever)) {
-				p.w.require(!slices.Contains(tags, done.Tag) && len(tags) < n, "each request completes once")
-				tags = append(tags, done.Tag)
-				p.heard(requestOf(done.Tag), done.Reply, done.Err, allowed...)
-			}
+		for tags := []uint64(nil); len(tags) < n; {
+			reap(func(completions []pipeline.Completion) {
+				for _, done := range completions {
+					p.w.require(!slices.Contains(tags, done.Tag) && len(tags) < n, "each request completes once")
+					tags = append(tags, done.Tag)
+					p.heard(requestOf(done.Tag), done.Reply, done.Err, allowed...)
+				}
+			})
 		}
 	}
 }

@@ -97,6 +97,11 @@ var parts = map[string]func(s side, arm func()){
 		arm()
 		return errors.Join(answerOnce(l), answerOnce(l))
 	}),
+	"serve": func(s side, arm func()) {
+		cue()
+		arm()
+		must(0, s.Serve(forever, answer))
+	},
 	"linger": func(s side, _ func()) {
 		must(0, s.Lead(forever, answerOnce))
 	},
@@ -124,7 +129,19 @@ var parts = map[string]func(s side, arm func()){
 		arm()
 		must(0, c.TrySubmit(0, []byte("a2")))
 	},
-	"reap":  overdue(func(c *pipeline.Client) { must(c.Reap(forever)) }),
+	"fill at once": func(s side, arm func()) {
+		c := s.connect()
+		cue()
+		arm()
+		must(c.TrySubmitAll([]pipeline.Request{{Data: []byte("a1")}, {Data: []byte("a2")}}))
+	},
+	"reap": overdue(func(c *pipeline.Client) { must(c.Reap(forever)) }),
+	"borrow": func(s side, arm func()) {
+		c := s.connect("a1")
+		cue()
+		arm()
+		must(0, c.ReapFunc(forever, func([]pipeline.Completion) {}))
+	},
 	"close": overdue(func(c *pipeline.Client) { c.Close() }),
 
 	// These close their client while another goroutine still owes the leader a wake. That
@@ -280,7 +297,7 @@ func leaver(s survivor) {
 }
 
 var leaderDeaths = []death{
-	{"a request is waiting", "lead", "standby.marked lead.vacant lead.seized take.read " + finishing, func(s survivor) {
+	{"a request is waiting", "lead", "standby.marked lead.vacant lead.seized list.dropped marks.drain.top take.next take.read " + finishing, func(s survivor) {
 		called := s.call(s.connect(), "a1")
 		s.asleep(1)
 		s.play()
@@ -288,12 +305,20 @@ var leaderDeaths = []death{
 		s.serve()
 		settest.Expect(s.t, called)
 	}},
-	{"it sleeps", "release", "idle.begun", func(s survivor) {
+	{"it sleeps", "release", "waitq.poll.begun idle.begun", func(s survivor) {
 		s.play()
 		s.kill()
 		s.serve()
 		s.asleep(1)
 		settest.Expect(s.t, s.call(s.connect(), "a1"))
+	}},
+	{"it has placed a reply", "serve", "reply.placed release.claimed release.written", func(s survivor) {
+		c := s.connect("A1")
+		s.play()
+		s.kill()
+		s.reap(c, pipeline.ErrLeaderGone)
+		s.serve()
+		settest.Expect(s.t, s.call(c, "B1"))
 	}},
 	{"a watcher has no reply", "release", "take.taken release.written", caller(false, pipeline.ErrLeaderGone)},
 	{"a slot has no reply", "release", "take.taken release.written", caller(true, pipeline.ErrLeaderGone)},
@@ -353,6 +378,7 @@ var leaderDeaths = []death{
 var clientDeaths = []death{
 	{"it calls", "call", "connect.found connect.claimed submit.written submit.published collect.counted", successor},
 	{"it fills its lane", "fill", "submit.published idle.seen " + everyWake + " idle.woken", successor},
+	{"it fills its lane in one step", "fill at once", "submit.published submit.unlocked marks.add.leaf", successor},
 	{"its lane is adopted first", "call", "submit.published", func(s survivor) {
 		s.play()
 		s.kill()
@@ -367,6 +393,7 @@ var clientDeaths = []death{
 		settest.Expect(s.t, called)
 	}},
 	{"it makes room", "reap", "collect.finished collect.completed collect.counted room.freed " + everyWake, leaver},
+	{"it borrows", "borrow", "loan.begun collect.counted loan.ended", successor},
 	{"it closes", "close", "withdraw.begun withdraw.noted close.withdrawn room.freed", leaver},
 	{"it has closed under a submitter", "close under a submitter", "its-end", successor},
 	{"it has closed under a reaper", "close under a reaper", "its-end", leaver},

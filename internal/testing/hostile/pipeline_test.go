@@ -13,7 +13,8 @@ import (
 )
 
 func TestExplorePipeline(t *testing.T) {
-	explore(t, slices.Concat(idleScenarios, callerScenarios, withdrawalScenarios, overdueScenarios, successionScenarios, handOverScenarios))
+	explore(t, slices.Concat(idleScenarios, callerScenarios, withdrawalScenarios, overdueScenarios, successionScenarios, handOverScenarios,
+		listScenarios, inPlaceScenarios))
 }
 
 func localPiped(w *world, clients, inFlight int) *piped {

@@ -73,18 +73,26 @@ func (a *actor) submitAndReap(ctx context.Context) {
 	}
 	inFlight := map[uint64]sent{}
 	reap := func(allowed ...error) {
-		completions, err := a.client.Reap(ctx)
-		if !ok(err, timeout) {
-			completions = must(a.client.Reap(a.patient))
+		hear := func(completions []pipeline.Completion) {
+			for _, c := range completions {
+				r, found := inFlight[c.Tag]
+				require(found, "each request completes once")
+				delete(inFlight, c.Tag)
+				a.heard(r, c.Reply, c.Err, allowed...)
+			}
 		}
-		for _, c := range completions {
-			r, found := inFlight[c.Tag]
-			require(found, "each request completes once")
-			delete(inFlight, c.Tag)
-			a.heard(r, c.Reply, c.Err, allowed...)
+		if !ok(reapSomehow(ctx, a.client, hear), timeout) {
+			ok(reapSomehow(a.patient, a.client, hear))
 		}
 	}
-	for place := range 1 + rand.N(burst) {
+	var together []sent
+	for place := range rand.N(burst) {
+		together = append(together, a.newRequest(place))
+	}
+	for _, r := range together[:a.trySubmitAll(together)] {
+		inFlight[r.serial] = r
+	}
+	for place, end := len(together), 1+rand.N(burst); place < end; place++ {
 		r := a.newRequest(place)
 		err := a.client.TrySubmit(r.serial, r.bytes())
 		// Only a reap frees the room of a completion, so Submit may wait only if none is to come.
@@ -111,4 +119,27 @@ func (a *actor) submitAndReap(ctx context.Context) {
 	for len(inFlight) != 0 {
 		reap(pipeline.ErrTimeout)
 	}
+}
+
+// trySubmitAll returns how many there was room for.
+func (a *actor) trySubmitAll(all []sent) int {
+	var requests []pipeline.Request
+	for _, r := range all {
+		requests = append(requests, pipeline.Request{Tag: r.serial, Data: r.bytes()})
+	}
+	n, err := a.client.TrySubmitAll(requests)
+	for _, r := range all[n:] {
+		a.heard(r, nil, err, pipeline.ErrFull)
+	}
+	return n
+}
+
+// reapSomehow gives the leader time to overwrite any replies that it borrows.
+func reapSomehow(ctx context.Context, client *pipeline.Client, use func([]pipeline.Completion)) error {
+	if rand.N(2) == 0 {
+		return client.ReapFunc(ctx, func(completions []pipeline.Completion) { linger(); use(completions) })
+	}
+	completions, err := client.Reap(ctx)
+	use(completions)
+	return err
 }
