@@ -72,6 +72,7 @@ func commitCommand() *cobra.Command {
 	c.addFlushFlags()
 	o, flags, routes := &c.opts, c.Flags(), c.workload.Traits().Routes
 	flags.StringSliceVar(&o.Vias, "via", routes[:1], "`routes` by which a commit travels: "+strings.Join(routes, ", "))
+	flags.IntVar(&o.Reply, "reply", 0, "`bytes` in each reply, for call and async")
 	flags.IntSliceVar(&o.Payloads, "payload", []int{0}, "`bytes` in each request, for call and async; a list is a sweep")
 	flags.Var(command.Seconds(&o.Timeout, 0), "timeout", "give every commit this timeout, and fail the run if one passes it (0: none)")
 	c.checks = append(c.checks, func() error { return checkNames("--via", routes, o.Vias) })

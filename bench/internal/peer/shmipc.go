@@ -29,12 +29,14 @@ type Shmipc struct {
 // sharedMessage is the size at which a message takes no more requests.
 const sharedMessage = 256 << 10
 
+func longest(spec wakebench.Spec) int { return max(commit.RequestSize(spec), commit.ReplySize(spec)) }
+
 // perMessage returns the most requests that a message holds.
 func (s Shmipc) perMessage(spec wakebench.Spec) int {
 	if !s.Batched {
 		return 1
 	}
-	return min(spec.ClientsPerHost(), sharedMessage/commit.RequestSize(spec)+1)
+	return min(spec.ClientsPerHost(), sharedMessage/longest(spec)+1)
 }
 
 // memory returns the size of a slice, and of a session's slices together.
@@ -45,7 +47,7 @@ func (s Shmipc) memory(spec wakebench.Spec) (slice, total int) {
 		spare       = 8       // shmipc never hands out its last slice
 		least       = 1 << 20 // that it accepts
 	)
-	stride := (sliceHeader + s.perMessage(spec)*(frameHeader+commit.RequestSize(spec)) + cacheLine - 1) &^ (cacheLine - 1)
+	stride := (sliceHeader + s.perMessage(spec)*(frameHeader+longest(spec)) + cacheLine - 1) &^ (cacheLine - 1)
 	return stride - sliceHeader, max((spec.ClientsPerHost()+spare)*stride, least)
 }
 

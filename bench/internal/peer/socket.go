@@ -43,7 +43,7 @@ func (Socket) Open(env *wakebench.Env) (commit.Channel, error) {
 		c.raw, err = detach(conn)
 		c.close = c.raw.close
 	} else {
-		c.mux = newSocketMux(conn, r.clients(), env.Fail)
+		c.mux = newSocketMux(conn, newFrameReader(r.clients(), commit.ReplySize(env.Spec)), env.Fail)
 		c.close = c.mux.close
 	}
 	return c, err
@@ -62,7 +62,7 @@ func (c *socketChannel) Caller(int) (commit.Caller, error) {
 	if c.mux != nil {
 		return c.mux.caller(), nil
 	}
-	return &soleCaller{socket: c.raw, replies: newFrameReader(1, commit.ReplySize)}, nil
+	return &soleCaller{socket: c.raw, replies: newFrameReader(1, commit.ReplySize(c.env.Spec))}, nil
 }
 
 // A soleCaller is the only client of its process, and has nothing to batch.

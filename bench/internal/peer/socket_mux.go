@@ -8,8 +8,6 @@ import (
 	"io"
 	"net"
 	"sync"
-
-	"github.com/wakeup/wakeup/cmd/internal/wakebench/commit"
 )
 
 // copyLimit is the longest request that is cheaper to copy than to give its own
@@ -54,9 +52,9 @@ func (o *outbox) drain(conn *net.UnixConn) error {
 	return err
 }
 
-func newSocketMux(conn *net.UnixConn, callers int, fail func(error)) *socketMux {
+func newSocketMux(conn *net.UnixConn, replies frameReader, fail func(error)) *socketMux {
 	m := &socketMux{conn: conn, stirred: make(chan struct{}, 1)}
-	for _, loop := range []func() error{m.send, func() error { return m.receive(callers) }} {
+	for _, loop := range []func() error{m.send, func() error { return m.receive(replies) }} {
 		go func() {
 			if err := loop(); err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, net.ErrClosed) {
 				fail(err)
@@ -87,8 +85,7 @@ func (m *socketMux) send() error {
 
 var errUnasked = errors.New("a reply came for no request")
 
-func (m *socketMux) receive(callers int) error {
-	replies := newFrameReader(callers, commit.ReplySize)
+func (m *socketMux) receive(replies frameReader) error {
 	var taken []*muxCaller
 	for next := 0; ; {
 		if err := replies.fill(m.conn.Read); err != nil {

@@ -25,42 +25,47 @@ type pipelinedSocket struct {
 func (c *socketChannel) Submitter() (commit.Submitter, error) {
 	depth := c.clients()
 	return &pipelinedSocket{
-		socket: c.raw, replies: newFrameReader(depth, commit.ReplySize),
+		socket: c.raw, replies: newFrameReader(depth, commit.ReplySize(c.env.Spec)),
 		tags: make([]uint64, 0, depth), done: make([]commit.Completion, depth),
 	}, nil
 }
 
-func (p *pipelinedSocket) Submit(_ context.Context, tag uint64, request []byte) (bool, error) {
+func (p *pipelinedSocket) Submit(_ context.Context, requests []commit.Request) (int, error) {
 	// Frames that are partly sent stay put, and so must not grow for ever.
 	if p.sent > 0 {
-		return false, nil
+		return 0, nil
 	}
-	p.frames, p.tags = appendFrame(p.frames, request), append(p.tags, tag)
-	return true, nil
+	frames, tags := p.frames, p.tags
+	for i := range requests {
+		frames, tags = appendFrame(frames, requests[i].Data), append(tags, requests[i].Tag)
+	}
+	p.frames, p.tags = frames, tags
+	return len(requests), nil
 }
 
-func (p *pipelinedSocket) Reap(ctx context.Context) ([]commit.Completion, error) {
+func (p *pipelinedSocket) Reap(ctx context.Context, use func([]commit.Completion)) error {
 	n := 0
 	for n == 0 {
 		if err := ctx.Err(); err != nil {
-			return nil, err
+			return err
 		}
 		if err := p.send(); err != nil {
-			return nil, err
+			return err
 		}
 		if err := p.replies.fill(p.socket.read); err != nil {
-			return nil, err
+			return err
 		}
 		for reply, ok := p.replies.next(); ok; reply, ok = p.replies.next() {
 			if n == len(p.tags) {
-				return nil, errUnasked
+				return errUnasked
 			}
 			p.done[n].Tag, p.done[n].Reply = p.tags[n], reply
 			n++
 		}
 	}
 	p.tags = p.tags[:copy(p.tags, p.tags[n:])]
-	return p.done[:n], nil
+	use(p.done[:n])
+	return nil
 }
 
 // send stops early if the socket is full and replies are waiting, since the

@@ -73,6 +73,9 @@ func (l Limit) holdsBytes(spec Spec, need int64, what, advice string) error {
 	if spec.Payload > 0 {
 		advice += ", or a smaller --payload"
 	}
+	if spec.Reply > 0 {
+		advice += ", or a smaller --reply"
+	}
 	const mib = 1 << 20
 	return fmt.Errorf("%v: needs about %d MiB %s, and %s leaves %d MiB: raise that, or use %s",
 		spec, (need+mib-1)/mib, what, l.Source, l.Left/mib, advice)
@@ -148,9 +151,9 @@ func mostWaiters(spec Spec) int64 {
 // heaps, with their requests and snapshots. Senders count as clients.
 func clientMemory(spec Spec, clients, hosts int) int64 {
 	if spec.Async() {
-		return int64(clients)*bytesPerDriven + int64(hosts)*int64(spec.Payload)
+		return int64(clients)*bytesPerDriven + int64(hosts)*int64(spec.Payload+spec.Reply)
 	}
-	each := bytesPerClient + spec.Payload
+	each := bytesPerClient + spec.Payload + 2*spec.Reply // its buffer, and the leader's
 	if spec.Workload == result.GroupClear {
 		each += spec.Clients / 4 // two bits for every other client
 	}

@@ -3,6 +3,7 @@
 package wakebench
 
 import (
+	"math"
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/shm"
@@ -86,18 +87,22 @@ func (t *tally) read() tally {
 // totals sums the tallies.
 type totals struct {
 	started, completed, measured uint64
-	served                       int // clients that have completed anything
+	served                       int     // clients that have completed anything
+	slowestShare                 float64 // the least that any tally has measured, over the mean
 }
 
 func (b board) totals() (sum totals) {
+	least := uint64(math.MaxUint64)
 	for i := range b.tallies {
 		t := b.tallies[i].read()
 		sum.started += t.started
 		sum.completed += t.completed
 		sum.measured += t.measured
+		least = min(least, t.measured)
 		if t.completed > 0 {
 			sum.served += max(int(t.served), 1)
 		}
 	}
+	sum.slowestShare = ratio(least*uint64(len(b.tallies)), sum.measured)
 	return sum
 }

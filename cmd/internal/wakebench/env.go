@@ -72,7 +72,7 @@ func (e *Env) OpenSet(slots int, wakers Wakers) (*sema.Set, error) {
 		return nil, fmt.Errorf("mode %s: %w", e.Mode.Name, err)
 	}
 	e.backend = backend
-	e.set, err = sema.OpenSet(e.Segment, "bench.set", sema.SetConfig{Slots: slots, Backend: backend})
+	e.set, err = sema.OpenSet(e.Segment, "bench.set", sema.SetConfig{Slots: slots, Backend: backend, NoBusyPoll: e.Spec.BlocksThreads()})
 	return e.set, err
 }
 

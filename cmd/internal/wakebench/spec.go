@@ -45,6 +45,8 @@ type Settings struct {
 	Timeout time.Duration
 	// Think is how long each client of a closed loop sleeps between operations.
 	Think time.Duration
+	// Reply is the bytes in each reply.
+	Reply int
 
 	Flush time.Duration
 	Hold  time.Duration
@@ -108,6 +110,7 @@ func (s Spec) resultCase(backend string) result.Case {
 			HoldUS:       result.Micros(s.Hold),
 			TimeoutUS:    result.Micros(s.Timeout),
 			ThinkUS:      result.Micros(s.Think),
+			Reply:        s.Reply,
 			Transactions: s.Transactions,
 			Rate:         s.Rate,
 			WAL:          s.WAL,

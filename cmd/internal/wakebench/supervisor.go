@@ -230,7 +230,7 @@ func (w window) fill(f *result.Figures, sum totals) error {
 	if sum.measured == 0 {
 		return fmt.Errorf("no operation completed in %v: use a longer --duration", w.length.Round(time.Microsecond))
 	}
-	f.Started, f.Completed = sum.started, sum.completed
+	f.Started, f.Completed, f.SlowestShare = sum.started, sum.completed, sum.slowestShare
 	f.OpsPerSec = float64(sum.measured) / w.length.Seconds()
 	// Each process read its meters at slightly different moments, all under
 	// full load, so it is their rates that add up.

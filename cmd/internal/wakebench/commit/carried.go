@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/wakeup/wakeup/cmd/internal/wakebench"
 	"github.com/wakeup/wakeup/internal/observe"
@@ -16,6 +17,7 @@ import (
 type carried struct {
 	*ledger
 	channel Channel
+	replier author // the clients' model of a reply, which none changes
 }
 
 func (c *carried) Close() error { return errors.Join(c.channel.Close(), c.close()) }
@@ -34,7 +36,7 @@ func (c *carried) Lead(context.Context) (wakebench.Leader, error) {
 		return nil, err
 	}
 	clients := c.env.Spec.Clients
-	h := &handler{ledger: c.ledger, group: make([]uint32, 0, clients), sums: make([]uint32, 0, clients)}
+	h := &handler{ledger: c.ledger, group: make([]uint32, 0, clients), sums: make([]uint32, 0, clients), replier: newReplier(c.env.Spec)}
 	return &leader{c.ledger, func(ctx context.Context) error { return server.Serve(ctx, h.handle) }, server.Describe}, nil
 }
 
@@ -42,7 +44,7 @@ func (c *carried) Lead(context.Context) (wakebench.Leader, error) {
 type handler struct {
 	*ledger
 	group, sums []uint32 // the halves of each request's reply
-	reply       [ReplySize]byte
+	replier     author
 }
 
 func (h *handler) handle(batch Batch) error {
@@ -63,8 +65,7 @@ func (h *handler) handle(batch Batch) error {
 	}
 	defer h.released(wakebench.Now())
 	for i, client := range group {
-		binary.LittleEndian.PutUint64(h.reply[:], uint64(idOf(client, sums[i])))
-		if err := batch.Reply(i, h.reply[:]); err != nil {
+		if err := batch.Reply(i, h.replier.write(idOf(client, sums[i]))); err != nil {
 			return fmt.Errorf("reply to client %d: %w", client, err)
 		}
 	}
@@ -76,10 +77,12 @@ func (c *carried) Client(_ context.Context, index int) (wakebench.Client, error)
 	if err != nil {
 		return nil, err
 	}
-	return &callingClient{
-		caller: caller, receipt: &c.receipts[index], ledger: c.ledger,
+	client := &callingClient{
+		caller: caller, receipt: &c.receipts[index], carried: c,
 		last: idOf(uint32(index), 0), author: newAuthor(RequestSize(c.env.Spec), uint32(index)),
-	}, nil
+	}
+	client.reply = slices.Grow(client.short[:0], ReplySize(c.env.Spec))
+	return client, nil
 }
 
 // A callingClient checks its receipt and its reply.
@@ -87,28 +90,31 @@ type callingClient struct {
 	caller  Caller
 	receipt *receipt
 	last    id
-	reply   [ReplySize]byte
+	reply   []byte
+	short   [idSize]byte // holds a reply that has no body
 	author
-	ledger *ledger
-	_      [24]byte // neighbours run on other cores
+	carried *carried // this makes 128 bytes, and neighbours run on other cores
 }
 
 func (c *callingClient) Do(ctx context.Context) error {
 	c.last += idOf(0, 1)
-	reply, err := c.caller.Call(ctx, c.write(c.last), c.reply[:0])
+	reply, err := c.caller.Call(ctx, c.write(c.last), c.reply)
 	if err != nil {
-		return c.ledger.explain(c.last.commit(), err)
+		return c.carried.explain(c.last.commit(), err)
 	}
-	return c.check(c.last, *c.receipt, reply)
+	return c.carried.check(&c.author, c.last, *c.receipt, reply)
 }
 
 // check makes both checks of a commit that was acknowledged.
-func (a *author) check(i id, r receipt, reply []byte) error {
+func (c *carried) check(of *author, i id, r receipt, reply []byte) error {
 	if r.flushed() != uint16(i.commit()) {
 		return r.mismatch(uint64(i.commit()))
 	}
-	if !a.answers(reply, i) {
-		return wrongReply(reply, i)
+	if len(of.tail)+len(c.replier.tail) == 0 && len(reply) == idSize && id(binary.LittleEndian.Uint64(reply)) == i.reply(0) {
+		return nil // the same test as the next, for messages that have no body
+	}
+	if !c.replier.wrote(reply, of.replyTo(i)) {
+		return wrongReply(reply, len(c.replier.message), i)
 	}
 	return nil
 }

@@ -53,16 +53,19 @@ type Caller interface {
 // A Submitter has many requests in flight, at most one for each client of its
 // process. One goroutine uses it.
 type Submitter interface {
-	// Submit copies request, and may hold it back until the next Reap. If there
-	// is no room it may wait, or, while some request is in flight, report false;
-	// the request is then offered again after a Reap.
-	Submit(ctx context.Context, tag uint64, request []byte) (bool, error)
-	// Reap blocks until a request is answered, and returns all that are. The
-	// result is good until the next Reap.
-	Reap(ctx context.Context) ([]Completion, error)
+	// Submit copies requests, and may hold them back until the next Reap. If there
+	// is no room it may wait, or, while some request is in flight, take only the first
+	// few; the rest are then offered again after a Reap. It returns how many it took.
+	Submit(ctx context.Context, requests []Request) (int, error)
+	// Reap blocks until a request is answered, and gives use all that are. They are
+	// good until that returns.
+	Reap(ctx context.Context, use func([]Completion)) error
 	// Surplus is as in [Caller].
 	Surplus() bool
 }
+
+// A Request is one that is submitted.
+type Request = pipeline.Request
 
 // A Completion is the outcome of the request that was submitted with its Tag.
 type Completion = pipeline.Completion

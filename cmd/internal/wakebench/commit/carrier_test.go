@@ -27,7 +27,7 @@ var faultyCarriers = map[string]Carrier{
 	"body-cut":       tampered{request: func(r []byte) []byte { return r[:len(r)-1] }},
 	"client-damaged": tampered{request: func(r []byte) []byte { r[1]++; return r }},
 	"reply-swapped":  tampered{reply: func(b Batch, i int) []byte { return replyTo(b.Request(b.Len() - 1 - i)) }},
-	"reply-echoed":   tampered{reply: func(b Batch, i int) []byte { return b.Request(i)[:ReplySize] }},
+	"reply-echoed":   tampered{reply: func(b Batch, i int) []byte { return b.Request(i)[:idSize] }},
 	"reply-empty":    tampered{reply: func(Batch, int) []byte { return nil }},
 }
 
@@ -99,34 +99,40 @@ func (t *tampered) Call(ctx context.Context, request, buf []byte) ([]byte, error
 	return reply, err
 }
 
-func (t *tampered) Submit(ctx context.Context, tag uint64, request []byte) (bool, error) {
-	if t.selfAnswered {
-		t.answered = append(t.answered, Completion{Tag: tag, Reply: replyTo(request)})
-		return true, nil
+func (t *tampered) Submit(ctx context.Context, requests []Request) (int, error) {
+	for n, r := range requests {
+		switch {
+		case t.selfAnswered:
+			t.answered = append(t.answered, Completion{Tag: r.Tag, Reply: replyTo(r.Data)})
+			continue
+		case t.room > 0 && t.inFlight == t.room:
+			return n, nil
+		case t.sentTwice:
+			_, _ = t.submitter.Submit(ctx, requests[n:n+1])
+			_ = t.submitter.Reap(ctx, func([]Completion) {})
+			t.room = 1 // so that the next Reap finds only the second
+		}
+		if sent, err := t.submitter.Submit(ctx, []Request{{Tag: r.Tag, Data: t.asSent(r.Data)}}); sent == 0 {
+			return n, err
+		}
+		t.inFlight++
 	}
-	if t.room > 0 && t.inFlight == t.room {
-		return false, nil
-	}
-	t.inFlight++
-	if t.sentTwice {
-		_, _ = t.submitter.Submit(ctx, tag, request)
-		_, _ = t.submitter.Reap(ctx)
-		t.room = 1 // so that the next Reap finds only the second
-	}
-	return t.submitter.Submit(ctx, tag, t.asSent(request))
+	return len(requests), nil
 }
 
-func (t *tampered) Reap(ctx context.Context) ([]Completion, error) {
+func (t *tampered) Reap(ctx context.Context, use func([]Completion)) error {
 	if t.answered != nil {
-		return t.answered, nil
+		use(t.answered)
+		return nil
 	}
-	completions, err := t.submitter.Reap(ctx)
-	t.inFlight -= len(completions)
-	completions = slices.DeleteFunc(slices.Clone(completions), func(c Completion) bool { return id(c.Tag) == t.lose })
-	if err == nil && t.reaped != nil {
-		completions = t.reaped(completions)
-	}
-	return completions, err
+	return t.submitter.Reap(ctx, func(completions []Completion) {
+		t.inFlight -= len(completions)
+		completions = slices.DeleteFunc(slices.Clone(completions), func(c Completion) bool { return id(c.Tag) == t.lose })
+		if t.reaped != nil {
+			completions = t.reaped(completions)
+		}
+		use(completions)
+	})
 }
 
 func (t *tampered) Serve(ctx context.Context, handle func(Batch) error) error {

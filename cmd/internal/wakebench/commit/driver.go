@@ -3,8 +3,11 @@
 package commit
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/wakeup/wakeup/cmd/internal/wakebench"
 )
@@ -12,11 +15,15 @@ import (
 // A driver submits and reaps the commits of all the clients of one process. A
 // request's tag is its id.
 type driver struct {
-	*ledger
+	*carried
 	author
 	submitter Submitter
-	first     uint32   // index of the process's first client
-	acked     []uint32 // how many commits of each client, from first
+	requests  []Request          // for one Submit, each with a buffer of its own
+	done      []uint32           // by the Reap under way
+	failure   error              // of that
+	use       func([]Completion) // acceptAll, made once as it escapes
+	first     uint32             // index of the process's first client
+	acked     []uint32           // how many commits of each client, from first
 
 	// unsent is a ring of the clients whose requests found no room. They go
 	// first, so that a full carrier starves none.
@@ -35,11 +42,20 @@ func (c *carried) Driver() (wakebench.Driver, error) {
 		return nil, err
 	}
 	first, end := c.env.Spec.ClientRange(c.env.Host)
-	return &driver{
-		ledger: c.ledger, author: newAuthor(RequestSize(c.env.Spec), uint32(first)), submitter: submitter,
+	d := &driver{
+		carried: c, author: newAuthor(RequestSize(c.env.Spec), uint32(first)), submitter: submitter,
 		first: uint32(first), acked: make([]uint32, end-first), unsent: make([]uint32, end-first),
-	}, nil
+	}
+	size := len(d.message)
+	for buffer := range slices.Chunk(bytes.Repeat(d.message, min(max(submitBytes/size, 1), submitCount)), size) {
+		d.requests = append(d.requests, Request{Data: buffer})
+	}
+	d.use = d.acceptAll
+	return d, nil
 }
+
+// One Submit has no more than these, so that its requests stay in the nearest cache.
+const submitCount, submitBytes = 256, 16 << 10
 
 func (d *driver) Start(ctx context.Context, clients []uint32) error {
 	if d.queued == 0 {
@@ -56,16 +72,22 @@ func (d *driver) Start(ctx context.Context, clients []uint32) error {
 }
 
 // submit returns how many of the clients' requests there was room for.
-func (d *driver) submit(ctx context.Context, clients []uint32) (int, error) {
-	for n, client := range clients {
-		i := idOf(client, d.acked[client-d.first]+1)
-		if ok, err := d.submitter.Submit(ctx, uint64(i), d.write(i)); err != nil {
-			return n, fmt.Errorf("client %d: %w", client, d.explain(i.commit(), err))
-		} else if !ok {
-			return n, nil
+func (d *driver) submit(ctx context.Context, clients []uint32) (sent int, err error) {
+	for some := range slices.Chunk(clients, len(d.requests)) {
+		requests := d.requests[:len(some)]
+		for n, client := range some {
+			i := idOf(client, d.acked[client-d.first]+1)
+			requests[n].Tag = uint64(i)
+			d.stamp(requests[n].Data, i)
+		}
+		n, err := d.submitter.Submit(ctx, requests)
+		if sent += n; err != nil {
+			return sent, fmt.Errorf("client %d: %w", some[n], d.explain(id(requests[n].Tag).commit(), err))
+		} else if n < len(some) {
+			break
 		}
 	}
-	return len(clients), nil
+	return sent, nil
 }
 
 func (d *driver) submitUnsent(ctx context.Context) error {
@@ -84,19 +106,23 @@ func (d *driver) Reap(ctx context.Context, done []uint32) ([]uint32, error) {
 	if err := d.submitUnsent(ctx); err != nil {
 		return nil, err
 	}
-	completions, err := d.submitter.Reap(ctx)
-	if err != nil {
-		return nil, err
-	}
+	d.done = done
+	err := d.submitter.Reap(ctx, d.use)
+	return d.done, cmp.Or(err, d.failure)
+}
+
+func (d *driver) acceptAll(completions []Completion) {
+	done := d.done
 	for n := range completions {
 		c := &completions[n]
 		client := id(c.Tag).client()
 		if err := d.accept(c); err != nil {
-			return nil, fmt.Errorf("client %d: %w", client, err)
+			d.failure = fmt.Errorf("client %d: %w", client, err)
+			return
 		}
 		done = append(done, client)
 	}
-	return done, nil
+	d.done = done
 }
 
 func (d *driver) accept(c *Completion) error {
@@ -111,7 +137,7 @@ func (d *driver) accept(c *Completion) error {
 		return errSurplus
 	}
 	d.acked[own]++
-	return d.check(i, d.receipts[i.client()], c.Reply)
+	return d.check(&d.author, i, d.receipts[i.client()], c.Reply)
 }
 
 func (d *driver) SinceRelease(client uint32, now int64) (int64, bool) {

@@ -3,9 +3,11 @@
 package commit
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"math/rand/v2"
 
 	"github.com/wakeup/wakeup/cmd/internal/wakebench"
@@ -17,10 +19,11 @@ import (
 //
 // A reply is the request's id, with the CRC-32C of the body folded into the
 // number of the commit. The leader reads every byte to make it; the client
-// needs to read only the last few, as the rest never change.
+// needs to read only the last few, as the rest never change. A longer reply has a body too,
+// made in the same way, all of which the client checks.
 
-// ReplySize is the length of every reply.
-const ReplySize = idSize
+// ReplySize returns the length of every reply of a run.
+func ReplySize(spec wakebench.Spec) int { return max(spec.Reply, idSize) }
 
 // RequestSize returns the length of every request of a run.
 func RequestSize(spec wakebench.Spec) int { return max(spec.Payload, idSize) }
@@ -50,9 +53,9 @@ func answer(request []byte) id {
 	return id(binary.LittleEndian.Uint64(request)).reply(sum)
 }
 
-// An author writes requests in one buffer, and checks the replies to them.
+// An author writes requests, or replies, in one buffer.
 type author struct {
-	request  []byte
+	message  []byte
 	tail     []byte // the end of the body, which repeats the id
 	fixedSum uint32 // of the body before tail
 }
@@ -70,29 +73,46 @@ func newAuthor(size int, seed uint32) author {
 	return author{request, request[idSize+len(fixed):], crc32.Checksum(fixed, castagnoli)}
 }
 
-// write returns a request, which is good until the author's next call.
+// write returns a message, which is good until the author's next call.
 func (a *author) write(i id) []byte {
-	binary.LittleEndian.PutUint64(a.request, uint64(i))
-	if len(a.tail) > 0 {
-		copy(a.tail, a.request[:idSize])
-	}
-	return a.request
+	a.stamp(a.message, i)
+	return a.message
 }
 
-// answers reports whether reply is the right one for the request with id i.
-func (a *author) answers(reply []byte, i id) bool {
+// stamp makes a copy of one of the author's messages into that for i.
+func (a *author) stamp(message []byte, i id) {
+	binary.LittleEndian.PutUint64(message, uint64(i))
+	if len(a.tail) > 0 {
+		copy(message[len(message)-len(a.tail):], message[:idSize])
+	}
+}
+
+// replyTo returns how the reply to the request with id i begins.
+func (a *author) replyTo(i id) id {
 	var sum uint32
 	if len(a.tail) > 0 {
 		a.write(i)
 		sum = crc32.Update(a.fixedSum, castagnoli, a.tail)
 	}
-	return len(reply) == ReplySize && id(binary.LittleEndian.Uint64(reply)) == i.reply(sum)
+	return i.reply(sum)
+}
+
+// newReplier returns the author of a run's replies.
+func newReplier(spec wakebench.Spec) author { return newAuthor(ReplySize(spec), math.MaxUint32) }
+
+// wrote reports whether message is what write would return for i. It changes nothing.
+func (a *author) wrote(message []byte, i id) bool {
+	if len(message) != len(a.message) || id(binary.LittleEndian.Uint64(message)) != i {
+		return false
+	}
+	tail := len(message) - len(a.tail)
+	return len(a.tail) == 0 || bytes.Equal(message[idSize:tail], a.message[idSize:tail]) && bytes.Equal(message[tail:], message[:len(a.tail)])
 }
 
 // wrongReply explains a reply that does not answer the request with id i.
-func wrongReply(reply []byte, i id) error {
-	if len(reply) != ReplySize {
-		return fmt.Errorf("wrong reply: commit %d got %d bytes, not %d", i.commit(), len(reply), ReplySize)
+func wrongReply(reply []byte, size int, i id) error {
+	if len(reply) != size {
+		return fmt.Errorf("wrong reply: commit %d got %d bytes, not %d", i.commit(), len(reply), size)
 	}
 	if other := id(binary.LittleEndian.Uint64(reply)).client(); other != i.client() {
 		return fmt.Errorf("wrong reply: commit %d got one for client %d", i.commit(), other)

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/wakeup/wakeup/cmd/internal/wakebench"
 )
 
 func TestReplyDependsOnEveryByteOfItsRequest(t *testing.T) {
@@ -17,15 +19,31 @@ func TestReplyDependsOnEveryByteOfItsRequest(t *testing.T) {
 		a := newAuthor(rapid.IntRange(idSize, 100).Draw(t, "size"), i.client())
 		request := slices.Clone(a.write(i))
 		a.write(i + 1) // a driver has written others since
-		if !a.answers(replyTo(request), i) {
+		if answer(request) != a.replyTo(i) {
 			t.Fatal("the right reply was refused")
 		}
-		if a.answers(replyTo(request), i+idOf(0, 1)) {
+		if answer(request) == a.replyTo(i+idOf(0, 1)) {
 			t.Fatal("the reply passed for that to the next commit")
 		}
 		request[rapid.IntRange(0, len(request)-1).Draw(t, "byte")] ^= 1 << rapid.IntRange(0, 7).Draw(t, "bit")
-		if a.answers(replyTo(request), i) {
+		if answer(request) == a.replyTo(i) {
 			t.Fatal("the reply to a damaged request passed")
+		}
+	})
+}
+
+func TestEveryByteOfAReplyIsChecked(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		i := id(rapid.Uint64().Draw(t, "id"))
+		spec := wakebench.Spec{Settings: wakebench.Settings{Reply: rapid.IntRange(0, 100).Draw(t, "size")}}
+		leader, client := newReplier(spec), newReplier(spec)
+		reply := leader.write(i)
+		if !client.wrote(reply, i) || client.wrote(reply, i+1) || client.wrote(reply[:len(reply)-1], i) {
+			t.Fatal("only the right reply may pass")
+		}
+		reply[rapid.IntRange(0, len(reply)-1).Draw(t, "byte")] ^= 1 << rapid.IntRange(0, 7).Draw(t, "bit")
+		if client.wrote(reply, i) {
+			t.Fatal("a damaged reply passed")
 		}
 	})
 }

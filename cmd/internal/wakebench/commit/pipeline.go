@@ -3,6 +3,7 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -24,18 +25,19 @@ func maxBuffer(spec wakebench.Spec) int64 {
 	if spec.Via == result.ViaAsync {
 		return 32 << 20
 	}
-	return max(1<<20, int64(RequestSize(spec)))
+	return max(1<<20, int64(max(RequestSize(spec), ReplySize(spec))))
 }
 
 func pipelineConfig(spec wakebench.Spec) pipeline.Config {
-	inFlight, request := spec.ClientsPerHost(), RequestSize(spec)
+	const spare = 40
+	inFlight, request, reply := spec.ClientsPerHost(), RequestSize(spec), ReplySize(spec)
 	return pipeline.Config{
 		MaxClients:  spec.Hosts(),
 		MaxInFlight: inFlight,
 		MaxRequest:  request,
-		MaxReply:    ReplySize,
-		// Two to spare, for what a ring loses where it wraps and where its ends meet.
-		Buffer: int(min(int64(inFlight+2)*int64(request), maxBuffer(spec))),
+		MaxReply:    reply,
+		// Some to spare, for what a ring loses where it wraps, and for the room that ReapFunc leaves.
+		Buffer: int(min(int64(inFlight+spare)*int64(max(request, reply)), maxBuffer(spec))),
 	}
 }
 
@@ -123,22 +125,22 @@ type pipelineSubmitter struct {
 
 // Submit waits for room only if there is nothing to reap, since making room
 // may take a Reap, and no other goroutine would call it.
-func (s *pipelineSubmitter) Submit(ctx context.Context, tag uint64, request []byte) (bool, error) {
-	err := s.client.TrySubmit(tag, request)
+func (s *pipelineSubmitter) Submit(ctx context.Context, requests []Request) (int, error) {
+	n, err := s.client.TrySubmitAll(requests)
 	if err != nil && errors.Is(err, pipeline.ErrFull) {
-		if s.inFlight > 0 {
-			return false, nil
+		if err = nil; s.inFlight+n == 0 {
+			n, err = s.client.SubmitAll(ctx, requests[:1])
 		}
-		err = s.client.Submit(ctx, tag, request)
 	}
-	s.inFlight++
-	return err == nil, err
+	s.inFlight += n
+	return n, err
 }
 
-func (s *pipelineSubmitter) Reap(ctx context.Context) ([]Completion, error) {
-	completions, err := s.client.Reap(ctx)
-	s.inFlight -= len(completions)
-	return completions, err
+func (s *pipelineSubmitter) Reap(ctx context.Context, use func([]Completion)) error {
+	return s.client.ReapFunc(ctx, func(completions []Completion) {
+		s.inFlight -= len(completions)
+		use(completions)
+	})
 }
 
 func (s *pipelineSubmitter) Surplus() bool {
@@ -162,17 +164,19 @@ type pipelineServer struct {
 }
 
 func (s pipelineServer) Serve(ctx context.Context, handle func(Batch) error) error {
-	return s.pipeline.Lead(ctx, func(l *pipeline.Leader) (err error) {
-		for batch := new(pipelineBatch); ; {
-			if batch.Batch, err = l.Take(ctx); err != nil {
-				return err
-			}
-			if err := handle(batch); err != nil {
-				s.env.Fail(err) // before the clients can complain that their leader is gone
-				return err
-			}
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	var batch pipelineBatch
+	err := s.pipeline.Serve(ctx, func(b pipeline.Batch) error {
+		batch.Batch = b
+		err := handle(&batch)
+		if err != nil {
+			s.env.Fail(err) // before the clients can complain of it
+			stop(err)
 		}
+		return err
 	})
+	return cmp.Or(context.Cause(ctx), err)
 }
 
 func (pipelineServer) Describe(int) string { return "" }

@@ -49,10 +49,12 @@ func (w Workload) Size(spec wakebench.Spec) (size int, err error) {
 	switch transport, carrier := w.route(spec); {
 	case carrier != nil:
 		size, err = carrier.Size(spec)
-	case w.Peers[spec.Mode] != nil && (spec.Payload > 0 || spec.Async()):
-		err = fmt.Errorf("mode %s carries no requests, so it takes neither --payload nor --via async", spec.Mode)
+	case w.Peers[spec.Mode] != nil && (spec.Payload > 0 || spec.Reply > 0 || spec.Async()):
+		err = fmt.Errorf("mode %s carries no requests, so it takes none of --payload, --reply and --via async", spec.Mode)
 	case spec.Payload > 0:
 		err = fmt.Errorf("--via %s carries no requests, so it takes no --payload: use --via call or async", spec.Via)
+	case spec.Reply > 0:
+		err = fmt.Errorf("--via %s carries no replies, so it takes no --reply: use --via call or async", spec.Via)
 	case transport != nil:
 		size, err = transport.Size(spec)
 	default:
@@ -70,7 +72,7 @@ func (w Workload) Open(env *wakebench.Env) (wakebench.Instance, error) {
 	switch transport, carrier := w.route(env.Spec); {
 	case carrier != nil:
 		channel, err := carrier.Open(env)
-		return &carried{l, channel}, err
+		return &carried{l, channel, newReplier(env.Spec)}, err
 	case transport != nil:
 		link, err := transport.Open(env)
 		return &signalled{l, link}, err

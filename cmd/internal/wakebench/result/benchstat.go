@@ -51,6 +51,7 @@ func benchmarkName(c Case) string {
 	add("variant", c.Variant)
 	add("via", c.Via)
 	add("payload", strconv.Itoa(c.Payload))
+	add("reply", strconv.Itoa(s.Reply))
 	add("timeout_us", number(s.TimeoutUS))
 	add("think_us", number(s.ThinkUS))
 	add("flush_us", number(s.FlushUS))

@@ -110,6 +110,8 @@ type Settings struct {
 	TimeoutUS float64 `json:"timeout_us,omitzero"`
 	// ThinkUS is how long each client was asked to sleep between operations.
 	ThinkUS float64 `json:"think_us,omitzero"`
+	// Reply is the bytes that were asked for in each reply.
+	Reply int `json:"reply,omitzero"`
 	// Transactions is how many operations end a run that has no duration.
 	Transactions uint64 `json:"transactions,omitzero"`
 	// Rate is the operations started per second; 0 is a closed loop.
@@ -140,6 +142,9 @@ type Figures struct {
 	GroupSizeMean        float64 `json:"group_size_mean"`
 	ContextSwitchesPerOp float64 `json:"context_switches_per_op"`
 	CPUUSPerOp           float64 `json:"cpu_us_per_op"`
+	// SlowestShare is the rate of the slowest client over the mean rate, so 1 is perfectly
+	// fair. With async it compares processes.
+	SlowestShare float64 `json:"slowest_share,omitzero"`
 	// PeakThreads is the most threads that any one process had.
 	PeakThreads int `json:"peak_threads"`
 	// PeakRSSBytes is the sum of the processes' peak resident sizes.

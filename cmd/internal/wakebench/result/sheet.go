@@ -137,6 +137,7 @@ func (s Sheet) Describe() string {
 	add(set.HoldUS > 0, "hold "+FormatMicros(set.HoldUS))
 	add(set.HoldUS == 0 && s.Workload == GroupClear, "no hold")
 	add(set.TimeoutUS > 0, "timeout "+FormatMicros(set.TimeoutUS))
+	add(set.Reply > 0, "replies of "+plural(set.Reply, "byte", "bytes"))
 	add(set.ThinkUS > 0, "think "+FormatMicros(set.ThinkUS))
 	add(set.Rate > 0, "open loop at "+strconv.FormatFloat(set.Rate, 'f', -1, 64)+"/s")
 	add(set.Standbys > 0, plural(set.Standbys, "standby", "standbys"))

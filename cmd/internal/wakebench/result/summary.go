@@ -39,7 +39,7 @@ func (f *Figures) measures() []*float64 {
 		&f.Latency.P50, &f.Latency.P99, &f.Latency.P999, &f.Latency.Max,
 		&f.WakeLatency.P50, &f.WakeLatency.P99, &f.WakeLatency.P999, &f.WakeLatency.Max,
 		&f.LeaderNSPerWaiter, &f.WakeSyscallsPerOp, &f.GroupSizeMean,
-		&f.ContextSwitchesPerOp, &f.CPUUSPerOp, &f.FlushMeasuredUS, &f.HoldMeasuredUS,
+		&f.ContextSwitchesPerOp, &f.CPUUSPerOp, &f.SlowestShare, &f.FlushMeasuredUS, &f.HoldMeasuredUS,
 	}
 	if f.GroupFigures != nil {
 		m = append(m, &f.GroupedFraction, &f.HeldFraction)
