@@ -21,6 +21,7 @@ const (
 	doorbell      = "doorbell"
 
 	socket        = "Unix socket"
+	gRPC          = "gRPC"
 	shmipcStreams = "shmipc"
 	shmipcBatched = "shmipc, batched"
 	sharedWord    = "shared word"
@@ -34,6 +35,7 @@ var commitWorkload = withContexts{commit.Workload{
 	},
 	Carriers: map[string]commit.Carrier{
 		socket:        peer.Socket{},
+		gRPC:          peer.GRPC{},
 		shmipcStreams: peer.Shmipc{},
 		shmipcBatched: peer.Shmipc{Batched: true},
 	},
@@ -75,6 +77,7 @@ func measureCommit(s *sheet) {
 	s.headline(where, byMode(long, batched), byMode(long, perWaiter), latencyP99)
 	s.headline(where, byMode(long, doorbell), s.glibcProcesses(long))
 	s.headline(where, byMode(short, doorbell), byPeer(short, socket))
+	s.headline(where, byMode(long, doorbell), byPeer(long, gRPC))
 	s.compare(where, byMode(short, doorbell), byMode(short, doorbellFutex))
 	s.compare(where, byMode(long, doorbell), s.glibcThreads(long))
 	s.compare(where, byMode(long, doorbell), byPeer(s.commitSpec(crowd, forThreads), sharedWord))
@@ -98,7 +101,7 @@ func measureClients(s *sheet) {
 }
 
 func measureRate(s *sheet) {
-	spec := s.commitSpec(crowd, forThreads)
+	spec := s.callSpec(crowd, forThreads)
 	spec.Rate = s.repeat("capacity", 3, byMode(spec, perWaiter))[0].median(rate) / 2
 	for _, theirs := range []contender{byMode(spec, perWaiter), s.glibcThreads(spec), byPeer(spec, socket)} {
 		s.show(s.runPairs("offered "+perSecond(spec.Rate), byMode(spec, doorbell), theirs, wakeP99, usual), wakeP99)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/cmd/bench/internal/glibc"
+	"github.com/wakeup/wakeup/cmd/bench/internal/iceoryx"
 	"github.com/wakeup/wakeup/cmd/internal/wakebench"
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/result"
 )
@@ -26,8 +27,9 @@ const (
 // A lab runs contenders, at full size or for a smoke run.
 type lab struct {
 	options
-	scratch string        // a directory for what is compiled
-	glibc   glibc.Program // once it is
+	scratch string // a directory for what is compiled
+	glibc   glibc.Program
+	iceoryx iceoryx.Program
 }
 
 // size shrinks a count of clients, processes or slots for a smoke run.

@@ -29,6 +29,9 @@ type section struct {
 
 var sections = []section{
 	{"self", "method", measureSelf},
+	{"release", "against-the-last-release", measureRelease},
+	{"lone", "a-lone-caller", measureLoneCaller},
+	{"polling", "a-lone-caller", measurePolling},
 	{"commit", "commits", measureCommit},
 	{"clients", "batching-alone", measureClients},
 	{"backend", "batching-alone", measureBackend},

@@ -50,7 +50,9 @@ func TestEverySectionRunsAndQuickWritesNothing(t *testing.T) {
 		t.Skip("starts hundreds of processes")
 	}
 	testenv.Ring(t)
-	testenv.Program(t, "cc")
+	for _, program := range []string{"cc", "git", "iox-roudi", "taskset"} {
+		testenv.Program(t, program)
+	}
 	t.Setenv("GORACE", "atexit_sleep_ms=0") // or each run's children would linger for a second
 	before := read(t, realPage)
 	page := writePage(t, before)

@@ -2,11 +2,7 @@
 
 package main
 
-import (
-	"fmt"
-
-	"github.com/wakeup/wakeup/cmd/internal/wakebench"
-)
+import "fmt"
 
 func measurePayloads(s *sheet) {
 	for _, c := range []struct {
@@ -15,6 +11,7 @@ func measurePayloads(s *sheet) {
 	}{
 		{4 << 10, 4, []string{socket}},
 		{64, 256, []string{socket, shmipcBatched}},
+		{4 << 10, 256, []string{socket, shmipcBatched}},
 		{4 << 10, crowd, []string{socket, shmipcBatched, shmipcStreams}},
 		{64 << 10, 256, []string{socket, shmipcBatched}},
 	} {
@@ -22,7 +19,7 @@ func measurePayloads(s *sheet) {
 		spec.Payload = c.payload
 		spec.Warmup = s.span(150 * ms) // every buffer must have been touched
 		for _, peer := range c.peers {
-			s.compare(byteSize(c.payload)+", "+counted(spec.Clients, "caller"), byMode(spec, wakebench.AutoMode).called("`call`"), byPeer(spec, peer))
+			s.compare(byteSize(c.payload)+", "+counted(spec.Clients, "caller"), byDefault(spec), byPeer(spec, peer))
 		}
 	}
 }

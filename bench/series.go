@@ -99,6 +99,7 @@ func (s sample) locks() *result.SyncRepFigures {
 
 var (
 	rate         = figure{"rate", perSecond, func(s sample) float64 { return s.OpsPerSec }, true}
+	slowestShare = figure{"the slowest one's share", hundredths, func(s sample) float64 { return s.SlowestShare }, true}
 	latencyP99   = cost("p99 latency", micros, func(s sample) float64 { return s.Latency.P99 })
 	wakeP50      = cost("p50 wake latency", micros, func(s sample) float64 { return s.WakeLatency.P50 })
 	wakeP99      = cost("p99 wake latency", micros, func(s sample) float64 { return s.WakeLatency.P99 })

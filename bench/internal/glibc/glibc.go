@@ -5,16 +5,12 @@ package glibc
 import (
 	"context"
 	_ "embed" // for the sources
-	"encoding/json"
 	"fmt"
-	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
-	"strings"
-	"syscall"
 	"time"
 
+	"github.com/wakeup/wakeup/cmd/bench/internal/proc"
 	"github.com/wakeup/wakeup/cmd/internal/wakebench"
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/result"
 )
@@ -27,9 +23,6 @@ var robustSource string
 
 //go:embed src/holds.c
 var holdsSource string
-
-// patience is how long past its window a run may last before it is a hang.
-const patience = 2 * time.Minute
 
 // A Program is the path of the compiled workload.
 type Program string
@@ -51,34 +44,13 @@ func BuildHolds(ctx context.Context, dir string) (string, error) {
 }
 
 func compile(ctx context.Context, source, path string) (string, error) {
-	cmd := exec.CommandContext(ctx, "cc", "-O2", "-Wall", "-Wextra", "-pthread", "-o", path, "-x", "c", "-", "-lm")
-	cmd.Stdin = strings.NewReader(source)
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("compile the glibc peer: %w\n%s", err, out)
-	}
-	return path, nil
+	return path, proc.Compile(ctx, source, path)
 }
 
 // Run does one run. It counts neither syscalls, threads nor memory.
 func (p Program) Run(ctx context.Context, spec wakebench.Spec) (figures result.Figures, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, spec.Warmup+spec.Duration+patience,
-		fmt.Errorf("still running %v after its window", patience))
-	defer cancel()
 	ns := func(d time.Duration) string { return strconv.FormatInt(d.Nanoseconds(), 10) }
-	cmd := exec.CommandContext(ctx, string(p), strconv.Itoa(spec.Clients), strconv.Itoa(spec.Procs),
+	err = proc.Measure(ctx, spec.Warmup+spec.Duration, &figures, string(p), strconv.Itoa(spec.Clients), strconv.Itoa(spec.Procs),
 		ns(spec.Flush), ns(spec.Warmup), ns(spec.Duration), fmt.Sprint(spec.Rate), spec.WAL)
-	var complaints strings.Builder
-	cmd.Stderr, cmd.SysProcAttr = &complaints, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-
-	runtime.LockOSThread() // the signal comes when the forking thread ends
-	defer runtime.UnlockOSThread()
-	out, err := cmd.Output()
-	if err != nil {
-		if ctx.Err() != nil {
-			err = context.Cause(ctx)
-		}
-		return figures, fmt.Errorf("%w: %s", err, strings.TrimSpace(complaints.String()))
-	}
-	err = json.Unmarshal(out, &figures)
 	return figures, err
 }

@@ -16,7 +16,7 @@ import (
 )
 
 var workload = commit.Workload{Carriers: map[string]commit.Carrier{
-	"socket": Socket{}, "shmipc": Shmipc{}, "batched shmipc": Shmipc{Batched: true}, "cramped shmipc": cramped{},
+	"socket": Socket{}, "gRPC": GRPC{}, "shmipc": Shmipc{}, "batched shmipc": Shmipc{Batched: true}, "cramped shmipc": cramped{},
 }}
 
 func TestMain(m *testing.M) {
@@ -44,7 +44,7 @@ func (c trial) run(t *testing.T) error {
 	t.Setenv("GORACE", "atexit_sleep_ms=0") // or the children would linger for a second
 	plan, err := wakebench.NewPlan(workload, wakebench.Options{
 		Modes: []string{c.mode}, Vias: []string{c.via}, Clients: []int{c.clients}, Procs: []int{c.procs}, Payloads: []int{c.payload},
-		Runs: 1, Settings: wakebench.Settings{Transactions: 200, Watchdog: time.Minute},
+		Runs: 1, Settings: wakebench.Settings{Transactions: 200, Watchdog: time.Minute, Reply: c.payload / 2},
 	})
 	if err != nil {
 		return err
@@ -60,6 +60,8 @@ func TestCarriersPassTheWorkloadsChecks(t *testing.T) {
 		{"socket", result.ViaCall, 400, 2, large},
 		{"socket", result.ViaAsync, 400, 2, large},
 		{"socket", result.ViaAsync, 1000, 3, 0},
+		{"gRPC", result.ViaCall, 50, 2, 0},
+		{"gRPC", result.ViaCall, 50, 0, large},
 		{"shmipc", result.ViaCall, 50, 0, 0},
 		{"shmipc", result.ViaCall, 50, 2, large},
 		{"batched shmipc", result.ViaCall, 50, 2, 0},
