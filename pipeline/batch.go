@@ -127,8 +127,8 @@ func (b Batch) Request(i int) []byte {
 }
 
 // Reply copies reply as the answer to request i, in place of any earlier one. A request
-// that is given no answer gets an empty reply. Under Serve, replies that are given in
-// order are copied straight to their Clients' buffers, as long as those have room.
+// that is given no answer gets an empty reply. Under Serve it is quickest to reply
+// to every request in order, since most replies then go straight to their Clients' buffers.
 //
 // It fails only with [ErrTooLarge], and then an earlier answer stands. If the request gets
 // no other, its caller has that error too, with [ErrOutcomeUnknown].

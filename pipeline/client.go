@@ -136,11 +136,11 @@ func (c *Client) TrySubmitAll(requests []Request) (int, error) {
 func (c *Client) Reap(ctx context.Context) ([]Completion, error) { return c.conn.reap(ctx) }
 
 // ReapFunc is Reap, but passes the completions to use, and they are good only until that returns.
-// So their replies need no copy, and are left in the Client's buffer unless that would leave
-// no room there for one of Config.MaxReply. If it fails, use is not called.
+// So their replies can mostly stay in the Client's buffer. They are copied if that would leave no room
+// there for one of Config.MaxReply, or if a Call has collected them first. If it fails, use is not called.
 //
-// use may submit, call, and close the Client, whose place is then free once use has returned. It must
-// not close the set or the segment, since that may wait for it.
+// use may do all that a goroutine may between two Reaps, within the same limits: see Submit. It may close
+// the Client, whose place is then free once use has returned, but not the set or the segment.
 func (c *Client) ReapFunc(ctx context.Context, use func([]Completion)) error {
 	return c.conn.reapFunc(ctx, use)
 }

@@ -2,7 +2,7 @@ package pipeline
 
 // ReapFunc borrows its replies where they lie. They count as collected like any others, and
 // the lane says which bytes the leader must still leave alone. A loan always leaves room for
-// the longest answer, so nobody ever waits for it to end. Replies that would not are copied.
+// the longest answer, so no request or answer waits for it to end. Replies that would not are copied.
 //
 // Reap cannot borrow. Its replies must outlast Close, the lane's next owner and the mapping itself.
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/sema"
@@ -314,4 +315,26 @@ func TestFindingASlotOrNoneDoesNotWalkTheSet(t *testing.T) {
 		}
 		atMost("finding none, then the only one, 100 times", slots/64+400)
 	})
+}
+
+// wakeCounter stands in for futex(2), where nobody is to sleep.
+type wakeCounter struct{ wakes atomic.Int32 }
+
+func (*wakeCounter) Wait(*atomic.Uint32, uint32) {}
+
+func (c *wakeCounter) Wake(*atomic.Uint32, int) int { c.wakes.Add(1); return 0 }
+
+func TestPostThatAPollFindsMakesNoSystemCall(t *testing.T) {
+	sem := must(sema.SemaphoreAt(make([]byte, 64)))
+	var kernel wakeCounter
+	defer hook.Simulate(&kernel)()
+	defer hook.OnPoint(func(point string) {
+		if point == "waitq.poll.begun" {
+			check(t, sem.Post())
+		}
+	})()
+	check(t, sem.Wait(t.Context()))
+	if hits := observe.Read(sem).Waits.PollHits; hits != 1 || kernel.wakes.Load() != 0 {
+		t.Errorf("%d hits, and %d futex wakes", hits, kernel.wakes.Load())
+	}
 }

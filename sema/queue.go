@@ -44,7 +44,9 @@ func (q *queue) wait(ctx context.Context) error {
 	q.Lock()
 	if q.sem.closed.Load() {
 		q.Finish(w, errs.ErrClosed)
-	} else if q.Push(w) || !q.sem.isShared() {
+	} else if q.Push(w) {
+		q.listener.Prepared = 0 // It polls before it prepares, so that a post meanwhile makes no system call.
+	} else if !q.sem.isShared() {
 		others := uint64(q.Len() - 1)
 		q.CountBatch(min(q.serve(), others))
 	}

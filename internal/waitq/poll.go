@@ -5,7 +5,7 @@ package waitq
 //
 // A poll fails if the peer is slow, or needs this very processor. After each failure the waiter
 // sleeps at once for twice as many waits as after the last, and a success halves that. So where
-// polling does not pay, it costs a wait at most pollFor / (maxBackoff + 1). A poll never yields,
+// polling does not pay, it costs each Until at most pollFor / (maxBackoff + 1). A poll never yields,
 // since beside a busy program that gives away a whole time slice.
 //
 // A poll writes nothing that a waker reads. Whoever fails to find what it wants goes on to
