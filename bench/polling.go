@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/wakeup/wakeup/cmd/bench/internal/holds"
 	"github.com/wakeup/wakeup/cmd/bench/internal/iceoryx"
 	"github.com/wakeup/wakeup/cmd/internal/wakebench"
 )
@@ -71,4 +72,9 @@ func measurePolling(s *sheet) {
 	against("16 processes of one caller, no flush", s.loneSpec(16, forThreads), rate, slowestShare)
 	against("a call each millisecond", seldom, cpuTime)
 	against(clientsOf(s.callSpec(crowd, brief)), s.callSpec(crowd, brief), cpuTime)
+
+	pair := s.crowdOf(2, callersEach)
+	pair.Callers, pair.Permits, pair.MaxWeight = 1, 1, 1
+	permit := inCrowd(pair, sharedWeighted, holds.SharedWeighted)
+	s.compare("2 processes of one caller, 1 permit", permit, withoutPolling(permit))
 }

@@ -4,6 +4,7 @@ package sema_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 
 	"github.com/wakeup/wakeup/internal/observe"
@@ -59,4 +60,20 @@ func TestOnlyTheFirstInLineForPermitsPolls(t *testing.T) {
 			check(t, receive(t, wait))
 		}
 	})
+}
+
+// BenchmarkSharedSemaphoreRoundTrip shows what polling gains, beside a run with WAKEUP_BUSY_POLL=off.
+func BenchmarkSharedSemaphoreRoundTrip(b *testing.B) {
+	seg := segmentFor(b, 1)
+	there, back := must(sema.OpenSemaphore(seg, "there")), must(sema.OpenSemaphore(seg, "back"))
+	go func() {
+		for there.Wait(b.Context()) == nil && back.Post() == nil {
+			continue
+		}
+	}()
+	for b.Loop() {
+		if err := errors.Join(there.Post(), back.Wait(b.Context())); err != nil {
+			b.Fatal(err)
+		}
+	}
 }
