@@ -34,10 +34,7 @@ func (b *batch) staged(i int) *answer {
 
 func (b *batch) keepReply(reply []byte) answer {
 	at := len(b.replies.Items)
-	if len(reply) > cap(b.replies.Items)-at {
-		b.replies.Grow(len(reply))
-	}
-	b.replies.Items = append(b.replies.Items, reply...)
+	b.replies.AppendAll(reply)
 	return answer{at, uint32(len(reply)), replied}
 }
 
