@@ -221,6 +221,8 @@ func TestBlockedRequestsKeepTheirOrderSoALargeOneIsNotStarved(t *testing.T) {
 		l := lead(t, w.At(0))
 		l.echo(half)
 		settest.Expect(t, results[0])
+		// The first call can return while another goroutine is still admitting these, one at a time.
+		until(t, "both to be admitted", func() bool { return figures(p).InFlight == 2 })
 		l.echo(large, "would fit")
 		settest.Expect(t, results[1])
 		settest.Expect(t, results[2])
