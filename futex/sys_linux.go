@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/wakeup/wakeup/internal/stall"
+	"github.com/wakeup/wakeup/internal/block"
 )
 
 const (
@@ -43,9 +43,7 @@ func wait(word *atomic.Uint32, expect uint32, scope Scope, deadline time.Time, m
 			return err
 		}
 	}
-	stall.Bound()
-	_, _, errno := unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), op|scope.flag(),
-		uintptr(expect), uintptr(unsafe.Pointer(timeout)), 0, uintptr(mask))
+	errno := block.Futex(word, op|scope.flag(), uintptr(expect), timeout, uintptr(mask))
 	switch errno {
 	case 0:
 		return nil

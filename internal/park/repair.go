@@ -161,7 +161,7 @@ func (h *shared) runRepair(r *repair, held uint64) {
 }
 
 func (h *shared) repairFor(r *repair, epoch uint64) {
-	stall.Bound() // this may be the poll, which makes only raw calls
+	stall.Short.Bound() // this may be the poll, which makes only raw calls
 	host := Host{h.set}
 	host.Step(func() {
 		r.run()

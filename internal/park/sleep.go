@@ -110,10 +110,14 @@ func (s *Slot) sleepAsThread() error {
 	// Either Interrupt sees this, or the load below sees the wake that it owes.
 	s.inKernel.Store(true)
 	defer s.inKernel.Store(false)
-	if w := s.cell.load(); w&sleepBits == asThread && w.generation() == s.ID().Generation() {
+	switch w := s.cell.load(); {
+	case w&sleepBits != asThread || w.generation() != s.ID().Generation():
+		return nil
+	case s.style == Thread:
 		return waitq.WaitFutex(table.LowHalf(&s.cell.word), uint32(w), s.set.scope)
+	default:
+		return waitq.WatchFutex(table.LowHalf(&s.cell.word), uint32(w), s.set.scope)
 	}
-	return nil
 }
 
 func (s *Slot) disarm() {

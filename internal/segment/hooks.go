@@ -14,7 +14,7 @@ func (s *Segment) OnDeparture(f func()) (stop func()) {
 		s.departureMu.Lock()
 		defer s.departureMu.Unlock()
 		if !s.closed.Load() {
-			stall.Bound() // this may be the poll, which makes only raw calls
+			stall.Short.Bound() // this may be the poll, which makes only raw calls
 			f()
 		}
 	})

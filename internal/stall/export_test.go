@@ -1,7 +1,7 @@
 package stall
 
 // Disarm stops the timer, and reports whether Bound has set it since the last Disarm.
-func Disarm() bool {
-	timer().Stop()
-	return due.Swap(0) != 0
+func (l *Limit) Disarm() bool {
+	l.timer().Stop()
+	return l.due.Swap(0) != 0
 }

@@ -80,7 +80,7 @@ func (e *Eventcount) PrepareIf(seen State) State {
 
 // Wait sleeps until the word differs from what Prepare returned. It may return for no reason.
 func (e *Eventcount) Wait(prepared State) error {
-	return WaitFutex(e.Futex(), uint32(prepared), futex.Shared)
+	return WatchFutex(e.Futex(), uint32(prepared), futex.Shared)
 }
 
 // Cancel spares notifiers their wakes. It is for the only waiter, once that is awake.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/futex"
+	"github.com/wakeup/wakeup/internal/block"
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/hook"
 )
@@ -31,6 +32,15 @@ func ReserveThreads(n int32) error {
 
 // ReleaseThreads undoes ReserveThreads.
 func ReleaseThreads(n int32) { threads.Add(-n) }
+
+// WatchFutex is WaitFutex for a thread that may sleep on behalf of many goroutines.
+func WatchFutex(word *atomic.Uint32, expect uint32, scope futex.Scope) error {
+	if hook.Kernel() != nil {
+		return WaitFutex(word, expect, scope)
+	}
+	hook.At("futex.wait.entered")
+	return block.Watch(word, expect, scope == futex.Private)
+}
 
 // WaitFutex sleeps while word holds expect. It may return for no reason.
 func WaitFutex(word *atomic.Uint32, expect uint32, scope futex.Scope) error {

@@ -62,7 +62,7 @@ func New() (*Pipe, error) {
 func (h *Pipe) Sleep(woken func() bool) error {
 	h.woken = woken
 	err := h.conn.Read(h.check)
-	stall.Bound()
+	stall.Long.Bound()
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return h.file.SetReadDeadline(time.Time{})
 	}

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,6 +39,8 @@ func isRig(dir string) bool {
 	return strings.HasPrefix(dir, "cmd/") || strings.HasPrefix(dir, "internal/testing")
 }
 
+var linkname = regexp.MustCompile(`\n//go:linkname \S+ ?(.*)`)
+
 // violations checks the module in tree against the rules on imports. It reads
 // files whatever their build constraints, so one run covers every platform.
 func violations(tree fs.FS) ([]string, error) {
@@ -64,8 +67,10 @@ func violations(tree fs.FS) ([]string, error) {
 		if err != nil {
 			return err
 		}
-		if strings.Contains(string(source), "\n//go:linkname") {
-			found = append(found, name+" uses go:linkname")
+		for _, link := range linkname.FindAllSubmatch(source, -1) {
+			if target := string(link[1]); target != "runtime.entersyscallblock" && target != "runtime.exitsyscall" {
+				found = append(found, name+" uses go:linkname")
+			}
 		}
 		dir := path.Dir(name)
 		public := file.Name.Name != "main" && dir != "." && dir != "examples" && !slices.Contains(strings.Split(dir, "/"), "internal")

@@ -107,7 +107,7 @@ var otherMutants = []mutant{
 	{"wake pipe: wake the runtime's monitor", "internal/stall/stall.go", edges("QuietLeaderComputes"),
 		edit("\t\t\twakeMonitor()\n", "")},
 	{"poll: wake the runtime's monitor before a hook", "internal/segment/hooks.go", "./internal/segment WhileThePollRunsAHook",
-		edit("\t\tstall.Bound() //", "\t\t_ = stall.Bound //")},
+		edit("\t\tstall.Short.Bound() //", "\t\t_ = stall.Bound //")},
 	{"doubt: a dead member's ID runs on", "procarray/end.go", explore("Doubt/snapshot"),
 		edit("case m.generation.Load() == left:\n", "case true:\n")},
 	{"doubt: an eviction that was cut short adds no ID twice", "procarray/end.go", hostile("KillAResolverAtEachStep/doubted"),

@@ -146,8 +146,8 @@ var parkMutants = []mutant{
 		edit("n == uintptr(len(h.sink)); {", "n == 0; {")},
 	{"wake pipe: a local wake interrupts it", "internal/park/pipe.go", "./internal/park FromAnywhere",
 		edit("\t\t\th.Interrupt()\n", "")},
-	{"stall: keep a timer pending in a futex wait", "futex/sys_linux.go", "./internal/stall TimerPending",
-		edit("\tstall.Bound()\n", "\t_ = stall.Bound\n")},
+	{"stall: keep a timer pending in a futex wait", "internal/block/block_linux.go", "./internal/stall TimerPending",
+		edit("\tstall.Short.Bound()\n", "\t_ = stall.Bound\n")},
 	{"layout: two fields change places", "internal/park/cell.go", edges("SharedLayout"),
 		edit("\towner atomic.Uint32 // a segment", "\torder atomic.Uint32 // a segment", "\torder atomic.Uint32 // place", "\towner atomic.Uint32 // place")},
 }
