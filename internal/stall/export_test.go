@@ -2,6 +2,8 @@ package stall
 
 // Disarm stops the timer, and reports whether Bound has set it since the last Disarm.
 func (l *Limit) Disarm() bool {
-	l.timer().Stop()
+	if l.pending != nil {
+		l.pending.Stop()
+	}
 	return l.due.Swap(0) != 0
 }

@@ -22,24 +22,21 @@ import (
 // A Limit is about how long a stall can last.
 type Limit struct {
 	longest time.Duration
-	timer   func() *time.Timer
-	due     atomic.Int64 // since start; never later than the timer
+	due     atomic.Int64 // since start; never later than the pending timer
+
+	mu             sync.Mutex
+	pending, spare *time.Timer // made late, because the runtime reports no deadlock while one is pending
 }
 
 var (
 	// Short is for the few places that a process passes seldom, or for many waiters at once.
-	Short = newLimit(200 * time.Millisecond)
-	// Long is for a process's only waiter. Each renewal wakes two more threads, and with
-	// Short's, a thousand such processes would spend half their CPU time on that.
-	Long = newLimit(time.Second)
+	Short = &Limit{longest: 200 * time.Millisecond}
+	// Long is for a process's only waiter. Each renewal wakes the monitor twice, and with
+	// Short's, a thousand such processes would spend much of their CPU time on that.
+	Long = &Limit{longest: time.Second}
 
 	start = time.Now()
 )
-
-func newLimit(longest time.Duration) *Limit {
-	// The timer is made late, because the runtime reports no deadlock while one is pending.
-	return &Limit{longest: longest, timer: sync.OnceValue(func() *time.Timer { return time.AfterFunc(longest, func() {}) })}
-}
 
 // margin is the least time that Bound leaves on the timer, for its caller to reach the kernel in.
 const margin = 100 * time.Millisecond
@@ -47,13 +44,26 @@ const margin = 100 * time.Millisecond
 // Bound comes before an ordinary system call that may block for good, and after a sleep in the
 // network poller that is followed by more than the library's own few steps.
 func (l *Limit) Bound() {
-	now := time.Since(start)
-	if left := time.Duration(l.due.Load()) - now; left < margin {
-		l.timer().Reset(l.longest)
-		l.due.Store(int64(now + l.longest))
-		// If the timer has lapsed meanwhile, the monitor may have gone to sleep with none.
-		if time.Since(start) >= now+left {
-			wakeMonitor()
-		}
+	if now := time.Since(start); time.Duration(l.due.Load())-now < margin {
+		l.renew(now)
+	}
+}
+
+// renew starts one timer before it stops the other. To move a timer instead would wake
+// a thread now, and two more at its old time.
+func (l *Limit) renew(now time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.spare == nil {
+		l.spare = time.AfterFunc(l.longest, func() {})
+	} else {
+		l.spare.Reset(l.longest)
+	}
+	if l.pending, l.spare = l.spare, l.pending; l.spare != nil {
+		l.spare.Stop()
+	}
+	// If the last has lapsed meanwhile, the monitor may have gone to sleep with none.
+	if due := time.Duration(l.due.Swap(int64(now + l.longest))); time.Since(start) >= due {
+		wakeMonitor()
 	}
 }

@@ -105,7 +105,7 @@ var otherMutants = []mutant{
 	{"detector: watch again once the watch is dropped", "internal/segment/events_linux.go", "./internal/segment DropsTheWatch",
 		edit("&unix.IN_IGNORED != 0", " == 0")},
 	{"wake pipe: wake the runtime's monitor", "internal/stall/stall.go", edges("QuietLeaderComputes"),
-		edit("\t\t\twakeMonitor()\n", "")},
+		edit("\t\twakeMonitor()\n", "")},
 	{"poll: wake the runtime's monitor before a hook", "internal/segment/hooks.go", "./internal/segment WhileThePollRunsAHook",
 		edit("\t\tstall.Short.Bound() //", "\t\t_ = stall.Bound //")},
 	{"doubt: a dead member's ID runs on", "procarray/end.go", explore("Doubt/snapshot"),
