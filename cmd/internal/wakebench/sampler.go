@@ -15,6 +15,7 @@ import (
 const (
 	samplesPerStride = 1 << 14 // over all processes
 	maxStride        = 256
+	crowdStride      = 16 // to begin with, from 256 processes up
 	maxLatency       = int64(time.Hour)
 )
 
@@ -42,7 +43,11 @@ type sampler struct {
 
 func newSampler(hosts int) *sampler {
 	s := &sampler{quota: max(samplesPerStride/hosts, 64), least: 1, latency: newHistogram(), wake: newHistogram()}
-	s.stride.Store(1)
+	// A process among hundreds does too few operations to reach its quota, and would time them all.
+	for s.least < crowdStride && int(s.least)*crowdStride <= hosts/2 {
+		s.least *= 2
+	}
+	s.stride.Store(s.least)
 	return s
 }
 
