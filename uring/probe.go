@@ -35,3 +35,17 @@ func (r *Ring) Probe() error {
 	}
 	return fmt.Errorf("uring: trial wake: %w", res.Failed[0].Err)
 }
+
+// ProbePipes writes to a pipe of its own, and reports whether the ring did that at once.
+func (r *Ring) ProbePipes() error {
+	ends, closeBoth, err := trialPipe()
+	if err != nil {
+		return fmt.Errorf("uring: trial write: %w", err)
+	}
+	defer closeBoth()
+	res, err := r.SubmitWithPipes(nil, ends[1:])
+	if err != nil || len(res.Failed) == 0 {
+		return err
+	}
+	return fmt.Errorf("uring: trial write: %w", res.Failed[0].Err)
+}

@@ -21,28 +21,31 @@ import (
 )
 
 const (
+	opWrite         = 23
 	opFutexWake     = 52
 	opUnknown       = 255
 	flagSkipSuccess = 1 << 6 // IOSQE_CQE_SKIP_SUCCESS
+	noOffset        = 1<<64 - 1
 
 	futex2Size32  = 0x02
 	futex2Private = 0x80
 	futex2Invalid = -1
 )
 
-// submission is struct io_uring_sqe as IORING_OP_FUTEX_WAKE reads it.
+// submission is struct io_uring_sqe. The comments say what IORING_OP_FUTEX_WAKE makes of each field.
 type submission struct {
-	opcode     uint8
-	flags      uint8
-	_          uint16
-	futexFlags int32  // fd
-	count      uint64 // addr2
-	word       uint64 // addr
-	_          uint64
-	index      uint64 // user_data
-	_          uint64
-	mask       uint64 // addr3
-	_          uint64
+	opcode uint8
+	flags  uint8
+	_      uint16
+	fd     int32  // futex2 flags
+	offset uint64 // the most waiters to wake
+	addr   uint64 // the word
+	length uint32
+	_      uint32
+	index  uint64 // user_data
+	_      uint64
+	addr3  uint64 // the mask
+	_      uint64
 }
 
 // completion is struct io_uring_cqe.
@@ -123,33 +126,44 @@ func (q *queues) size() int { return len(q.sq) }
 
 func (q *queues) queued() int { return int(q.sqTail.Load() - q.sqHead.Load()) }
 
-// push queues wakes, numbering them from first. The queue must be empty, and
-// wakes must be at least one and no more than it holds.
-func (q *queues) push(wakes []Wake, first int) {
-	// This store makes the compiler put callers' words on the heap. A word on a
-	// stack could move between here and the enter.
-	q.escaped = wakes[0].Word
-	q.escaped = nil
-
+// push queues wakes and then writes to pipes, numbering them from first. The queue must be
+// empty, and they must be no more than it holds.
+func (q *queues) push(wakes []Wake, pipes []int, first int) {
 	opcode := uint8(opFutexWake)
 	if f := hook.ActiveRingFaults(); f != nil && f.UnknownOpcode {
 		opcode = opUnknown
 	}
 	tail := q.sqTail.Load()
-	for i, w := range wakes {
-		q.sq[tail&uint32(len(q.sq)-1)] = submission{
-			opcode:     opcode,
-			flags:      flagSkipSuccess,
-			futexFlags: futexFlags(w.Scope),
-			count:      uint64(min(max(w.N, 0), futex.All)),
-			word:       uint64(uintptr(unsafe.Pointer(w.Word))),
-			index:      uint64(first + i),
-			mask:       futex.AnyBits,
+	add := func(s submission) {
+		s.index = uint64(first)
+		q.sq[tail&uint32(len(q.sq)-1)] = s
+		first, tail = first+1, tail+1
+	}
+	for _, w := range wakes {
+		// This store makes the compiler put callers' words on the heap. A word on a
+		// stack could move between here and the enter.
+		q.escaped = w.Word
+		add(submission{
+			opcode: opcode,
+			flags:  flagSkipSuccess,
+			fd:     futexFlags(w.Scope),
+			offset: uint64(min(max(w.N, 0), futex.All)),
+			addr:   uint64(uintptr(unsafe.Pointer(w.Word))),
+			addr3:  futex.AnyBits,
+		})
+	}
+	q.escaped = nil
+	for _, fd := range pipes {
+		if fd != int(int32(fd)) {
+			fd = -1 // the kernel fails this entry alone
 		}
-		tail++
+		add(submission{opcode: opWrite, fd: int32(fd), offset: noOffset, addr: uint64(uintptr(unsafe.Pointer(&zeroByte))), length: 1})
 	}
 	q.sqTail.Store(tail)
 }
+
+// zeroByte is what every write sends. One that the kernel has put off may outlive its ring.
+var zeroByte byte
 
 func futexFlags(scope futex.Scope) int32 {
 	switch scope {
@@ -170,22 +184,29 @@ func (q *queues) enter(n int) error {
 	return err
 }
 
-// reap empties the completion queue into failed.
-func (q *queues) reap(failed []Failure) []Failure {
+// reap empties the completion queue. The error is nil for a success.
+func (q *queues) reap(completed func(index int, err error)) {
 	head, tail := q.cqHead.Load(), q.cqTail.Load()
 	if head == tail {
-		return failed
+		return
 	}
 	for ; head != tail; head++ {
-		c := q.cq[head&uint32(len(q.cq)-1)]
-		if errno := unix.Errno(-c.result); errno == unix.EFAULT {
-			failed = append(failed, Failure{int(c.index), futex.ErrFault})
-		} else if c.result < 0 {
-			failed = append(failed, Failure{int(c.index), errno})
+		switch c := q.cq[head&uint32(len(q.cq)-1)]; {
+		case c.result >= 0:
+			completed(int(c.index), nil)
+		case unix.Errno(-c.result) == unix.EFAULT:
+			completed(int(c.index), futex.ErrFault)
+		default:
+			completed(int(c.index), unix.Errno(-c.result))
 		}
 	}
 	q.cqHead.Store(head)
-	return failed
+}
+
+// trialPipe returns the two ends of a pipe that does not block.
+func trialPipe() (ends [2]int, closeBoth func(), err error) {
+	err = os.NewSyscallError("pipe2", unix.Pipe2(ends[:], unix.O_NONBLOCK|unix.O_CLOEXEC))
+	return ends, func() { _, _ = unix.Close(ends[0]), unix.Close(ends[1]) }, err // nothing is lost with it
 }
 
 func (q *queues) close() error {

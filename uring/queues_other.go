@@ -9,10 +9,12 @@ type queues struct{}
 
 func openQueues(int) (*queues, error) { return nil, errors.ErrUnsupported }
 
-func (*queues) size() int                       { return 0 }
-func (*queues) queued() int                     { return 0 }
-func (*queues) push([]Wake, int)                {}
-func (*queues) withdraw()                       {}
-func (*queues) enter(int) error                 { return errors.ErrUnsupported }
-func (*queues) reap(failed []Failure) []Failure { return failed }
-func (*queues) close() error                    { return nil }
+func trialPipe() ([2]int, func(), error) { return [2]int{}, nil, errors.ErrUnsupported }
+
+func (*queues) size() int               { return 0 }
+func (*queues) queued() int             { return 0 }
+func (*queues) push([]Wake, []int, int) {}
+func (*queues) withdraw()               {}
+func (*queues) enter(int) error         { return errors.ErrUnsupported }
+func (*queues) reap(func(int, error))   {}
+func (*queues) close() error            { return nil }

@@ -1,14 +1,17 @@
 // Package uring sends batches of futex wakes through io_uring, many to a system
-// call. It needs IORING_OP_FUTEX_WAKE, which arrived in Linux 6.7. Most programs
-// want package wake, which adds locking and a fallback to futex(2).
+// call. That needs IORING_OP_FUTEX_WAKE, which arrived in Linux 6.7. The same call
+// can write to pipes, for waiters that poll one, and that works on older kernels too.
+// Most programs want package wake, which adds locking and a fallback to plain calls.
 //
-// The kernel runs a wake inside io_uring_enter, and only failed wakes leave a
-// completion. Between calls both of a ring's queues are therefore empty:
+// The kernel runs a wake or a write inside io_uring_enter. Between calls both of
+// a ring's queues are empty:
 //
 //   - An entry that the kernel did not take is offered again or withdrawn. It is
 //     never left for a later call, which might not come.
 //   - Completions are collected after every enter, and an enter offers no more
 //     entries than the completion queue holds, so that queue cannot overflow.
+//   - The kernel puts off a write to a full pipe. That counts as failed, and the
+//     queues are replaced, so that its completion can never arrive.
 //
 // The ring carries no waits. Cancelling one walks a list of them all, and those
 // of a closed ring go on absorbing wakes.
@@ -55,7 +58,7 @@ type Wake struct {
 
 // A Failure is a wake that the kernel took but did not carry out.
 type Failure struct {
-	// Index is the wake's position in the batch.
+	// Index is the wake's position in the batch. Pipes are numbered after the wakes.
 	Index int
 	// Err is [futex.ErrFault] for an unmapped word, or else a [syscall.Errno].
 	Err error
@@ -81,6 +84,7 @@ type Ring struct {
 	queues  *queues // nil once closed
 	entries int
 	failed  []Failure // backs Result.Failed
+	written []bool    // by pipe of this batch: its write has completed
 }
 
 // New creates a ring that sends up to entries wakes, rounded up to a power of
@@ -106,24 +110,52 @@ func (r *Ring) Entries() int { return r.entries }
 //
 // An error means that the ring took only wakes[:Taken]. The caller still owes
 // the rest.
-func (r *Ring) Submit(wakes []Wake) (Result, error) {
+func (r *Ring) Submit(wakes []Wake) (Result, error) { return r.SubmitWithPipes(wakes, nil) }
+
+// SubmitWithPipes is Submit, but the batch goes on with a write of one zero byte to each of
+// pipes. Those are descriptors that do not block, and must stay open until it returns. A write
+// to a full pipe fails with [syscall.EAGAIN], though its byte may yet arrive. If the ring
+// cannot get new queues after that, it is closed.
+func (r *Ring) SubmitWithPipes(wakes []Wake, pipes []int) (Result, error) {
 	if r.queues == nil {
 		return Result{}, ErrClosed
 	}
 	res := Result{Failed: r.failed[:0]}
+	r.written = append(r.written[:0], make([]bool, len(pipes))...)
+	firstPipe, end := len(wakes), len(wakes)+len(pipes)
 	var err error
-	for res.Taken < len(wakes) && err == nil {
-		r.queues.push(wakes[res.Taken:min(res.Taken+r.entries, len(wakes))], res.Taken)
-		err = r.drain(&res)
+	for res.Taken < end && err == nil {
+		from, to := res.Taken, min(res.Taken+r.entries, end)
+		firstWrite := max(from-firstPipe, 0)
+		r.queues.push(wakes[min(from, firstPipe):min(to, firstPipe)], pipes[firstWrite:max(to-firstPipe, 0)], from)
+		err = r.drain(&res, firstPipe)
+		failures := len(res.Failed)
+		for i := firstWrite; i < res.Taken-firstPipe; i++ {
+			if !r.written[i] {
+				res.Failed = append(res.Failed, Failure{firstPipe + i, syscall.EAGAIN})
+			}
+		}
+		if len(res.Failed) != failures {
+			err = errors.Join(err, r.reopen())
+		}
 	}
 	r.failed = res.Failed
 	runtime.KeepAlive(wakes) // the entries held the words' addresses only as integers
 	return res, err
 }
 
+// reopen cancels the writes that the kernel has put off.
+func (r *Ring) reopen() (err error) {
+	_ = r.Close() // nothing is queued, so nothing can be lost with it
+	if r.queues, err = openQueues(r.entries); err != nil {
+		return fmt.Errorf("uring: %w", err)
+	}
+	return nil
+}
+
 // drain enters the kernel until it has taken every queued entry, or withdraws
 // the remainder and returns why not.
-func (r *Ring) drain(res *Result) error {
+func (r *Ring) drain(res *Result, firstPipe int) error {
 	q := r.queues
 	for queued, stalls := q.queued(), 0; queued > 0; {
 		err := r.enter(queued, res)
@@ -131,7 +163,14 @@ func (r *Ring) drain(res *Result) error {
 		taken := queued - q.queued()
 		queued -= taken
 		res.Taken += taken
-		res.Failed = q.reap(res.Failed)
+		q.reap(func(index int, err error) {
+			if index >= firstPipe {
+				r.written[index-firstPipe] = true
+			}
+			if err != nil {
+				res.Failed = append(res.Failed, Failure{index, err})
+			}
+		})
 		if queued == 0 {
 			break
 		}

@@ -4,10 +4,11 @@
 // A leader changes its waiters' words and adds them to a [Batch], perhaps under
 // a lock, then drops the lock and calls [Backend.Flush]. The words are the
 // caller's own; their waiters may sleep through package futex, or through
-// futex(2) in any language.
+// futex(2) in any language. A waiter that polls a pipe is woken by a write, which
+// leaves in the same call.
 //
 // Every valid wake in a batch has been delivered when Flush returns. Whatever the
-// ring does not deliver, for any reason, goes through futex(2) in the same call,
+// ring does not deliver, for any reason, goes by plain calls in the same flush,
 // and [Backend.Status] says why.
 package wake
 
@@ -20,6 +21,7 @@ import (
 
 	"github.com/wakeup/wakeup/futex"
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/wakepipe"
 	"github.com/wakeup/wakeup/uring"
 )
 
@@ -34,6 +36,7 @@ var ErrClosed = errs.ErrClosed
 // once, each with its own [Batch].
 type Backend struct {
 	kind   Kind                   // Auto, Ring or Futex, as configured
+	writes atomic.Bool            // pipes go through the ring, whatever status says of futexes
 	status atomic.Pointer[Status] // after New, stored only under mu
 	closed atomic.Bool
 	totals totals
@@ -44,7 +47,8 @@ type Backend struct {
 
 // New returns a backend, which the caller must close.
 //
-// Under [Auto] it tries the ring with a real wake, and falls back if that fails.
+// Under [Auto] it tries the ring with a real wake and a real write, and falls back for
+// whichever fails.
 // It keeps no ring until the first large batch, so a process that never leads
 // spends no descriptor or locked memory. Under [Ring] a failure is an error.
 //
@@ -63,14 +67,14 @@ func New(cfg Config) (*Backend, error) {
 	}
 	b := &Backend{kind: kind}
 	b.status.Store(&Status{Kind: Ring})
+	b.writes.Store(kind != Futex)
 	switch kind {
 	case Auto:
-		if err := probe(); err != nil {
-			b.fallBack(err)
-		}
+		b.fallBack(probe())
 	case Ring:
-		if err := b.ring.openAndProbe(); err != nil {
-			return nil, fmt.Errorf("wake: io_uring was required but is unusable: %w", err)
+		wakesErr, pipesErr := b.ring.openAndProbe()
+		if b.fallBack(wakesErr, pipesErr); wakesErr != nil {
+			return nil, fmt.Errorf("wake: io_uring was required but is unusable: %w", wakesErr)
 		}
 	default:
 		b.status.Store(&Status{Kind: Futex})
@@ -81,20 +85,24 @@ func New(cfg Config) (*Backend, error) {
 // Flush delivers the batch's wakes, empties it, and returns the figures of this
 // flush alone. It does all that even when it returns an error, which is either
 // [ErrClosed] or names the first entry that no system call accepts, such as a
-// misaligned word.
+// misaligned word or a full pipe.
 //
 // An unmapped word is not an error: its waiter may have seen the new value and
 // left. Nor is a ring that breaks, even under [Ring]; see [Backend.Status].
 func (b *Backend) Flush(batch *Batch) (Stats, error) {
 	var f flush
-	if wakes := batch.wakes; len(wakes) > 0 {
+	if batch.Len() > 0 {
 		f.stats.Flushes = 1
-		if b.lockRing(len(wakes)) {
-			wakes = b.sendByRing(&f, wakes)
+		unsent := *batch
+		if b.lockRing(batch) {
+			unsent = b.sendByRing(&f, batch)
 			b.mu.Unlock()
 		}
-		for _, w := range wakes {
+		for _, w := range unsent.wakes {
 			f.sendByFutex(w)
+		}
+		for _, fd := range unsent.pipes {
+			f.sendByWrite(fd)
 		}
 		batch.reset()
 		b.totals.add(f.stats)
@@ -105,54 +113,75 @@ func (b *Backend) Flush(batch *Batch) (Stats, error) {
 	return f.stats, f.err
 }
 
-// lockRing reports whether a batch of n is to use the ring, and if so locks mu.
-func (b *Backend) lockRing(n int) bool {
-	switch {
-	case !b.ringUsable():
+// forRing returns the part of a batch that the ring is still trusted with.
+func (b *Backend) forRing(batch *Batch) (part Batch) {
+	if b.status.Load().Kind == Ring {
+		part.wakes = batch.wakes
+	}
+	if b.writes.Load() {
+		part.pipes = batch.pipes
+	}
+	return part
+}
+
+// lockRing reports whether a batch is to use the ring, and if so locks mu.
+func (b *Backend) lockRing(batch *Batch) bool {
+	switch part := b.forRing(batch); {
+	case part.Len() == 0:
 		return false
 	case b.kind == Ring:
 		b.mu.Lock()
-	case n < ringThreshold || !b.mu.TryLock():
-		return false
+		return true
+	default:
+		return part.Len() >= ringThreshold && b.mu.TryLock()
 	}
-	// Without this recheck, a flush that lost a race with Close or a fallback
-	// would open a new ring that nobody closes.
-	if !b.ringUsable() {
-		b.mu.Unlock()
-		return false
-	}
-	return true
 }
 
-func (b *Backend) ringUsable() bool { return b.status.Load().Kind == Ring && !b.closed.Load() }
-
-// sendByRing returns the wakes that the ring did not take. The caller holds mu.
-func (b *Backend) sendByRing(f *flush, wakes []uring.Wake) (unsent []uring.Wake) {
-	res, err := b.ring.submit(wakes)
+// sendByRing returns what the ring did not take. The caller holds mu.
+func (b *Backend) sendByRing(f *flush, batch *Batch) (unsent Batch) {
+	part := b.forRing(batch)
+	// Without this recheck, a flush that lost a race with Close or a fallback
+	// would open a new ring that nobody closes.
+	if part.Len() == 0 || b.closed.Load() {
+		return *batch
+	}
+	res, err := b.ring.submit(part.wakes, part.pipes)
 	f.stats.RingWakes = uint64(res.Taken)
 	f.stats.RingCalls = uint64(res.Calls)
 	f.stats.ShortSubmits = uint64(res.ShortSubmits)
+	wakesErr, pipesErr := err, err
 	for _, failure := range res.Failed {
 		if errors.Is(failure.Err, futex.ErrFault) {
 			continue
 		}
-		// If futex(2) accepts what the ring refused, the ring is at fault
+		// If a plain call accepts what the ring refused, the ring is at fault
 		// rather than the entry.
 		f.stats.RingWakes--
-		if f.sendByFutex(wakes[failure.Index]) && err == nil {
-			err = fmt.Errorf("wake: the ring refused a valid wake: %w", failure.Err)
+		if pipe := failure.Index - len(part.wakes); pipe >= 0 {
+			if f.sendByWrite(part.pipes[pipe]) && pipesErr == nil {
+				pipesErr = fmt.Errorf("wake: the ring refused a valid write: %w", failure.Err)
+			}
+		} else if f.sendByFutex(part.wakes[failure.Index]) && wakesErr == nil {
+			wakesErr = fmt.Errorf("wake: the ring refused a valid wake: %w", failure.Err)
 		}
 	}
-	if err != nil {
-		b.fallBack(err)
-	}
-	return wakes[res.Taken:]
+	b.fallBack(wakesErr, pipesErr)
+	taken := min(res.Taken, len(part.wakes))
+	return Batch{batch.wakes[taken:], batch.pipes[res.Taken-taken:]}
 }
 
-// fallBack gives up the ring for good.
-func (b *Backend) fallBack(cause error) {
-	b.status.Store(&Status{Kind: Futex, Reason: reasonFor(cause), Err: cause})
-	_ = b.ring.close() // cause is the error worth reporting
+// fallBack gives up the ring for good, for each operation that has a cause. The first cause is kept.
+func (b *Backend) fallBack(wakesErr, pipesErr error) {
+	if wakesErr == nil && pipesErr == nil {
+		return
+	}
+	if wakesErr != nil && b.Status().Kind == Ring {
+		b.status.Store(&Status{Kind: Futex, Reason: reasonFor(wakesErr), Err: wakesErr})
+	}
+	if pipesErr != nil {
+		b.writes.Store(false)
+	}
+	_ = b.ring.close() // the cause is the error worth reporting; the other operation opens a new ring
 }
 
 // flush is the outcome of one call of Flush, so far.
@@ -170,6 +199,17 @@ func (f *flush) sendByFutex(w uring.Wake) bool {
 	_, err := futex.Wake(w.Word, w.N, w.Scope)
 	if err != nil && f.err == nil && !errors.Is(err, futex.ErrFault) {
 		f.err = fmt.Errorf("wake: word at %p: %w", w.Word, err)
+	}
+	return err == nil
+}
+
+// sendByWrite reports whether the byte was written.
+func (f *flush) sendByWrite(fd int) bool {
+	f.stats.FutexWakes++
+	f.stats.FutexCalls++
+	err := wakepipe.Write(fd)
+	if err != nil && f.err == nil {
+		f.err = fmt.Errorf("wake: pipe %d: %w", fd, err)
 	}
 	return err == nil
 }

@@ -1,7 +1,6 @@
 package wake
 
 import (
-	"errors"
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/hook"
@@ -22,21 +21,19 @@ type growingRing struct {
 	stunted bool // growth failed, and is not worth a system call on every flush
 }
 
-func (g *growingRing) openAndProbe() error {
+// openAndProbe tries each operation, and returns why it does not work.
+func (g *growingRing) openAndProbe() (wakesErr, pipesErr error) {
 	if err := g.reserve(minRingEntries); err != nil {
-		return err
+		return err, err
 	}
-	if err := g.ring.Probe(); err != nil {
-		return errors.Join(err, g.close())
-	}
-	return nil
+	return g.ring.Probe(), g.ring.ProbePipes()
 }
 
-func (g *growingRing) submit(wakes []uring.Wake) (uring.Result, error) {
-	if err := g.reserve(min(len(wakes), maxRingEntries)); err != nil {
+func (g *growingRing) submit(wakes []uring.Wake, pipes []int) (uring.Result, error) {
+	if err := g.reserve(min(len(wakes)+len(pipes), maxRingEntries)); err != nil {
 		return uring.Result{}, err
 	}
-	return g.ring.Submit(wakes)
+	return g.ring.SubmitWithPipes(wakes, pipes)
 }
 
 // reserve tries for a ring of n entries, and fails only if there is to be none
@@ -72,14 +69,17 @@ func (g *growingRing) close() error {
 // resource limit may pass.
 var ringWorks atomic.Bool
 
-func probe() error {
-	if hook.ActiveRingFaults() != nil {
-		return uring.Probe()
+// probe is openAndProbe, but keeps no ring.
+func probe() (wakesErr, pipesErr error) {
+	healthy := hook.ActiveRingFaults() == nil
+	if healthy && ringWorks.Load() {
+		return nil, nil
 	}
-	if ringWorks.Load() {
-		return nil
+	var trial growingRing
+	wakesErr, pipesErr = trial.openAndProbe()
+	_ = trial.close() // it is empty
+	if healthy {
+		ringWorks.Store(wakesErr == nil && pipesErr == nil)
 	}
-	err := uring.Probe()
-	ringWorks.Store(err == nil)
-	return err
+	return wakesErr, pipesErr
 }

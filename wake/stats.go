@@ -8,8 +8,8 @@ type Stats struct {
 	Flushes      uint64 // batches that were not empty
 	RingWakes    uint64 // entries sent through the ring
 	RingCalls    uint64 // io_uring_enter calls, leaving out the probe in New
-	FutexWakes   uint64 // entries sent through futex(2)
-	FutexCalls   uint64 // futex(2) calls
+	FutexWakes   uint64 // entries sent through futex(2), or write(2) for a pipe
+	FutexCalls   uint64 // futex(2) and write(2) calls
 	ShortSubmits uint64 // times that the ring took less than it was offered
 }
 

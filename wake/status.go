@@ -7,8 +7,9 @@ import (
 	"github.com/wakeup/wakeup/uring"
 )
 
-// Status says how a [Backend] sends large batches, and why. It changes at most
-// once, from Ring to Futex.
+// Status says how a [Backend] sends large batches of futex wakes, and why. It changes at
+// most once, from Ring to Futex. Writes to pipes need no futex opcode, so under
+// [ReasonNoFutexWake] they still use the ring.
 type Status struct {
 	// Kind is Ring or Futex.
 	Kind Kind

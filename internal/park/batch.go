@@ -11,6 +11,7 @@ import (
 	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/internal/waitq"
+	"github.com/wakeup/wakeup/internal/wakepipe"
 	"github.com/wakeup/wakeup/wake"
 )
 
@@ -110,7 +111,7 @@ func (b *Batch) owe(set *Set, index uint32, c *cell, w word) {
 	switch {
 	case set.doorbells.of(owner) == nil:
 	case w&armed == onPipe:
-		b.pipeWakes = append(b.pipeWakes, pipeWake{set, owner, index})
+		b.pipeWakes = append(b.pipeWakes, pipeWake{set: set, owner: owner, index: index})
 	default:
 		if first {
 			c.order.Store(b.sleepers)
@@ -130,21 +131,36 @@ func (b *Batch) markReady(set *Set, owner segment.Process, index uint32) {
 }
 
 type pipeWake struct {
-	set   *Set
-	owner segment.Process
-	index uint32
+	set    *Set
+	owner  segment.Process
+	index  uint32
+	writer *wakepipe.Writer // from reachPipes until the flush; nil if the doorbell stands in
 }
 
-// flushPipes counts each as a futex wake, which it stands in for.
-func (b *Batch) flushPipes() {
-	flushes := uint64(1)
-	for _, k := range b.pipeWakes {
-		if k.set.wakePipe(k.owner) {
-			k.set.countKernel(wake.Stats{Flushes: flushes, FutexWakes: 1, FutexCalls: 1})
-			flushes = 0
+// reachPipes counts each write as a futex wake, which it stands in for.
+func (b *Batch) reachPipes() {
+	for i := range b.pipeWakes {
+		k := &b.pipeWakes[i]
+		if k.writer = k.set.reachPipe(k.owner); k.writer == nil {
+			b.markReady(k.set, k.owner, k.index)
 		} else {
+			b.kernel.AddPipe(k.writer.Descriptor)
+			b.shareOf(k.set).futexes++
+		}
+	}
+}
+
+// releasePipes follows the flush. If any entry of that failed, it finds the pipes that are full
+// by writing to each again, and marks their sleepers' doorbells.
+func (b *Batch) releasePipes(anyFailed bool) {
+	for _, k := range b.pipeWakes {
+		if k.writer == nil {
+			continue
+		}
+		if anyFailed && wakepipe.Write(k.writer.Descriptor) != nil {
 			b.markReady(k.set, k.owner, k.index)
 		}
+		k.writer.Release()
 	}
 	clear(b.pipeWakes)
 	b.pipeWakes = b.pipeWakes[:0]
@@ -172,7 +188,7 @@ func (b *Batch) addFutexOf(set *Set, f futexWake) {
 // Flush pays every wake, and leaves b empty.
 func (b *Batch) Flush() {
 	if b.payer == nil {
-		b.flushKernel(b.Backend)
+		_, _ = b.flushKernel(b.Backend) // only a pipe can fail
 	} else {
 		b.flushSlots()
 	}
@@ -194,22 +210,9 @@ func (b *Batch) flushSlots() {
 	}
 
 	// Other processes first, so that they work while this one readies its own.
-	if len(b.pipeWakes) != 0 {
-		b.flushPipes()
-	}
-	for i := range b.doorbells {
-		d := &b.doorbells[i]
-		if d.begun, d.needed = d.bell.event.BeginNotify(); d.needed {
-			b.addFutexOf(d.set, futexWake{d.bell.event.Futex(), 1, futex.Shared})
-		}
-	}
-	if len(b.futexes) != 0 {
-		b.countKernel(b.flushKernel(cmp.Or(b.Backend, b.payer.backend)))
-	}
-	for _, d := range b.doorbells {
-		if d.needed {
-			d.bell.event.EndNotify(d.begun)
-		}
+	b.reachPipes()
+	if b.releasePipes(b.flushRemote()); len(b.doorbells) != 0 {
+		b.flushRemote()
 	}
 	wakeGoroutines(b.local.Items)
 
@@ -220,8 +223,45 @@ func (b *Batch) flushSlots() {
 		}
 	}
 	b.local.Reset()
+	b.sleepers = 0
+}
+
+// flushRemote makes every wake that takes a system call, and reports whether any failed.
+func (b *Batch) flushRemote() (anyFailed bool) {
+	for i := range b.doorbells {
+		d := &b.doorbells[i]
+		if d.begun, d.needed = d.bell.event.BeginNotify(); d.needed {
+			b.addFutexOf(d.set, futexWake{d.bell.event.Futex(), 1, futex.Shared})
+		}
+	}
+	if len(b.futexes)+b.kernel.Len() != 0 {
+		stats, err := b.flushKernel(b.backend())
+		b.countKernel(stats)
+		anyFailed = err != nil
+	}
+	for _, d := range b.doorbells {
+		if d.needed {
+			d.bell.event.EndNotify(d.begun)
+		}
+	}
+	if len(b.pipeWakes) != 0 { // a second round may follow
+		for i := range b.shares {
+			s := &b.shares[i]
+			s.futexes, s.hasDoorbell = 0, [len(s.hasDoorbell)]uint64{}
+		}
+	}
 	clear(b.doorbells)
-	b.doorbells, b.sleepers = b.doorbells[:0], 0
+	b.doorbells = b.doorbells[:0]
+	return anyFailed
+}
+
+// backend is nil only if no set that is owed a wake has one, and then no wake is a pipe's.
+func (b *Batch) backend() *wake.Backend {
+	backend := cmp.Or(b.Backend, b.payer.backend)
+	for i := 0; backend == nil && i < len(b.shares); i++ {
+		backend = b.shares[i].set.backend
+	}
+	return backend
 }
 
 func (b *Batch) timing() bool {
@@ -238,7 +278,7 @@ func (b *Batch) countKernel(stats wake.Stats) {
 	b.payer.countKernel(stats)
 }
 
-func (b *Batch) flushKernel(backend *wake.Backend) (stats wake.Stats) {
+func (b *Batch) flushKernel(backend *wake.Backend) (stats wake.Stats, err error) {
 	hook.At("batch.flush.gathered")
 	for _, f := range b.futexes {
 		if backend == nil {
@@ -250,9 +290,9 @@ func (b *Batch) flushKernel(backend *wake.Backend) (stats wake.Stats) {
 	if b.kernel.Len() != 0 {
 		// A backend that is closed or has lost its ring still makes every wake,
 		// and its Status tells the rest.
-		stats, _ = backend.Flush(&b.kernel)
+		stats, err = backend.Flush(&b.kernel)
 	}
 	clear(b.futexes)
 	b.futexes = b.futexes[:0]
-	return stats
+	return stats, err
 }

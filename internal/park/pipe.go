@@ -91,45 +91,42 @@ func (s *Slot) wakeLocally() {
 	}
 }
 
-// pipeWriters is the waker's side.
+// pipeWriters is the waker's side: a Writer for each process, by its index, from the first that is needed.
 type pipeWriters struct {
-	mu        sync.RWMutex // keeps a descriptor from being closed, and reused, under a write
-	byProcess map[int]*wakepipe.Writer
+	made      sync.Once
+	byProcess []atomic.Pointer[wakepipe.Writer]
 }
 
-// wakePipe reports false if the waker must use the doorbell.
-func (set *Set) wakePipe(owner segment.Process) bool {
-	k, published := &set.pipeWriters, &set.doorbells.of(owner).pipe
+func (set *Set) writers() []atomic.Pointer[wakepipe.Writer] {
+	k := &set.pipeWriters
+	k.made.Do(func() { k.byProcess = make([]atomic.Pointer[wakepipe.Writer], len(set.doorbells.all)) })
+	return k.byProcess
+}
+
+// reachPipe returns a Writer for the caller to release, or nil if that must use the doorbell.
+func (set *Set) reachPipe(owner segment.Process) *wakepipe.Writer {
+	kept, published := &set.writers()[owner.Index()], &set.doorbells.of(owner).pipe
 	address := published.load()
-	k.mu.RLock()
-	known := k.byProcess[owner.Index()]
-	isKnown := known != nil && known.Address == address
-	ok := isKnown && known.Wake() == nil
-	k.mu.RUnlock()
-	if isKnown || address.Inode == 0 {
-		return ok
+	if known := kept.Load(); known != nil && known.Address == address && known.Acquire() {
+		return known
 	}
 	reached, err := wakepipe.Reach(address)
 	if err != nil {
 		published.inode.CompareAndSwap(address.Inode, 0)
-		return false
+		return nil
 	}
-	defer set.keepWriter(owner, reached)
-	return reached.Wake() == nil
+	reached.Acquire()
+	replaceWriter(kept, reached)
+	// A batch may be flushed after Close. Either that finds the Writer, or this finds the set closed.
+	if set.closed.Load() {
+		replaceWriter(kept, nil)
+	}
+	return reached
 }
 
-func (set *Set) keepWriter(owner segment.Process, reached *wakepipe.Writer) {
-	k := &set.pipeWriters
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if !set.closed.Load() { // a batch may be flushed after Close
-		if k.byProcess == nil {
-			k.byProcess = map[int]*wakepipe.Writer{}
-		}
-		k.byProcess[owner.Index()], reached = reached, k.byProcess[owner.Index()]
-	}
-	if reached != nil {
-		_ = reached.Close() // nothing is lost if closing a pipe fails
+func replaceWriter(kept *atomic.Pointer[wakepipe.Writer], next *wakepipe.Writer) {
+	if last := kept.Swap(next); last != nil {
+		last.Release()
 	}
 }
 
@@ -138,11 +135,7 @@ func (set *Set) closePipes() {
 	if h := set.ownPipe.pipe.Load(); h != nil {
 		_ = h.Close()
 	}
-	k := &set.pipeWriters
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	for _, writer := range k.byProcess {
-		_ = writer.Close()
+	for i := range set.writers() {
+		replaceWriter(&set.writers()[i], nil)
 	}
-	k.byProcess = nil
 }

@@ -19,8 +19,10 @@ import (
 	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
+	"github.com/wakeup/wakeup/internal/testing/testenv"
 	"github.com/wakeup/wakeup/internal/wakepipe"
 	"github.com/wakeup/wakeup/shm"
+	"github.com/wakeup/wakeup/wake"
 )
 
 func TestMain(m *testing.M) {
@@ -98,14 +100,25 @@ func TestLoneWaiterMovesToItsPipeAndIsWokenFromAnywhere(t *testing.T) {
 }
 
 func TestFullPipeIsPassedByAndThenEmptied(t *testing.T) {
+	t.Run("futex", func(t *testing.T) { fillPipe(t, wake.Futex) })
+	t.Run("ring", func(t *testing.T) {
+		testenv.Ring(t)
+		fillPipe(t, wake.Ring)
+	})
+}
+
+func fillPipe(t *testing.T, kind wake.Kind) {
 	quietly(t, func(s *Slot, peer *Set) {
+		peer.backend = must(wake.New(wake.Config{Kind: kind}))
 		wakeFrom(t, s, onPipe, peer)
-		for peer.wakePipe(s.set.self) {
+		writer := peer.reachPipe(s.set.self)
+		defer writer.Release()
+		for wakepipe.Write(writer.Descriptor) == nil {
 		}
 		for range 200 {
 			wakeFrom(t, s, onPipe, peer)
 		}
-		if !peer.wakePipe(s.set.self) {
+		if wakepipe.Write(writer.Descriptor) != nil {
 			t.Error("the pipe is still full")
 		}
 	})

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
 	"unsafe"
@@ -92,7 +93,7 @@ func everyWriteIsHeard(fd int) bool {
 	defer unix.Close(poller)
 	events := []unix.EpollEvent{{Events: unix.EPOLLIN | unix.EPOLLET}}
 	heard := func() bool {
-		writeErr := (&Writer{fd: fd}).Wake()
+		writeErr := Write(fd)
 		n, err := unix.EpollWait(poller, events, 0)
 		return writeErr == nil && err == nil && n == 1
 	}
@@ -108,13 +109,15 @@ func (h *Pipe) Interrupt() { _ = h.file.SetReadDeadline(time.Unix(1, 0)) }
 // Close must not overlap a Sleep.
 func (h *Pipe) Close() error { return h.file.Close() }
 
-// A Writer is a peer's way to a Pipe.
+// A Writer is a peer's way to a Pipe. It counts its users, since a descriptor must not be
+// closed, and its number reused, under a write.
 type Writer struct {
 	Address
-	fd int
+	Descriptor int
+	users      atomic.Int32
 }
 
-// Reach returns a Writer, which the caller must close.
+// Reach returns a Writer, which the caller must release.
 func Reach(a Address) (*Writer, error) {
 	// The number may name anything in any process, and may change. So look at it, pin it
 	// with O_PATH, which opens nothing, and look again.
@@ -134,22 +137,38 @@ func Reach(a Address) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Writer{a, fd}, nil
+	k := &Writer{Address: a, Descriptor: fd}
+	k.users.Store(1)
+	return k, nil
 }
 
-// Wake has the sleeper, if there is one, check again. It fails while the pipe is full.
-func (k *Writer) Wake() error {
-	_, _, errno := unix.RawSyscall(unix.SYS_WRITE, uintptr(k.fd), uintptr(unsafe.Pointer(&anyByte)), 1)
+// Write has a pipe's sleeper, if there is one, check again. It fails while the pipe is full.
+func Write(fd int) error {
+	_, _, errno := unix.RawSyscall(unix.SYS_WRITE, uintptr(fd), uintptr(unsafe.Pointer(&zeroByte)), 1)
 	if errno != 0 {
 		return errno
 	}
 	return nil
 }
 
-var anyByte byte
+var zeroByte byte
 
-// Close must not overlap a Wake.
-func (k *Writer) Close() error { return unix.Close(k.fd) }
+// Acquire adds a user, unless the last has gone.
+func (k *Writer) Acquire() bool {
+	for n := k.users.Load(); n != 0; n = k.users.Load() {
+		if k.users.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+	return false
+}
+
+// Release ends one use. The last closes the descriptor.
+func (k *Writer) Release() {
+	if k.users.Add(-1) == 0 {
+		_ = unix.Close(k.Descriptor) // nothing is lost if closing a pipe fails
+	}
+}
 
 func processTime() time.Duration {
 	var used unix.Timespec

@@ -25,13 +25,19 @@ func (*Pipe) Interrupt() {}
 func (*Pipe) Close() error { return nil }
 
 // A Writer needs Linux.
-type Writer struct{ Address }
+type Writer struct {
+	Address
+	Descriptor int
+}
 
 // Reach needs Linux.
 func Reach(Address) (*Writer, error) { return nil, errors.ErrUnsupported }
 
-// Wake needs Linux.
-func (*Writer) Wake() error { return errors.ErrUnsupported }
+// Write needs Linux.
+func Write(int) error { return errors.ErrUnsupported }
 
-// Close needs Linux.
-func (*Writer) Close() error { return nil }
+// Acquire needs Linux.
+func (*Writer) Acquire() bool { return false }
+
+// Release needs Linux.
+func (*Writer) Release() {}

@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"errors"
 	"os"
 	"testing"
 
@@ -19,6 +20,21 @@ func Ring(t testing.TB) {
 	t.Helper()
 	if err := probeRing(t); err != nil {
 		t.Skipf("needs futex wakes through io_uring: %v", err)
+	}
+}
+
+// RingWrites skips a test where io_uring cannot write to a pipe. Every kernel for which
+// WAKEUP_TEST_RING is set can, so there the test fails.
+func RingWrites(t testing.TB) {
+	t.Helper()
+	r, err := uring.New(1)
+	if err == nil {
+		err = errors.Join(r.ProbePipes(), r.Close())
+	}
+	if err != nil && os.Getenv("WAKEUP_TEST_RING") != "" {
+		t.Fatalf("WAKEUP_TEST_RING is set, but: %v", err)
+	} else if err != nil {
+		t.Skipf("needs writes through io_uring: %v", err)
 	}
 }
 

@@ -75,6 +75,7 @@ func (t table) deaths() {
 func (t table) wakes(haveSegments bool) error {
 	ring := ringTrial.run()
 	t.finding("io_uring wakes", "to get them", ring)
+	t.finding("io_uring writes", "to get them", writeTrial.run())
 	switch {
 	case !haveSegments:
 		t.row("modes", "none without an anonymous segment, attached by descriptor")

@@ -40,7 +40,7 @@ type trial struct {
 	ifKilled string                       // the remedy
 }
 
-var trials = []trial{namedTrial, anonymousTrial, descriptorTrial, noticeTrial, ringTrial, pickTrial}
+var trials = []trial{namedTrial, anonymousTrial, descriptorTrial, noticeTrial, ringTrial, writeTrial, pickTrial}
 
 // RunIfTrial returns at once, unless [Write] started this process. Then it makes
 // one trial, and exits.

@@ -3,9 +3,11 @@
 package doctor
 
 import (
+	"errors"
 	"os"
 	"strings"
 
+	"github.com/wakeup/wakeup/uring"
 	"github.com/wakeup/wakeup/wake"
 )
 
@@ -15,8 +17,9 @@ const (
 )
 
 var (
-	ringTrial = trial{"ring", tryRing, avoidRing}
-	pickTrial = trial{"pick", tryPick, avoidRing}
+	ringTrial  = trial{"ring", tryRing, avoidRing}
+	writeTrial = trial{"write", tryWrite, avoidRing}
+	pickTrial  = trial{"pick", tryPick, avoidRing}
 )
 
 func tryRing(string) finding {
@@ -30,6 +33,18 @@ func tryRing(string) finding {
 	return works("a real wake went through a ring")
 }
 
+// tryWrite gives no remedy, since whatever gets the ring's wakes gets these too.
+func tryWrite(string) finding {
+	ring, err := uring.New(1)
+	if err == nil {
+		err = errors.Join(ring.ProbePipes(), ring.Close())
+	}
+	if err != nil {
+		return fails(err, "")
+	}
+	return works("a real write to a pipe went through a ring, as a lone waiter's wake does")
+}
+
 func tryPick(string) finding {
 	s, err := status(wake.Default)
 	switch setting := os.Getenv("WAKEUP_BACKEND"); {
@@ -37,6 +52,8 @@ func tryPick(string) finding {
 		return fails(err, "")
 	case s.Kind == wake.Futex && s.Reason == wake.ReasonNone:
 		return works("futex(2), because WAKEUP_BACKEND=" + setting)
+	case s.Reason == wake.ReasonNoFutexWake && tryWrite("").ok():
+		return works("futex(2), because there are no io_uring wakes; io_uring for large batches of writes to pipes")
 	case s.Kind == wake.Futex:
 		return works("futex(2), because there are no io_uring wakes")
 	case setting == "" || setting == wake.Auto.String():

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/testing/testenv"
 	"github.com/wakeup/wakeup/internal/testing/waketest"
@@ -83,4 +84,15 @@ func TestRingRemedyNamesOnlyWhatIsInTheWay(t *testing.T) {
 			t.Errorf("%+v: %s", c, got)
 		}
 	}
+}
+
+func TestWritesAreReportedApartFromWakes(t *testing.T) {
+	testenv.RingWrites(t)
+	if testenv.HasRing(t) {
+		defer hook.SetRingFaults(hook.RingFaults{UnknownOpcode: true})()
+	}
+	if filtered() {
+		t.Skip("under a seccomp filter the trials run in other processes, which have no faults set")
+	}
+	passes(t).says(`io_uring wakes +no`, `io_uring writes +yes`, `auto picks +futex.*io_uring for .*pipes`)
 }
