@@ -49,10 +49,9 @@ type watermarkState struct {
 type watermark struct {
 	queues
 	WatermarkConfig
-	shared   bool
 	progress *watermarkState
 	bounds   []bound
-	own      *bound
+	bound    *bound // this process's
 	held     *holdings
 }
 
@@ -62,16 +61,15 @@ func newWatermark(cfg WatermarkConfig) *watermark {
 
 func (m *watermark) Place(l *table.Layout) {
 	m.queues.Place(l)
-	m.shared = l.Shared()
 	m.progress = table.Place[watermarkState](l)
 	m.bounds = table.PlacePerProcess[bound](l)
 }
 
 func (m *watermark) Start(host park.Host) {
 	m.start(host, m.refresh)
-	m.own = &m.bounds[host.Self().Index()]
+	m.bound = &m.bounds[host.Self().Index()]
 	if m.shared {
-		m.held = holdingsOf(host.Session(), m.own)
+		m.held = holdingsOf(host.Session(), m.bound)
 	} else { // nobody outlives this process, so it need not enrol
 		m.held = new(holdings)
 		m.held.enrolled.Store(true)
@@ -100,13 +98,13 @@ func (m *watermark) enrol(ctx context.Context, borrowing park.Handle) error {
 			return err
 		}
 		defer m.unlock()
-		m.abandon(m.own) // an earlier owner's departure may not have been repaired yet
+		m.abandon(m.bound) // an earlier owner's departure may not have been repaired yet
 		m.lock.Defer(lwlock.Routine)
 		if err := m.checkOpen(); err != nil {
 			return err
 		}
 		m.progress.extent.Store(max(m.progress.extent.Load(), uint32(m.host.Self().Index())+1))
-		m.own.owner.Store(uint64(call.ID()))
+		m.bound.owner.Store(uint64(call.ID()))
 		hook.At("watermark.enrol.owned")
 		call.OnClose(held.evict)
 		held.enrolled.Store(true)
@@ -156,7 +154,7 @@ func (m *watermark) begin(pos Position) error {
 // add and publish need the holdings' mutex.
 func (m *watermark) add(pos Position) {
 	if m.DoneIfAbandoned {
-		raise(&m.own.begun, pos)
+		raise(&m.bound.begun, pos)
 	}
 	m.held.open.add(pos)
 	m.publish()
@@ -167,8 +165,8 @@ func (m *watermark) publish() {
 	if lowest, some := m.held.open.lowest(); some {
 		limit = below(lowest)
 	}
-	if m.own.load() != limit {
-		m.own.store(limit)
+	if m.bound.load() != limit {
+		m.bound.store(limit)
 	}
 }
 
@@ -190,7 +188,7 @@ func (m *watermark) done(pos Position) error {
 	raise(&m.progress.highestDone, pos)
 	hook.At("watermark.done.counted")
 	m.publish()
-	limit := m.own.load()
+	limit := m.bound.load()
 	held.mu.Unlock()
 	hook.At("watermark.done.published")
 	if !m.levels[0].reached(limit) {

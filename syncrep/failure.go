@@ -2,12 +2,12 @@ package syncrep
 
 // Fail and Reset take these steps, under the lock:
 //
-//  1. Write the cause beside the last ones.
+//  1. Write the cause beside the last ones, with the position that has been reached.
 //  2. Begin a new epoch. From here, a wait of an earlier one that is not yet linked
 //     trusts no position, and fails when it gets the lock.
 //  3. Move the position, if it is a Reset.
 //  4. Fail the linked waiters. Only now can anyone hear of the call, so a waiter
-//     that tries again finds the new position.
+//     that tries again finds the new position. Their watchers fail the rest.
 //
 // If the caller dies after step 2, the repair takes step 4 before it releases anyone.
 // It does not take step 3, which could undo an Advance made since the death.
@@ -18,6 +18,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
@@ -29,7 +30,8 @@ import (
 const keptCauses = 64
 
 type failures struct {
-	settled *uint64 // the epoch of every linked waiter; guarded by the lock
+	// reached is the position at which the epoch before each cause ended.
+	reached []atomic.Uint64
 
 	// The cause that began an epoch is at its number, modulo one more than keptCauses.
 	// A cause for each slot would make a Queue four times the size.
@@ -39,7 +41,7 @@ type failures struct {
 }
 
 func (f *failures) place(l *table.Layout) {
-	f.settled = table.Place[uint64](l)
+	f.reached = table.PlaceSlice[atomic.Uint64](l, keptCauses+1)
 	if l.Shared() {
 		f.records = table.PlaceSlice[primitive.ErrorRecord](l, keptCauses+1)
 	}
@@ -54,7 +56,9 @@ func (q *queues) fail(ctx context.Context, h park.Handle, cause error, move func
 	keep := q.failures.seal(q.known(), cmp.Or(cause, errNoCause))
 	return q.locked(ctx, h, func() (wakes park.Wakes, _ error) {
 		q.catchUp(&wakes) // an advancer may have stopped or died after raising the position
-		keep(q.state.epoch.Load() + 1)
+		next := q.state.epoch.Load() + 1
+		keep(next)
+		q.failures.reached[next%(keptCauses+1)].Store(q.levels[0].caughtUp.Load())
 		hook.At("queue.fail.written")
 		q.state.epoch.Add(1)
 		hook.At("queue.fail.begun")
@@ -73,8 +77,8 @@ func (w *waitlist) moveTo(pos Position) {
 
 // failWaiters fails those who were linked in an earlier epoch.
 func (q *queues) failWaiters(wakes *park.Wakes) {
-	f, epoch := q.failures, q.state.epoch.Load()
-	if f == nil || *f.settled == epoch {
+	epoch := q.state.epoch.Load()
+	if q.failures == nil || q.state.settled.Load() == epoch {
 		return
 	}
 	q.host.BeginStep()
@@ -85,7 +89,19 @@ func (q *queues) failWaiters(wakes *park.Wakes) {
 		hook.At("queue.fail.unlinked")
 		q.decide(uint32(l-1), e, epoch<<32|failed, wakes)
 	}
-	*f.settled = epoch
+	q.state.settled.Store(epoch)
+}
+
+// outcome returns the result of a wait whose epoch has ended while it had no entry.
+func (q *queues) outcome(epoch uint64, pos Position) error {
+	if q.failures == nil { // a waiver ended it
+		return nil
+	}
+	reached := Position(q.failures.reached[(epoch+1)%(keptCauses+1)].Load())
+	if pos <= reached && q.state.epoch.Load()-epoch <= keptCauses { // or that may be a later epoch's
+		return nil
+	}
+	return q.failure(uint32(epoch + 1))
 }
 
 // seal calls the cause's methods now, so that none runs under the lock.

@@ -2,6 +2,7 @@ package syncrep
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/wakeup/wakeup/internal/observe"
@@ -13,19 +14,30 @@ import (
 func (q *queues) Figures(host park.Host) (f observe.Figures) {
 	f.Locks = []observe.Lock{q.lock.Figures(waiterClass, "waiter"), q.lock.Figures(senderClass, "sender")}
 	for i, name := range q.names {
-		w := &q.levels[i]
-		f.Levels = append(f.Levels, observe.Level{Name: name, Released: w.released.Load(), Stalled: w.stalled.Age(w.stallKey())})
+		f.Levels = append(f.Levels, observe.Level{Name: name, Released: q.levels[i].released.Load()})
 	}
 	for index, e := range q.entries.All() {
-		if status := e.status.Load(); isWaiting(status) {
+		if status := e.status.Load(); isWaiting(status) && status&forWatcher == 0 {
 			f.Levels[min(int(Level(status>>8)), len(q.names)-1)].Depth++
 			if host.Owned(index, uint32(status>>32)) {
 				host.AddWaiter(&f, index)
 			}
 		}
 	}
-	for i := range q.hits {
-		f.WatermarkHits += q.hits[i].Load()
+	for i := range q.rows {
+		r := &q.rows[i]
+		f.WatermarkHits += r.hits.Load()
+		for level := range f.Levels {
+			if depth, session := int(min(r.depths[level].Load(), math.MaxInt32)), park.Session(r.session.Load()); depth != 0 && host.IsOpen(session) {
+				f.Levels[level].Depth += depth
+				f.AddWaiters(host.Opener(session), depth)
+			}
+		}
+	}
+	for i := range f.Levels {
+		if w := &q.levels[i]; f.Levels[i].Depth != 0 {
+			f.Levels[i].Stalled = w.stalled.Age(w.stallKey())
+		}
 	}
 	q.lock.Describe(host, &f)
 	switch q.state.closure.Load() {
@@ -41,22 +53,22 @@ func (q *queues) Figures(host park.Host) (f observe.Figures) {
 	return f
 }
 
+// NoteHolds passes over an empty waitlist, since a watcher may only be between two entries.
+// It reads without the lock, which can only make one note wrong.
+//
+//go:norace
 func (q *queues) NoteHolds() {
 	for i := range q.levels {
-		q.levels[i].stalled.Note(q.levels[i].stallKey())
+		if w := &q.levels[i]; w.head != 0 || w.heapLen != 0 {
+			w.stalled.Note(w.stallKey())
+		}
 	}
 }
 
-// stallKey stays the same while there are waiters and the position stands. It reads
-// without the lock, which can only make one note wrong.
+// stallKey stays the same while there are waiters and the position stands.
 //
 //go:norace
-func (w *waitlist) stallKey() uint64 {
-	if w.head == 0 && w.heapLen == 0 {
-		return observe.NoKey
-	}
-	return w.released.Load() + w.spells<<40 | 1<<63
-}
+func (w *waitlist) stallKey() uint64 { return w.released.Load() + w.spells<<40 | 1<<63 }
 
 func (m *watermark) Policy() park.RepairPolicy {
 	return park.RepairPolicy{Runs: &m.entries.Runs, Poll: m.poll}
@@ -64,7 +76,7 @@ func (m *watermark) Policy() park.RepairPolicy {
 
 func (m *watermark) poll() {
 	m.queues.poll()
-	m.own.standing.Note(m.own.inverted.Load())
+	m.bound.standing.Note(m.bound.inverted.Load())
 }
 
 // Figures adds a hold for each process whose open positions keep the mark where it is.

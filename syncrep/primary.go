@@ -288,6 +288,12 @@ func (p *primary) applyConfig() {
 	}
 	state.version.Add(1)
 	p.state.waived.Store(len(cfg.Names) == 0)
+	// A watcher may look only after the waiver has been lifted again.
+	if len(cfg.Names) == 0 {
+		p.state.epoch.Add(1)
+		hook.At("primary.apply.waived")
+	}
+	p.state.settled.Store(p.state.epoch.Load())
 }
 
 // refresh raises the released positions to what the standbys hold, and

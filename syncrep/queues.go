@@ -1,6 +1,7 @@
 package syncrep
 
-// The part that a Queue, a Watermark and a Primary share: waitlists under one lock.
+// The part that a Queue, a Watermark and a Primary share: waitlists under one lock. Most callers
+// wait behind one entry for their whole process; see local.go.
 //
 // An entry's status is the truth about its wait. The lock's holder moves it
 // from waiting to a verdict, after unlinking it. The waiter moves it from
@@ -18,6 +19,7 @@ import (
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/lwlock"
+	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/segment"
@@ -34,10 +36,25 @@ const (
 	waiting
 )
 
+// A request is a wait that is to have an entry.
+type request struct {
+	epoch   uint64
+	pos     Position
+	level   Level
+	watcher bool // it is for a localQueue
+	resumes bool // whose waiters have had one before
+}
+
+const forWatcher = 1 << 16
+
 // waitStatus names the waiter, so that a repair can tell a dead one's entry,
-// and its level, so that the depths can be counted without the lock.
-func waitStatus(id park.ID, level Level) uint64 {
-	return uint64(id.Generation())<<32 | uint64(level)<<8 | waiting
+// and its level and kind, so that the depths can be counted without the lock.
+func waitStatus(id park.ID, r request) uint64 {
+	status := uint64(id.Generation())<<32 | uint64(r.level)<<8 | waiting
+	if r.watcher {
+		status |= forWatcher
+	}
+	return status
 }
 
 func isWaiting(status uint64) bool { return uint8(status) == waiting }
@@ -50,13 +67,29 @@ const (
 type queuesState struct {
 	closure atomic.Uint32
 	waived  atomic.Bool // nobody need wait: a Primary has no synchronous standbys
-	// epoch counts the calls of Fail and Reset. A wait belongs to the one in which it decides to join.
+	// epoch counts the times that every wait was ended: by Fail or Reset or, in a Primary, by
+	// a waiver. A wait belongs to the one in which it decides to join.
 	epoch atomic.Uint64
+	// settled catches up with epoch once the waits of earlier ones may hear of their end.
+	settled atomic.Uint64
 }
 
-type hitCount struct {
-	atomic.Uint64
-	_ [56]byte
+// A row is one process's figures.
+type row struct {
+	hits    atomic.Uint64               // waits that the watermark kept from the lock
+	depths  [levelCount]observe.Counter // of its local queues
+	session atomic.Uint32               // whose those are
+	_       [28]byte
+}
+
+// claim drops an earlier session's depths.
+func (r *row) claim(session park.Session) {
+	if r.session.Load() != uint32(session) {
+		for level := range r.depths {
+			r.depths[level].Set(0)
+		}
+		r.session.Store(uint32(session))
+	}
 }
 
 type queues struct {
@@ -67,7 +100,10 @@ type queues struct {
 	levels      []waitlist
 	entries     table.Sparse[entry]
 	withdrawals table.Marks // where to look for withdrawn entries
-	hits        []hitCount  // per process: waits that the watermark kept from the lock
+	rows        []row
+	own         *row
+	local       *localQueues
+	shared      bool
 	watermark   bool
 	cause       primitive.Errors
 	listed      atomic.Pointer[primitive.KnownErrors]
@@ -82,7 +118,7 @@ func (q *queues) Place(l *table.Layout) {
 	q.state = table.Place[queuesState](l)
 	q.cause.PlaceOne(l)
 	q.lock.Place(l)
-	q.hits = table.PlacePerProcess[hitCount](l)
+	q.rows, q.shared = table.PlacePerProcess[row](l), l.Shared()
 	q.entries.Place(l)
 	q.withdrawals.Place(l)
 	q.levels = make([]waitlist, len(q.names))
@@ -100,7 +136,8 @@ func (q *queues) Start(host park.Host) { q.start(host, func(lwlock.Work) {}) }
 
 // start has refresh run under the lock before each catchUp that was deferred.
 func (q *queues) start(host park.Host, refresh func(lwlock.Work)) {
-	q.host = host
+	q.host, q.own = host, &q.rows[host.Self().Index()]
+	q.startLocal()
 	q.lock.Start(host, func(work lwlock.Work, wakes *park.Wakes) {
 		if work&lwlock.Repair != 0 {
 			q.rebuild()
@@ -133,13 +170,39 @@ func (q *queues) Idle(index uint32) bool {
 	return status != withdrawn && !isWaiting(status)
 }
 
-// wait is enqueue and Ticket.Wait in one, without the cost of a ticket.
 func (q *queues) wait(ctx context.Context, h park.Handle, level Level, pos Position) error {
 	if over, err := q.isOver(ctx, h, level, pos); over {
 		return err
 	}
 	epoch := q.presentEpoch()
-	return h.Wait(ctx, func(call park.Call) (park.Pending, error) { return q.join(ctx, call, epoch, level, pos) }, q.verdict)
+	if h.MayShare() {
+		if !q.watermark {
+			if over, err := q.isOverUnderLock(ctx, h, level, pos); over {
+				return err
+			}
+		}
+		if waited, err := q.local[level].wait(ctx, q, h, epoch, pos); waited {
+			return err
+		}
+	}
+	return q.waitAlone(ctx, h, request{epoch: epoch, pos: pos, level: level})
+}
+
+func (q *queues) waitAlone(ctx context.Context, h park.Handle, r request) error {
+	return h.Wait(ctx, func(call park.Call) (park.Pending, error) { return q.join(ctx, call, r) }, q.verdict)
+}
+
+// isOverUnderLock is what every waiter does without the fourth change; see standby.go.
+func (q *queues) isOverUnderLock(ctx context.Context, h park.Handle, level Level, pos Position) (over bool, err error) {
+	err = h.Call(ctx, func(call park.Call) error {
+		if err := q.lock.Lock(ctx, call, waiterClass); err != nil {
+			return err
+		}
+		defer q.unlock()
+		over = q.levels[level].reached(pos)
+		return nil
+	})
+	return over || err != nil, err
 }
 
 // enqueue starts a wait. It returns the zero Ticket if none is needed.
@@ -147,8 +210,8 @@ func (q *queues) enqueue(ctx context.Context, h park.Handle, level Level, pos Po
 	over, err := q.isOver(ctx, h, level, pos)
 	ticket := park.Failed(err)
 	if !over {
-		epoch := q.presentEpoch()
-		ticket, err = h.Prepare(ctx, func(call park.Call) (park.Pending, error) { return q.join(ctx, call, epoch, level, pos) })
+		r := request{epoch: q.presentEpoch(), pos: pos, level: level}
+		ticket, err = h.Prepare(ctx, func(call park.Call) (park.Pending, error) { return q.join(ctx, call, r) })
 	}
 	if ticket == (park.Ticket{}) {
 		return Ticket{}, nil
@@ -163,7 +226,7 @@ func (q *queues) isOver(ctx context.Context, h park.Handle, level Level, pos Pos
 	}
 	w := &q.levels[level]
 	if q.watermark && q.position(level) >= pos {
-		q.hits[q.host.Self().Index()].Add(1)
+		q.own.hits.Add(1)
 		return true, nil
 	}
 	if q.state.waived.Load() {
@@ -184,33 +247,36 @@ func (q *queues) presentEpoch() uint64 {
 }
 
 // join links the slot's entry, unless the wait is already over.
-func (q *queues) join(ctx context.Context, call park.Call, epoch uint64, level Level, pos Position) (park.Pending, error) {
+func (q *queues) join(ctx context.Context, call park.Call, r request) (park.Pending, error) {
 	if err := q.lock.Lock(ctx, call, waiterClass); err != nil {
 		return park.Pending{}, err
 	}
-	pending, err := q.link(call, epoch, level, pos)
+	pending, err := q.link(call, r)
 	q.unlock()
 	return pending, err
 }
 
-func (q *queues) link(call park.Call, epoch uint64, level Level, pos Position) (park.Pending, error) {
-	w, e := &q.levels[level], q.entries.Use(call.Index())
+func (q *queues) link(call park.Call, r request) (park.Pending, error) {
+	w, e := &q.levels[r.level], q.entries.Use(call.Index())
 	// A failure, a release, a waiver or a close since the first look has not seen this waiter.
-	if q.state.epoch.Load() != epoch {
-		return park.Pending{}, q.failure(uint32(epoch + 1))
+	if epoch := q.state.epoch.Load(); epoch != q.state.settled.Load() {
+		q.damaged = true
+		return park.Pending{}, errDamaged
+	} else if epoch != r.epoch {
+		return park.Pending{}, q.outcome(r.epoch, r.pos)
 	}
-	if w.reached(pos) || q.state.waived.Load() {
+	if w.reached(r.pos) || q.state.waived.Load() {
 		return park.Pending{}, nil
 	}
 	if err := q.refusal(); err != nil {
 		return park.Pending{}, err
 	}
 	q.unlink(e) // the slot's last owner may have been killed
-	if w.arrivals++; w.head == 0 && w.heapLen == 0 {
+	if w.arrivals++; w.head == 0 && w.heapLen == 0 && !r.resumes {
 		w.spells++
 	}
-	e.position, e.arrival, e.level = pos, w.arrivals, uint32(level)
-	status := waitStatus(call.ID(), level)
+	e.position, e.arrival, e.level = r.pos, w.arrivals, uint32(r.level)
+	status := waitStatus(call.ID(), r)
 	e.status.Store(status)
 	hook.At("queue.enqueue.published")
 	w.insert(link(call.Index() + 1))

@@ -14,7 +14,7 @@ import (
 func TestSuccessorDoesNotOverwriteABoundThatIsNotYetRepaired(t *testing.T) {
 	seg := newSegment(t)
 	w := openWatermark(seg, WatermarkConfig{})
-	w.view.Core.own.store(below(1)) // as its last owner left it
+	w.view.Core.bound.store(below(1)) // as its last owner left it
 	wantError(t, w.Begin(background, 2), ErrBroken)
 }
 
@@ -83,7 +83,7 @@ func TestDoneThatACloseOvertakesLeavesTheSuccessorsBoundAlone(t *testing.T) {
 		begin(t, successor, 2)
 	})
 	wantError(t, old.Done(1), ErrClosed)
-	if got := successor.view.Core.own.load(); got != below(2) {
+	if got := successor.view.Core.bound.load(); got != below(2) {
 		t.Fatalf("the successor's bound is %d", got)
 	}
 }

@@ -21,3 +21,12 @@ func (c *Counter) Count() {
 		*c++
 	}
 }
+
+// Set makes it a gauge.
+func (c *Counter) Set(n uint64) {
+	if hook.Race {
+		atomic.StoreUint64((*uint64)(c), n)
+	} else {
+		*c = Counter(n)
+	}
+}

@@ -40,6 +40,9 @@ func (h Host) Opener(o Session) segment.Process {
 // cause. Call.Await counts its own.
 func (h Host) CountEnd(cause error) error { return h.set.ownCounters().CountEnd(cause) }
 
+// CountBatch counts the sleepers that a wait queue has woken together.
+func (h Host) CountBatch(sleepers uint64) { h.set.ownCounters().CountBatch(sleepers) }
+
 // reporterOf returns the reporter of a primitive, on a set of any kind.
 func (set *Set) reporterOf(name string, k kind.Kind, p Protocol) observe.Reporter {
 	_, readOnly := set.backing.(*ReadOnly)
@@ -55,6 +58,7 @@ func (set *Set) reporterOf(name string, k kind.Kind, p Protocol) observe.Reporte
 		raiseAges(&f)
 		if private {
 			f.Waits = set.figures().Waits
+			f.Waits.Asleep = max(f.Waits.Asleep, f.Waiters[set.self]) // a wait queue has one slot for them all
 		}
 		return set.unlessClosed(f)
 	}

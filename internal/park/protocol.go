@@ -103,6 +103,14 @@ func (h Host) Background(f func(ctx context.Context)) {
 	}
 }
 
+// OnClose is for callers that use a segment outside any Call. Unless the set is closed already, closing
+// it runs f once all calls have returned, while the memory is still there. The set keeps f until then.
+func (h Host) OnClose(f func()) {
+	h.set.closersMu.Lock()
+	defer h.set.closersMu.Unlock()
+	h.set.closers = append(h.set.closers, f)
+}
+
 // ScanForDeaths has Alive, Owned and IsOpen know of every death so far.
 func (h Host) ScanForDeaths() { h.set.backing.scanForDeaths() }
 

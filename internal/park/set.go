@@ -89,6 +89,8 @@ type Set struct {
 	cancelRepairs func()        // ends the context of those that run aside, which may be in a call
 	exited        chan struct{} // tells Close that a call has returned
 	closeOnce     sync.Once
+	closersMu     sync.Mutex
+	closers       []func()
 	name          string // empty in ordinary memory
 }
 
@@ -149,6 +151,13 @@ func (set *Set) Close() {
 			if s.evict != nil {
 				s.evict()
 			}
+		}
+		set.closersMu.Lock()
+		closers := set.closers
+		set.closers = nil
+		set.closersMu.Unlock()
+		for _, f := range closers {
+			f()
 		}
 		set.backing.close(mine)
 	})

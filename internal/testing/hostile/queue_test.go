@@ -115,6 +115,31 @@ func TestExploreQueue(t *testing.T) {
 			})
 			w.party("advancer", func() { w.ok(q.Advance(1)); w.ok(q.Advance(3)) })
 		}},
+		{"a lower position arrives", queuePoints + " waitq.", func(w *world) {
+			q, released := syncrep.NewQueue(), make(chan struct{})
+			w.party("high", waiter(forever, w, q, 2))
+			w.party("low", func() { waiter(forever, w, q, 1)(); close(released) })
+			w.party("advancer", func() { w.ok(q.Advance(1)); <-released; w.ok(q.Advance(2)) })
+		}},
+		{"the watcher leaves first", queuePoints + " waitq.", func(w *world) {
+			q, ctx := syncrep.NewQueue(), w.cancelled()
+			w.partyUnderWay("watcher", waiter(ctx, w, q, 1, context.Canceled))
+			w.party("waiter", waiter(forever, w, q, 2))
+			w.party("advancer", func() { w.ok(q.Advance(1)); w.ok(q.Advance(2)) })
+		}},
+		{"a cancelled waiter releases the watcher", "queue.local. queue.advance. slot.sleep. waitq.", func(w *world) {
+			q, ctx := syncrep.NewQueue(), w.cancelled()
+			w.partyUnderWay("watcher", waiter(forever, w, q, 1))
+			w.partyUnderWay("waiter", waiter(ctx, w, q, 2, context.Canceled))
+			w.party("advancer", func() { w.ok(q.Advance(1)) })
+		}},
+		{"the set closes", "queue.local. slot.sleep.checked waitq. set.close.", func(w *world) {
+			set := w.localSet()
+			q := must(syncrep.OpenQueue(set, ""))
+			w.party("owner", waiter(forever, w, q.With(slot(set)), 1, syncrep.ErrClosed))
+			w.party("borrower", waiter(forever, w, q, 2, syncrep.ErrClosed))
+			w.party("closer", func() { w.ok(set.Close()) })
+		}},
 		{"cancel while the lock is busy", "queue.enqueue.published queue.cancel.", func(w *world) {
 			set := w.localSet()
 			q := must(syncrep.OpenQueue(set, ""))
@@ -197,6 +222,16 @@ func TestExplorePrimary(t *testing.T) {
 				confirmed = p.Position(syncrep.Flush)
 			})
 			w.finally(func() { w.require(p.Position(syncrep.Flush) == confirmed, "the old config releases nothing more") })
+		}},
+		{"the list is emptied and filled again", queuePoints, func(w *world) {
+			p, ctx := must(syncrep.NewPrimary(parse("a"))), w.cancelled()
+			w.partyUnderWay("watcher", commit(w, p))
+			w.partyUnderWay("commit", commit(w, p))
+			w.party("admin", func() {
+				w.ok(p.Configure(forever, syncrep.Config{}))
+				w.ok(p.Configure(forever, parse("a")))
+				w.require(!w.ok(p.Wait(ctx, syncrep.Flush, 5), context.Canceled), "a later commit is not waived")
+			})
 		}},
 		{"the list is emptied", queuePoints, func(w *world) {
 			p := must(syncrep.NewPrimary(parse("a")))

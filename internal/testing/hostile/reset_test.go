@@ -49,6 +49,26 @@ func TestExploreReset(t *testing.T) {
 			})
 			w.party("leader", func() { w.ok(q.Reset(forever, 3, errTruncated)) })
 		}},
+		{"a process's waiters hear after the move, and by the old log", points + " waitq.", func(w *world) {
+			q, ctx := queueAt(w, 5), w.cancelled()
+			w.partyUnderWay("served", func() { w.ok(q.Wait(forever, 6)) })
+			w.partyUnderWay("impatient", func() {
+				err := q.Wait(ctx, 8)
+				w.require(!w.ok(err, errTruncated, context.Canceled), "no success")
+				w.require(!errors.Is(err, errTruncated) || q.Position() == 9, "the position has moved")
+			})
+			w.party("leader", func() { w.ok(errors.Join(q.Advance(6), q.Reset(forever, 9, errTruncated))) })
+		}},
+		{"a waiter of the new log joins the old log's", points + " waitq.", func(w *world) {
+			q, reset := queueAt(w, 5), make(chan struct{})
+			w.partyUnderWay("old", func() { w.require(errors.Is(q.Wait(forever, 7), errTruncated), "it fails") })
+			w.party("leader", func() {
+				w.ok(q.Reset(forever, 3, errTruncated))
+				close(reset)
+				w.ok(q.Wait(forever, 7))
+			})
+			w.party("advancer", func() { <-reset; w.ok(q.Advance(7)) })
+		}},
 		{"an advance is before or after", points, func(w *world) {
 			q := queueAt(w, 5)
 			ticket := must(q.Enqueue(forever, 7))

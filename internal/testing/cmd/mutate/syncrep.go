@@ -65,7 +65,7 @@ var syncrepMutants = []mutant{
 	{"watermark: a closed segment has reached nothing", "syncrep/queues.go", "./syncrep MoverThatACloseOvertakes",
 		edit("if q.host.Detached() {", "if false {")},
 	{"watermark: a successor first deals with its bound", "syncrep/bounds.go", "./syncrep SuccessorDoesNotOverwrite",
-		edit("\t\tm.abandon(m.own) //", "\t\t//")},
+		edit("\t\tm.abandon(m.bound) //", "\t\t//")},
 	{"watermark: abandoned positions count before their bound goes", "syncrep/bounds.go", hostile("KillAWatermarksRepairer"),
 		edit("\t\traise(&m.progress.highestDone, Position(b.begun.Load()))\n", "\t\tb.store(unbounded)\n",
 			"counted\")\n\t\tb.store(unbounded)\n", "counted\")\n\t\traise(&m.progress.highestDone, Position(b.begun.Load()))\n")},

@@ -1,0 +1,116 @@
+package syncrep
+
+import (
+	"slices"
+
+	"github.com/wakeup/wakeup/internal/table"
+	"github.com/wakeup/wakeup/internal/waitq"
+)
+
+// A localList orders one process's waiters as a waitlist does: those that arrive in order go on the
+// end of an array, and the rest in a heap. It keeps its keys to itself, since every waiter that it
+// read would be a cache miss. So one that leaves from the middle stays as a stale item, until
+// it comes first or those are the majority.
+type localList struct {
+	sorted, heap table.Buffer[localItem]
+	start        int // of the items in sorted
+	live         int
+	arrivals     uint64
+}
+
+type localItem struct {
+	pos     Position
+	arrival uint64
+	waiter  *localWaiter
+}
+
+func (a localItem) before(b localItem) bool {
+	return a.pos < b.pos || a.pos == b.pos && a.arrival < b.arrival
+}
+
+func (a localItem) stale() bool { return a.waiter.Value.Wait.arrival != a.arrival }
+
+func (l *localList) insert(w *localWaiter, pos Position) {
+	const slack = 32
+	if len(l.sorted.Items)+len(l.heap.Items) > 2*l.live+slack {
+		l.compact()
+	}
+	l.arrivals++
+	l.live++
+	w.Value.Wait.arrival = l.arrivals
+	item := localItem{pos, l.arrivals, w}
+	if n := len(l.sorted.Items); n == l.start || l.sorted.Items[n-1].pos <= pos {
+		l.sorted.Append(item)
+		return
+	}
+	l.heap.Append(item)
+	heap, i := l.heap.Items, len(l.heap.Items)-1
+	for ; i > 0 && item.before(heap[(i-1)/2]); i = (i - 1) / 2 {
+		heap[i] = heap[(i-1)/2]
+	}
+	heap[i] = item
+}
+
+func (l *localList) remove(w *localWaiter) {
+	w.Value.Wait.arrival = 0
+	if l.live--; l.live == 0 {
+		l.sorted.Reset()
+		l.heap.Reset()
+		l.start = 0
+	}
+}
+
+// first returns the lowest waiter, or nil.
+func (l *localList) first() (Position, *localWaiter) {
+	for l.live != 0 {
+		sorted, heap := l.sorted.Items[l.start:], l.heap.Items
+		if len(heap) != 0 && (len(sorted) == 0 || heap[0].before(sorted[0])) {
+			if !heap[0].stale() {
+				return heap[0].pos, heap[0].waiter
+			}
+			l.popHeap()
+			continue
+		}
+		if !sorted[0].stale() {
+			return sorted[0].pos, sorted[0].waiter
+		}
+		if l.start++; len(sorted) > waitq.FetchDistance {
+			waitq.AddressOf(sorted[waitq.FetchDistance].waiter).Fetch(3)
+		}
+	}
+	return 0, nil
+}
+
+func (l *localList) popHeap() {
+	last := len(l.heap.Items) - 1
+	item, heap, i := l.heap.Items[last], l.heap.Items[:last], 0
+	l.heap.Items[last], l.heap.Items = localItem{}, heap
+	for child := 1; child < last; child = 2*i + 1 {
+		if child+1 < last && heap[child+1].before(heap[child]) {
+			child++
+		}
+		if !heap[child].before(item) {
+			break
+		}
+		heap[i], i = heap[child], child
+	}
+	if last != 0 {
+		heap[i] = item
+	}
+}
+
+// compact drops the stale items. A sorted array is also a heap.
+func (l *localList) compact() {
+	sorted := slices.Delete(l.sorted.Items, 0, l.start)
+	if l.start = 0; len(sorted)+len(l.heap.Items) > l.live+l.live/2 {
+		sorted = slices.DeleteFunc(sorted, localItem.stale)
+		l.heap.Items = slices.DeleteFunc(l.heap.Items, localItem.stale)
+		slices.SortFunc(l.heap.Items, func(a, b localItem) int {
+			if a.before(b) {
+				return -1
+			}
+			return 1
+		})
+	}
+	l.sorted.Items = sorted
+}
