@@ -18,26 +18,24 @@ import (
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/primitive"
+	"github.com/wakeup/wakeup/internal/table"
 )
 
-type localWait struct {
-	handle  *queues // the caller's, which knows the errors that it has listed
-	arrival uint64  // 0 once it has left the list
-}
-
-type localWaiter = primitive.Waiter[localWait]
+// handleOf returns a waiter's own handle, which knows the errors that it has listed.
+func handleOf(w *park.Waiter) *queues { return w.Value.Core.(*queues) }
 
 // A localQueue is shared by all of a process's handles. Its lock guards it.
 type localQueue struct {
-	primitive.Queue[localWait]
+	park.Queue
 	queues *queues
 	level  Level
 
 	list    localList
-	epoch   uint64      // of every waiter
-	watched Position    // the position of the watcher's entry, or 0
-	lowered atomic.Bool // a lower one has arrived
-	fresh   bool        // the list has been empty since the watcher last made an entry
+	due     table.Buffer[localItem] // scratch space for release
+	epoch   uint64                  // of every waiter
+	watched Position                // the position of the watcher's entry, or 0
+	lowered atomic.Bool             // a lower one has arrived
+	fresh   bool                    // the list has been empty since the watcher last made an entry
 }
 
 type localQueues [levelCount]localQueue
@@ -71,9 +69,9 @@ func (q *queues) startLocal() {
 
 // wait reports false if the caller must wait on a slot by itself.
 func (l *localQueue) wait(ctx context.Context, q *queues, h park.Handle, epoch uint64, pos Position) (waited bool, _ error) {
-	w := l.NewWaiter(ctx, 0)
+	w := l.NewWaiter(ctx, h)
 	l.Lock()
-	if waited = l.Admit(h, w); waited {
+	if waited = l.Admit(w); waited {
 		waited = l.enter(w, q, epoch, pos)
 	}
 	l.Unlock()
@@ -85,7 +83,7 @@ func (l *localQueue) wait(ctx context.Context, q *queues, h park.Handle, epoch u
 }
 
 // enter refuses a waiter whose epoch is over, or has not fully begun.
-func (l *localQueue) enter(w *localWaiter, q *queues, epoch uint64, pos Position) bool {
+func (l *localQueue) enter(w *park.Waiter, q *queues, epoch uint64, pos Position) bool {
 	if epoch != l.epoch {
 		if l.settle(); epoch != l.epoch {
 			l.Dismiss(w)
@@ -95,7 +93,7 @@ func (l *localQueue) enter(w *localWaiter, q *queues, epoch uint64, pos Position
 	if l.Len() == 0 {
 		l.fresh = true
 	}
-	w.Value.Wait.handle = q
+	w.Value.Core = q
 	l.list.insert(w, pos)
 	if l.Push(w); pos < l.watched {
 		l.watched = 0
@@ -111,7 +109,7 @@ func (l *localQueue) showDepth() { l.queues.own.depths[l.level].Set(uint64(l.Len
 var errLookAgain = errors.New("the watcher was interrupted")
 
 // Sleep implements waitq.Source.
-func (l *localQueue) Sleep(ctx context.Context, w *localWaiter) error {
+func (l *localQueue) Sleep(ctx context.Context, w *park.Waiter) error {
 	return l.Watch(w, func(call park.Call) error {
 		l.Lock()
 		done := w.Done()
@@ -126,7 +124,7 @@ func (l *localQueue) Sleep(ctx context.Context, w *localWaiter) error {
 			return nil
 		}
 		hook.At("queue.local.watching")
-		q := w.Value.Wait.handle
+		q := handleOf(w)
 		pending, err := q.join(ctx, call, request)
 		if pending.Word == nil {
 			return err
@@ -140,7 +138,7 @@ func (l *localQueue) Sleep(ctx context.Context, w *localWaiter) error {
 }
 
 // Collect implements waitq.Source. A position that has been reached outranks a cause.
-func (l *localQueue) Collect(w *localWaiter, cause error) {
+func (l *localQueue) Collect(w *park.Waiter, cause error) {
 	if w == l.Watcher() {
 		l.watched = 0
 	}
@@ -181,13 +179,21 @@ func (l *localQueue) settle() {
 // release ends the waits up to a position, lowest first. A nil result means success.
 func (l *localQueue) release(upTo Position, result func(*queues, Position) error) {
 	for pos, w := l.list.first(); w != nil && pos <= upTo; pos, w = l.list.first() {
+		l.list.remove(w)
+		l.due.Append(localItem{pos: pos, waiter: w})
+	}
+	for i, item := range l.due.Items {
 		var err error
 		if result != nil {
-			err = result(w.Value.Wait.handle, pos)
+			err = result(handleOf(item.waiter), item.pos)
 		}
-		l.list.remove(w)
-		l.Finish(w, err)
+		var later *park.Waiter
+		if i+2 < len(l.due.Items) {
+			later = l.due.Items[i+2].waiter
+		}
+		l.FinishBefore(item.waiter, later, err)
 	}
+	l.due.Reset()
 }
 
 // shut runs as the set closes, while the segment is still there. Nobody enters after it.

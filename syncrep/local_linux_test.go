@@ -13,6 +13,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/sema"
@@ -48,7 +49,7 @@ func TestReleaseCostsOneEntryForEachProcess(t *testing.T) {
 		}
 		results = append(results, waitsFor(t.Context(), t, q, Position(crowd-i)))
 	}
-	settest.AwaitAsleep(t, set, 1)
+	settest.AwaitAsleep(t, set, crowd)
 	entries := 0
 	for _, e := range advancer.view.Core.entries.All() {
 		if isWaiting(e.status.Load()) {
@@ -182,7 +183,7 @@ func TestLocalListAgreesWithASortedSlice(t *testing.T) {
 			switch step := rapid.IntRange(0, 5).Draw(t, "step"); {
 			case step < 3 || len(model) == 0:
 				rising++
-				w, pos := new(localWaiter), rising-Position(step%2)*Position(rapid.Uint64Max(uint64(rising)).Draw(t, "back"))
+				w, pos := new(park.Waiter), rising-Position(step%2)*Position(rapid.Uint64Max(uint64(rising)).Draw(t, "back"))
 				list.insert(w, pos)
 				model = append(model, localItem{pos: pos, waiter: w})
 				slices.SortStableFunc(model, func(a, b localItem) int { return cmp.Compare(a.pos, b.pos) })

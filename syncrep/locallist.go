@@ -3,6 +3,7 @@ package syncrep
 import (
 	"slices"
 
+	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/internal/waitq"
 )
@@ -21,24 +22,24 @@ type localList struct {
 type localItem struct {
 	pos     Position
 	arrival uint64
-	waiter  *localWaiter
+	turn    uint64 // the waiter's, until it leaves
+	waiter  *park.Waiter
 }
 
 func (a localItem) before(b localItem) bool {
 	return a.pos < b.pos || a.pos == b.pos && a.arrival < b.arrival
 }
 
-func (a localItem) stale() bool { return a.waiter.Value.Wait.arrival != a.arrival }
+func (a localItem) stale() bool { return a.waiter.Value.Turns.Load() != a.turn }
 
-func (l *localList) insert(w *localWaiter, pos Position) {
+func (l *localList) insert(w *park.Waiter, pos Position) {
 	const slack = 32
 	if len(l.sorted.Items)+len(l.heap.Items) > 2*l.live+slack {
 		l.compact()
 	}
 	l.arrivals++
 	l.live++
-	w.Value.Wait.arrival = l.arrivals
-	item := localItem{pos, l.arrivals, w}
+	item := localItem{pos, l.arrivals, w.Value.Turns.Load(), w}
 	if n := len(l.sorted.Items); n == l.start || l.sorted.Items[n-1].pos <= pos {
 		l.sorted.Append(item)
 		return
@@ -51,8 +52,8 @@ func (l *localList) insert(w *localWaiter, pos Position) {
 	heap[i] = item
 }
 
-func (l *localList) remove(w *localWaiter) {
-	w.Value.Wait.arrival = 0
+func (l *localList) remove(w *park.Waiter) {
+	w.Value.Turns.Count()
 	if l.live--; l.live == 0 {
 		l.sorted.Reset()
 		l.heap.Reset()
@@ -61,7 +62,7 @@ func (l *localList) remove(w *localWaiter) {
 }
 
 // first returns the lowest waiter, or nil.
-func (l *localList) first() (Position, *localWaiter) {
+func (l *localList) first() (Position, *park.Waiter) {
 	for l.live != 0 {
 		sorted, heap := l.sorted.Items[l.start:], l.heap.Items
 		if len(heap) != 0 && (len(sorted) == 0 || heap[0].before(sorted[0])) {

@@ -36,16 +36,6 @@ func (h Handle) Refusal() error {
 	return nil
 }
 
-// Borrows reports whether each call on h borrows a slot.
-func (h Handle) Borrows() bool { return h.slot == nil }
-
-// MayShare reports whether a call on h may sleep behind another's slot. A Thread slot is a wish
-// not to, and any other misuse of a slot is for a call on it to report.
-func (h Handle) MayShare() bool {
-	s := h.slot
-	return s == nil || h.Refusal() == nil && s.style != Thread && !s.prepared && (!s.borrowed || s.uses != 0)
-}
-
 // A Call is a function's use of a slot. It must not be kept.
 type Call struct{ slot *Slot }
 

@@ -21,7 +21,7 @@ type counters struct {
 	fallbacks [maxReasons]atomic.Uint32
 
 	usage usage // on a cache line of its own, and not carried on
-	_     [56]byte
+	_     [52]byte
 }
 
 // A backendStatus is a wake.Reason above a wake.Kind.

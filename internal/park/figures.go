@@ -40,9 +40,6 @@ func (h Host) Opener(o Session) segment.Process {
 // cause. Call.Await counts its own.
 func (h Host) CountEnd(cause error) error { return h.set.ownCounters().CountEnd(cause) }
 
-// CountBatch counts the sleepers that a wait queue has woken together.
-func (h Host) CountBatch(sleepers uint64) { h.set.ownCounters().CountBatch(sleepers) }
-
 // reporterOf returns the reporter of a primitive, on a set of any kind.
 func (set *Set) reporterOf(name string, k kind.Kind, p Protocol) observe.Reporter {
 	_, readOnly := set.backing.(*ReadOnly)
@@ -58,7 +55,6 @@ func (set *Set) reporterOf(name string, k kind.Kind, p Protocol) observe.Reporte
 		raiseAges(&f)
 		if private {
 			f.Waits = set.figures().Waits
-			f.Waits.Asleep = max(f.Waits.Asleep, f.Waiters[set.self]) // a wait queue has one slot for them all
 		}
 		return set.unlessClosed(f)
 	}
@@ -89,6 +85,10 @@ func (set *Set) figures() observe.Figures {
 	for i := range set.counters {
 		set.counters[i].AddTo(waits)
 		waits.SlotWaits += set.counters[i].slotWaits.Load()
+		if behind := int(set.counters[i].usage.behind.Load()); behind > 0 && set.alive(set.userOf(i)) {
+			waits.Asleep += behind
+			f.AddWaiters(set.userOf(i), behind)
+		}
 	}
 	for index, c := range set.cells.All() {
 		if c.process() != 0 {
@@ -123,6 +123,14 @@ func (o *ReadOnly) addFigures(f *observe.Figures) {
 	f.Peers = observe.PeersOf(&o.segment.HeaderInfo)
 }
 
+// userOf returns the process that a row of counters is for, or 0.
+func (set *Set) userOf(row int) segment.Process {
+	if set.doorbells.all == nil {
+		return set.self
+	}
+	return segment.Process(set.doorbells.all[row].session.Load())
+}
+
 func (set *Set) kernelFigures() *observe.Kernel {
 	k := observe.Kernel{Live: map[segment.Process]wake.Status{}, Fallbacks: map[wake.Reason]uint64{}}
 	for i := range set.counters {
@@ -133,11 +141,7 @@ func (set *Set) kernelFigures() *observe.Kernel {
 		k.FutexWakes += row.futexWakes.Load()
 		k.FutexCalls += row.futexCalls.Load()
 		k.ShortSubmits += row.shortSubmits.Load()
-		user := set.self
-		if set.doorbells.all != nil { // in a segment, each row is one process's
-			user = segment.Process(set.doorbells.all[i].session.Load())
-		}
-		if set.alive(user) {
+		if user := set.userOf(i); set.alive(user) {
 			k.Live[user] = backendStatus(row.backend.Load()).status()
 		}
 		for reason := range row.fallbacks {

@@ -81,6 +81,7 @@ type Set struct {
 
 	slots     table.Table[atomic.Pointer[Slot]] // this process's, by index
 	spare     sync.Pool                         // of Slots that were borrowed
+	waiters   sync.Pool                         // of its Queues
 	slotQueue *slotQueue                        // nil in a growing set
 
 	ownPipe     ownPipe

@@ -33,13 +33,14 @@ type Slot struct {
 	// From here on the fields are the owner's alone, except as noted.
 	uses      uint32 // calls, holds and tickets that have not ended
 	style     Style
-	borrowed  bool  // from lend, not Acquire
-	pinned    bool  // it stays on its cell, and calls counts its whole loan as one
-	prepared  bool  // it has a Ticket
-	wanted    bool  // Ready has been called for it
-	uncounted bool  // it is in AwaitUncounted
-	outlasts  bool  // it is in AwaitThroughClose, on a set that is closed
-	sleeps    uint8 // counts round, for sampling
+	borrowed  bool    // from lend, not Acquire
+	pinned    bool    // it stays on its cell, and calls counts its whole loan as one
+	prepared  bool    // it has a Ticket
+	wanted    bool    // Ready has been called for it
+	uncounted bool    // it is in AwaitUncounted
+	outlasts  bool    // it is in AwaitThroughClose, on a set that is closed
+	sleeps    uint8   // counts round, for sampling
+	waiter    *Waiter // from the owner's last wait in a Queue
 
 	watch         waitq.Watch
 	stacks        stacks
@@ -54,7 +55,7 @@ type Slot struct {
 	yielded bool       // a value has been sent on ready since Ready last returned it
 	ready   chan struct{}
 
-	_ [56]byte // to 256 bytes, a size that the allocator aligns to the cache line
+	_ [48]byte // to 256 bytes, a size that the allocator aligns to the cache line
 }
 
 func (set *Set) newSlot(style Style) *Slot {

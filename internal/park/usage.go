@@ -16,7 +16,10 @@ import (
 	"github.com/wakeup/wakeup/internal/table"
 )
 
-type usage struct{ slots, steps atomic.Int32 }
+type usage struct {
+	slots, steps atomic.Int32
+	behind       atomic.Int32 // callers that sleep behind a Queue's watcher; only a figure
+}
 
 // beginStep costs nothing in ordinary memory, where nobody outlives this process.
 func (set *Set) beginStep() {
@@ -59,6 +62,7 @@ func (h *shared) takeRow() {
 	if segment.Process(row.Load()) != set.self {
 		own.slots.Store(0)
 		own.steps.Store(0)
+		own.behind.Store(0)
 		row.Store(uint32(set.self))
 	}
 }

@@ -3,6 +3,7 @@ package table
 import (
 	"fmt"
 	"reflect"
+	"sync/atomic"
 )
 
 // CacheLine is the alignment of every part in a segment.
@@ -12,22 +13,43 @@ const CacheLine = 64
 // function of a Layout measures the state and places it.
 type Layout struct {
 	space *Space
-	mem   []byte // the region; nil on the heap, and while measuring
-	size  int
-	err   error
+	*region
+}
+
+type region struct {
+	mem  []byte // nil on the heap, and while measuring
+	size int
+	err  error
 }
 
 // Size returns the bytes that place needs in a segment. The error says if a
 // part cannot lie in one.
 func Size(slots int, place func(*Layout)) (int, error) {
-	l := Layout{space: InSegment(min(max(slots, 0), MaxSlots))}
+	l := Layout{InSegment(min(max(slots, 0), MaxSlots)), new(region)}
 	place(&l)
 	return l.size, l.err
 }
 
-// Lay gives place its parts. In a segment they lie in region, which has the
-// length that Size returned. Elsewhere region is nil, and the parts are new.
-func (s *Space) Lay(region []byte, place func(*Layout)) { place(&Layout{space: s, mem: region}) }
+// Lay gives place its parts. In a segment they lie in mem, which has the
+// length that Size returned. Elsewhere mem is nil, and the parts are new.
+func (s *Space) Lay(mem []byte, place func(*Layout)) { place(&Layout{s, &region{mem: mem}}) }
+
+// Grows reports whether the slots come and go with the callers.
+func (l *Layout) Grows() bool { return l.space.storage == inPages }
+
+// Slots returns how many slots a Space of fixed size has.
+func (l *Layout) Slots() uint32 { return l.space.slots }
+
+// WithSlots returns a view of l whose tables are for n things other than the set's slots.
+func (l *Layout) WithSlots(n int) *Layout {
+	space := OnHeap(n)
+	if l.Shared() {
+		space = InSegment(n)
+	}
+	space.extent = new(atomic.Uint32) // all are in use, so it need not be shared
+	space.extent.Store(uint32(n))
+	return &Layout{space, l.region}
+}
 
 // Shared reports whether other processes will see the parts.
 func (l *Layout) Shared() bool { return l.space.storage == inSegment }

@@ -38,16 +38,7 @@ func (m *Marks) Place(l *Layout) {
 }
 
 // PlaceFixed lays out marks for n things other than slots.
-func (m *Marks) PlaceFixed(l *Layout, n int) {
-	slots := l.space
-	defer func() { l.space = slots }()
-	if l.space = OnHeap(n); slots.storage == inSegment {
-		l.space = InSegment(n)
-	}
-	l.space.extent = new(atomic.Uint32) // all are in use, so it need not be shared
-	l.space.Cover(uint32(n - 1))
-	m.Place(l)
-}
+func (m *Marks) PlaceFixed(l *Layout, n int) { m.Place(l.WithSlots(n)) }
 
 // Any is false only if there is nothing for Drain or Next to find.
 func (m *Marks) Any() bool { return uint32(m.top.word.Load()) != 0 }

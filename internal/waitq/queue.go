@@ -34,7 +34,7 @@ type Source[T any] interface {
 type Queue[T any] struct {
 	source Source[T]
 	local  bool
-	spare  sync.Pool // of *Waiter[T]
+	spare  *sync.Pool // of *Waiter[T]
 
 	poll    BusyPoll // the watcher's
 	hasNews func() bool
@@ -45,14 +45,17 @@ type Queue[T any] struct {
 	collecting bool // the lock's holder is the watcher
 	resigned   sync.Cond
 	ready      Ready
-	crowded    atomic.Bool // goroutines have been woken since a watcher last slept
+	woken      atomic.Int32 // goroutines in the last crowd, unless a watcher has slept since
 }
 
 // Init comes before all else. A local Queue has no watcher, since whoever ends a wait is in
 // this process, and calls Finish.
 func (q *Queue[T]) Init(source Source[T], local bool) {
-	q.source, q.local, q.resigned.L = source, local, &q.mu
+	q.source, q.local, q.resigned.L, q.spare = source, local, &q.mu, new(sync.Pool)
 }
+
+// ShareWaiters has q keep its spare Waiters with those of other Queues of its type. It follows Init.
+func (q *Queue[T]) ShareWaiters(spare *sync.Pool) { q.spare = spare }
 
 // PollWith has the watcher poll before it sleeps. hasNews says, without the lock, whether there
 // is something to collect. It comes before the first wait.
@@ -73,7 +76,7 @@ func (q *Queue[T]) Release() Ready {
 	ready := q.ready
 	if ready.list != nil {
 		q.ready = Ready{}
-		q.crowded.Store(true)
+		q.woken.Store(int32(len(ready.list.Items)))
 	}
 	q.mu.Unlock()
 	return ready
@@ -105,11 +108,18 @@ func (q *Queue[T]) Watcher() *Waiter[T] { return q.watcher.Load() }
 
 // Finish ends a wait, which need not have been pushed. From then on w is its goroutine's.
 func (q *Queue[T]) Finish(w *Waiter[T], err error) {
-	w.err, w.footprint = err, footprint{}
+	var later *Waiter[T]
 	if next := w.link.Next(); next != nil {
-		if after := next.link.Next(); after != nil { // the very next would leave the fetch too little time
-			w.footprint = after.footprint
-		}
+		later = next.link.Next()
+	}
+	q.FinishBefore(w, later, err)
+}
+
+// FinishBefore is Finish for a source that does not go by order of arrival. later is nil, or the
+// waiter that it will finish next but one. The very next would leave a prefetch too little time.
+func (q *Queue[T]) FinishBefore(w, later *Waiter[T], err error) {
+	if w.err, w.footprint = err, (footprint{}); later != nil {
+		w.footprint = later.footprint
 	}
 	isWatcher := w == q.watcher.Load()
 	if w.link.linked() {

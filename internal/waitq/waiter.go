@@ -45,9 +45,21 @@ func (q *Queue[T]) NewWaiter(ctx context.Context, data Address) *Waiter[T] {
 	return w
 }
 
-// Recycle takes back a Waiter that is done, and returns the error that it was finished with.
-func (q *Queue[T]) Recycle(w *Waiter[T]) (err error) {
+// Reuse is NewWaiter for one that its user has kept.
+func (w *Waiter[T]) Reuse(ctx context.Context, data Address) {
+	w.done.Store(false)
+	w.footprint = footprint{Stack(), addressOfContext(ctx), data}
+}
+
+// Result is Recycle for a Waiter that its user will keep.
+func (w *Waiter[T]) Result() (err error) {
 	err, w.err = w.err, nil
+	return err
+}
+
+// Recycle takes back a Waiter that is done, and returns the error that it was finished with.
+func (q *Queue[T]) Recycle(w *Waiter[T]) error {
+	err := w.Result()
 	q.spare.Put(w)
 	return err
 }
@@ -75,12 +87,14 @@ func (q *Queue[T]) Wait(ctx context.Context, w *Waiter[T]) {
 	}
 }
 
+// yieldEvery is fewer goroutines than the scheduler runs before it comes back to one that has yielded.
+const yieldEvery = 32
+
 func (q *Queue[T]) watchUntilDone(ctx context.Context, w *Waiter[T]) {
 	for done := false; !done; {
 		// A goroutine that blocks in a system call keeps its processor for a while. Let
 		// those just woken have it first.
-		if q.crowded.Load() {
-			q.crowded.Store(false)
+		for n := q.woken.Swap(0); n > 0; n -= yieldEvery {
 			runtime.Gosched()
 		}
 		var cause error
@@ -88,21 +102,30 @@ func (q *Queue[T]) watchUntilDone(ctx context.Context, w *Waiter[T]) {
 			cause = q.source.Sleep(ctx, w)
 		}
 		hook.At("waitq.watcher.woken")
-		q.Lock()
 		if cause == nil {
 			cause = ctx.Err()
 		}
-		q.collecting = true
-		q.source.Collect(w, cause)
-		q.collecting = false
-		if done = w.Done(); done {
-			q.watcher.Store(nil)
-			w.watching.Store(false)
-			q.resigned.Broadcast()
-		}
-		q.source.Unlock()
+		done = q.collect(w, cause)
 	}
 }
+
+// collect is the watcher's, and reports whether that has resigned.
+func (q *Queue[T]) collect(w *Waiter[T], cause error) (done bool) {
+	q.Lock()
+	q.collecting = true
+	q.source.Collect(w, cause)
+	q.collecting = false
+	if done = w.Done(); done {
+		q.watcher.Store(nil)
+		w.watching.Store(false)
+		q.resigned.Broadcast()
+	}
+	q.source.Unlock()
+	return done
+}
+
+// Resign is for a watcher whose Sleep will not return. Its wait ends with cause, unless it is over.
+func (q *Queue[T]) Resign(w *Waiter[T], cause error) { q.collect(w, cause) }
 
 // Sleep waits on w's channel, unless ctx has ended. It may return for no reason.
 func (w *Waiter[T]) Sleep(ctx context.Context) error {

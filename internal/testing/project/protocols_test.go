@@ -11,7 +11,7 @@ import (
 
 // forProtocols is all that a protocol may name in package park. The rest is
 // the inside of package sema.
-var forProtocols = []string{"Protocol", "Host", "Handle", "Call", "Hold", "Ticket", "Pending", "Failed", "Wakes", "ID", "NoWait", "ErrNoSlots", "RepairPolicy", "Session", "Stamp", "Now"}
+var forProtocols = []string{"Protocol", "Host", "Handle", "Call", "Hold", "Ticket", "Pending", "Failed", "Wakes", "ID", "NoWait", "ErrNoSlots", "RepairPolicy", "Session", "Stamp", "Now", "Queue", "Waiter"}
 
 func TestProtocolsKeepToParksInterface(t *testing.T) {
 	if _, err := os.Stat(filepath.Join(root, "go.mod")); err != nil {
