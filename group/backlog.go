@@ -13,11 +13,11 @@ import (
 
 // An arrival is a queued member, in a form that sorts by age.
 //
-//	bits 24-63  its age: how many serial numbers it is before the cutoff
-//	bits  0-23  its slot
+//	bits 25-63  its age: how many serial numbers it is before the cutoff
+//	bits  0-24  its entry
 type arrival uint64
 
-const indexBits = 24
+const indexBits = 25
 
 func makeArrival(age uint64, index uint32) arrival {
 	return arrival(age)<<indexBits | arrival(index)
@@ -34,7 +34,7 @@ type backlogState struct {
 // queuedAs returns a's entry, and its status if it is still queued.
 func (c *core[T]) queuedAs(a arrival) (*entry, status) {
 	serial := c.state.backlog.cutoff - a.age()
-	return c.entries.At(a.index()), status(serial)<<phaseShift | queued
+	return c.entry(a.index()), status(serial)<<phaseShift | queued
 }
 
 // collect takes the oldest queued items into c.batch.
@@ -43,18 +43,18 @@ func (c *core[T]) collect() {
 	if limit == 0 {
 		limit = math.MaxInt
 	}
-	for backlog := &c.state.backlog; len(c.members.Items) < limit; backlog.next++ {
+	for backlog := &c.state.backlog; len(c.batch.Items) < limit; backlog.next++ {
 		a, found := c.peekBacklog()
 		if !found {
 			break
 		}
 		c.take(a)
 	}
-	if len(c.members.Items) == limit {
+	if len(c.batch.Items) >= limit {
 		return
 	}
 	arrived := c.takeArrivals()
-	for ; len(arrived) > 0 && len(c.members.Items) < limit; arrived = arrived[1:] {
+	for ; len(arrived) > 0 && len(c.batch.Items) < limit; arrived = arrived[1:] {
 		c.take(arrived[0])
 	}
 	c.arrivedToBacklog(arrived)
@@ -64,22 +64,31 @@ func (c *core[T]) take(a arrival) {
 	hook.At("group.collect.next")
 	if e, st := c.queuedAs(a); e.move(st, taken) {
 		hook.At("group.collect.taken")
-		c.host.SyncRace()
-		if e.wantsItem.Load() {
-			c.wanted.Append(uint32(len(c.members.Items)))
+		c.members.Append(member{a.index(), uint32(len(c.batch.Items))})
+		if k := c.chunkOf(a.index()); k != nil {
+			c.takeChunk(a.index(), k)
+			return
 		}
-		c.members.Append(a.index())
-		c.batch.Append(*c.items.At(a.index()))
-		c.items.Forget(a.index()) // in a segment it stays, since a repair may queue it again
+		c.host.SyncRace()
+		c.takeItem(a.index(), e.wantsItem.Load())
 	}
+}
+
+func (c *core[T]) takeItem(place uint32, wanted bool) {
+	if wanted {
+		c.wanted.Append(uint32(len(c.batch.Items)))
+	}
+	c.places.Append(place)
+	c.batch.Append(*c.items.At(place))
+	c.items.Forget(place) // in a segment it stays, since a repair may queue it again
 }
 
 // takeArrivals returns the marked members, oldest first. The backlog must be empty.
 func (c *core[T]) takeArrivals() []arrival {
-	cutoff := c.state.serials.Load()
+	cutoff := c.cutoff()
 	c.state.backlog = backlogState{cutoff: cutoff}
 	c.arrivals.Drain(func(index uint32) {
-		switch st := c.entries.At(index).load(); {
+		switch st := c.entry(index).load(); {
 		case st.phase() != queued:
 		case st.serial() > cutoff:
 			// It came during the scan, which may have passed an older one by.
@@ -95,6 +104,18 @@ func (c *core[T]) takeArrivals() []arrival {
 	arrived := waitq.Sort(c.arrived.Items, indexBits)
 	slices.Reverse(arrived)
 	return arrived
+}
+
+// cutoff returns the last serial number, and closes the chunks that have one to further items.
+func (c *core[T]) cutoff() uint64 {
+	if len(c.chunks) == 0 {
+		return c.state.serials.Load()
+	}
+	c.state.scans.Or(1) // a leader may have died here
+	cutoff := c.state.serials.Load()
+	hook.At("group.collect.cut")
+	c.state.scans.Add(1)
+	return cutoff
 }
 
 // arrivedToBacklog follows takeArrivals, and keeps those that were not taken.

@@ -1,6 +1,8 @@
 package group
 
 import (
+	"math/bits"
+
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/segment"
@@ -22,7 +24,7 @@ func (c *core[T]) NoteHolds() { c.state.leading.Note(c.leadKey()) }
 // hasCompany follows collect. Either it sees a member's serial number, or that member
 // finds the arrivals drained.
 func (c *core[T]) hasCompany() bool {
-	return len(c.members.Items) > 1 || c.state.backlog.end != 0 || c.state.serials.Load() != c.state.backlog.cutoff
+	return len(c.batch.Items) > 1 || c.state.backlog.end != 0 || c.state.serials.Load() != c.state.backlog.cutoff
 }
 
 func (c *core[T]) Figures(host park.Host) (f observe.Figures) {
@@ -37,6 +39,16 @@ func (c *core[T]) Figures(host park.Host) (f observe.Figures) {
 		// A slot's next item waits until its abandoned one has run.
 		if (phase == queued || phase == taken) && host.Owned(index, e.generation.Load()) || phase == abandoned && host.Asleep(index) {
 			host.AddWaiter(&f, index)
+		}
+	}
+	for i := range c.chunks {
+		k := &c.chunks[i]
+		phase, items := k.load().phase(), bits.OnesCount32(uint32(k.items.Load()))
+		if phase == taken || phase == abandoned {
+			batch += uint64(items)
+		}
+		if owner := k.owner.Load(); (phase == queued || phase == taken) && owner != 0 && host.IsOpen(park.Session(owner)) {
+			f.AddWaiters(host.Opener(park.Session(owner)), max(items-int(k.left.Load()), 0))
 		}
 	}
 	if leader := segment.Process(c.state.leader.Load()); leader != 0 {

@@ -195,14 +195,27 @@ func (g *Group[T]) Call(ctx context.Context, item T) (T, error) {
 	return item, err
 }
 
-func (g *Group[T]) submit(ctx context.Context, item, result *T) (err error) {
-	refusal := ctx.Err()
-	if refusal == nil {
-		refusal = g.view.Call(ctx, func(call park.Call) error {
-			err = g.view.Core.submit(ctx, call, item, result)
-			return nil
-		})
+func (g *Group[T]) submit(ctx context.Context, item, result *T) error {
+	if err := ctx.Err(); err != nil {
+		return errs.NeverRan(err)
 	}
+	if crowd := g.view.Core.gatherer; crowd != nil && crowd.isCrowded() && g.view.MayShare() {
+		if submitted, err := crowd.submit(ctx, g.view.Handle, item, result); submitted {
+			return err
+		}
+	}
+	return g.submitAlone(ctx, item, result)
+}
+
+func (g *Group[T]) submitAlone(ctx context.Context, item, result *T) (err error) {
+	if crowd := g.view.Core.gatherer; crowd != nil {
+		crowd.alone.Add(1)
+		defer crowd.alone.Add(-1)
+	}
+	refusal := g.view.Call(ctx, func(call park.Call) error {
+		err = g.view.Core.submit(ctx, call, item, result)
+		return nil
+	})
 	if refusal != nil {
 		return errs.NeverRan(refusal)
 	}

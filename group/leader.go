@@ -2,6 +2,7 @@ package group
 
 import (
 	"context"
+	"math/bits"
 	"runtime"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/primitive"
+	"github.com/wakeup/wakeup/internal/table"
 )
 
 // How far the leader has got, for whoever finds it dead.
@@ -27,10 +29,9 @@ func (c *core[T]) seizeLead() bool {
 	return ok
 }
 
-// tryLead runs one batch, unless someone else has become the leader. With a
-// cap the batch may not reach the caller's own entry. If it fails, it has
-// withdrawn that entry.
-func (c *core[T]) tryLead(ctx context.Context, call park.Call, own *entry) error {
+// tryLead runs one batch, unless someone else has become the leader, or own is no longer as it
+// was queued. With a cap the batch may not reach own. If it fails, it has called withdraw.
+func (c *core[T]) tryLead(ctx context.Context, call park.Call, own *entry, asQueued status, withdraw func(cause error)) error {
 	hook.At("group.lead.entered")
 	if !c.seizeLead() {
 		return nil
@@ -38,28 +39,26 @@ func (c *core[T]) tryLead(ctx context.Context, call park.Call, own *entry) error
 	c.state.leads.Count()
 	hook.At("group.lead.seized")
 	var wakes park.Wakes
-	staying := false
+	err := primitive.ErrGoexit
 	defer func() {
 		// A caller that failed or is unwinding will not lead again. It withdraws
 		// before resigning, or the next leader could run its item.
-		if !staying {
-			c.withdraw(own)
-			c.forget(call.Index())
+		if err != nil {
+			withdraw(err)
 		}
 		c.resign(&wakes)
 		wakes.Flush()
 	}()
-	err := c.lead(ctx, call, own, &wakes)
-	staying = err == nil
+	// The last leader may have run this item, or broken the group, since the caller looked.
+	if own.load() != asQueued || c.state.broken.Load() {
+		err = nil
+	} else {
+		err = c.lead(ctx, call, &wakes)
+	}
 	return err
 }
 
-func (c *core[T]) lead(ctx context.Context, call park.Call, own *entry, wakes *park.Wakes) error {
-	// The last leader may have run this item, or broken the group, since the
-	// caller looked.
-	if own.load().phase() != queued || c.state.broken.Load() {
-		return nil
-	}
+func (c *core[T]) lead(ctx context.Context, call park.Call, wakes *park.Wakes) error {
 	if c.cfg.Enter != nil {
 		c.NoteHolds()
 		if err := c.cfg.Enter(ctx, primitive.Slot(call)); err != nil {
@@ -77,7 +76,7 @@ func (c *core[T]) lead(ctx context.Context, call park.Call, own *entry, wakes *p
 	if c.cfg.Exit != nil {
 		defer c.cfg.Exit()
 	}
-	if c.collect(); len(c.members.Items) == 0 {
+	if c.collect(); len(c.batch.Items) == 0 {
 		return errs.Broken("a queued item is missing from its group's queue")
 	}
 	if c.hasCompany() {
@@ -126,24 +125,42 @@ func (c *core[T]) publish(outcome status, failure error, wakes *park.Wakes) {
 	if failure != nil || len(c.wanted.Items) != 0 || len(c.errs.Items) != 0 {
 		c.storeResults(failure)
 	}
-	c.state.sizes.Record(uint64(len(c.members.Items)))
-	c.lastBatch = len(c.members.Items)
+	c.state.sizes.Record(uint64(len(c.batch.Items)))
+	c.lastBatch = len(c.batch.Items)
 	c.host.SyncRace()
-	c.host.Step(func() {
-		for i, index := range c.members.Items {
-			hook.At("group.publish.next")
-			phase := outcome
-			if phase == succeeded && i < len(c.errs.Items) && c.errs.Items[i] != nil {
-				phase = failed
-			}
-			c.settle(index, phase, wakes)
-		}
-	})
+	c.host.Step(func() { c.settleMembers(outcome, wakes) })
 	c.state.stage.Store(collecting)
 	c.batch.Reset()
 	c.members.Reset()
+	c.places.Reset()
 	if c.cfg.RunEach != nil {
 		c.errs.Reset()
+	}
+}
+
+// settleMembers wakes each watcher once, after all of its chunks.
+func (c *core[T]) settleMembers(outcome status, wakes *park.Wakes) {
+	var watched [table.MaxProcesses / 64]uint64
+	for _, m := range c.members.Items {
+		hook.At("group.publish.next")
+		if k := c.chunkOf(m.index); k != nil {
+			if process := park.Session(k.owner.Load()).Index(); c.settle(m.index, outcome) {
+				watched[process/64] |= 1 << (process % 64)
+			}
+			continue
+		}
+		phase := outcome
+		if phase == succeeded && int(m.start) < len(c.errs.Items) && c.errs.Items[m.start] != nil {
+			phase = failed
+		}
+		if c.settle(m.index, phase) {
+			wakes.Add(c.host, m.index)
+		}
+	}
+	for i := 0; c.shared && i < len(watched); i++ {
+		for word := watched[i]; word != 0; word &= word - 1 {
+			c.wakeWatcher(i*64+bits.TrailingZeros64(word), wakes)
+		}
 	}
 }
 
@@ -151,41 +168,46 @@ func (c *core[T]) publish(outcome status, failure error, wakes *park.Wakes) {
 // until it is settled, so a death here shows nobody half a result. The stage is past
 // collecting, so a repair never queues an item that was overwritten.
 func (c *core[T]) storeResults(failure error) {
-	members := c.members.Items
+	places := c.places.Items
 	for _, i := range c.wanted.Items {
-		*c.items.At(members[i]) = c.batch.Items[i]
+		*c.items.At(places[i]) = c.batch.Items[i]
 		hook.At("group.store.item")
 	}
 	c.wanted.Reset()
 	if failure != nil {
 		sealed := c.failures.Seal(c.known, failure)
-		for _, index := range members {
-			c.failures.Put(index, sealed)
+		for _, m := range c.members.Items {
+			c.failures.Put(m.index, sealed)
 		}
 		return
 	}
 	for i, err := range c.errs.Items {
-		if err != nil {
-			c.failures.Put(members[i], c.failures.Seal(c.known, err))
+		if err == nil {
+			continue
+		}
+		if k := c.chunkAt(places[i]); k != nil {
+			k.mixed.Store(true) // it has no room for an item's error
+		} else {
+			c.failures.Put(places[i], c.failures.Seal(c.known, err))
 			hook.At("group.store.error")
 		}
 	}
 }
 
-// settle moves a taken entry to phase, or frees an abandoned one, and wakes
-// whoever waits for either.
-func (c *core[T]) settle(index uint32, phase status, wakes *park.Wakes) {
-	e := c.entries.At(index)
+// settle moves a taken entry to phase, or frees an abandoned one, and reports
+// whether it did. The caller then wakes whoever waits for either.
+func (c *core[T]) settle(index uint32, phase status) bool {
+	e := c.entry(index)
 	for st := e.load(); st.phase() == taken || st.phase() == abandoned; st = e.load() {
 		if st.phase() == abandoned {
 			c.forget(index) // first: once idle, the entry may be reused or trimmed
 			phase = idle
 		}
 		if e.move(st, phase) {
-			wakes.Add(c.host, index)
-			return
+			return true
 		}
 	}
+	return false
 }
 
 // resign gives up the lead, and wakes a queued member to take it.
@@ -204,7 +226,7 @@ func (c *core[T]) resign(wakes *park.Wakes) {
 				return
 			}
 		}
-		if c.entries.At(successor).load().phase() == queued {
+		if c.entry(successor).load().phase() == queued {
 			c.offerLead(successor, wakes)
 			return
 		}

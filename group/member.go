@@ -73,13 +73,17 @@ type state struct {
 	leading observe.FirstSeen
 	offer   atomic.Uint64 // of the vacant lead: a park.Stamp above one more than a member's slot; or 0
 	passed  atomic.Uint64 // the last serial number issued when an offer was found unused
-	_       [8]byte
+	scans   atomic.Uint32 // rises before and after a leader reads serials, and so is odd meanwhile
+	_       [4]byte
 
 	// The leader's alone.
 	stage   atomic.Uint32
 	backlog backlogState
 	sizes   observe.Recorder
 }
+
+// A member is an entry that a leader has taken, and where its items start in the batch.
+type member struct{ index, start uint32 }
 
 type core[T any] struct {
 	host   park.Host
@@ -100,25 +104,40 @@ type core[T any] struct {
 
 	turn *turn // nil without Config.WaitOut
 
+	// In a segment; see chunk.go.
+	slots    uint32 // the index of the first chunk's entry
+	chunks   []chunk
+	watchers []atomic.Uint32 // by process: one more than the slot that its watcher last slept on
+	gatherer *gatherer[T]    // nil if this handle's callers do not gather
+	token    *int            // keeps its claim among the gatherers
+
 	// The leader's scratch space.
 	lastBatch int // its size
 	arrived   table.Buffer[arrival]
-	members   table.Buffer[uint32]
+	members   table.Buffer[member]
 	batch     table.Buffer[T]
+	places    table.Buffer[uint32] // beside batch
 	errs      table.Buffer[error]  // beside batch, for Config.RunEach
-	wanted    table.Buffer[uint32] // the places in batch whose members want their items back
+	wanted    table.Buffer[uint32] // the indices in batch whose members want their items back
 }
 
 func (c *core[T]) Place(l *table.Layout) {
 	c.state, c.shared = table.Place[state](l), l.Shared()
-	c.arrivals.Place(l)
+	entries, places := l, l
+	if c.shared {
+		c.slots = l.Slots()
+		chunks := chunksFor(c.slots)
+		c.chunks, c.watchers = table.PlaceSlice[chunk](l, chunks), table.PlacePerProcess[atomic.Uint32](l)
+		entries, places = l.WithSlots(int(c.slots+chunks)), l.WithSlots(int(c.slots+chunks*chunkItems))
+	}
+	c.arrivals.Place(entries)
 	c.standbys.Place(l)
 	c.entries.Place(l)
-	c.backlog.Place(l)
+	c.backlog.Place(entries)
 	c.damage.PlaceOne(l)
 	// These come last, so that the rest can be read without knowing T.
-	primitive.PlaceErrorsFor[T](&c.failures, l)
-	c.items.Place(l)
+	primitive.PlaceErrorsFor[T](&c.failures, entries)
+	c.items.Place(places)
 }
 
 func (c *core[T]) Start(host park.Host) {
@@ -129,6 +148,7 @@ func (c *core[T]) Start(host park.Host) {
 	if c.cfg.WaitOut {
 		c.turn = turnOf(c.state)
 	}
+	c.startGathering()
 }
 
 // Idle is false while a leader may yet read the item, or write its result.
@@ -148,15 +168,7 @@ func (c *core[T]) submit(ctx context.Context, call park.Call, item, result *T) e
 	if wants := result != nil; e.wantsItem.Load() != wants {
 		e.wantsItem.Store(wants)
 	}
-	c.host.SyncRace()
-	e.status.Store(c.state.serials.Add(1)<<phaseShift | uint64(queued))
-	hook.At("group.submit.queued")
-	if !c.arrivals.Any() && c.state.leader.Load() != 0 {
-		c.NoteHolds()
-	}
-	c.arrivals.Add(index)
-	hook.At("group.submit.marked")
-
+	asQueued := c.enqueue(index, e)
 	for {
 		err := call.Await(ctx, func() bool {
 			st := e.load()
@@ -171,7 +183,7 @@ func (c *core[T]) submit(ctx context.Context, call park.Call, item, result *T) e
 		}
 		if err == nil && e.load().phase() == queued {
 			if err = ctx.Err(); err == nil {
-				if err := c.tryLead(ctx, call, e); err != nil {
+				if err := c.tryLead(ctx, call, e, asQueued, func(error) { c.withdraw(e); c.forget(index) }); err != nil {
 					return errs.NeverRan(err)
 				}
 			}
@@ -184,6 +196,20 @@ func (c *core[T]) submit(ctx context.Context, call park.Call, item, result *T) e
 			return c.leave(call, e, err, result)
 		}
 	}
+}
+
+// enqueue publishes an entry whose item is in place, and returns its status.
+func (c *core[T]) enqueue(index uint32, e *entry) status {
+	c.host.SyncRace()
+	st := status(c.state.serials.Add(1))<<phaseShift | queued
+	e.status.Store(uint64(st))
+	hook.At("group.submit.queued")
+	if !c.arrivals.Any() && c.state.leader.Load() != 0 {
+		c.NoteHolds()
+	}
+	c.arrivals.Add(index)
+	hook.At("group.submit.marked")
+	return st
 }
 
 // awaitEntry waits until no leader can be reading the slot's last item.
@@ -233,6 +259,11 @@ func (c *core[T]) leave(call park.Call, e *entry, cause error, result *T) error 
 		*result = *c.items.At(index)
 		c.items.Forget(index)
 	}
+	return c.result(found, index, cause)
+}
+
+// result returns the error of an item that was last found in a phase.
+func (c *core[T]) result(found status, index uint32, cause error) error {
 	switch found {
 	case succeeded:
 		return nil

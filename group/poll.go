@@ -14,7 +14,7 @@ func (c *core[T]) offerLead(successor uint32, wakes *park.Wakes) {
 	if c.shared {
 		c.state.offer.Store(uint64(park.Now())<<32 | uint64(successor+1))
 	}
-	wakes.Add(c.host, successor)
+	c.wake(successor, wakes)
 	for index, found := c.standbys.Next(0); found; index, found = c.standbys.Next(0) {
 		c.standbys.Remove(index)
 		if c.entries.At(index).load().phase() == queued {
@@ -35,9 +35,9 @@ func (c *core[T]) poll() {
 	var wakes park.Wakes
 	c.host.BeginStep()
 	c.state.passed.Store(c.state.serials.Load())
-	for index, e := range c.entries.All() {
-		if e.load().phase() == queued && index+1 != uint32(offer) {
-			wakes.Add(c.host, index)
+	for index, e := range c.allEntries {
+		if e.load().phase() == queued && !c.sameSleeper(index, uint32(offer)-1) {
+			c.wake(index, &wakes)
 		}
 	}
 	wakes.Flush()

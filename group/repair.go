@@ -14,10 +14,10 @@ import (
 
 // Repair withdraws the items of members that are gone, and replaces a dead leader.
 func (c *core[T]) Repair() {
-	for index, e := range c.entries.All() {
+	for index, e := range c.allEntries {
 		for {
 			st := e.load()
-			if c.host.Owned(index, e.generation.Load()) {
+			if c.hasMember(index, e) {
 				break
 			}
 			if _, ok := c.tryWithdraw(e, st); ok {
@@ -96,13 +96,22 @@ func (c *core[T]) succeedTheDead(dead uint32) {
 		fate = queued // taken, but never run
 	}
 	c.state.backlog = backlogState{}
-	for index, e := range c.entries.All() {
+	for index, e := range c.allEntries {
+		k := c.chunkOf(index)
+		if k != nil && e.load().settled() {
+			continue
+		}
 		hook.At("group.repair.next")
-		c.settle(index, fate, &wakes)
+		if k != nil && fate == queued && e.load().phase() == taken {
+			k.items.And(sealed - 1) // so that its callers can withdraw again
+		}
+		if c.settle(index, fate) {
+			c.wake(index, &wakes)
+		}
 		if e.load().phase() == queued {
 			c.arrivals.Add(index)
 			if c.state.broken.Load() {
-				wakes.Add(c.host, index)
+				c.wake(index, &wakes)
 			}
 		}
 	}

@@ -109,7 +109,7 @@ func TestTableOpensWithTheVerdict(t *testing.T) {
 		`^`+path+`: live, 2\.\d MiB of 3\.\d MiB used, 0 deaths so far$`,
 		fmt.Sprintf(`^%d +wakestat\.test +stopped +(io_uring|futex)`, pid),
 		`^commits +group +slots +[\d.]+ KiB +int$`,
-		`^  slots +16 of 64 taken$`,
+		`^  slots +\d+ of 64 taken$`,
 		fmt.Sprintf(`^group "commits"\n  waiters +15: 15 in PID %d \(stopped\)\n  batch +PID %[1]d \(stopped\), \d+ items?, for .* s$`, pid),
 	)
 	service.Kill()

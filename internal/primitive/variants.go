@@ -1,6 +1,6 @@
 package primitive
 
-// This file lets the benchmark run one primitive in ways that no embedder
+// This file lets the benchmark and the tests run one primitive in ways that no embedder
 // should. It has no state: each function acts on the primitive that it is given.
 
 import (
@@ -34,10 +34,26 @@ func UseOnly(primary observe.Source, on Changes) { observe.Core(primary).(primar
 // arrayVariants is the core of a procarray.Array.
 type arrayVariants interface {
 	HoldShared(ctx context.Context, slot *sema.Slot, during func()) error
+	DelayLock(wait func())
+}
+
+// DelayLock has every commit on a *procarray.Array that has not been used yet find the lock
+// busy, and each group's leader call wait before it gets the lock.
+func DelayLock(array observe.Source, wait func()) {
+	observe.Core(array).(arrayVariants).DelayLock(wait)
 }
 
 // HoldShared runs during with a *procarray.Array's lock held in shared mode, as
 // a long snapshot would. It waits on slot or, if that is nil, on a borrowed one.
 func HoldShared(ctx context.Context, array observe.Source, slot *sema.Slot, during func()) error {
 	return observe.Core(array).(arrayVariants).HoldShared(ctx, slot, during)
+}
+
+// groupVariants is the core of a group.Group.
+type groupVariants interface{ GatherFrom(callers int32) }
+
+// GatherFrom has a *group.Group that can gather, and has not been used yet, do so once that
+// many of this process's callers have entries of their own. It lets a test do without a crowd.
+func GatherFrom(group observe.Source, callers int32) {
+	observe.Core(group).(groupVariants).GatherFrom(callers)
 }
