@@ -178,6 +178,10 @@ func TestArrayReportsItsLocks(t *testing.T) {
 		_, err := proc.ID(t.Context())
 		must(t, errors.Join(err, proc.Snapshot(t.Context(), new(procarray.Snapshot)), proc.Commit(t.Context())))
 	}
+	for range 3 { // a snapshot takes no lock
+		_, err := array.OldestXmin(t.Context())
+		must(t, err)
+	}
 	for _, lock := range []string{"array_shared", "array_exclusive"} {
 		want[`lock_acquisitions_total{lock="`+lock+`"}`] += 3
 	}

@@ -45,7 +45,7 @@ func (c *core) end(e ending) {
 
 // retire follows the end of a transaction.
 func (c *core) retire(id ID) {
-	c.state.completions++
+	c.state.completions.Count()
 	var fits bool
 	if xmax := ID(c.state.xmax.Load()); id < xmax {
 		fits = c.gaps.remove(id, c.mostRunning())
@@ -94,7 +94,7 @@ func (c *core) rebuild() {
 	for n := len(running); n > 0 && running[n-1] == xmax-1; n-- {
 		running, xmax = running[:n-1], xmax-1
 	}
-	c.state.completions++
+	c.state.completions.Count()
 	c.state.xmax.Store(uint64(xmax))
 	c.gaps.clear()
 	hook.At("procarray.rebuild.cleared")

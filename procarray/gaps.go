@@ -7,15 +7,16 @@ import (
 	"github.com/wakeup/wakeup/internal/table"
 )
 
-// gaps is the array's set of running IDs below xmax. The array's lock guards it.
+// gaps is the array's set of running IDs below xmax. The array's lock guards it, though
+// snapshots copy it without; see snapshot.go.
 //
 // Every ID from xmax up is running, so taking one leaves no trace here. It enters when
 // a later one ends, and leaves when it ends itself. A death can leave the set half
 // changed, and a repair then builds it again from the members.
 type gaps struct {
 	state  *gapState // on a line that the lock's holder has anyway
-	recent table.List[uint64]
-	old    table.List[oldWord]
+	recent list[uint64]
+	old    list[oldWord]
 }
 
 type gapState struct {
@@ -30,17 +31,27 @@ func (g *gaps) place(l *table.Layout) {
 	if l.Shared() {
 		each = 2 // as many again can be in doubt
 	}
-	g.recent.PlaceEach(l, each)
-	g.old.PlaceEach(l, each)
+	g.recent.place(l, each)
+	g.old.place(l, each)
 }
 
 // set returns the IDs. It is good until the next change.
 func (g *gaps) set() idSet {
-	return idSet{g.old.First(g.state.olds), g.state.first, g.recentWords()}
+	return idSet{g.old.first(g.state.olds), g.state.first, g.recentWords()}
+}
+
+// copyTo needs no lock, and may then give nonsense.
+//
+//go:norace
+func (g *gaps) copyTo(set *idSet) {
+	s := g.state
+	set.first = s.first
+	set.old = append(set.old[:0], g.old.peek(0, s.olds)...)
+	set.recent = append(set.recent[:0], g.recent.peek(s.start, s.end)...)
 }
 
 func (g *gaps) recentWords() []uint64 {
-	words := g.recent.First(g.state.end)
+	words := g.recent.first(g.state.end)
 	return words[min(int(g.state.start), len(words)):]
 }
 
@@ -53,8 +64,8 @@ func (g *gaps) span(slots uint32) uint64 {
 
 func (g *gaps) clear() {
 	*g.state = gapState{}
-	g.recent.Discard()
-	g.old.Discard()
+	g.recent.discard()
+	g.old.discard()
 }
 
 // add takes the IDs in [from, to), which are above all in the set. If they do not
@@ -86,7 +97,7 @@ func (g *gaps) addWord(number, ids uint64, slots uint32) bool {
 	last := uint32(number - s.first)
 	// Sliding only once half the list is unused keeps the cost of each word constant.
 	if s.start != 0 && (s.start > last || s.start+last >= slots) {
-		copy(g.recent.First(s.end), kept)
+		copy(g.recent.first(s.end), kept)
 		s.start = 0
 	}
 	s.end = s.start + last + 1
@@ -141,7 +152,7 @@ func (g *gaps) addOld(w oldWord, slots uint32) bool {
 		g.compactOld()
 	}
 	g.state.olds++
-	old := g.old.First(g.state.olds)
+	old := g.old.first(g.state.olds)
 	if len(old) != 0 {
 		old[len(old)-1] = w
 	}
@@ -149,6 +160,6 @@ func (g *gaps) addOld(w oldWord, slots uint32) bool {
 }
 
 func (g *gaps) compactOld() {
-	kept := slices.DeleteFunc(g.old.First(g.state.olds), func(w oldWord) bool { return w.bits == 0 })
+	kept := slices.DeleteFunc(g.old.first(g.state.olds), func(w oldWord) bool { return w.bits == 0 })
 	g.state.olds, g.state.emptied = uint32(len(kept)), 0
 }

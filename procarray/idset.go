@@ -71,7 +71,3 @@ func (s *idSet) at(i int) oldWord {
 	i -= len(s.old)
 	return oldWord{s.first + uint64(i), s.recent[i]}
 }
-
-func (s *idSet) copyFrom(other idSet) {
-	s.old, s.first, s.recent = append(s.old[:0], other.old...), other.first, append(s.recent[:0], other.recent...)
-}

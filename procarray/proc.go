@@ -124,7 +124,7 @@ func (p *Proc) Commit(ctx context.Context) error {
 		switch {
 		case p.id == 0:
 			p.member.xmin.Store(0)
-		case c.lock.TryLockSoon(exclusiveClass):
+		case c.delay == nil && c.lock.TryLockSoon(exclusiveClass):
 			c.end(request)
 			c.lock.UnlockAndWake()
 		default:

@@ -1,7 +1,7 @@
 // Package procarray tracks running transactions as PostgreSQL's proc array
 // does: it assigns IDs, takes snapshots, and ends transactions by group clear.
 //
-// Taking an ID is one atomic addition, and a snapshot copies a bitmap.
+// Taking an ID is one atomic addition, and a snapshot copies a bitmap without a lock.
 // Ending a transaction needs the array's lock exclusively. A caller that finds
 // it busy joins a group, whose leader ends them all under one hold and wakes
 // them in one batch. An uncontended commit makes no system call and allocates
@@ -87,8 +87,8 @@ const (
 
 type state struct {
 	// Guarded by the array lock, but for their first values.
-	xmax        atomic.Uint64 // the latest completed ID + 1
-	completions uint64
+	xmax        atomic.Uint64   // the latest completed ID + 1
+	completions observe.Counter // rises in every hold that changes xmax or the gaps
 	gaps        gapState
 	_           [16]byte
 
@@ -96,7 +96,8 @@ type state struct {
 	decider atomic.Uint32 // the session whose FirstID holds
 
 	oldest  observe.FirstSeen
-	notedAt atomic.Int64 // see NoteHolds
+	notedAt atomic.Int64  // see NoteHolds
+	horizon atomic.Uint64 // the most that OldestXmin has returned
 }
 
 // A member is a slot's state.
@@ -128,6 +129,7 @@ type core struct {
 	state  *state
 	lock   lwlock.Lock // shared to read the running set, exclusive to shrink it
 	clears *group.Group[ending]
+	delay  func() // nil but in the benchmark
 
 	members table.Sparse[member]
 	leavers table.Marks // where to look for members that have left
@@ -208,6 +210,9 @@ func (a *Array) open(set *sema.Set, name string, cfg Config) (err error) {
 	c.view = a.view
 	c.clears, err = group.Open(set, name+".clear", group.Config[ending]{
 		Enter: func(ctx context.Context, leader *sema.Slot) error {
+			if c.delay != nil {
+				c.delay()
+			}
 			return c.view.With(leader).Call(ctx, func(call park.Call) error { return c.lock.Lock(ctx, call, exclusiveClass) })
 		},
 		Run:    c.endAll,
@@ -256,9 +261,23 @@ func (a *Array) OldestXmin(ctx context.Context) (oldest ID, err error) {
 				oldest = min(oldest, xmin)
 			}
 		}
+		oldest = c.raiseHorizon(oldest)
 	})
 	return oldest, err
 }
+
+// raiseHorizon keeps OldestXmin from falling to an xmin that a snapshot has shown and will take back.
+func (c *core) raiseHorizon(to ID) ID {
+	for {
+		horizon := c.state.horizon.Load()
+		if ID(horizon) >= to || c.state.horizon.CompareAndSwap(horizon, uint64(to)) {
+			return max(ID(horizon), to)
+		}
+	}
+}
+
+// DelayLock is for the benchmark; see primitive.DelayLock.
+func (c *core) DelayLock(wait func()) { c.delay = wait }
 
 // HoldShared is for the benchmark; see primitive.HoldShared.
 func (c *core) HoldShared(ctx context.Context, slot *sema.Slot, during func()) error {

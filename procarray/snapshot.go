@@ -1,6 +1,12 @@
 package procarray
 
+// A snapshot is read as under a sequence lock, so a reader that is preempted holds nobody up. It
+// reads the count of completions, finds no writer, copies, finds none again, and finds the same
+// count. A writer that overlapped the copy would have been seen, or have raised the count. Only
+// a reader that keeps failing takes the lock, in shared mode, and so can sleep behind a writer.
+
 import (
+	"cmp"
 	"context"
 	"iter"
 
@@ -26,7 +32,9 @@ type Snapshot struct {
 // Snapshot takes a snapshot into snap, reusing its memory. If p took snap last
 // and no transaction has ended since, nothing is copied.
 //
-// It holds [Array.OldestXmin] back until p's transaction ends.
+// It holds [Array.OldestXmin] back until p's transaction ends. It takes no lock unless
+// commits keep it from a clean copy, and ctx covers only the wait for that. If it fails,
+// snap is as it was, or else the zero Snapshot.
 func (p *Proc) Snapshot(ctx context.Context, snap *Snapshot) error {
 	if p.ending {
 		return ErrEnding
@@ -35,30 +43,55 @@ func (p *Proc) Snapshot(ctx context.Context, snap *Snapshot) error {
 		if err := p.core.doubts.refusal(); err != nil {
 			return err
 		}
+		if p.snapshotSoon(snap) {
+			return nil
+		}
 		if err := p.core.lock.RLock(ctx, call, sharedClass); err != nil {
 			return err
 		}
 		defer p.core.lock.RUnlock()
-		p.snapshot(snap)
+		p.copy(snap, p.core.state.completions.Load(), ID(p.member.xmin.Load()))
 		return nil
 	})
 }
 
-// snapshot needs the shared lock.
-func (p *Proc) snapshot(snap *Snapshot) {
+// snapshotSoon reports false if writers keep getting in the way, or one stays.
+func (p *Proc) snapshotSoon(snap *Snapshot) bool {
+	const looks, copies = 300, 4
+	c, xmin := p.core, ID(p.member.xmin.Load())
+	for look, copied := 0, 0; look < looks && copied < copies; look++ {
+		completions := c.state.completions.Load()
+		if !c.lock.Settled() {
+			continue
+		}
+		hook.At("procarray.snapshot.begun")
+		p.copy(snap, completions, xmin)
+		hook.At("procarray.snapshot.shown")
+		if c.lock.Settled() && c.state.completions.Load() == completions {
+			c.host.SyncRace()
+			return true
+		}
+		// It may be nonsense, and the call may yet fail.
+		*snap = Snapshot{running: idSet{old: snap.running.old[:0], recent: snap.running.recent[:0]}}
+		p.member.xmin.Store(uint64(xmin))
+		copied++
+	}
+	return false
+}
+
+// copy reads the array, and shows the transaction's xmin: the one given, which is no later, or else the snapshot's.
+func (p *Proc) copy(snap *Snapshot, completions uint64, xmin ID) {
 	c := p.core
-	if snap.own = p.id; snap.taker != p || snap.completions != c.state.completions {
-		snap.running.copyFrom(c.gaps.set())
+	if snap.own = p.id; snap.taker != p || snap.completions != completions {
+		c.gaps.copyTo(&snap.running)
 		snap.xmax = ID(c.state.xmax.Load())
 		snap.xmin = snap.running.lowest(snap.xmax)
-		snap.taker, snap.completions = p, c.state.completions
+		snap.taker, snap.completions = p, completions
 	}
 	hook.At("procarray.snapshot.copied")
-	// Under the lock, or the oldest transaction could end first and the
-	// horizon pass this snapshot by. An earlier xmin is no later; keep it.
-	if p.member.xmin.Load() == 0 {
-		p.member.xmin.Store(uint64(snap.xmin))
-	}
+	// Before any transaction ends, or the horizon could pass this snapshot by. The
+	// store also keeps the reads above from coming after the caller's second look.
+	p.member.xmin.Store(uint64(cmp.Or(xmin, snap.xmin)))
 }
 
 // Xmin returns the oldest ID that was running, or Xmax. All below it had ended.

@@ -72,6 +72,14 @@ func (l *Lock) claimAdmitsReaders() bool {
 	return true
 }
 
+// Settled reports whether what the lock guards is whole: no writer is inside, and no work is left.
+// It is for a reader that does without the lock, and checks afterwards that nothing has changed.
+func (l *Lock) Settled() bool {
+	// The word first: a repair leaves its work before it frees the lock.
+	phase := l.load().phase()
+	return phase != closed && phase != entered && l.state.work.Load() == 0
+}
+
 // RLock takes the lock in shared mode.
 func (l *Lock) RLock(ctx context.Context, call park.Call, class Class) (err error) {
 	for slept := false; ; {

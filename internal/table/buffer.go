@@ -79,14 +79,11 @@ type List[T any] struct {
 }
 
 // Place lays the list out.
-func (l *List[T]) Place(layout *Layout) { l.PlaceEach(layout, 1) }
-
-// PlaceEach lays it out with room for n elements for each slot.
-func (l *List[T]) PlaceEach(layout *Layout, n uint32) {
-	if layout.space.storage == inPages {
+func (l *List[T]) Place(layout *Layout) {
+	if layout.Grows() {
 		l.grown = new(Buffer[T])
 	} else {
-		l.fixed = PlaceSlice[T](layout, n*layout.space.slots)
+		l.fixed = PlacePerSlot[T](layout)
 	}
 }
 

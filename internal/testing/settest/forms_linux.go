@@ -125,6 +125,24 @@ func AwaitAsleep(t testing.TB, set *sema.Set, n int) {
 	}
 }
 
+// AwaitWaiters returns once a primitive counts n waiters, who need not each have a slot.
+func AwaitWaiters(t testing.TB, source observe.Source, n int) {
+	t.Helper()
+	for start := time.Now(); ; {
+		time.Sleep(50 * time.Microsecond)
+		waiters := 0
+		for _, some := range observe.Read(source).Waiters {
+			waiters += some
+		}
+		if waiters == n {
+			return
+		}
+		if time.Since(start) > peertest.Patience {
+			t.Fatalf("%d wait, want %d", waiters, n)
+		}
+	}
+}
+
 func (s *stepper) Policy() park.RepairPolicy {
 	return park.RepairPolicy{}
 }
