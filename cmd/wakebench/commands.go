@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -47,7 +46,7 @@ Exit status: 0 success, 1 a run failed, 2 bad usage, 130 interrupted.`
   wakebench -c 64,4096 --mode per-waiter,doorbell -T 5
   wakebench --via async -c 65536             keep that many commits in flight
   wakebench --wal /var/tmp                   append to a real log, and sync it
-  wakebench groupclear --hold 110us
+  wakebench groupclear --lock-wait 110us
   wakebench --format json --out run.json && wakebench report run.json --out run.html
   wakebench doctor                           see what this machine supports`
 	root.Version = command.Version(version)
@@ -70,31 +69,34 @@ func commitCommand() *cobra.Command {
 	c.addClientFlags()
 	c.addThinkFlag()
 	c.addFlushFlags()
-	o, flags, routes := &c.opts, c.Flags(), c.workload.Traits().Routes
-	flags.StringSliceVar(&o.Vias, "via", routes[:1], "`routes` by which a commit travels: "+strings.Join(routes, ", "))
+	c.addViaFlag()
+	o, flags := &c.opts, c.Flags()
 	flags.IntVar(&o.Reply, "reply", 0, "`bytes` in each reply, for call and async")
 	flags.IntSliceVar(&o.Payloads, "payload", []int{0}, "`bytes` in each request, for call and async; a list is a sweep")
 	flags.Var(command.Seconds(&o.Timeout, 0), "timeout", "give every commit this timeout, and fail the run if one passes it (0: none)")
-	c.checks = append(c.checks, func() error { return checkNames("--via", routes, o.Vias) })
 	return c.finish()
 }
 
 func groupClearCommand() *cobra.Command {
 	c := newRunCommand(groupclear.Workload{}, "Clients take a snapshot, get a transaction ID and commit",
-		"  wakebench groupclear -c 1000,4096 --hold 110us")
+		"  wakebench groupclear -c 1000 --lock-wait 110us\n"+
+			"  wakebench groupclear -c 1000,4096 --hold 110us")
 	c.addClientFlags()
 	c.Flags().Var(command.Seconds(&c.opts.Hold, 0), "hold", "one extra client keeps holding the lock, shared, for this long (0: off)")
+	c.Flags().Var(command.Seconds(&c.opts.LockWait, 0), "lock-wait", "every commit joins a group, whose leader waits this long for the lock (0: off)")
 	return c.finish()
 }
 
 func syncRepCommand() *cobra.Command {
 	c := newRunCommand(synccommit.Workload{}, "Clients commit, and wait for standbys to confirm",
 		"  wakebench syncrep -c 128,750 --variant base,all\n"+
+			"  wakebench syncrep --via group,call,async --mode doorbell\n"+
 			"  wakebench syncrep --standbys 3 --standby-names 'ANY 2 (s1, s2, s3)'\n"+
 			"  wakebench syncrep --standbys 0 --listen 127.0.0.1:5433 --mode auto --runs 1")
 	c.addClientFlags()
 	c.addThinkFlag()
 	c.addFlushFlags()
+	c.addViaFlag()
 	c.addVariantFlag([]string{"all"}, "base", "wake-after-unlock", "compute-before-lock", "release-per-drain", "watermark", "all")
 	o, flags := &c.opts, c.Flags()
 	flags.IntVar(&o.Standbys, "standbys", 1, "built-in standbys, named s1, s2, ...; with 0, wait for outside ones")

@@ -71,6 +71,12 @@ func (c *runCommand) addFlushFlags() {
 	})
 }
 
+func (c *runCommand) addViaFlag() {
+	routes := c.workload.Traits().Routes
+	c.Flags().StringSliceVar(&c.opts.Vias, "via", routes[:1], "`routes` by which a commit travels: "+strings.Join(routes, ", "))
+	c.checks = append(c.checks, func() error { return checkNames("--via", routes, c.opts.Vias) })
+}
+
 func (c *runCommand) addVariantFlag(defaults []string, valid ...string) {
 	c.Flags().StringSliceVar(&c.opts.Variants, "variant", defaults, "`variants` to run: "+strings.Join(valid, ", "))
 	c.checks = append(c.checks, func() error { return checkNames("--variant", valid, c.opts.Variants) })

@@ -131,6 +131,8 @@ func leaderWaiters(spec Spec) int {
 	switch {
 	case spec.Workload == result.Replay:
 		return spec.Senders
+	case spec.Workload == result.SyncRep && spec.Via == result.ViaCall:
+		return 2*max(spec.Standbys, 1) + 2 // as below; and one flushes, and one releases
 	case spec.Workload == result.SyncRep:
 		return 2 * max(spec.Standbys, 1) // one sends, and one takes replies
 	case spec.Via == result.ViaGroup:

@@ -196,6 +196,7 @@ func (o Options) check(traits Traits) error {
 		InRange("--watchdog", 100*time.Millisecond, day, o.Watchdog),
 		InRange("--flush", 0, time.Minute, o.Flush),
 		InRange("--hold", 0, time.Minute, o.Hold),
+		InRange("--lock-wait", 0, time.Minute, o.LockWait),
 		InRange("--reply", 0, MaxPayload, o.Reply),
 		InRange("--think", 0, time.Minute, o.Think),
 		InRange("--rate", 0, 1e9, o.Rate),

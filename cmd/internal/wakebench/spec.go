@@ -50,7 +50,9 @@ type Settings struct {
 
 	Flush time.Duration
 	Hold  time.Duration
-	WAL   string
+	// LockWait, if not zero, sends every commit to a group, whose leader waits that long for the lock.
+	LockWait time.Duration
+	WAL      string
 
 	Standbys     int
 	StandbyNames string
@@ -108,6 +110,7 @@ func (s Spec) resultCase(backend string) result.Case {
 			WarmupSec:    s.Warmup.Seconds(),
 			FlushUS:      result.Micros(s.Flush),
 			HoldUS:       result.Micros(s.Hold),
+			LockWaitUS:   result.Micros(s.LockWait),
 			TimeoutUS:    result.Micros(s.Timeout),
 			ThinkUS:      result.Micros(s.Think),
 			Reply:        s.Reply,

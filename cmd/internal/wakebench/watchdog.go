@@ -39,7 +39,7 @@ type watchdog struct {
 }
 
 func (s *supervisor) watch(atLeast time.Duration, progress func() (uint64, bool)) *watchdog {
-	limit := max(s.spec.Watchdog+2*(s.spec.Flush+s.spec.Hold+s.spec.Think), atLeast)
+	limit := max(s.spec.Watchdog+2*(s.spec.Flush+s.spec.Hold+s.spec.LockWait+s.spec.Think), atLeast)
 	return &watchdog{limit: limit, ticker: time.NewTicker(limit / checksPerLimit), progress: progress}
 }
 

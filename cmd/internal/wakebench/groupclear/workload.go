@@ -10,6 +10,7 @@ import (
 	"github.com/wakeup/wakeup/cmd/internal/wakebench"
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/result"
 	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
@@ -49,6 +50,9 @@ func (Workload) Open(env *wakebench.Env) (wakebench.Instance, error) {
 	})
 	if err != nil {
 		return nil, err
+	}
+	if wait := env.Spec.LockWait; wait > 0 {
+		primitive.DelayLock(array, func() { wakebench.Sleep(wait) })
 	}
 	stages, err := shm.Slice[stage](env.Segment, "groupclear.stages", env.Spec.Clients)
 	if err != nil {

@@ -56,6 +56,7 @@ func benchmarkName(c Case) string {
 	add("think_us", number(s.ThinkUS))
 	add("flush_us", number(s.FlushUS))
 	add("hold_us", number(s.HoldUS))
+	add("lock_wait_us", number(s.LockWaitUS))
 	add("rate", number(s.Rate))
 	if s.WAL != "" {
 		add("wal", "on")

@@ -17,6 +17,9 @@ func (s Sheet) baselineVia() string {
 	if slices.ContainsFunc(s.Results, func(r Result) bool { return r.Via == ViaSlots }) {
 		return ViaSlots
 	}
+	if s.Workload == SyncRep && slices.ContainsFunc(s.Results, func(r Result) bool { return r.Via == ViaGroup }) {
+		return ViaGroup
+	}
 	return ViaCall
 }
 

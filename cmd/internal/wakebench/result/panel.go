@@ -33,6 +33,7 @@ func (s Sheet) Panels() []Panel {
 			s.backends(),
 			s.figure("", op+"s/s", FormatNumber, throughput),
 		}, s.ratios("", throughput, func(contrast) bool { return true }), s.ratios("CPU/"+op, cpuTime, s.isUndecided), []Column{
+			s.groupedShare(),
 			s.measured("mean", "group", FormatNumber, func(f Figures) float64 { return f.GroupSizeMean }),
 			s.measured("real", "flush", FormatMicros, func(f Figures) float64 { return f.FlushMeasuredUS }),
 			s.measured("real", "hold", FormatMicros, func(f Figures) float64 { return f.HoldMeasuredUS }),
@@ -49,7 +50,7 @@ func (s Sheet) Panels() []Panel {
 			s.measured("peak", "threads", FormatNumber, func(f Figures) float64 { return float64(f.PeakThreads) }),
 			s.measured("peak", "memory", formatBytes, func(f Figures) float64 { return float64(f.PeakRSSBytes) }),
 		}},
-		{"Commits that went through a group, and groups by size", s.groups()},
+		{"Groups by size", s.groups()},
 		{"Queue lock", []Column{
 			s.queueLock("sender locks", "/"+op, FormatNumber, func(f SyncRepFigures) float64 { return f.SenderLocksPerOp }),
 			s.queueLock("client locks", "/"+op, FormatNumber, func(f SyncRepFigures) float64 { return f.ClientLocksPerOp }),
@@ -154,15 +155,18 @@ func (s Sheet) isUndecided(c contrast) bool {
 	})
 }
 
-// groups shows the share of commits that went through a group, then the
-// histogram of sizes with a column for each bucket in use.
-func (s Sheet) groups() []Column {
-	columns := []Column{s.column("commits", "grouped", func(r Result) string {
+// groupedShare says how much of the rate beside it has to do with waking.
+func (s Sheet) groupedShare() Column {
+	return s.column("commits", "grouped", func(r Result) string {
 		if r.GroupFigures == nil {
 			return blank
 		}
 		return FormatPercent(r.GroupedFraction)
-	})}
+	})
+}
+
+// groups is the histogram of sizes, with a column for each bucket in use.
+func (s Sheet) groups() (columns []Column) {
 	if slices.ContainsFunc(s.Results, func(r Result) bool { return r.withExtras().HeldFraction > 0 }) {
 		columns = append(columns, s.column("time", "held", func(r Result) string { return FormatPercent(r.withExtras().HeldFraction) }))
 	}

@@ -68,6 +68,9 @@ func Read(r io.Reader) (*File, error) {
 		if r.Workload == Commit && r.Via == "" {
 			f.Results[i].Via = ViaSlots // the only route of the releases that wrote none
 		}
+		if r.Workload == SyncRep && r.Via == "" {
+			f.Results[i].Via = ViaGroup
+		}
 	}
 	return &f, nil
 }

@@ -86,7 +86,7 @@ type Case struct {
 	// Mode is a way of waking, or the name of another library.
 	Mode    string `json:"mode"`
 	Variant string `json:"variant"`
-	// Via is the commit workload's route, and Payload the bytes that were asked
+	// Via is the route of commit or syncrep, and Payload the bytes that were asked
 	// for in each request.
 	Via     string `json:"via,omitzero"`
 	Payload int    `json:"payload,omitzero"`
@@ -106,6 +106,8 @@ type Settings struct {
 	WarmupSec   float64 `json:"warmup_sec"`
 	FlushUS     float64 `json:"flush_us,omitzero"`
 	HoldUS      float64 `json:"hold_us,omitzero"`
+	// LockWaitUS is how long each group's leader was made to wait for the lock.
+	LockWaitUS float64 `json:"lock_wait_us,omitzero"`
 	// TimeoutUS is the timeout that every operation had.
 	TimeoutUS float64 `json:"timeout_us,omitzero"`
 	// ThinkUS is how long each client was asked to sleep between operations.

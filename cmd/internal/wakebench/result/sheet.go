@@ -136,6 +136,7 @@ func (s Sheet) Describe() string {
 	add(set.WAL == "" && set.FlushUS > 0, "flush "+FormatMicros(set.FlushUS))
 	add(set.HoldUS > 0, "hold "+FormatMicros(set.HoldUS))
 	add(set.HoldUS == 0 && s.Workload == GroupClear, "no hold")
+	add(set.LockWaitUS > 0, "lock wait "+FormatMicros(set.LockWaitUS))
 	add(set.TimeoutUS > 0, "timeout "+FormatMicros(set.TimeoutUS))
 	add(set.Reply > 0, "replies of "+plural(set.Reply, "byte", "bytes"))
 	add(set.ThinkUS > 0, "think "+FormatMicros(set.ThinkUS))

@@ -95,7 +95,7 @@ func TestTableShowsWhenNoGroupsFormed(t *testing.T) {
 	f.Add(Case{Workload: GroupClear, Mode: "busy"}, Figures{GroupFigures: &GroupFigures{
 		GroupedFraction: 0.875, GroupSizes: []SizeBucket{{1, 1, 10}, {2, 3, 30}},
 	}})
-	wantInTable(t, f, "idle 0% - -", "busy 87.5% 25% 75%")
+	wantInTable(t, f, "idle 0 0%", "busy 0 87.5%", "idle - -", "busy 25% 75%")
 }
 
 func TestTableFitsATerminal(t *testing.T) {

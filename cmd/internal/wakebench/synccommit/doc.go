@@ -4,7 +4,8 @@
 // A client gets a transaction ID and submits its record to a group, whose
 // leader appends the records, flushes them and wakes the senders. The client
 // then waits for the standbys, checks that they really hold its record, and
-// ends the transaction by group clear.
+// ends the transaction by group clear. On the routes call and async, a pipeline's
+// leader does the flushing and the waiting for it.
 //
 // The senders run in the leader's process and stream the log over loopback TCP,
 // to built-in standby processes and to outside ones such as pg_receivewal.

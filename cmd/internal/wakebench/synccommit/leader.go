@@ -55,6 +55,9 @@ func (l *leader) Serve(ctx context.Context) error {
 	for i := range l.env.Spec.Standbys {
 		standbys.Go(func() { stop(l.keepStandby(ctx, i)) })
 	}
+	if l.pipeline != nil {
+		standbys.Go(func() { stop(l.servePipeline(ctx)) })
+	}
 	server := pgrepl.Server{Log: l.log, SystemID: rand.Uint64(), Requested: l.skipTo, Stream: l.stream, Dropped: l.dropped}
 	stop(server.Serve(ctx, l.listener))
 	return context.Cause(ctx)
@@ -91,6 +94,9 @@ func (l *leader) Ready(ctx context.Context) error {
 
 func (l *leader) Counters() wakebench.Counters {
 	groups, primary := observe.Read(l.flushes).GroupSizes, observe.Read(l.primary)
+	if l.pipeline != nil {
+		groups = &observe.Read(l.pipeline).Pipeline.BatchSizes
+	}
 	counters := wakebench.Counters{
 		"groups":     groups.Count(),
 		"grouped":    groups.Sum,

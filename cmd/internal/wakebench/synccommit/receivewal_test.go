@@ -19,6 +19,7 @@ import (
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/pgrepl"
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/result"
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/wal"
+	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/internal/testing/testenv"
 	"github.com/wakeup/wakeup/syncrep"
 )
@@ -54,11 +55,11 @@ func stored(r *rig, dir string) []byte {
 func TestPgReceivewalStoresTheBytesCommitted(t *testing.T) {
 	program, dir := testenv.Program(t, "pg_receivewal"), t.TempDir()
 	const clients, commits = 1000, 20 // more than a segment
-	// The second run finds the directory ahead of its new log.
-	for _, run := range []string{"first run", "second run"} {
-		t.Run(run, func(t *testing.T) {
+	// Each later run finds the directory ahead of its new log.
+	for _, route := range (Workload{}).Traits().Routes {
+		t.Run(route, func(t *testing.T) {
 			spec := testSpec(clients, 0, "pg_receivewal")
-			spec.WAL = t.TempDir()
+			spec.Via, spec.WAL = route, t.TempDir()
 			r := newRig(t, spec)
 			cmd := receiveWAL(r, program, dir)
 			r.commit(commits)
@@ -81,7 +82,7 @@ func TestPgReceivewalStoresTheBytesCommitted(t *testing.T) {
 				latest[record.Client] = record
 			}
 			for i, c := range r.clients {
-				if committed := c.(*client).record; latest[i] != committed {
+				if committed := c.record; latest[i] != committed {
 					t.Fatalf("stored %+v last, but %+v was committed", latest[i], committed)
 				}
 			}
@@ -109,4 +110,21 @@ func TestCommitsWaitForPgReceivewal(t *testing.T) {
 	}
 	must(t, standby.Signal(syscall.SIGCONT))
 	must(t, r.primary.Wait(r.ctx, syncrep.Flush, end))
+}
+
+func TestPipelineHoldsItsBatchUntilPgReceivewalHasIt(t *testing.T) {
+	program, spec := testenv.Program(t, "pg_receivewal"), testSpec(1, 0, "pg_receivewal")
+	spec.Via = result.ViaCall
+	r := newRig(t, spec)
+	standby := receiveWAL(r, program, t.TempDir()).Process
+	must(t, standby.Signal(syscall.SIGSTOP))
+	_, err := syscall.Wait4(standby.Pid, nil, syscall.WUNTRACED, nil)
+	must(t, err)
+	committed := settest.Go(func() error { return r.clients[0].Do(r.ctx) })
+	settest.AwaitWaiters(t, r.primary, 1)
+	if len(committed) != 0 {
+		t.Error("a commit returned while the standby was stopped")
+	}
+	must(t, standby.Signal(syscall.SIGCONT))
+	settest.Expect(t, committed)
 }

@@ -47,7 +47,8 @@ type rig struct {
 	t       *testing.T
 	ctx     context.Context
 	addr    net.Addr
-	clients []wakebench.Client
+	clients []*client
+	driver  wakebench.Driver // nil unless the route is async
 	drops   chan error
 	// spawned gets each built-in standby's process as it starts.
 	spawned chan standbyProcess
@@ -82,8 +83,13 @@ func newRig(t *testing.T, spec wakebench.Spec) *rig {
 		r.spawned <- standbyProcess{helper.Name, process}
 		return process, err
 	}
-	for i := range spec.Clients {
-		client, err := in.Client(ctx, i)
+	if spec.Async() {
+		r.driver, err = r.Driver()
+		must(t, err)
+		r.clients = r.driver.(*driver).clients
+	}
+	for i := len(r.clients); i < spec.Clients; i++ {
+		client, err := r.newClient(ctx, i)
 		must(t, err)
 		r.clients = append(r.clients, client)
 	}
@@ -100,6 +106,10 @@ func newRig(t *testing.T, spec wakebench.Spec) *rig {
 
 // commit has every client commit n times.
 func (r *rig) commit(n int) {
+	if r.driver != nil {
+		r.drive(n)
+		return
+	}
 	var clients sync.WaitGroup
 	for _, client := range r.clients {
 		clients.Go(func() {
@@ -112,6 +122,21 @@ func (r *rig) commit(n int) {
 		})
 	}
 	clients.Wait()
+}
+
+func (r *rig) drive(rounds int) {
+	var all []uint32
+	for i := range r.clients {
+		all = append(all, uint32(i))
+	}
+	for range rounds {
+		must(r.t, r.driver.Start(r.ctx, all))
+		for all = all[:0]; len(all) < len(r.clients); {
+			var err error
+			all, err = r.driver.Reap(r.ctx, all)
+			must(r.t, err)
+		}
+	}
 }
 
 // flushLocally adds n records that nobody waits for, and returns their end.

@@ -4,6 +4,7 @@ package synccommit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -18,6 +19,7 @@ import (
 	"github.com/wakeup/wakeup/group"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/primitive"
+	"github.com/wakeup/wakeup/pipeline"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
@@ -28,7 +30,9 @@ import (
 type Workload struct{}
 
 // Traits implements [wakebench.Workload].
-func (Workload) Traits() wakebench.Traits { return wakebench.Traits{Name: result.SyncRep} }
+func (Workload) Traits() wakebench.Traits {
+	return wakebench.Traits{Name: result.SyncRep, Routes: []string{result.ViaGroup, result.ViaCall, result.ViaAsync}}
+}
 
 var variants = map[string]primitive.Changes{
 	"base":                primitive.Base,
@@ -80,8 +84,8 @@ func (s settings) needsOutsiders(builtIn int) bool {
 	return listed < s.config.Count
 }
 
-// slots allows two for each connection, and one for the leader's own calls.
-func slots(spec wakebench.Spec) int { return spec.Clients + 2*pgrepl.MaxConnections + 1 }
+// slots allows two for each connection, three for the leader's own calls, and one for each pipeline client.
+func slots(spec wakebench.Spec) int { return spec.Clients + 2*pgrepl.MaxConnections + 3 + spec.Hosts() }
 
 // Size implements [wakebench.Workload].
 func (Workload) Size(spec wakebench.Spec) (int, error) {
@@ -99,8 +103,11 @@ func (Workload) Size(spec wakebench.Spec) (int, error) {
 		return 0, fmt.Errorf("--standby-names %q cannot be satisfied by --standbys %d, which are named s1, s2, ...: add more, or --listen for outside ones",
 			spec.StandbyNames, spec.Standbys)
 	}
-	n := slots(spec)
-	return sema.SetSize(n) + procarray.Size(n) + group.Size[wal.Record](n) + cond.Size(n) + syncrep.PrimarySize(n) +
+	n, piped := slots(spec), 0
+	if isPiped(spec) {
+		piped = pipeline.Size(n, pipelineConfig(spec))
+	}
+	return piped + sema.SetSize(n) + procarray.Size(n) + group.Size[wal.Record](n) + cond.Size(n) + syncrep.PrimarySize(n) +
 		wal.Size(spec.Clients) + shm.SizeOf[account](accountCount(spec)) + shm.SizeOf[receipt](spec.Clients), nil
 }
 
@@ -141,6 +148,10 @@ type instance struct {
 	receipts []receipt
 	flushing *flushState
 	disk     *wal.Disk // nil without --wal
+
+	// These are nil on the route by a group, and the connection is in a process without clients.
+	pipeline   *pipeline.Pipeline
+	connection *pipeline.Client
 }
 
 // Open implements [wakebench.Workload].
@@ -183,6 +194,11 @@ func (in *instance) open() (err error) {
 		return err
 	}
 	primitive.UseOnly(in.primary, in.changes)
+	if isPiped(env.Spec) {
+		if err := in.openPipeline(); err != nil {
+			return err
+		}
+	}
 	return in.openDisk()
 }
 
@@ -207,14 +223,20 @@ func (in *instance) openDisk() (err error) {
 
 // Primitives implements [wakebench.Observed].
 func (in *instance) Primitives() map[string]observe.Source {
+	if in.pipeline != nil {
+		return map[string]observe.Source{"array": in.array, "pipeline": in.pipeline, "primary": in.primary}
+	}
 	return map[string]observe.Source{"array": in.array, "flush": in.flushes, "primary": in.primary}
 }
 
-func (in *instance) Close() error {
-	if in.disk == nil {
-		return nil
+func (in *instance) Close() (err error) {
+	if in.connection != nil {
+		err = in.connection.Close()
 	}
-	return in.disk.File.Close()
+	if in.disk != nil {
+		err = errors.Join(err, in.disk.File.Close())
+	}
+	return err
 }
 
 // note tells the user something, on the standard error that all processes share.

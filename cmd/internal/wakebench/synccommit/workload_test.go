@@ -45,13 +45,13 @@ func TestVariantsReachEveryProcess(t *testing.T) {
 	}
 }
 
-func TestQuorumOfThreeInEveryMode(t *testing.T) {
+func TestQuorumOfThreeInEveryModeAndRoute(t *testing.T) {
 	results := run(t, func(o *wakebench.Options) {
-		o.Modes, o.Standbys, o.StandbyNames = nil, 3, "ANY 2 (s1, s2, s3)"
+		o.Modes, o.Vias, o.Standbys, o.StandbyNames = nil, Workload{}.Traits().Routes, 3, "ANY 2 (s1, s2, s3)"
 	})
 	for _, r := range results {
 		if r.Completed < 500 || r.WakeLatency.Max <= 0 {
-			t.Errorf("%s: %d commits, wake latency %+v", r.Mode, r.Completed, r.WakeLatency)
+			t.Errorf("%s via %s: %d commits, wake latency %+v", r.Mode, r.Via, r.Completed, r.WakeLatency)
 		}
 	}
 }
