@@ -33,6 +33,7 @@ type script struct {
 	t       *testing.T
 	batches chan []int
 	endings chan func() error
+	running []int // for an ending to change
 }
 
 // scripted runs test on each kind of set, with cfg.Run supplied.
@@ -51,6 +52,7 @@ func newScript(t *testing.T) *script {
 }
 
 func (s *script) run(items []int) error {
+	s.running = items
 	select {
 	case s.batches <- slices.Clone(items):
 	case <-s.t.Context().Done():

@@ -51,6 +51,7 @@ func (c *core) retire(id ID) {
 		fits = c.gaps.remove(id, c.mostRunning())
 	} else {
 		fits = c.gaps.add(xmax, id, c.mostRunning())
+		hook.At("procarray.end.listed")
 		c.state.xmax.Store(uint64(id) + 1)
 	}
 	if !fits { // IDs were lost or skipped, and their repair has yet to come

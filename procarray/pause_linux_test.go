@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/procarray"
@@ -169,4 +170,22 @@ func TestDeadMemberIsAbortedWhileItsSlotIsSeized(t *testing.T) {
 	resume()
 	settest.Expect(t, acquired)
 	expectRunning(t, a.With(slots[0]), 1, false)
+}
+
+func TestStoppedSnapshotHoldsUpNoCommit(t *testing.T) {
+	settest.Each(t, open, func(t *testing.T, w world) {
+		writer, id := begin(t, w.At(0))
+		reader, snap := join(t, w.At(1)), new(procarray.Snapshot)
+		reached, resume := settest.StopAt(t, "procarray.snapshot.copied", 1)
+		taken := settest.Go(func() error { return reader.Snapshot(t.Context(), snap) })
+		settest.Receive(t, reached)
+		settest.Expect(t, commit(t.Context(), writer))
+		resume()
+		if settest.Expect(t, taken); !snap.Visible(id) {
+			t.Error("the copy that the commit overtook was kept")
+		}
+		if shared := observe.Read(w.At(0)).Locks[0].Acquired; shared != 0 {
+			t.Errorf("the shared lock was taken %d times", shared)
+		}
+	})
 }

@@ -84,6 +84,7 @@ func (p *Proc) copy(snap *Snapshot, completions uint64, xmin ID) {
 	c := p.core
 	if snap.own = p.id; snap.taker != p || snap.completions != completions {
 		c.gaps.copyTo(&snap.running)
+		hook.At("procarray.snapshot.listed")
 		snap.xmax = ID(c.state.xmax.Load())
 		snap.xmin = snap.running.lowest(snap.xmax)
 		snap.taker, snap.completions = p, completions

@@ -223,6 +223,43 @@ func TestExploreProcArray(t *testing.T) {
 			})
 			w.finally(func() { w.require(horizon <= snap.Xmin(), "the horizon is no later than the snapshot") })
 		}},
+		{"a snapshot is of one moment", points, func(w *world) {
+			array := must(procarray.New(procarray.Config{}))
+			first, second, reader := must(array.Join(forever)), must(array.Join(forever)), must(array.Join(forever))
+			running, ended := must(first.ID(forever)), must(second.ID(forever))
+			var snap procarray.Snapshot
+			w.party("reader", func() { w.ok(reader.Snapshot(forever, &snap)) })
+			w.party("writer", func() { w.ok(second.Commit(forever)) })
+			w.finally(func() {
+				w.require(!snap.Visible(running), "a running ID is not seen")
+				w.ok(reader.Snapshot(forever, &snap))
+				w.require(snap.Visible(ended) && !snap.Visible(running), "a torn copy is not used again")
+			})
+		}},
+		{"a snapshot sees an abort that was left to the lock's holder", points, func(w *world) {
+			array := must(procarray.New(procarray.Config{}))
+			leaver, other, reader := must(array.Join(forever)), must(array.Join(forever)), must(array.Join(forever))
+			id := must(leaver.ID(forever))
+			must(other.ID(forever))
+			w.party("holder", func() { w.ok(other.Commit(forever)) })
+			w.party("leaver", func() {
+				var snap procarray.Snapshot
+				leaver.Leave()
+				w.ok(reader.Snapshot(forever, &snap))
+				w.require(snap.Visible(id), "it has ended")
+			})
+		}},
+		{"the horizon never falls", points, func(w *world) {
+			array := must(procarray.New(procarray.Config{}))
+			old, reader := must(array.Join(forever)), must(array.Join(forever))
+			must(old.ID(forever))
+			w.party("reader", func() { w.ok(reader.Snapshot(forever, new(procarray.Snapshot))) })
+			w.party("vacuum", func() {
+				w.ok(old.Commit(forever))
+				before := must(array.OldestXmin(forever))
+				w.require(must(array.OldestXmin(forever)) >= before, "it does not fall")
+			})
+		}},
 		{"three commits", points, func(w *world) {
 			array := must(procarray.New(procarray.Config{}))
 			for _, name := range []string{"A", "B", "C"} {

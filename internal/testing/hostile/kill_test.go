@@ -103,8 +103,8 @@ func TestKillAtEveryPoint(t *testing.T) {
 // a caller, repair a group, succeed a holder or die with a position open. See TestKillTheOnlyWaker,
 // TestKillWhileClosingASet, TestUpgradeSurvivesAKillAtEveryStep, TestRepairThatIsOwedSurvivesASecondUpgrade,
 // TestKillAStarvedReader, TestKillAGroupsRepairer, TestKillALocksHolderAtEachStep,
-// TestKillAHolderOfPermitsAtEachStep and TestKillAWatermarksRepairer.
-var killedElsewhere = regexp.MustCompile(`^(queue\.close\.|set\.close\.|segment\.upgrade\.|set\.open\.|lock\.succeed\.|lock\.reserve\.|lock\.repairer\.|permits\.(rebuild|strike)\.|group\.repair\.next|watermark\.repair\.)`)
+// TestKillAHolderOfPermitsAtEachStep, TestKillTheOnlyWaiver and TestKillAWatermarksRepairer.
+var killedElsewhere = regexp.MustCompile(`^(queue\.close\.|primary\.apply\.waived|set\.close\.|segment\.upgrade\.|set\.open\.|lock\.succeed\.|lock\.reserve\.|lock\.repairer\.|permits\.(rebuild|strike)\.|group\.repair\.next|watermark\.repair\.)`)
 
 // isRareInAPipeline leaves a point to the direct tests only if they do have it.
 func isRareInAPipeline(point string) bool {

@@ -74,11 +74,15 @@ func TestKillTheOnlyResetter(t *testing.T) {
 	} {
 		t.Run(c.point, func(t *testing.T) {
 			seg := syncrepSegment(t)
-			q := must(syncrep.OpenQueue(fewSlotsOn(seg), "queue"))
+			set := fewSlotsOn(seg)
+			q := must(syncrep.OpenQueue(set, "queue"))
 			check(t, q.Advance(5))
 			asleep := nextFutexWait(t)
 			first, second := listen(t, must(q.Enqueue(forever, 7))), listen(t, must(q.Enqueue(forever, 6)))
 			<-asleep
+			wait := func() error { return q.Wait(forever, 7) }
+			gathered := []<-chan error{settest.Go(wait), settest.Go(wait)}
+			settest.AwaitAsleep(t, set, 4)
 			dies(t, seg, resetter, c.point)
 			if got := q.Position(); got != c.position {
 				t.Fatalf("the position is %d, want %d", got, c.position)
@@ -88,6 +92,11 @@ func TestKillTheOnlyResetter(t *testing.T) {
 			}
 			if a, b := first(), second(); !errors.Is(a, c.want) || !errors.Is(b, c.want) {
 				t.Fatalf("the waits returned %v and %v, want %v", a, b, c.want)
+			}
+			for _, result := range gathered {
+				if err := settest.Receive(t, result); !errors.Is(err, c.want) {
+					t.Fatalf("a wait without a ticket returned %v, want %v", err, c.want)
+				}
 			}
 			later := listen(t, must(q.Enqueue(forever, 8)))
 			check(t, errors.Join(q.Advance(8), later()))
@@ -173,4 +182,29 @@ func TestKillAWatermarksRepairer(t *testing.T) {
 	dies(t, seg, watermarkRepairer)
 	m := watermarkOn(seg, true)
 	check(t, settest.Receive(t, settest.Go(func() error { return m.Wait(forever, 2) })))
+}
+
+var waiver = peertest.Register("waiver", func(seg *shm.Segment, args []string) error {
+	p := must(syncrep.OpenPrimary(forever, fewSlotsOn(seg), "primary", syncrep.Config{}))
+	dieAt(args[0])
+	return p.Configure(forever, syncrep.Config{})
+})
+
+func TestKillTheOnlyWaiver(t *testing.T) {
+	for _, point := range []string{"primary.apply.begun", "primary.apply.waived", "queue.release.unlinked", "slot.wake.entered"} {
+		t.Run(point, func(t *testing.T) {
+			seg := peertest.Segment(t, sema.SetSize(fewSlots)+syncrep.PrimarySize(fewSlots))
+			set, cfg := fewSlotsOn(seg), must(syncrep.ParseStandbyNames("a"))
+			p := must(syncrep.OpenPrimary(forever, set, "primary", cfg))
+			commit := func() error { return p.Wait(t.Context(), syncrep.Flush, 5) }
+			first, second := settest.Go(commit), settest.Go(commit)
+			settest.AwaitAsleep(t, set, 2)
+			dies(t, seg, waiver, point)
+			check(t, p.Configure(forever, cfg))
+			settest.Expect(t, first)
+			settest.Expect(t, second)
+			settest.Go(commit)
+			settest.AwaitAsleep(t, set, 1)
+		})
+	}
 }

@@ -44,6 +44,7 @@ var kinds = [otherKinds]kind{
 	{"weighted", (*actor).holdWeight},
 	{"lock", (*actor).holdLock},
 	{"group", (*actor).submit},
+	{"gathering group", (*actor).gather},
 	{"teller", (*actor).transact},
 	{"queue", (*actor).awaitPosition},
 	{"truncated queue", (*actor).truncate},
@@ -157,8 +158,16 @@ var errRefusedItem = errors.New("this item was chosen to fail")
 func (it item) refused() bool { return it.Serial%7 == 0 }
 
 func (st *stage) runBatch(items []item, errs []error) error {
-	require(!st.ledger.inBatch.Swap(true), "batches never overlap")
-	defer st.ledger.inBatch.Store(false)
+	return st.runItems(&st.ledger.inBatch, items, errs)
+}
+
+func (st *stage) runCrowd(items []item) error {
+	return st.runItems(&st.ledger.inCrowd, items, make([]error, len(items)))
+}
+
+func (st *stage) runItems(inBatch *atomic.Bool, items []item, errs []error) error {
+	require(!inBatch.Swap(true), "batches never overlap")
+	defer inBatch.Store(false)
 	for i, it := range items {
 		require(it.Answer == 0 && errs[i] == nil, "an item arrives as it was given")
 		if items[i].Answer = ^it.Serial; it.refused() {
@@ -176,18 +185,30 @@ func (st *stage) runBatch(items []item, errs []error) error {
 }
 
 func (a *actor) submit(ctx context.Context) {
-	record := &a.own.actors[a.index]
-	serial := a.ledger.serials.Add(1)
-	g, waitsOut, calls := a.group, rand.N(2) == 0, rand.N(2) == 0
-	if waitsOut {
-		g = a.waitOut
+	if rand.N(2) == 0 {
+		a.submitTo(ctx, a.waitOut.With(a.slot), true, true)
+	} else {
+		a.submitTo(ctx, a.group.With(a.slot), false, true)
 	}
+}
+
+func (a *actor) gather(ctx context.Context) {
+	if a.selects {
+		a.submitTo(ctx, a.crowd, false, false)
+	} else {
+		a.submitTo(ctx, a.crowd.With(a.slot), false, false)
+	}
+}
+
+func (a *actor) submitTo(ctx context.Context, g *group.Group[item], waitsOut, failsItems bool) {
+	record, calls := &a.own.actors[a.index], rand.N(2) == 0
+	serial := a.ledger.serials.Add(1)
 	it := item{Worker: uint32(a.worker), Actor: uint32(a.index), Serial: serial}
 	var err error
 	if calls {
-		it, err = g.With(a.slot).Call(ctx, it)
+		it, err = g.Call(ctx, it)
 	} else {
-		err = g.With(a.slot).Submit(ctx, it)
+		err = g.Submit(ctx, it)
 	}
 	require(it.Serial == serial, "a caller gets its own item back")
 	switch {
@@ -200,7 +221,7 @@ func (a *actor) submit(ctx context.Context) {
 		require(record.ran.Load() != serial, "a withdrawn item has not run")
 	default:
 		ok(err, group.ErrPanicked, errRefusedItem)
-		require(errors.Is(err, group.ErrPanicked) || (err != nil) == it.refused(), "an item gets its own error")
+		require(errors.Is(err, group.ErrPanicked) || (err != nil) == (failsItems && it.refused()), "an item gets its own error")
 		require(!calls || it.Answer == ^serial, "an item gets its own result")
 		require(record.ran.Load() == serial, "an answered item has run")
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/wakeup/wakeup/group"
 	"github.com/wakeup/wakeup/internal/observe"
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/syncrep"
@@ -44,6 +45,7 @@ type commitRecord struct {
 // openBank follows the opening of the primary. Only a worker resolves.
 func (st *stage) openBank(resolves bool) {
 	st.log = must(group.Open(st.set, "log", group.Config[commitRecord]{Run: st.writeLog, Repair: func() error { return nil }}))
+	primitive.GatherFrom(st.log, 1)
 	var cfg procarray.Config
 	if resolves {
 		slot := must(st.set.Acquire(sema.Auto))

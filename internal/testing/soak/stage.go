@@ -11,6 +11,7 @@ import (
 
 	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/group"
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/lock"
 	"github.com/wakeup/wakeup/pipeline"
 	"github.com/wakeup/wakeup/procarray"
@@ -26,7 +27,7 @@ const Workers = 4
 const (
 	takersPerWorker = 1024 // actors that wait for tokens on their own slots
 	actorsPerKind   = 4    // of each other kind, in each worker
-	otherKinds      = 13
+	otherKinds      = 14
 	actorsPerWorker = takersPerWorker + otherKinds*actorsPerKind
 
 	// Too few for a dead worker's slots beside its successor's, so a leak shows.
@@ -49,6 +50,7 @@ type ledger struct {
 	logEnd  atomic.Uint64 // the highest position that anyone waits for
 	serials atomic.Uint64
 	inBatch atomic.Bool
+	inCrowd atomic.Bool
 	writer  atomic.Uint32 // the shm.Process in the lock's exclusive section
 	permits atomic.Int64  // the most that the counting semaphore can have out
 
@@ -113,6 +115,7 @@ type stage struct {
 	lock    *lock.RWMutex
 	group   *group.Group[item]
 	waitOut *group.Group[item] // the same group; no worker closes it under load, so the two may differ
+	crowd   *group.Group[item] // whose callers gather
 	array   *procarray.Array
 	log     *group.Group[commitRecord]
 	queue   *syncrep.Queue
@@ -124,7 +127,7 @@ type stage struct {
 	shared   [2]*pipeline.Client // a worker's callers'; the second has a timeout
 }
 
-const segmentSize = 10 << 20
+const segmentSize = 11 << 20
 
 var anyTwo = syncrep.Config{Method: syncrep.Any, Count: quorum, Names: []string{"*"}}
 
@@ -152,6 +155,11 @@ func openStage(seg *shm.Segment, kind wake.Kind, isWorker bool) *stage {
 	st.group = must(group.Open(st.set, "group", batches))
 	batches.WaitOut = true
 	st.waitOut = must(group.Open(st.set, "group", batches))
+	st.crowd = must(group.Open(st.set, "crowd", group.Config[item]{
+		Run:    st.runCrowd,
+		Repair: func() error { st.ledger.inCrowd.Store(false); return nil },
+	}))
+	primitive.GatherFrom(st.crowd, 0)
 	st.queue = must(syncrep.OpenQueue(st.set, "queue"))
 	st.positions = openPositions(seg, st.set)
 	st.primary = must(syncrep.OpenPrimary(context.Background(), st.set, "primary", anyTwo))

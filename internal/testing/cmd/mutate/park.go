@@ -135,7 +135,7 @@ var parkMutants = []mutant{
 	{"close: have a peer retry a repair that was cut short", "internal/park/repair.go", "./group CutsRepairShort",
 		edit("if host.Closing() {", "if false {")},
 	{"wake pipe: go by the doorbell if it is out of reach", "internal/park/batch.go", "./internal/park CannotReach",
-		edit("b.markReady(k.set, k.owner, k.index)", "")},
+		edit("== nil {\n\t\t\tb.markReady(k.set, k.owner, k.index)", "== nil {")},
 	{"wake pipe: withdraw an address that is out of reach", "internal/park/pipe.go", "./internal/park CannotReach",
 		edit("published.inode.CompareAndSwap(address.Inode, 0)", "")},
 	{"wake pipe: write on no other pipe", "internal/wakepipe/pipe_linux.go", "./internal/park CannotReach/a_pipe",
