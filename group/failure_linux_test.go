@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/wakeup/wakeup/group"
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/sema"
 )
@@ -87,6 +88,16 @@ func TestDamagedGroupNeverFaultsOrSpins(t *testing.T) {
 	settest.Damage(t, "group", group.Size[int](settest.Slots), func(set *sema.Set) (func(context.Context), error) {
 		g, err := opener(group.Config[int]{MaxItems: 2, Run: func([]int) error { runtime.Gosched(); return errDisk }})(set)
 		return func(ctx context.Context) { _ = g.Submit(ctx, 1) }, err
+	})
+}
+
+func TestDamagedCrowdNeverFaultsOrSpins(t *testing.T) {
+	settest.Damage(t, "group", group.Size[int](settest.Slots), func(set *sema.Set) (func(context.Context), error) {
+		g, err := opener(group.Config[int]{Run: func([]int) error { runtime.Gosched(); return errDisk }})(set)
+		if err == nil {
+			primitive.GatherFrom(g, 0)
+		}
+		return func(ctx context.Context) { _, _ = g.Call(ctx, 1) }, err
 	})
 }
 

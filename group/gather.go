@@ -58,7 +58,7 @@ type ownChunk[T any] struct {
 }
 
 // gatherers lets only one of a session's handles gather, since the session can name one watcher.
-var gatherers primitive.Common[gathererKey, int]
+var gatherers primitive.Common[gathererKey, park.Protocol]
 
 type gathererKey struct {
 	session park.Session
@@ -69,7 +69,7 @@ func (c *core[T]) startGathering() {
 	if len(c.chunks) == 0 || c.cfg.MaxItems != 0 || c.cfg.WaitOut || c.cfg.RunEach != nil {
 		return
 	}
-	if token := new(int); gatherers.Get(gathererKey{c.host.Session(), c.state}, token) == token {
+	if token := new(park.Protocol(c)); gatherers.Get(gathererKey{c.host.Session(), c.state}, token) == token {
 		g := &gatherer[T]{core: c, few: fewCallers, next: uint32(c.host.Session()) * chunkItems}
 		g.Start(c.host, g)
 		c.gatherer, c.token = g, token
@@ -230,8 +230,6 @@ func (g *gatherer[T]) watch(ctx context.Context, call park.Call, w *park.Waiter)
 		return nil
 	}
 	oldest, asQueued := g.queued[0].chunk, g.queued[0].status
-	k, _ := g.chunkOf(w)
-	own, ownStatus := k.chunk, k.status
 	g.Unlock()
 	err := call.AwaitUncounted(ctx, func() bool {
 		st := oldest.load()
@@ -240,10 +238,13 @@ func (g *gatherer[T]) watch(ctx context.Context, call park.Call, w *park.Waiter)
 	if err != nil || oldest.load() != asQueued || ctx.Err() != nil {
 		return err
 	}
-	return c.tryLead(ctx, call, &own.entry, ownStatus, func(cause error) {
+	// While the oldest is queued and nobody else leads, so is the watcher's own.
+	return c.tryLead(ctx, call, &oldest.entry, asQueued, func(cause error) {
 		g.Lock()
 		defer g.Unlock()
-		g.Collect(w, cause)
+		if g.collect(); !w.Done() {
+			g.giveUp(w, cause)
+		}
 	})
 }
 
@@ -326,10 +327,17 @@ func (g *gatherer[T]) giveUpAll(cause error) {
 	}
 }
 
-// shut runs as the set closes, while the segment is still there. Nobody gathers after it.
-func (g *gatherer[T]) shut() {
+// shut runs as the set closes, and nobody gathers after it. The watcher may be leading, and so has
+// until the last to end its own call.
+func (g *gatherer[T]) shut(last bool) {
 	g.Lock()
 	defer g.Unlock()
 	g.collect()
-	g.giveUpAll(ErrClosed)
+	for w := g.Front(); w != nil; {
+		next := w.Next()
+		if last || w != g.Watcher() {
+			g.giveUp(w, ErrClosed)
+		}
+		w = next
+	}
 }

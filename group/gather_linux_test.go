@@ -3,6 +3,7 @@ package group_test
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"runtime"
 	"testing"
 
@@ -135,6 +136,7 @@ func TestWatcherThatFailsAsLeaderFailsAlone(t *testing.T) {
 	errRefused := errors.New("refused")
 	for name, fail := range map[string]func() error{
 		"error":  func() error { return errRefused },
+		"nil":    func() error { return (*fs.PathError)(nil) }, // whose methods panic
 		"panic":  func() error { panic(errRefused) },
 		"Goexit": func() error { runtime.Goexit(); return nil },
 	} {
@@ -187,6 +189,19 @@ func TestCloseWithdrawsACrowdAndFreesItsChunks(t *testing.T) {
 	settest.Expect(t, held)
 	c.hold()
 	c.succeed()
+}
+
+func TestCloseEndsACrowdsWaitsWhileItsWatcherLeads(t *testing.T) {
+	c := newCrowd(t, group.Config[int]{})
+	held, results := c.hold(), c.gather(t.Context(), 1, 2, 3)
+	c.succeed()
+	settest.Expect(t, held)
+	c.expect(1, 2, 3)
+	closed := settest.Go(c.set.Close)
+	expectAll(t, results[1:], group.ErrOutcomeUnknown, group.ErrClosed)
+	c.succeed()
+	settest.Expect(t, results[0])
+	settest.Expect(t, closed)
 }
 
 func TestGatheringAllocatesNothing(t *testing.T) {

@@ -109,7 +109,7 @@ type core[T any] struct {
 	chunks   []chunk
 	watchers []atomic.Uint32 // by process: one more than the slot that its watcher last slept on
 	gatherer *gatherer[T]    // nil if this handle's callers do not gather
-	token    *int            // keeps its claim among the gatherers
+	token    *park.Protocol  // keeps its claim among the gatherers
 
 	// The leader's scratch space.
 	lastBatch int // its size

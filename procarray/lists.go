@@ -10,16 +10,16 @@ import (
 // grows, a new array takes the place of the old in one store.
 type list[T any] struct {
 	array atomic.Pointer[[]T]
+	fixed []T // the first array, and unless it grows the only one
 	grows bool
 }
 
 // place makes room for n elements for each slot.
 func (l *list[T]) place(layout *table.Layout, n uint32) {
-	var array []T
 	if l.grows = layout.Grows(); !l.grows {
-		array = table.PlaceSlice[T](layout, n*layout.Slots())
+		l.fixed = table.PlaceSlice[T](layout, n*layout.Slots())
 	}
-	l.array.Store(&array)
+	l.array.Store(&l.fixed)
 }
 
 // first returns the first n elements, or none if there is no room for so many. It needs the

@@ -157,6 +157,7 @@ func (c *core) Start(host park.Host) {
 	}
 	c.lock.Start(host, c.doWork)
 	c.lock.AdmitReaders()
+	c.lock.CountWorkIn(&c.state.completions)
 }
 
 func (c *core) Repair() {
@@ -255,13 +256,14 @@ func (a *Array) OldestXmin(ctx context.Context) (oldest ID, err error) {
 	c := a.view.Core
 	err = read(ctx, a.view, func() {
 		gaps := c.gaps.set()
-		oldest = gaps.lowest(ID(c.state.xmax.Load()))
+		running := gaps.lowest(ID(c.state.xmax.Load()))
+		oldest = running
 		for _, m := range c.members.All() {
 			if xmin := ID(m.xmin.Load()); xmin != 0 {
 				oldest = min(oldest, xmin)
 			}
 		}
-		oldest = c.raiseHorizon(oldest)
+		oldest = min(c.raiseHorizon(oldest), running) // whatever damage says
 	})
 	return oldest, err
 }

@@ -59,7 +59,7 @@ func (q *queues) startLocal() {
 		return
 	}
 	if q.local = allLocalQueues.Get(localKey{q.host.Session(), q.state}, fresh); q.local == fresh {
-		q.host.OnClose(func() {
+		q.host.OnClose(func(bool) {
 			for level := range q.levels {
 				fresh[level].shut()
 			}

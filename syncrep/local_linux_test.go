@@ -203,3 +203,29 @@ func TestLocalListAgreesWithASortedSlice(t *testing.T) {
 		}
 	})
 }
+
+func TestCrowdDoesNotKeepTheLastSlotFromAWaiterForIt(t *testing.T) {
+	set := must(sema.NewSet(sema.SetConfig{Slots: 1, WaitForSlots: true}))
+	defer set.Close()
+	q := must(OpenQueue(set, ""))
+	first := waitsFor(background, t, q, 1)
+	acquired := settest.Go(func() error {
+		slot, err := set.AcquireContext(background, sema.Auto)
+		if err != nil {
+			return err
+		}
+		return slot.Release()
+	})
+	for !observe.Read(set).SlotWanted {
+		runtime.Gosched()
+	}
+	later := settest.Go(func() error { return q.Wait(background, 2) })
+	for observe.Read(set).Waits.SlotWaits < 2 && depth(q) < 2 {
+		runtime.Gosched()
+	}
+	wantError(t, q.Advance(1))
+	settest.Expect(t, first)
+	settest.Expect(t, acquired)
+	wantError(t, q.Advance(2))
+	settest.Expect(t, later)
+}

@@ -241,6 +241,7 @@ func (q *queues) isOver(ctx context.Context, h park.Handle, level Level, pos Pos
 }
 
 func (q *queues) presentEpoch() uint64 {
+	hook.At("queue.enqueue.looked")
 	epoch := q.state.epoch.Load()
 	hook.At("queue.enqueue.unreached")
 	return epoch

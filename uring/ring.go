@@ -81,7 +81,8 @@ type Result struct {
 // A Ring is an io_uring instance that carries futex wakes. Any goroutine may use
 // it, but only one at a time.
 type Ring struct {
-	queues  *queues // nil once closed
+	queues  *queues // nil once closed, and after a write was put off
+	closed  bool
 	entries int
 	failed  []Failure // backs Result.Failed
 	written []bool    // by pipe of this batch: its write has completed
@@ -114,10 +115,9 @@ func (r *Ring) Submit(wakes []Wake) (Result, error) { return r.SubmitWithPipes(w
 
 // SubmitWithPipes is Submit, but the batch goes on with a write of one zero byte to each of
 // pipes. Those are descriptors that do not block, and must stay open until it returns. A write
-// to a full pipe fails with [syscall.EAGAIN], though its byte may yet arrive. If the ring
-// cannot get new queues after that, it is closed.
+// to a full pipe fails with [syscall.EAGAIN], though its byte may yet arrive.
 func (r *Ring) SubmitWithPipes(wakes []Wake, pipes []int) (Result, error) {
-	if r.queues == nil {
+	if r.closed {
 		return Result{}, ErrClosed
 	}
 	res := Result{Failed: r.failed[:0]}
@@ -125,6 +125,12 @@ func (r *Ring) SubmitWithPipes(wakes []Wake, pipes []int) (Result, error) {
 	firstPipe, end := len(wakes), len(wakes)+len(pipes)
 	var err error
 	for res.Taken < end && err == nil {
+		if r.queues == nil {
+			if r.queues, err = openQueues(r.entries); err != nil {
+				err = fmt.Errorf("uring: %w", err)
+				break
+			}
+		}
 		from, to := res.Taken, min(res.Taken+r.entries, end)
 		firstWrite := max(from-firstPipe, 0)
 		r.queues.push(wakes[min(from, firstPipe):min(to, firstPipe)], pipes[firstWrite:max(to-firstPipe, 0)], from)
@@ -136,21 +142,12 @@ func (r *Ring) SubmitWithPipes(wakes []Wake, pipes []int) (Result, error) {
 			}
 		}
 		if len(res.Failed) != failures {
-			err = errors.Join(err, r.reopen())
+			_ = r.dropQueues() // which cancels those writes; nothing is queued, so nothing is lost
 		}
 	}
 	r.failed = res.Failed
 	runtime.KeepAlive(wakes) // the entries held the words' addresses only as integers
 	return res, err
-}
-
-// reopen cancels the writes that the kernel has put off.
-func (r *Ring) reopen() (err error) {
-	_ = r.Close() // nothing is queued, so nothing can be lost with it
-	if r.queues, err = openQueues(r.entries); err != nil {
-		return fmt.Errorf("uring: %w", err)
-	}
-	return nil
 }
 
 // drain enters the kernel until it has taken every queued entry, or withdraws
@@ -208,6 +205,11 @@ func transient(err error) bool {
 
 // Close releases the ring's descriptor and memory. Closing again does nothing.
 func (r *Ring) Close() error {
+	r.closed = true
+	return r.dropQueues()
+}
+
+func (r *Ring) dropQueues() error {
 	q := r.queues
 	if q == nil {
 		return nil

@@ -18,6 +18,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/wakeup/wakeup/futex"
 	"github.com/wakeup/wakeup/internal/errs"
@@ -158,7 +159,8 @@ func (b *Backend) sendByRing(f *flush, batch *Batch) (unsent Batch) {
 		// rather than the entry.
 		f.stats.RingWakes--
 		if pipe := failure.Index - len(part.wakes); pipe >= 0 {
-			if f.sendByWrite(part.pipes[pipe]) && pipesErr == nil {
+			// A pipe that was full may have been emptied since.
+			if f.sendByWrite(part.pipes[pipe]) && pipesErr == nil && !errors.Is(failure.Err, syscall.EAGAIN) {
 				pipesErr = fmt.Errorf("wake: the ring refused a valid write: %w", failure.Err)
 			}
 		} else if f.sendByFutex(part.wakes[failure.Index]) && wakesErr == nil {

@@ -123,7 +123,7 @@ func TestFullOrBadPipeIsReportedAndStopsNoOther(t *testing.T) {
 			_, err = unix.Write(full, make([]byte, 4096))
 		}
 		var batch Batch
-		for _, fd := range append(fds, -1) {
+		for _, fd := range append(fds, 1<<32+fds[0]) {
 			batch.AddPipe(fd)
 		}
 		stats, err := b.Flush(&batch)

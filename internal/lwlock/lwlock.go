@@ -87,6 +87,7 @@ type Lock struct {
 	row       *atomic.Uint64
 	ownCounts *counts
 	doWork    func(Work, *park.Wakes)
+	worked    *observe.Counter // see CountWorkIn
 	// workWakes stands in for the exclusive holder's Wakes during doWork. Passing
 	// those would move every caller's to the heap.
 	workWakes park.Wakes

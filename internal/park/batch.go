@@ -2,6 +2,7 @@ package park
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"sync/atomic"
 
@@ -237,7 +238,7 @@ func (b *Batch) flushRemote() (anyFailed bool) {
 	if len(b.futexes)+b.kernel.Len() != 0 {
 		stats, err := b.flushKernel(b.backend())
 		b.countKernel(stats)
-		anyFailed = err != nil
+		anyFailed = err != nil && !errors.Is(err, wake.ErrClosed)
 	}
 	for _, d := range b.doorbells {
 		if d.needed {

@@ -115,8 +115,13 @@ func fillPipe(t *testing.T, kind wake.Kind) {
 		defer writer.Release()
 		for wakepipe.Write(writer.Descriptor) == nil {
 		}
+		var rang atomic.Bool // a kernel may wake the poller even for a write that fails
+		defer hook.OnPoint(func(point string) { rang.CompareAndSwap(false, point == "doorbell.post.marked") })()
 		for range 200 {
 			wakeFrom(t, s, onPipe, peer)
+		}
+		if !rang.Load() {
+			t.Error("no wake went by the doorbell")
 		}
 		if wakepipe.Write(writer.Descriptor) != nil {
 			t.Error("the pipe is still full")

@@ -103,9 +103,10 @@ func (h Host) Background(f func(ctx context.Context)) {
 	}
 }
 
-// OnClose is for callers that use a segment outside any Call. Unless the set is closed already, closing
-// it runs f once all calls have returned, while the memory is still there. The set keeps f until then.
-func (h Host) OnClose(f func()) {
+// OnClose is for callers that sleep in a segment's Queue, and so are in no Call. Unless the set is closed already,
+// closing it runs f at once, and again, as last, when all calls have returned and the memory is still there.
+// f must not wait. The set keeps it until then.
+func (h Host) OnClose(f func(last bool)) {
 	h.set.closersMu.Lock()
 	defer h.set.closersMu.Unlock()
 	h.set.closers = append(h.set.closers, f)

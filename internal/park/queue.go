@@ -86,6 +86,10 @@ func (q *Queue) Admit(w *Waiter) bool {
 		return false
 	}
 	if h := w.Value.handle; h.slot == nil {
+		// A crowd that never ended would keep the slot from those who wait for one.
+		if slots := q.host.set.slotQueue; slots != nil && slots.backing.slotWait.wanted() {
+			return false
+		}
 		if q.hold.Released() {
 			var err error
 			if q.hold, err = h.Hold(NoWait, func(Call) error { return nil }); err != nil {

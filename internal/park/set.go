@@ -91,7 +91,7 @@ type Set struct {
 	exited        chan struct{} // tells Close that a call has returned
 	closeOnce     sync.Once
 	closersMu     sync.Mutex
-	closers       []func()
+	closers       []func(last bool)
 	name          string // empty in ordinary memory
 }
 
@@ -132,6 +132,19 @@ func (set *Set) Interrupt() {
 	if set.slotQueue != nil {
 		set.slotQueue.close()
 	}
+	set.runClosers(false)
+}
+
+func (set *Set) runClosers(last bool) {
+	set.closersMu.Lock()
+	closers := set.closers
+	if last {
+		set.closers = nil
+	}
+	set.closersMu.Unlock()
+	for _, f := range closers {
+		f(last)
+	}
 }
 
 // Close is Interrupt, and then waits for calls and repairs under way, and
@@ -153,13 +166,7 @@ func (set *Set) Close() {
 				s.evict()
 			}
 		}
-		set.closersMu.Lock()
-		closers := set.closers
-		set.closers = nil
-		set.closersMu.Unlock()
-		for _, f := range closers {
-			f()
-		}
+		set.runClosers(true)
 		set.backing.close(mine)
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/wakeup/wakeup/internal/block"
 	"github.com/wakeup/wakeup/internal/stall"
@@ -22,7 +23,10 @@ func TestWatchLeavesATimerPending(t *testing.T) {
 // A timer that was set by a bubble's clock would be due in decades.
 func TestBubbleLeavesTheTimerAlone(t *testing.T) {
 	stall.Short.Disarm()
-	synctest.Test(t, func(*testing.T) { stall.Short.Bound() })
+	synctest.Test(t, func(*testing.T) {
+		time.Sleep(100 * 365 * 24 * time.Hour) // past today
+		stall.Short.Bound()
+	})
 	if stall.Short.Disarm() {
 		t.Error("the timer was set")
 	}

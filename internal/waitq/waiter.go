@@ -64,6 +64,9 @@ func (q *Queue[T]) Recycle(w *Waiter[T]) error {
 	return err
 }
 
+// Next returns the waiter that arrived after w, or nil. It needs the lock.
+func (w *Waiter[T]) Next() *Waiter[T] { return w.link.Next() }
+
 // Done reports whether the wait has been finished.
 func (w *Waiter[T]) Done() bool { return w.done.Load() }
 

@@ -144,6 +144,9 @@ func Reach(a Address) (*Writer, error) {
 
 // Write has a pipe's sleeper, if there is one, check again. It fails while the pipe is full.
 func Write(fd int) error {
+	if fd != int(int32(fd)) { // the kernel would cut it to another descriptor
+		return unix.EBADF
+	}
 	_, _, errno := unix.RawSyscall(unix.SYS_WRITE, uintptr(fd), uintptr(unsafe.Pointer(&zeroByte)), 1)
 	if errno != 0 {
 		return errno

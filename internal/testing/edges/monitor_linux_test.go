@@ -40,7 +40,7 @@ func TestTimersFireWhileAQuietLeaderComputes(t *testing.T) {
 		must(client.Call(t.Context(), nil, nil))
 		time.Sleep(2 * time.Millisecond)
 	}
-	time.Sleep(500 * time.Millisecond) // for its last timer to lapse
+	time.Sleep(1300 * time.Millisecond) // for its last timer to lapse
 	_, err := client.Call(t.Context(), []byte("compute"), nil)
 	wantError(t, err, nil)
 }

@@ -245,6 +245,7 @@ func TestExploreProcArray(t *testing.T) {
 			w.party("leaver", func() {
 				var snap procarray.Snapshot
 				leaver.Leave()
+				w.yield()
 				w.ok(reader.Snapshot(forever, &snap))
 				w.require(snap.Visible(id), "it has ended")
 			})

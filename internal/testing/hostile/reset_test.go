@@ -30,6 +30,16 @@ func TestExploreReset(t *testing.T) {
 			w.party("leader", func() { w.ok(errors.Join(q.Reset(forever, 3, errTruncated), q.Advance(7))) })
 			w.party("resumer", func() { close(begun) })
 		}},
+		{"a waiter has yet to link its ticket", points, func(w *world) {
+			q, begun := queueAt(w, 5), make(chan struct{})
+			w.partyUnderWay("waiter", func() {
+				w.stopAt("queue.enqueue.unreached", begun)
+				ticket, _ := q.Enqueue(forever, 7) // its Wait has any error
+				w.require(errors.Is(ticket.Wait(forever), errTruncated), "a wait on the old log fails")
+			})
+			w.party("leader", func() { w.ok(errors.Join(q.Reset(forever, 3, errTruncated), q.Advance(7))) })
+			w.party("resumer", func() { close(begun) })
+		}},
 		{"each waiter has its own cause", points, func(w *world) {
 			q := queueAt(w, 5)
 			w.partyUnderWay("waiter", func() { w.require(errors.Is(q.Wait(forever, 7), errDeposed), "the first cause") })

@@ -67,6 +67,8 @@ var groupMutants = []mutant{
 		edit("{ q.interrupt = true }", "{}")},
 	{"gather: a watcher that unwinds resigns", "group/gather.go", "./group GoexitInAWatchers",
 		edit("if !returned {", "if false && !returned {")},
+	{"gather: Close does not wait for a watcher that leads", "internal/park/set.go", "./group WhileItsWatcherLeads",
+		edit("\tset.runClosers(false)\n", "")},
 	{"gather: a poll wakes the other watchers", "group/poll.go", explore("Gathering/the_watcher_that_is_offered_the_lead_is_stopped"),
 		edit("c.wake(index, &wakes)", "wakes.Add(c.host, index)")},
 	{"gather: a repair withdraws a dead process's chunks", "group/chunk.go", hostile("DeadCrowds"),

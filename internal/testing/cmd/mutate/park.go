@@ -155,7 +155,7 @@ var parkMutants = []mutant{
 	{"ring: writes that it did not take are made plainly", "wake/backend.go", "./wake BreaksAnywhere",
 		edit("batch.pipes[res.Taken-taken:]", "batch.pipes[min(res.Taken, len(batch.pipes)):]")},
 	{"stall: keep a timer pending in a futex wait", "internal/block/block_linux.go", "./internal/stall TimerPending",
-		edit("\tstall.Short.Bound()\n", "\t_ = stall.Bound\n")},
+		edit("\tstall.Short.Bound()\n", "\t_ = stall.Short\n")},
 	{"layout: two fields change places", "internal/park/cell.go", edges("SharedLayout"),
 		edit("\towner atomic.Uint32 // a segment", "\torder atomic.Uint32 // a segment", "\torder atomic.Uint32 // place", "\towner atomic.Uint32 // place")},
 }
