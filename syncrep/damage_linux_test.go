@@ -144,3 +144,16 @@ func TestDamagedLinkFailsPresentAndLaterWaits(t *testing.T) {
 	w.wantReleased(t, ErrBroken)
 	wantError(t, waiters.Wait(background, 9), ErrBroken)
 }
+
+func TestDamagedEpochConfirmsNoCommit(t *testing.T) {
+	commits, _ := inSegment.primary(t, "s1")
+	commits.view.Core.state.settled.Store(7)
+	wantError(t, commits.Wait(background, Flush, 5), ErrBroken)
+
+	mark := openWatermark(newSegment(t), WatermarkConfig{})
+	waiting := waits(t, mark, func() error { return mark.Wait(background, 5) })
+	mark.view.Core.state.epoch.Store(7)
+	mark.view.Core.state.settled.Store(7)
+	wantError(t, mark.Wait(shortly(t), 4), context.DeadlineExceeded)
+	wantError(t, receive(t, waiting), ErrBroken)
+}

@@ -94,14 +94,19 @@ func (q *queues) failWaiters(wakes *park.Wakes) {
 
 // outcome returns the result of a wait whose epoch has ended while it had no entry.
 func (q *queues) outcome(epoch uint64, pos Position) error {
-	if q.failures == nil { // a waiver ended it
-		return nil
-	}
-	reached := Position(q.failures.reached[(epoch+1)%(keptCauses+1)].Load())
-	if pos <= reached && q.state.epoch.Load()-epoch <= keptCauses { // or that may be a later epoch's
+	if q.waives && q.state.closure.Load() != broken || q.failures != nil && pos <= q.reachedIn(epoch) {
 		return nil
 	}
 	return q.failure(uint32(epoch + 1))
+}
+
+// reachedIn returns the position at which an epoch ended, or zero if that has been forgotten.
+func (q *queues) reachedIn(epoch uint64) Position {
+	reached := Position(q.failures.reached[(epoch+1)%(keptCauses+1)].Load())
+	if q.state.epoch.Load()-epoch > keptCauses { // only now: it may be a later epoch's
+		return 0
+	}
+	return reached
 }
 
 // seal calls the cause's methods now, so that none runs under the lock.

@@ -133,11 +133,6 @@ func (t *tally) remove(pos Position) bool {
 }
 
 func (t *tally) compact() {
-	const alwaysKept = 1 << 15 // half a MiB
-	counts := slices.DeleteFunc(t.counts.Items, func(c count) bool { return c.times == 0 })
-	t.counts.Items, t.first = counts, 0
-	if cap(counts) > max(8*len(counts), alwaysKept) {
-		t.counts = table.Buffer[count]{}
-		t.counts.AppendAll(counts)
-	}
+	t.counts.Items, t.first = slices.DeleteFunc(t.counts.Items, func(c count) bool { return c.times == 0 }), 0
+	t.counts.Shrink()
 }

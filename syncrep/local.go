@@ -13,6 +13,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/hook"
@@ -38,7 +39,10 @@ type localQueue struct {
 	fresh   bool                    // the list has been empty since the watcher last made an entry
 }
 
-type localQueues [levelCount]localQueue
+type localQueues struct {
+	levels [levelCount]localQueue
+	closer sync.Once
+}
 
 type localKey struct {
 	session park.Session
@@ -50,7 +54,7 @@ var allLocalQueues primitive.Common[localKey, localQueues]
 func (q *queues) startLocal() {
 	fresh := new(localQueues)
 	for level := range q.levels {
-		l := &fresh[level]
+		l := &fresh.levels[level]
 		l.queues, l.level = q, Level(level)
 		l.Start(q.host, l)
 	}
@@ -58,13 +62,15 @@ func (q *queues) startLocal() {
 	if q.local = fresh; !q.shared {
 		return
 	}
-	if q.local = allLocalQueues.Get(localKey{q.host.Session(), q.state}, fresh); q.local == fresh {
+	local := allLocalQueues.Get(localKey{q.host.Session(), q.state}, fresh)
+	q.local = local
+	local.closer.Do(func() { // before any handle waits, whichever made them
 		q.host.OnClose(func(bool) {
 			for level := range q.levels {
-				fresh[level].shut()
+				local.levels[level].shut()
 			}
 		})
-	}
+	})
 }
 
 // wait reports false if the caller must wait on a slot by itself.
@@ -148,6 +154,7 @@ func (l *localQueue) Collect(w *park.Waiter, cause error) {
 	if l.settle(); cause != nil && !w.Done() {
 		l.list.remove(w)
 		l.Finish(w, l.queues.host.CountEnd(cause))
+		l.list.tidy()
 		l.showDepth()
 	}
 }
@@ -159,13 +166,19 @@ func (l *localQueue) settle() {
 	refused, waived := q.refusal() != nil, q.state.waived.Load()
 	reached := Position(q.levels[l.level].released.Load())
 	hook.At("queue.local.read")
-	epoch, settled := q.state.epoch.Load(), q.state.settled.Load()
+	settled, epoch := q.state.settled.Load(), q.state.epoch.Load()
 	q.host.SyncRace()
 	switch {
+	case settled > epoch || settled < l.epoch:
+		l.release(unbounded, func(*queues, Position) error { return errDamaged })
 	case settled != l.epoch:
 		l.release(unbounded, func(q *queues, pos Position) error { return q.outcome(l.epoch, pos) })
 		l.epoch = settled
 	case epoch != l.epoch: // Nobody may hear of a Reset before its move. The watcher waits for the lock.
+		if q.failures != nil {
+			reached = q.reachedIn(l.epoch)
+		}
+		l.release(reached, nil)
 	case waived:
 		l.release(unbounded, nil)
 	default:
@@ -194,6 +207,7 @@ func (l *localQueue) release(upTo Position, result func(*queues, Position) error
 		l.FinishBefore(item.waiter, later, err)
 	}
 	l.due.Reset()
+	l.list.tidy()
 }
 
 // shut runs as the set closes, while the segment is still there. Nobody enters after it.

@@ -97,7 +97,7 @@ func TestWaitsThatWereReachedOutrankWhatFollows(t *testing.T) {
 				for pos := range Position(4) {
 					results = append(results, waitsFor(background, t, waiters, pos+1))
 				}
-				local := &waiters.view.Core.local[0]
+				local := &waiters.view.Core.local.levels[0]
 				local.Lock() // so that the watcher looks only after both
 				wantError(t, errors.Join(leader.Advance(3), c.then(leader)))
 				local.Unlock()
@@ -125,7 +125,7 @@ func TestAdvanceJustBeforeTheSegmentClosesCounts(t *testing.T) {
 func TestWaiverThatIsLiftedAtOnceReleasesEveryone(t *testing.T) {
 	eachPrimary(t, "s1", func(t *testing.T, commits, admin *Primary) {
 		commit := func() error { return commits.Wait(background, Flush, 5) }
-		first, second, local := waits(t, commits, commit), waits(t, commits, commit), &commits.view.Core.local[Flush]
+		first, second, local := waits(t, commits, commit), waits(t, commits, commit), &commits.view.Core.local.levels[Flush]
 		local.Lock()
 		wantError(t, errors.Join(admin.Configure(background, Config{}), admin.Configure(background, config("s1"))))
 		local.Unlock()
@@ -178,7 +178,7 @@ func TestLocalListAgreesWithASortedSlice(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var list localList
 		var model []localItem
-		peak, rising := 0, Position(0)
+		rising := Position(0)
 		for range rapid.IntRange(1, 600).Draw(t, "steps") {
 			switch step := rapid.IntRange(0, 5).Draw(t, "step"); {
 			case step < 3 || len(model) == 0:
@@ -187,18 +187,18 @@ func TestLocalListAgreesWithASortedSlice(t *testing.T) {
 				list.insert(w, pos)
 				model = append(model, localItem{pos: pos, waiter: w})
 				slices.SortStableFunc(model, func(a, b localItem) int { return cmp.Compare(a.pos, b.pos) })
-				peak = max(peak, len(model))
 			default:
 				at := (step - 3) * (len(model) - 1) / 2
 				list.remove(model[at].waiter)
+				list.tidy()
 				model = slices.Delete(model, at, at+1)
 			}
 			want := append(model, localItem{})[0]
 			if pos, w := list.first(); pos != want.pos || w != want.waiter {
 				t.Fatalf("the first is at %d, want %d", pos, want.pos)
 			}
-			if kept := len(list.sorted.Items) + len(list.heap.Items); kept > 2*peak+33 {
-				t.Fatalf("%d items are kept for at most %d waiters", kept, peak)
+			if kept := len(list.sorted.Items) + len(list.heap.Items); kept > 2*len(model)+32 {
+				t.Fatalf("%d items are kept for %d waiters", kept, len(model))
 			}
 		}
 	})

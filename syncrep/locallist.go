@@ -1,6 +1,7 @@
 package syncrep
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/wakeup/wakeup/internal/park"
@@ -33,10 +34,6 @@ func (a localItem) before(b localItem) bool {
 func (a localItem) stale() bool { return a.waiter.Value.Turns.Load() != a.turn }
 
 func (l *localList) insert(w *park.Waiter, pos Position) {
-	const slack = 32
-	if len(l.sorted.Items)+len(l.heap.Items) > 2*l.live+slack {
-		l.compact()
-	}
 	l.arrivals++
 	l.live++
 	item := localItem{pos, l.arrivals, w.Value.Turns.Load(), w}
@@ -100,18 +97,20 @@ func (l *localList) popHeap() {
 	}
 }
 
-// compact drops the stale items. A sorted array is also a heap.
-func (l *localList) compact() {
-	sorted := slices.Delete(l.sorted.Items, 0, l.start)
-	if l.start = 0; len(sorted)+len(l.heap.Items) > l.live+l.live/2 {
-		sorted = slices.DeleteFunc(sorted, localItem.stale)
+// tidy drops the stale items if they are the majority. A sorted array is also a heap.
+func (l *localList) tidy() {
+	const slack = 32
+	if len(l.sorted.Items)+len(l.heap.Items) <= 2*l.live+slack {
+		return
+	}
+	l.sorted.Items = slices.Delete(l.sorted.Items, 0, l.start)
+	if l.start = 0; len(l.sorted.Items)+len(l.heap.Items) > l.live+l.live/2 {
+		l.sorted.Items = slices.DeleteFunc(l.sorted.Items, localItem.stale)
 		l.heap.Items = slices.DeleteFunc(l.heap.Items, localItem.stale)
 		slices.SortFunc(l.heap.Items, func(a, b localItem) int {
-			if a.before(b) {
-				return -1
-			}
-			return 1
+			return cmp.Or(cmp.Compare(a.pos, b.pos), cmp.Compare(a.arrival, b.arrival))
 		})
 	}
-	l.sorted.Items = sorted
+	l.sorted.Shrink()
+	l.heap.Shrink()
 }

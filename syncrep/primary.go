@@ -101,7 +101,7 @@ type primary struct {
 }
 
 func newPrimary() *primary {
-	p := &primary{queues: queues{names: []string{Write.String(), Flush.String(), Apply.String()}}}
+	p := &primary{queues: queues{waives: true, names: []string{Write.String(), Flush.String(), Apply.String()}}}
 	p.UseOnly(primitive.All)
 	return p
 }
@@ -157,8 +157,8 @@ func OpenPrimary(ctx context.Context, set *sema.Set, name string, cfg Config) (*
 func PrimarySize(slots int) int { return primitive.Size(slots, newPrimary()) }
 
 // With returns a view of p that sleeps on slot, for the goroutine that owns
-// it. Without one, each call and each Standby borrows a slot from the set, and
-// can fail with [sema.ErrNoSlots].
+// it. Without one, a process's waits at each level share one slot of the set, and
+// any other call, ticket or Standby borrows its own. Either can fail with [sema.ErrNoSlots].
 //
 // The slot must be of the set that was given to Open. With any other, and so on a
 // primitive that was made without a set, calls fail with [sema.ErrForeignSlot].

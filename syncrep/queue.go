@@ -47,8 +47,8 @@ func newQueue() *queues {
 func QueueSize(slots int) int { return primitive.Size(slots, newQueue()) }
 
 // With returns a view of q that sleeps on slot, for the goroutine that owns
-// it. Without one, each wait borrows a slot from the set, and can fail with
-// [sema.ErrNoSlots].
+// it. Without one, a process's waits share one slot of the set, and each ticket borrows
+// its own. Either can fail with [sema.ErrNoSlots].
 //
 // The slot must be of the set that was given to Open. With any other, and so on a
 // primitive that was made without a set, calls fail with [sema.ErrForeignSlot].
@@ -68,9 +68,10 @@ func (q *Queue) Enqueue(ctx context.Context, pos Position) (Ticket, error) {
 	return q.view.Core.enqueue(ctx, q.view.Handle, 0, pos)
 }
 
-// Advance raises the position to pos, if that is higher, and wakes the waiters
-// at or below it in one batch, lowest first. Its cost follows their number, not
-// the length of the queue. It never blocks: if a waiter has the queue's lock,
+// Advance raises the position to pos, if that is higher, and releases the waiters
+// at or below it. It wakes one in each process, in one batch, and that one wakes the
+// rest, lowest first. So its cost follows the number of those processes, and of
+// tickets and [sema.Thread] slots, which are each woken. It never blocks: if a waiter has the queue's lock,
 // that waiter does the waking. It fails only if the queue is closed or broken.
 func (q *Queue) Advance(pos Position) error {
 	queues := q.view.Core
@@ -108,7 +109,8 @@ func (q *queues) advance(pos Position) {
 // the queue open: for a change of leader, say. Each gets an error that matches
 // [ErrFailed] and this call's cause, and no later Advance can satisfy it. cause
 // may be nil; in a segment it arrives as [Queue.ListErrors] says. A waiter that looks
-// only after 64 further calls gets ErrFailed without its cause.
+// only after 64 further calls gets ErrFailed without its cause; and, unless it has a ticket,
+// does so even if its position had been reached.
 //
 // A wait that overlaps the call may count as before it or after. To be sure which,
 // call Enqueue and Fail under one lock, or from one goroutine.

@@ -105,6 +105,7 @@ type queues struct {
 	local       *localQueues
 	shared      bool
 	watermark   bool
+	waives      bool // it is a Primary
 	cause       primitive.Errors
 	listed      atomic.Pointer[primitive.KnownErrors]
 	failures    *failures // nil but in a Queue
@@ -181,7 +182,7 @@ func (q *queues) wait(ctx context.Context, h park.Handle, level Level, pos Posit
 				return err
 			}
 		}
-		if waited, err := q.local[level].wait(ctx, q, h, epoch, pos); waited {
+		if waited, err := q.local.levels[level].wait(ctx, q, h, epoch, pos); waited {
 			return err
 		}
 	}

@@ -59,8 +59,12 @@ func (h Handle) MayShare() bool {
 
 // NewWaiter returns a Waiter for a call on h.
 func (q *Queue) NewWaiter(ctx context.Context, h Handle) (w *Waiter) {
-	if s := h.slot; s != nil && s.waiter != nil {
-		w, s.waiter = s.waiter, nil // a call on the same slot may nest in this one
+	s := h.slot
+	if s != nil && s.waiter == nil {
+		s.waiter = waitq.WaiterOn[Caller](s.wake) // its owner sleeps in one way at a time
+	}
+	if s != nil && s.waiter.Value.handle.slot == nil { // or this call is nested in another
+		w = s.waiter
 		w.Reuse(ctx, waitq.AddressOf(s))
 	} else {
 		w = q.Queue.NewWaiter(ctx, waitq.AddressOf(s))
@@ -72,11 +76,10 @@ func (q *Queue) NewWaiter(ctx context.Context, h Handle) (w *Waiter) {
 // Recycle takes back a Waiter that is done, and returns the error that it was finished with.
 func (q *Queue) Recycle(w *Waiter) error {
 	s := w.Value.handle.slot
-	if w.Value.handle, w.Value.Core = (Handle{}), nil; s == nil || s.waiter != nil {
-		return q.Queue.Recycle(w)
+	if w.Value.handle, w.Value.Core = (Handle{}), nil; s != nil && w == s.waiter {
+		return w.Result()
 	}
-	s.waiter = w
-	return w.Result()
+	return q.Queue.Recycle(w)
 }
 
 // Admit reports whether a caller may join, and if so counts it until Finish or Dismiss. One

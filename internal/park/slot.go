@@ -40,7 +40,7 @@ type Slot struct {
 	uncounted bool    // it is in AwaitUncounted
 	outlasts  bool    // it is in AwaitThroughClose, on a set that is closed
 	sleeps    uint8   // counts round, for sampling
-	waiter    *Waiter // from the owner's last wait in a Queue
+	waiter    *Waiter // for the owner's waits in a Queue
 
 	watch         waitq.Watch
 	stacks        stacks

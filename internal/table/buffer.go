@@ -57,6 +57,15 @@ func (b *Buffer[T]) Grow(n int) {
 	b.Items = slices.Grow(b.Items, n)
 }
 
+// Shrink is for a buffer that may never be empty. It moves the items out of an array that is far too large.
+func (b *Buffer[T]) Shrink() {
+	const alwaysKept = 512 << 10
+	if items := b.Items; cap(items) > 8*len(items) && cap(items)*SizeOf[T]() > alwaysKept {
+		*b = Buffer[T]{}
+		b.AppendAll(items)
+	}
+}
+
 // Reset empties the buffer, and lets the collector have what its items point to.
 func (b *Buffer[T]) Reset() {
 	clear(b.Items)

@@ -45,6 +45,10 @@ func (q *Queue[T]) NewWaiter(ctx context.Context, data Address) *Waiter[T] {
 	return w
 }
 
+// WaiterOn returns a Waiter for its user to keep. wake has room for one value, and nobody else
+// receives from it while the Waiter is in a Queue.
+func WaiterOn[T any](wake chan struct{}) *Waiter[T] { return &Waiter[T]{wake: wake} }
+
 // Reuse is NewWaiter for one that its user has kept.
 func (w *Waiter[T]) Reuse(ctx context.Context, data Address) {
 	w.done.Store(false)

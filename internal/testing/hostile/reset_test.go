@@ -69,6 +69,14 @@ func TestExploreReset(t *testing.T) {
 			})
 			w.party("leader", func() { w.ok(errors.Join(q.Advance(6), q.Reset(forever, 9, errTruncated))) })
 		}},
+		{"a resetter that is stopped holds up no wait that was reached", "queue.local. slot.sleep.checked", func(w *world) {
+			q, served := queueAt(w, 5), make(chan struct{})
+			w.partyUnderWay("served", func() { w.ok(q.Wait(forever, 6)); close(served) })
+			w.party("leader", func() {
+				w.stopAt("queue.fail.begun", served)
+				w.ok(errors.Join(q.Advance(6), q.Reset(forever, 3, nil)))
+			})
+		}},
 		{"a waiter of the new log joins the old log's", points + " waitq.", func(w *world) {
 			q, reset := queueAt(w, 5), make(chan struct{})
 			w.partyUnderWay("old", func() { w.require(errors.Is(q.Wait(forever, 7), errTruncated), "it fails") })
