@@ -19,6 +19,7 @@ import (
 	"fmt"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/kind"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
@@ -98,8 +99,13 @@ func (m *RWMutex) Lock(ctx context.Context) error {
 		return err
 	}
 	// This is tryEnter, spelled out: a call costs as much as the atomic operation.
-	if c := m.view.Core; !c.host.Closed() && c.lock.TryEnter(writeClass) {
-		if c.usable() {
+	c := m.view.Core
+	if c.host.Closed() {
+		return m.lockSlowly(ctx)
+	}
+	if unread := c.lock.ClaimUnread(); unread || c.lock.TryEnter(writeClass) {
+		if (!unread || c.lock.KeepClaim(writeClass)) && c.usable() {
+			c.host.SyncRace()
 			return nil
 		}
 		c.lock.Leave()
@@ -131,7 +137,13 @@ func (m *RWMutex) Unlock() {
 	if c.host.Closed() {
 		return // the hold is a repairer's to end: what was written since may be lost
 	}
-	if !c.lock.Leave() && !c.host.Closed() {
+	c.host.SyncRace()
+	hook.At("lock.release.entered")
+	if c.lock.Free() {
+		if c.lock.HasWaiters() {
+			c.lock.WakeWaiters()
+		}
+	} else if !c.lock.Leave() && !c.host.Closed() {
 		panic("lock: Unlock of an RWMutex that this process has not locked")
 	}
 }

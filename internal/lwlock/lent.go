@@ -12,6 +12,7 @@ import (
 func (l *Lock) StartLent(host park.Host) {
 	l.Start(host, nil)
 	l.self, l.lent = holder(host.Session()), true
+	l.inside = l.claimBy(noSlot, entered)
 	l.AdmitReaders()
 }
 
@@ -19,7 +20,7 @@ func (l *Lock) StartLent(host park.Host) {
 // inherited from. It fails only if the hold has ended.
 func (l *Lock) Enter() bool {
 	hook.At("lock.enter.claimed")
-	return l.passOn(l.claimBy(noSlot, entered))
+	return l.passOn(l.inside)
 }
 
 // TryEnter is TryLock and Enter in one atomic step.
@@ -27,23 +28,20 @@ func (l *Lock) TryEnter(class Class) bool { return l.tryAcquire(entered, &l.stat
 
 // Leave is UnlockAndWake for a hold that has entered. It reports whether this holder had one.
 func (l *Lock) Leave() bool {
-	inside := l.claimBy(noSlot, entered)
 	l.host.SyncRace()
 	hook.At("lock.release.entered")
 	if l.checkIsDue() {
-		if l.load() != inside {
+		if l.load() != l.inside {
 			return false
 		}
 		l.finishRelease(false, false)
 		return true
 	}
-	if !l.swap(inside, 0) {
+	if !l.swap(l.inside, 0) {
 		return false
 	}
 	hook.At("lock.release.freed")
-	if l.owesWakes() {
-		l.finishRelease(true, false)
-	}
+	l.WakeWaiters()
 	return true
 }
 

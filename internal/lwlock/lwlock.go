@@ -83,7 +83,8 @@ type Lock struct {
 	cohorts          [2]table.Marks // all waiters, woken or not, by the parity of their epoch
 
 	self      holder
-	lent      bool // holders are sessions, not processes
+	inside    claim // of a lent lock: this holder's, once it has entered
+	lent      bool  // holders are sessions, not processes
 	row       *atomic.Uint64
 	ownCounts *counts
 	doWork    func(Work, *park.Wakes)
