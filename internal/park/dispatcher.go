@@ -2,7 +2,6 @@ package park
 
 import (
 	"math/bits"
-	"runtime"
 
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/table"
@@ -25,6 +24,7 @@ func (h *shared) stopDispatcher() {
 func (h *shared) runDispatcher() {
 	set, bell := h.set, h.doorbell()
 	var keys []uint64
+	var readied waitq.Crowd
 	var slots table.Buffer[*Slot]
 	for !set.closed.Load() {
 		if keys = h.takeOwed(bell, keys[:0]); len(keys) != 0 {
@@ -38,9 +38,9 @@ func (h *shared) runDispatcher() {
 			}
 			wakeGoroutines(slots.Items)
 			slots.Reset()
-			// A goroutine that blocks in a system call keeps its processor for
-			// a while. Let those just readied have it first.
-			runtime.Gosched()
+			readied = max(readied, waitq.Crowd(len(keys)))
+		}
+		if readied = max(readied, waitq.TakeCrowd()); readied.Yield() {
 			continue
 		}
 		hook.At("doorbell.dispatcher.idle")

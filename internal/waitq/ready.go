@@ -27,6 +27,9 @@ func (r Ready) Wake() {
 
 func (r Ready) wakeAll() {
 	channels := r.list.Items
+	if len(channels) > perYield {
+		lastCrowd.Store(int32(len(channels)))
+	}
 	for i, wake := range channels {
 		if ahead := i + FetchDistance; ahead < len(channels) {
 			AddressOfChannel(channels[ahead]).Fetch(2)

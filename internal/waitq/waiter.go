@@ -2,7 +2,6 @@ package waitq
 
 import (
 	"context"
-	"runtime"
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/hook"
@@ -94,15 +93,9 @@ func (q *Queue[T]) Wait(ctx context.Context, w *Waiter[T]) {
 	}
 }
 
-// yieldEvery is fewer goroutines than the scheduler runs before it comes back to one that has yielded.
-const yieldEvery = 32
-
 func (q *Queue[T]) watchUntilDone(ctx context.Context, w *Waiter[T]) {
 	for done := false; !done; {
-		// A goroutine that blocks in a system call keeps its processor for a while. Let
-		// those just woken have it first.
-		for n := q.woken.Swap(0); n > 0; n -= yieldEvery {
-			runtime.Gosched()
+		for crowd := Crowd(q.woken.Swap(0)); crowd.Yield(); {
 		}
 		var cause error
 		if !q.poll.Until(func() bool { return q.hasNews() || w.Done() }) {

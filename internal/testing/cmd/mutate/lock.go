@@ -15,7 +15,7 @@ var lockMutants = []mutant{
 		edit("has not seen it.\n\tif !l.admitsReaders() {", "has not seen it.\n\tif false {")},
 	{"lock: a try rechecks for readers after claiming", "internal/lwlock/lwlock.go", explore("Lock"),
 		edit("has not seen it.\n\tif l.hasReaders() {", "has not seen it.\n\tif false {")},
-	{"lock: an inlined claim rechecks for a first reader", "internal/lwlock/inline.go", explore("Mutex"),
+	{"lock: an inlined claim rechecks for a first reader", "internal/lwlock/inline.go", explore("PublicLock"),
 		edit("if l.state.rowsInUse.Load() != 0 {", "if false {")},
 	{"lock: a writer rechecks for readers after closing", "internal/lwlock/shared.go", explore("Lock"),
 		edit("if err != nil || !l.hasReaders() {", "if true {")},
