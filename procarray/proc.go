@@ -115,12 +115,12 @@ func (p *Proc) assign(park.Call) error {
 // If ctx ends while it waits, the transaction may or may not have ended. Call
 // Commit again, or Leave.
 func (p *Proc) Commit(ctx context.Context) error {
+	waitq.AddressOf(p.member).Fetch(1) // or its miss would be taken under the lock
 	return p.slot.Call(func(park.Call) error {
 		c, request := p.core, ending{ID: p.id, Index: p.index}
 		if err := c.doubts.refusal(); err != nil {
 			return err
 		}
-		waitq.AddressOf(p.member).Fetch(1) // or its miss would be taken under the lock
 		switch {
 		case p.id == 0:
 			p.member.xmin.Store(0)
