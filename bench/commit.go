@@ -74,7 +74,9 @@ func measureCommit(s *sheet) {
 	long, short := s.callSpec(crowd, forThreads), s.callSpec(crowd, brief)
 	where := clientsOf(long)
 	s.headline(where, byMode(long, doorbell), byMode(long, perWaiter), latencyP99, leaderTime, wakeSyscalls, threads)
-	s.headline(where, byMode(long, batched), byMode(long, perWaiter), latencyP99)
+	steady := s.callSpec(crowd, 3*forThreads) // a tail needs many rounds, after the threads have been made
+	steady.Warmup = max(steady.Warmup, s.span(700*ms))
+	s.headline(where, byMode(steady, batched), byMode(steady, perWaiter), latencyP99)
 	s.headline(where, byMode(long, doorbell), s.glibcProcesses(long))
 	s.headline(where, byMode(short, doorbell), byPeer(short, socket))
 	s.headline(where, byMode(long, doorbell), byPeer(long, gRPC))
@@ -130,7 +132,10 @@ func measureProcesses(s *sheet) {
 		spec := s.commitSpec(processes, forThreads)
 		spec.Procs = spec.Clients
 		spec.Warmup = max(spec.Warmup, s.span(time.Duration(processes)*3*ms)) // until each process has opened its pipe
-		s.headline(result.FormatCount(spec.Procs)+" processes of one waiter", byMode(spec, wakebench.AutoMode), s.glibcProcesses(spec), cpuTime)
+		where, ours := result.FormatCount(spec.Procs)+" processes of one waiter", byMode(spec, wakebench.AutoMode)
+		s.headline(where, ours, s.glibcProcesses(spec), cpuTime, wakeSyscalls)
+		s.headline(where, ours, withVariable(ours, "WAKEUP_BACKEND", "futex").called("`auto`, plain calls"))
+		s.compare(where, byMode(spec, batched), s.glibcProcesses(spec))
 	}
 }
 

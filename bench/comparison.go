@@ -69,7 +69,6 @@ var (
 	usual   = effort{result.Tolerance, 1}
 	careful = effort{result.Tolerance, 3}            // for a headline
 	utmost  = effort{math.Sqrt(result.Tolerance), 8} // narrow enough to be level, or not
-	dogged  = effort{result.Tolerance, 45}           // for runs that differ severalfold by chance
 )
 
 // vague is the reach of an interval that says too little. Its comparison gets a headline's time.

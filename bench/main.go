@@ -98,7 +98,7 @@ func parse(args []string, stderr io.Writer) (o options, err error) {
 	flags.BoolVar(&o.stdout, "stdout", false, "print the tables, and leave the page and charts alone")
 	flags.BoolVar(&o.quick, "quick", false, "a smoke run, tiny and brief, whose figures mean nothing; implies -stdout")
 	flags.IntVar(&o.runs, "runs", 0, "exactly this many runs of each case (default as many as settle it)")
-	flags.DurationVar(&o.time, "time", 8*time.Second, "how long a comparison may go on; headlines and vague ones get 3 times that, close ones 8, and group clear's modes 45")
+	flags.DurationVar(&o.time, "time", 8*time.Second, "how long a comparison may go on; headlines and vague ones get 3 times that and close ones 8")
 	flags.StringVar(&o.page, "page", "../docs/performance.md", "the `file` to rewrite; charts go beside it")
 	flags.StringVar(&o.walDir, "wal", ".", "a `directory` on the disk to fdatasync")
 	if err := flags.Parse(args); err != nil {

@@ -27,12 +27,15 @@ func byDefault(spec wakebench.Spec) contender {
 	return byMode(spec, wakebench.AutoMode).called("`call`")
 }
 
-// withoutPolling reaches the run's processes through their environment.
 func withoutPolling(c contender) contender {
-	const variable = "WAKEUP_BUSY_POLL"
-	return contender{"no polling", func(ctx context.Context) (sample, error) {
+	return withVariable(c, "WAKEUP_BUSY_POLL", "off").called("no polling")
+}
+
+// withVariable reaches the run's processes through their environment.
+func withVariable(c contender, variable, value string) contender {
+	return contender{c.name, func(ctx context.Context) (sample, error) {
 		was := os.Getenv(variable)
-		if err := os.Setenv(variable, "off"); err != nil {
+		if err := os.Setenv(variable, value); err != nil {
 			return sample{}, err
 		}
 		s, err := c.run(ctx)

@@ -9,6 +9,7 @@ import (
 	"github.com/wakeup/wakeup/cmd/internal/wakebench"
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/groupclear"
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/replay"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/result"
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/synccommit"
 )
 
@@ -30,11 +31,12 @@ func measureGroupClear(s *sheet) {
 		compare("`doorbell`", in(many, doorbell).called(clientsOf(many)), in(few, doorbell).called(clientsOf(few)), careful)
 	}
 	spec := s.spec(crowd, 2*brief)
-	s.showFirst(s.runPairs("group clear, "+clientsOf(spec), in(spec, doorbell), in(spec, perWaiter), rate, dogged))
-	compare(clientsOf(spec), in(spec, batched), in(spec, perWaiter), dogged)
-	spec = s.spec(1000, brief)
-	spec.Hold = flush
-	compare(clientsOf(spec)+", `--hold 110us`", in(spec, doorbell), in(spec, perWaiter), utmost)
+	s.show(s.runPairs(clientsOf(spec), in(spec, doorbell), in(spec, perWaiter), rate, utmost), rate)
+	spec = s.spec(1000, forThreads)
+	spec.LockWait = flush
+	where := "group clear, " + clientsOf(spec) + ", `--lock-wait 110us`"
+	s.headline(where, in(spec, doorbell), in(spec, perWaiter))
+	s.headline(where, in(spec, batched), in(spec, perWaiter))
 }
 
 func (l *lab) syncRepSpec(clients int, window time.Duration) wakebench.Spec {
@@ -47,6 +49,14 @@ func (l *lab) syncRepSpec(clients int, window time.Duration) wakebench.Spec {
 func measureSyncRep(s *sheet) {
 	spec := s.syncRepSpec(crowd, 2*forThreads)
 	s.headline("synchronous replication, "+clientsOf(spec), inMode(syncRepWorkload, spec, doorbell), inMode(syncRepWorkload, spec, perWaiter))
+
+	by := func(via string) contender {
+		spec := s.syncRepSpec(crowd, 2*brief)
+		spec.Via = via
+		return inMode(syncRepWorkload, spec, doorbell).called(code(via))
+	}
+	s.compare("`doorbell`, "+clientsOf(spec), by(result.ViaCall), by(result.ViaGroup))
+	s.compare("`doorbell`, "+clientsOf(spec), by(result.ViaAsync), by(result.ViaGroup))
 
 	const clients = 750
 	overBase := func(mode string, clients int, variant string, f figure, e effort) comparison {

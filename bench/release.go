@@ -7,6 +7,7 @@ package main
 
 import (
 	"archive/zip"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,9 +57,11 @@ func (l *lab) buildBoth(ctx context.Context) (present, released string, err erro
 	return present, released, errors.Join(os.CopyFS(tree, files), files.Close(), build(tree, released), build(checkout, present))
 }
 
-// A trial is one case of wakebench commit, in the default mode.
+// A trial is one case of wakebench, in the default mode.
 type trial struct {
 	where          string
+	workload       string // commit, if empty
+	route          string // of the present code, if the release lacks it
 	clients, procs int
 	window         time.Duration
 	flags          string
@@ -69,7 +72,7 @@ type trial struct {
 
 func (l *lab) byProgram(name, path string, t trial, flags ...string) contender {
 	spec := l.spec(t.clients, t.window)
-	command := slices.Concat([]string{path, "commit", "--mode", "auto", "--runs", "1", "--format", "json",
+	command := slices.Concat([]string{path, cmp.Or(t.workload, result.Commit), "--mode", "auto", "--runs", "1", "--format", "json",
 		"-c", strconv.Itoa(spec.Clients), "--procs", strconv.Itoa(min(t.procs, spec.Clients))}, strings.Fields(t.flags), flags)
 	if spec.Transactions != 0 {
 		command = append(command, "-t", strconv.FormatUint(spec.Transactions, 10))
@@ -127,11 +130,18 @@ func measureRelease(s *sheet) {
 		{where: "`call`, 4,096 clients", clients: crowd, procs: workers, window: 2 * brief},
 		{where: "`async`, 4,096 in flight", clients: crowd, procs: workers, window: brief, flags: "--via async"},
 		{where: "`async`, 65,536 in flight", clients: 65_536, procs: workers, window: 2 * brief, flags: "--via async"},
+		{where: "`groupclear`, 4,096 clients", workload: result.GroupClear, clients: crowd, procs: workers, window: 2 * brief},
+		{where: "`syncrep`, 4,096 clients", workload: result.SyncRep, clients: crowd, procs: workers, window: forThreads},
+		{where: "the same, now by `call`", workload: result.SyncRep, route: result.ViaCall, clients: crowd, procs: workers, window: forThreads},
+		{where: "the same, now by `async`", workload: result.SyncRep, route: result.ViaAsync, clients: crowd, procs: workers, window: forThreads},
 	} {
-		var longerReplies []string // the release has only those of 8 bytes
-		if t.lone {
-			t.flags, longerReplies = fmt.Sprint("--flush 0 --payload ", small), []string{"--reply", strconv.Itoa(small)}
+		var newFlags []string
+		if t.route != "" {
+			newFlags = []string{"--via", t.route}
 		}
-		s.show(s.runPairs(t.where, s.byProgram("now", present, t, longerReplies...), s.byProgram(release, released, t), rate, careful), rate)
+		if t.lone {
+			t.flags, newFlags = fmt.Sprint("--flush 0 --payload ", small), []string{"--reply", strconv.Itoa(small)} // the release has only replies of 8 bytes
+		}
+		s.show(s.runPairs(t.where, s.byProgram("now", present, t, newFlags...), s.byProgram(release, released, t), rate, careful), rate)
 	}
 }

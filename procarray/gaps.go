@@ -57,7 +57,7 @@ func refill[T any](dst, src []T) []T {
 	if !hook.Race {
 		return append(dst, src...)
 	}
-	for i := range src { // the runtime would show the detector a bulk copy
+	for i := range src { //nolint:staticcheck // the runtime would show the detector a bulk copy
 		dst = append(dst, src[i])
 	}
 	return dst

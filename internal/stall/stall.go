@@ -52,7 +52,7 @@ func (l *Limit) Bound() {
 // renew starts one timer before it stops the other. To move a timer instead would wake
 // a thread now, and two more at its old time.
 func (l *Limit) renew(now time.Duration) {
-	if t := time.Now(); t == t.Round(0) {
+	if t := time.Now(); t == t.Round(0) { //nolint:staticcheck // Equal would ignore that part
 		return // a testing/synctest bubble's time has no monotonic part, and its timers are its own
 	}
 	l.mu.Lock()
