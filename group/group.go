@@ -2,7 +2,8 @@
 // submit items. One of them leads: it runs the batch function on every item
 // that is waiting, then wakes all their callers at once with its result.
 //
-// Batches never overlap, and items keep their order of arrival. What a caller
+// Batches never overlap, and items keep their order of arrival, except that within
+// one batch a crowded process's may pass those of other processes. What a caller
 // did before Submit happens before the batch function runs on its item, which
 // happens before Submit returns that batch's result.
 //
@@ -84,7 +85,8 @@ type Config[T any] struct {
 	// with [ErrOutcomeUnknown] if its batch is still running.
 	NeverReused bool
 
-	// MaxItems caps the size of a batch. Zero means no cap.
+	// MaxItems caps the size of a batch. Zero means no cap. It binds a leader
+	// only if every opener gives one.
 	MaxItems int
 
 	// Enter, if set, runs in a new leader before it takes any item, so the group
@@ -169,8 +171,8 @@ func Open[T any](set *sema.Set, name string, cfg Config[T]) (*Group[T], error) {
 func Size[T any](slots int) int { return primitive.Size(slots, new(core[T])) }
 
 // With returns a view of g that sleeps on slot, for the goroutine that owns
-// it. Without one, each call borrows a slot from the set, and can fail with
-// [sema.ErrNoSlots].
+// it. Without one, each call borrows a slot from the set, or shares one with its
+// process's crowd, and can fail with [sema.ErrNoSlots].
 //
 // The slot must be of the set that was given to Open. With any other, and so on a
 // primitive that was made without a set, calls fail with [sema.ErrForeignSlot].
