@@ -8,7 +8,9 @@ import "github.com/wakeup/wakeup/internal/hook"
 // ClaimUnread takes a lent lock that is free and has never had a reader. KeepClaim must follow.
 func (l *Lock) ClaimUnread() bool {
 	s := l.state
-	return s.rowsInUse.Load() == 0 && s.word.CompareAndSwap(0, uint64(l.inside))
+	unread := s.rowsInUse.Load() == 0
+	hook.At("lock.try.checked")
+	return unread && s.word.CompareAndSwap(0, uint64(l.inside))
 }
 
 // KeepClaim reports false if a first reader has come, who may not have seen the claim. The

@@ -225,6 +225,17 @@ func TestExplorePublicLock(t *testing.T) {
 				}
 			})
 		}},
+		{"the first reader meets a writer", "lock.try. lock.read.", func(w *world) {
+			g, m := &guarded{w: w, occupants: new(occupants)}, newMutex(w.localSet())
+			w.party("writer", m.writer(g))
+			w.party("reader", func() {
+				if m.TryRLock() {
+					w.yield()
+					w.require(g.writers.Load() == 0, "a reader meets no writer")
+					m.RUnlock()
+				}
+			})
+		}},
 		{"a reader's set closes", "lock.read.admitted lock.read.left lock.write.draining set.close.ended", func(w *world) {
 			g, stays, goes := &guarded{w: w, occupants: new(occupants)}, newMutex(w.sharedSet()), newMutex(w.sharedSet())
 			w.party("reader", func() {

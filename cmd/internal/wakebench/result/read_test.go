@@ -74,9 +74,9 @@ func TestSchema1FileKeepsEveryValue(t *testing.T) {
 	}
 }
 
-func TestCommitWithNoRouteWasMeasuredOnSlots(t *testing.T) {
+func TestResultWithNoRouteWasMeasuredOnTheOnlyOne(t *testing.T) {
 	for _, r := range fixture(t).Results {
-		if want := map[string]string{Commit: ViaSlots}[r.Workload]; r.Via != want {
+		if want := map[string]string{Commit: ViaSlots, SyncRep: ViaGroup}[r.Workload]; r.Via != want {
 			t.Errorf("%s: via %q, want %q", r.Workload, r.Via, want)
 		}
 	}
