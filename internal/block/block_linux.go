@@ -5,6 +5,7 @@ package block
 
 import (
 	"os"
+	"runtime"
 	"sync/atomic"
 	"syscall"
 	"unsafe"
@@ -20,11 +21,31 @@ func entersyscallblock()
 //go:linkname exitsyscall runtime.exitsyscall
 func exitsyscall()
 
+// fewSleepers allows for the one that each attachment to a segment has.
+const fewSleepers = 4
+
+var sleepers atomic.Int32 // in Futex
+
 // Futex is futex(2), for a wait.
-//
+func Futex(word *atomic.Uint32, op, expect uintptr, timeout *unix.Timespec, mask uintptr) syscall.Errno {
+	defer sleepers.Add(-1)
+	// The runtime gives its only processor to another thread, work or none, which would
+	// double the cost of a lone sleeper's wake.
+	if sleepers.Add(1) <= fewSleepers && runtime.GOMAXPROCS(0) == 1 {
+		return keepAndWait(word, op, expect, timeout, mask)
+	}
+	return handOverAndWait(word, op, expect, timeout, mask)
+}
+
+func keepAndWait(word *atomic.Uint32, op, expect uintptr, timeout *unix.Timespec, mask uintptr) syscall.Errno {
+	stall.Short.Bound()
+	_, _, errno := syscall.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), op, expect, uintptr(unsafe.Pointer(timeout)), 0, mask)
+	return errno
+}
+
 //go:nosplit
 //go:norace
-func Futex(word *atomic.Uint32, op, expect uintptr, timeout *unix.Timespec, mask uintptr) syscall.Errno {
+func handOverAndWait(word *atomic.Uint32, op, expect uintptr, timeout *unix.Timespec, mask uintptr) syscall.Errno {
 	entersyscallblock()
 	_, _, errno := syscall.RawSyscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), op, expect, uintptr(unsafe.Pointer(timeout)), 0, mask)
 	exitsyscall()
@@ -51,8 +72,7 @@ func Watch(word *atomic.Uint32, expect uint32, private bool) error {
 	if private {
 		op |= flagPrivate
 	}
-	stall.Short.Bound()
-	_, _, errno := syscall.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), op, uintptr(expect), 0, 0, 0)
+	errno := keepAndWait(word, op, uintptr(expect), nil, 0)
 	if errno == 0 || errno == unix.EAGAIN || errno == unix.EINTR {
 		return nil
 	}

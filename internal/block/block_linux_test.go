@@ -17,7 +17,7 @@ func TestFutexSleepsThroughCollections(t *testing.T) {
 	go func() {
 		errno := unix.EINTR
 		for errno == unix.EINTR {
-			errno = Futex(word, privateWait, 0, &unix.Timespec{Sec: 60}, 0)
+			errno = handOverAndWait(word, privateWait, 0, &unix.Timespec{Sec: 60}, 0)
 		}
 		done <- errno
 	}()
