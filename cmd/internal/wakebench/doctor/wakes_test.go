@@ -87,6 +87,7 @@ func TestRingRemedyNamesOnlyWhatIsInTheWay(t *testing.T) {
 }
 
 func TestWritesAreReportedApartFromWakes(t *testing.T) {
+	t.Setenv("WAKEUP_BACKEND", "")
 	testenv.RingWrites(t)
 	if testenv.HasRing(t) {
 		defer hook.SetRingFaults(hook.RingFaults{UnknownOpcode: true})()
