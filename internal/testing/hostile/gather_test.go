@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/wakeup/wakeup/group"
-	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
@@ -164,21 +163,7 @@ func negatingAll() group.Config[int] {
 	}}
 }
 
-// crowdLeader takes its batch once it has read a line, and hangs at the nth arrival at a point.
-var crowdLeader = peertest.Register("crowd leader", func(seg *shm.Segment, args []string) error {
-	left := must(strconv.Atoi(args[1]))
-	hook.OnPoint(func(point string) {
-		if point == args[0] {
-			if left--; left == 0 {
-				fmt.Println("hangs")
-				select {}
-			}
-		}
-	})
-	cfg := negatingAll()
-	cfg.Enter = func(context.Context, *sema.Slot) error { fmt.Println("leads"); _, err := fmt.Scanln(); return err }
-	return must(group.Open(must(settest.Open(seg)), "group", cfg)).Submit(context.Background(), 0)
-})
+var crowdLeader = hangingLeader("crowd leader", negatingAll)
 
 // The batch is the leader's own entry, and then a chunk of 32 items and one of 8.
 func TestKillACrowdsLeaderAtEachStep(t *testing.T) {

@@ -34,21 +34,25 @@ func negating() group.Config[int] {
 	}
 }
 
-// negatingLeader takes its batch once it has read a line, and hangs at the nth arrival at a point.
-var negatingLeader = peertest.Register("negating leader", func(seg *shm.Segment, args []string) error {
-	left := must(strconv.Atoi(args[1]))
-	hook.OnPoint(func(point string) {
-		if point == args[0] {
-			if left--; left == 0 {
-				fmt.Println("hangs")
-				select {}
+// hangingLeader registers a peer that takes its batch once it has read a line, and hangs at the nth arrival at a point.
+func hangingLeader(name string, config func() group.Config[int]) string {
+	return peertest.Register(name, func(seg *shm.Segment, args []string) error {
+		left := must(strconv.Atoi(args[1]))
+		hook.OnPoint(func(point string) {
+			if point == args[0] {
+				if left--; left == 0 {
+					fmt.Println("hangs")
+					select {}
+				}
 			}
-		}
+		})
+		cfg := config()
+		cfg.Enter = func(context.Context, *sema.Slot) error { fmt.Println("leads"); _, err := fmt.Scanln(); return err }
+		return must(group.Open(must(settest.Open(seg)), "group", cfg)).Submit(context.Background(), 0)
 	})
-	cfg := negating()
-	cfg.Enter = func(context.Context, *sema.Slot) error { fmt.Println("leads"); _, err := fmt.Scanln(); return err }
-	return must(group.Open(must(settest.Open(seg)), "group", cfg)).Submit(context.Background(), 0)
-})
+}
+
+var negatingLeader = hangingLeader("negating leader", negating)
 
 // The batch is the leader's item 0, and then 1, 2 and 3.
 func TestKillAGroupsLeaderAtEachStepOfItsResults(t *testing.T) {
