@@ -76,11 +76,16 @@ func (m mode) class() lwlock.Class {
 
 // with runs f under the lock.
 func (g *guarded) with(ctx context.Context, m mode, f func()) error {
+	return g.on(ctx, g.view, m, f)
+}
+
+// on is with, on a view's slot.
+func (g *guarded) on(ctx context.Context, view primitive.View[*guarded], m mode, f func()) error {
 	lock, unlock := g.Lock.Lock, g.UnlockAndWake
 	if m == shared {
 		lock, unlock = g.RLock, func() { g.RUnlock() }
 	}
-	return g.view.Call(ctx, func(call park.Call) error {
+	return view.Call(ctx, func(call park.Call) error {
 		if err := lock(ctx, call, m.class()); err != nil {
 			return err
 		}

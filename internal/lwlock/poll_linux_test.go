@@ -4,6 +4,7 @@ package lwlock_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
+	"github.com/wakeup/wakeup/sema"
 )
 
 // guarded has no poll of its own, so a party that is not polled here is as one that is stopped.
@@ -94,9 +96,19 @@ func TestRunningWritersClaimHasItsGrace(t *testing.T) {
 	}
 }
 
-// Nobody polls here, and a wake that is not flushed stands for a writer that is slow to run.
+// Nobody polls here, and a wake that is not flushed stands for a writer that is slow to run. That
+// holds only for one that sleeps as a goroutine: a thread's futex wait can see the owed wake by itself.
 func TestQueueDrainsPastAWriterThatIsSlowToWake(t *testing.T) {
-	a, _, _ := polledByHand(t)
+	_, set := settest.Segment(t)
+	a, err := open(set)
+	settest.Check(t, err)
+	slots := make([]*sema.Slot, 4)
+	for i := range slots {
+		slots[i], err = set.Acquire(sema.Goroutine)
+		settest.Check(t, err)
+	}
+	// Releases wake writers in the order of their slots.
+	slices.SortFunc(slots, func(a, b *sema.Slot) int { return a.ID().Index() - b.ID().Index() })
 	asleep := make(chan struct{}, 100)
 	defer hook.OnPoint(func(point string) {
 		if point == "slot.sleep.rechecked" { // or it could still find the lock free by itself
@@ -110,7 +122,8 @@ func TestQueueDrainsPastAWriterThatIsSlowToWake(t *testing.T) {
 			t.Fatal("not free")
 		}
 		for range 2 {
-			writers = append(writers, a.pass(t.Context(), exclusive))
+			view := a.view.With(slots[len(writers)])
+			writers = append(writers, settest.Go(func() error { return a.on(t.Context(), view, exclusive, func() {}) }))
 			settest.Receive(t, asleep)
 		}
 		if a.Unlock(&wakes[round]); wakes[round] == (park.Wakes{}) {
