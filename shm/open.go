@@ -15,6 +15,7 @@ const MaxSize = segment.MaxSize
 type Config struct {
 	// Size is the room for regions, in bytes. Each region takes its size
 	// rounded up to a multiple of 64. The segment's own header, about 450 KiB, comes on top.
+	// For [Start] it can be zero, and the segment is then as large as the set-up needs.
 	Size int
 	// Mode is the file's permission bits, whatever the umask. Zero means 0600.
 	Mode fs.FileMode
@@ -57,6 +58,9 @@ func OpenOrCreate(name string, cfg Config) (*Segment, error) {
 // needs. If the attachment is [Segment.First], every other way of attaching waits
 // until setUp returns, so work done under that test runs once, and nobody sees it
 // half done. Such a setUp must therefore not wait for another attachment.
+//
+// If cfg.Size is zero, the segment grows to hold whatever the set-up of a First attachment opens. It
+// grows at no other time, so have every process open everything there.
 //
 // If setUp fails, panics or dies, the attachment is closed, and a segment that it
 // created counts as never made: the next starter creates it. ctx covers the wait for

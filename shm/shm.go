@@ -3,7 +3,7 @@
 //
 // Unrelated processes find a segment by name or path; children can inherit
 // one by descriptor. A segment appears whole or not at all, with all its space
-// reserved, so a full file system is an error at creation and never a fault
+// reserved, so a full file system is an error at the start and never a fault
 // later.
 //
 // A segment holds live state, not stored data: it is not synced to disk. An attachment that

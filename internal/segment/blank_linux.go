@@ -74,7 +74,7 @@ func overcommits() bool {
 }
 
 func mapUnlockedPage(fd, flags int) ([]byte, error) {
-	page, err := mmap(nil, os.Getpagesize(), fd, flags)
+	page, err := mmap(nil, os.Getpagesize(), fd, 0, flags)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +109,7 @@ func moveOver(mem, from []byte) error {
 // is the advice that empties it again.
 func mapOver(mem []byte, fd, flags, discard int) error {
 	_ = unix.Munlock(mem) // or both would count against RLIMIT_MEMLOCK
-	if _, err := mmap(address(mem), len(mem), fd, flags|unix.MAP_FIXED); err != nil {
+	if _, err := mmap(address(mem), len(mem), fd, 0, flags|unix.MAP_FIXED); err != nil {
 		return err
 	}
 	_ = unix.Munlock(mem)

@@ -35,9 +35,9 @@ func tryLockBytes(*os.File, lockKind, int64, int64) (bool, error) {
 func lockByte(*os.File, lockKind, int64) error                 { return errors.ErrUnsupported }
 func findLock(*os.File, lockKind, int64, int64) (int64, error) { return 0, errors.ErrUnsupported }
 
-func reserve(*os.File, int64) error           { return errors.ErrUnsupported }
-func mapFile(*os.File, int) ([]byte, error)   { return nil, errors.ErrUnsupported }
-func mapToRead(*os.File, int) ([]byte, error) { return nil, errors.ErrUnsupported }
-func blank([]byte) error                      { return errors.ErrUnsupported }
-func unmap([]byte)                            {}
-func spareAddressSpace() (int, bool)          { return 0, false }
+func reserve(*os.File, int64, int64) error       { return errors.ErrUnsupported }
+func mapFile(*os.File, int, int) ([]byte, error) { return nil, errors.ErrUnsupported }
+func mapToRead(*os.File, int) ([]byte, error)    { return nil, errors.ErrUnsupported }
+func blank([]byte) error                         { return errors.ErrUnsupported }
+func unmap([]byte)                               {}
+func spareAddressSpace() (int, bool)             { return 0, false }

@@ -42,7 +42,7 @@ func (o opener) openName(ctx context.Context, name string) (seg *Segment, err er
 		return nil, fail(op, name, err)
 	}
 	if o.cfg != nil {
-		if err := o.cfg.validate(); err != nil {
+		if err := o.cfg.validate(o.setUp != nil); err != nil {
 			return nil, fail("create", o.path, err)
 		}
 	}
@@ -120,7 +120,11 @@ func (o opener) enter(ctx context.Context, file *os.File) (*Segment, error) {
 		closeLocked(file)
 		return nil, err
 	}
-	switch s.first, s.created = next != nothing, next == remaking; next {
+	s.first, s.created = next != nothing, next == remaking
+	if s.first && o.setUp != nil && o.cfg.Size == 0 {
+		o.setUp = growing(o.setUp)
+	}
+	switch next {
 	case remaking:
 		return s.attach(o.setUp, (*Segment).finish, (*Segment).openGate)
 	case restarting:

@@ -126,7 +126,7 @@ func format(file *os.File, p preamble) error {
 		return err
 	}
 	hook.At("segment.start.emptied")
-	if err := reserve(file, int64(p.Size)); err != nil {
+	if err := reserve(file, 0, int64(p.Size)); err != nil {
 		return errors.Join(fmt.Errorf("reserve %d bytes: %w", p.Size, err), empty())
 	}
 	hook.At("segment.start.reserved")

@@ -14,10 +14,10 @@ import (
 )
 
 // mapFile takes back the ranges of closed segments before it gives up.
-func mapFile(file *os.File, size int) (mem []byte, err error) {
+func mapFile(file *os.File, offset, size int) (mem []byte, err error) {
 	fits := func() bool {
 		err = control(file, func(fd uintptr) (err error) {
-			mem, err = mmap(nil, size, int(fd), unix.MAP_SHARED)
+			mem, err = mmap(nil, size, int(fd), offset, unix.MAP_SHARED)
 			return err
 		})
 		return !errors.Is(err, unix.ENOMEM)
@@ -60,8 +60,8 @@ func spareAddressSpace() (spare int, limited bool) {
 	return max(int(limit.Cur)-int(pages)*os.Getpagesize(), 0), true
 }
 
-func mmap(at unsafe.Pointer, size, fd, flags int) ([]byte, error) {
-	start, err := unix.MmapPtr(fd, 0, at, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, flags)
+func mmap(at unsafe.Pointer, size, fd, offset, flags int) ([]byte, error) {
+	start, err := unix.MmapPtr(fd, int64(offset), at, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, flags)
 	if err != nil {
 		return nil, err
 	}

@@ -20,9 +20,9 @@ type Config struct {
 	Fresh bool
 }
 
-func (c Config) validate() error {
-	if c.Size <= 0 || c.Size > MaxSize {
-		return fmt.Errorf("size %d is outside 1 to %d bytes", c.Size, MaxSize)
+func (c Config) validate(mayGrow bool) error {
+	if c.Size < 0 || c.Size == 0 && !mayGrow || c.Size > MaxSize {
+		return fmt.Errorf("size %d is outside 1 to %d bytes; only Start can do without one", c.Size, MaxSize)
 	}
 	if c.Mode != c.Mode.Perm() {
 		return fmt.Errorf("mode %v has more than permission bits", c.Mode)
@@ -60,7 +60,7 @@ func (s *Segment) First() bool { return s.first }
 // CreateAnonymous is documented as shm.CreateAnonymous.
 func CreateAnonymous(size int) (*Segment, error) {
 	const name = "anonymous segment"
-	if err := (Config{Size: size}).validate(); err != nil {
+	if err := (Config{Size: size}).validate(false); err != nil {
 		return nil, fail("create", name, err)
 	}
 	file, err := createAnonymous(size)

@@ -102,7 +102,7 @@ func (s *Segment) Region(label Label, size int) ([]byte, error) {
 		return nil, fmt.Errorf("shm: region %q: %w", label.Name, err)
 	}
 	s.head.labelOf(r.index).write(label)
-	return r.in(s.mem), nil
+	return s.bytesOf(r), nil
 }
 
 func (s *Segment) checkRegion(have region, want descriptor, label Label) error {
@@ -144,14 +144,14 @@ func shapeOf(l Label) uint64 {
 // ExistingRegion returns a region whatever its size, or nil.
 func (s *Segment) ExistingRegion(name string) []byte {
 	r, _ := s.lastRegion(name, func(d descriptor) bool { return d.standing == inUse })
-	return r.in(s.mem)
+	return s.bytesOf(r)
 }
 
 // Predecessor returns the start of the region that an upgrade has replaced by this one,
 // or nil. It is of any earlier or later version of the family.
 func (s *Segment) Predecessor(name string, family kind.Family) []byte {
 	if r, found := s.lastRegion(name, func(d descriptor) bool { return d.standing == replaced && d.family == family }); found {
-		return r.in(s.mem)
+		return s.bytesOf(r)
 	}
 	return nil
 }
@@ -159,7 +159,7 @@ func (s *Segment) Predecessor(name string, family kind.Family) []byte {
 func (s *Segment) lastRegion(name string, wanted func(descriptor) bool) (last region, found bool) {
 	defer runtime.KeepAlive(s)
 	key := hash(name)
-	for r := range s.head.allRegions(len(s.mem)) {
+	for r := range s.head.allRegions(s.size()) {
 		if r.entry.key.Load() == key && wanted(r.descriptor) {
 			last, found = r, true
 		}
@@ -206,11 +206,13 @@ func (s *Segment) findRegion(key uint64, want descriptor) (region, error) {
 	defer runtime.KeepAlive(s)
 	offset := headerSize
 	for i := range s.head.directory() {
-		entry, free := &s.head.regions[i], len(s.mem)-offset
-		fits := RoundUp(want.size) <= free
-		if !fits && entry.key.Load() == 0 {
-			return region{}, fmt.Errorf("%w: %d bytes wanted, %d free", ErrFull, want.size, free)
+		entry := &s.head.regions[i]
+		if entry.key.Load() == 0 {
+			if err := s.makeRoom(offset, want.size); err != nil {
+				return region{}, err
+			}
 		}
+		fits := RoundUp(want.size) <= s.size()-offset
 		entry.key.CompareAndSwap(0, key)
 		hook.At("region.add.named")
 		mine := entry.key.Load() == key
@@ -223,7 +225,7 @@ func (s *Segment) findRegion(key uint64, want descriptor) (region, error) {
 		if word == voided {
 			continue
 		}
-		have := unpack(word)
+		have, free := unpack(word), s.size()-offset // anew, since another goroutine may have made room for it
 		if have.size == 0 || have.size > free {
 			return region{}, errs.Broken("a region reaches past the end of the segment")
 		}
@@ -232,7 +234,7 @@ func (s *Segment) findRegion(key uint64, want descriptor) (region, error) {
 				return region{have, entry, i, offset}, nil
 			}
 		}
-		offset = min(offset+RoundUp(have.size), len(s.mem))
+		offset = offset + min(RoundUp(have.size), free)
 	}
 	return region{}, fmt.Errorf("%w: all %d directory entries are taken", ErrFull, maxRegions)
 }

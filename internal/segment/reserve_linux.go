@@ -15,9 +15,9 @@ const (
 	reservePiece = 256 << 10 // small enough to finish between two signals
 )
 
-// reserve allocates the first size bytes of file, or gives back what it added to
-// the end. Nobody else may be growing the file.
-func reserve(file *os.File, size int64) error {
+// reserve allocates the first size bytes of file, of which it need not look at those below from, or gives
+// back what it added to the end. Nobody else may be growing the file.
+func reserve(file *os.File, from, size int64) error {
 	if hook.Kernel() != nil { // the explorer makes a segment for each schedule, and touches little of it
 		return file.Truncate(size)
 	}
@@ -33,7 +33,7 @@ func reserve(file *os.File, size int64) error {
 		return err
 	}
 	return control(file, func(fd uintptr) error {
-		err := allocate(int(fd), size)
+		err := allocate(int(fd), from, size)
 		if err != nil && size > before.Size && unix.Ftruncate(int(fd), before.Size) != nil {
 			// It is sealed against shrinking.
 			_ = unix.Fallocate(int(fd), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, before.Size, size-before.Size)
@@ -61,8 +61,8 @@ func checkSpace(system *unix.Statfs_t, wanted int64) error {
 // allocate asks for everything first, which is fastest and meets RLIMIT_FSIZE at
 // once. Older kernels undo a call on tmpfs that a signal interrupts, so after one
 // it goes on in pieces.
-func allocate(fd int, size int64) error {
-	for done, piece := int64(0), size; done < size; {
+func allocate(fd int, from, size int64) error {
+	for done, piece := from, size; done < size; {
 		switch err := unix.Fallocate(fd, 0, done, min(piece, size-done)); {
 		case err == nil:
 			done += piece

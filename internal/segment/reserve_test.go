@@ -74,10 +74,10 @@ func TestFailedGrowthGivesItsSpaceBack(t *testing.T) {
 			isolateInGuest(t, func() {
 				file := create(t)
 				defer file.Close()
-				check(t, segment.Reserve(file, mib))
+				check(t, segment.Reserve(file, 0, mib))
 				leaveCommit(t, 64*mib) // a limit that shows only once it is reached
 				underSignals(t, func() {
-					if segment.Reserve(file, 256*mib) == nil {
+					if segment.Reserve(file, 0, 256*mib) == nil {
 						t.Error("reserved more than the kernel may promise")
 					}
 				})
@@ -100,10 +100,10 @@ func TestFileSystemIsNotFilledToLearnThatItIsTooSmall(t *testing.T) {
 	dir := mountInGuest(t, "tmpfs", "size=8m")
 	file := must(os.Create(filepath.Join(dir, "growing")))
 	defer file.Close()
-	check(t, segment.Reserve(file, 6*mib))
+	check(t, segment.Reserve(file, 0, 6*mib))
 	_, err := shm.Create(filepath.Join(dir, "segment"), shm.Config{Size: 4 * mib})
 	wantRefusal(t, err, unix.ENOSPC, fmt.Sprint(2*mib-os.Getpagesize())) // its header has taken a page
-	check(t, segment.Reserve(file, 8*mib))                               // what it has already is not needed again
+	check(t, segment.Reserve(file, 0, 8*mib))                               // what it has already is not needed again
 }
 
 func TestSegmentLargerThanMemoryIsRefused(t *testing.T) {

@@ -36,7 +36,7 @@ func restart(file *os.File, room int) error {
 
 // withMapping maps the start of file for as long as use runs.
 func withMapping(file *os.File, size int, use func(mem []byte) error) error {
-	mem, err := mapFile(file, size)
+	mem, err := mapFile(file, 0, size)
 	if err != nil {
 		return err
 	}

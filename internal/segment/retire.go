@@ -33,8 +33,21 @@ type retiredRanges struct {
 // A retiredRange is fresh until forced collections have shown that the program
 // still holds its Segment. After that, only a failed mapping forces more.
 type retiredRange struct {
-	mem      []byte
+	mappings [][]byte
 	survived int // forced collections
+}
+
+func (r retiredRange) bytes() (n int) {
+	for _, mem := range r.mappings {
+		n += len(mem)
+	}
+	return n
+}
+
+func (r retiredRange) unmap() {
+	for _, mem := range r.mappings {
+		unmap(mem)
+	}
 }
 
 func (r retiredRange) fresh() bool { return r.survived < cyclesToCollect }
@@ -43,21 +56,21 @@ func (r retiredRange) fresh() bool { return r.survived < cyclesToCollect }
 func retire(s *Segment) {
 	retired.makeRoom(0) // first, as s itself is still reachable
 	owner := weak.Make(s)
-	retired.add(owner, s.mem)
+	retired.add(owner, s.mappings())
 	runtime.AddCleanup(s, retired.release, owner)
 }
 
-func (r *retiredRanges) add(owner weak.Pointer[Segment], mem []byte) {
+func (r *retiredRanges) add(owner weak.Pointer[Segment], mappings [][]byte) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.put(owner, retiredRange{mem: mem})
+	r.put(owner, retiredRange{mappings: mappings})
 }
 
 func (r *retiredRanges) release(owner weak.Pointer[Segment]) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if old, mapped := r.take(owner); mapped { // or collect came first
-		unmap(old.mem)
+		old.unmap()
 	}
 }
 
@@ -94,9 +107,9 @@ func (r *retiredRanges) collect() {
 	for _, owner := range slices.Collect(maps.Keys(r.ranges)) {
 		old, _ := r.take(owner)
 		if owner.Value() == nil {
-			unmap(old.mem)
+			old.unmap()
 		} else {
-			r.put(owner, retiredRange{old.mem, old.survived + 1})
+			r.put(owner, retiredRange{old.mappings, old.survived + 1})
 		}
 	}
 }
@@ -104,15 +117,15 @@ func (r *retiredRanges) collect() {
 func (r *retiredRanges) put(owner weak.Pointer[Segment], entry retiredRange) {
 	r.ranges[owner] = entry
 	if entry.fresh() {
-		r.freshRanges++
-		r.freshBytes += len(entry.mem)
+		r.freshRanges += len(entry.mappings)
+		r.freshBytes += entry.bytes()
 	}
 }
 
 func (r *retiredRanges) take(owner weak.Pointer[Segment]) (entry retiredRange, found bool) {
 	if entry, found = r.ranges[owner]; found && entry.fresh() {
-		r.freshRanges--
-		r.freshBytes -= len(entry.mem)
+		r.freshRanges -= len(entry.mappings)
+		r.freshBytes -= entry.bytes()
 	}
 	delete(r.ranges, owner)
 	return entry, found

@@ -30,7 +30,8 @@ var (
 type Segment struct {
 	path    string   // empty if anonymous or inherited
 	file    *os.File // this attachment's own open file description; its lock proves life
-	mem     []byte
+	mem     []byte   // the file as it was at the start
+	growth  growth
 	head    *header
 	self    Process
 	first   bool
@@ -62,14 +63,7 @@ func (s *Segment) start() error {
 	if err != nil {
 		return err
 	}
-	// A mapping keeps its description open, and a reader of a dead process's /proc files can
-	// keep the mapping. So it must not be the description whose lock proves life.
-	mapped := s.file
-	if other, err := reopen(s.file); err == nil { // its mode may not let its own creator open it
-		defer other.Close()
-		mapped = other
-	}
-	if s.mem, err = mapFile(mapped, int(p.Size)); err != nil {
+	if s.mem, err = s.mapRange(0, int(p.Size)); err != nil {
 		return err
 	}
 	s.head = table.Overlay[header](s.mem)
@@ -90,6 +84,17 @@ func (s *Segment) start() error {
 	return nil
 }
 
+func (s *Segment) mapRange(offset, size int) ([]byte, error) {
+	// A mapping keeps its description open, and a reader of a dead process's /proc files can
+	// keep the mapping. So it must not be the description whose lock proves life.
+	mapped := s.file
+	if other, err := reopen(s.file); err == nil { // its mode may not let its own creator open it
+		defer other.Close()
+		mapped = other
+	}
+	return mapFile(mapped, offset, size)
+}
+
 // Close is documented as shm.Segment.Close.
 func (s *Segment) Close() (err error) {
 	s.closeOnce.Do(func() {
@@ -103,7 +108,10 @@ func (s *Segment) Close() (err error) {
 		// Lock-free calls may still be running. Give them zeroes until
 		// the collector shows that none is left. Announce the departure only
 		// then, so that peers repair whatever such a call left half done.
-		err = errors.Join(blank(s.mem), s.withdraw())
+		for _, mem := range s.mappings() {
+			err = errors.Join(err, blank(mem))
+		}
+		err = errors.Join(err, s.withdraw())
 		s.claim.drop()
 		closeLocked(s.file)
 		retire(s)

@@ -141,7 +141,7 @@ func commitPlan(file *os.File, old preamble, plan []planned, room int) (preamble
 	p := newPreamble(room)
 	p.PlanAt, p.Planned, p.WasLayout1 = max(old.Size, p.Size), uint64(len(plan)), old.WasLayout1
 	end := int(p.PlanAt) + len(plan)*plannedSize
-	if err := reserve(file, int64(end)); err != nil {
+	if err := reserve(file, 0, int64(end)); err != nil {
 		return p, fmt.Errorf("reserve %d bytes to upgrade it: %w", end, err)
 	}
 	hook.At("segment.upgrade.reserved")
