@@ -60,6 +60,13 @@ func samplesOf(f observe.Figures) (all []sample) {
 			counter("wakeup_pipeline_timeouts_total", p.Timeouts, "Requests that were ended by their client's timeout."),
 			gauge("wakeup_pipeline_clients", f.Taken, "Clients that are connected."),
 			flag("wakeup_pipeline_has_leader", p.HasLeader, "1 while the pipeline has a leader that is not known to be dead, or else 0."),
+			gauge("wakeup_pipeline_standbys", p.Standbys, "Calls of Lead or Serve that are waiting to lead."),
+			counter("wakeup_pipeline_leaders_total", p.Terms, "Times that a leader has taken over."),
+			counter("wakeup_pipeline_retries_total", p.Retries, "Requests that a leader left unanswered, and that another was given."),
+			counter("wakeup_pipeline_capped_batches_total", p.CappedBatches, "Batches that left requests waiting because of MaxBatch or MaxBatchBytes."),
+			counter("wakeup_pipeline_early_answers_total", p.EarlyAnswers, "Requests that were released ahead of their batch."),
+			flag("wakeup_pipeline_draining", p.Draining, "1 while a drain refuses new requests, or else 0."),
+			counter("wakeup_pipeline_drain_refusals_total", p.Refusals, "Requests that a drain refused."),
 		)
 	}
 	for _, l := range f.Locks {

@@ -5,14 +5,12 @@ import (
 	"sort"
 	"sync/atomic"
 
-	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/internal/waitq"
-	"github.com/wakeup/wakeup/sema"
 )
 
 // A Batch is the requests that one Take returned. One goroutine uses it at a time. Once
-// it is released, its methods other than Release panic.
+// it is released, Release and ReleaseAnswered fail, and its other methods panic.
 type Batch struct {
 	batch  *batch
 	serial uint64
@@ -25,9 +23,14 @@ type batch struct {
 	core   *core
 	serial atomic.Uint64 // rises at each release, and so tells a Batch from earlier ones
 	len    int
+	bytes  int // of its requests, if there is a cap
 	runs   table.Buffer[run]
 	recent atomic.Pointer[run] // the last that was looked up; never nil once the batch is taken
 	placer placer
+
+	placing        bool // it is Serve's, and nothing of it has been released
+	capped         bool // a cap has left requests waiting
+	partlyReleased bool
 
 	answers  table.Buffer[answer] // up to the last that is staged
 	replies  table.Buffer[byte]
@@ -64,7 +67,7 @@ const maxSpare = 64
 
 func (l *Leader) recycle(b *batch) {
 	if len(l.spare) < maxSpare {
-		b.len = 0
+		b.len, b.bytes, b.capped, b.partlyReleased = 0, 0, false, false
 		b.runs.Reset()
 		b.answers.Truncate()
 		b.replies.Truncate()
@@ -79,6 +82,17 @@ func (b Batch) open() *batch {
 	}
 	return b.batch
 }
+
+// readable is open for a method that reads a lane.
+func (b Batch) readable() *batch {
+	open := b.open()
+	if open.leader.ended.Load() {
+		panic("pipeline: a Batch was read after Lead had returned")
+	}
+	return open
+}
+
+func (r *run) numberOf(i int) uint64 { return r.first + uint64(i-r.from) }
 
 func (r *run) has(i int) bool { return uint(i-r.from) < uint(r.len) }
 
@@ -110,15 +124,12 @@ func (b Batch) Len() int { return b.open().len }
 // Release, whatever becomes of their caller. It panics if Lead has returned. A request whose
 // Client's shared state has been overwritten may be empty, and its caller gets [ErrBroken].
 func (b Batch) Request(i int) []byte {
-	open := b.open()
-	if open.leader.ended.Load() {
-		panic("pipeline: a Batch was read after Lead had returned")
-	}
+	open := b.readable()
 	r := open.recent.Load()
 	if !r.has(i) {
 		r = open.runOf(i)
 	}
-	s := r.requests.spans[r.requests.position(r.first+uint64(i-r.from))]
+	s := r.requests.spans[r.requests.position(r.numberOf(i))]
 	if !r.requests.holds(s) || int(s.length) > r.longest {
 		open.leader.markBroken(r.account.lane)
 		return nil
@@ -130,8 +141,8 @@ func (b Batch) Request(i int) []byte {
 // that is given no answer gets an empty reply. Under Serve it is quickest to reply
 // to every request in order, since most replies then go straight to their Clients' buffers.
 //
-// It fails only with [ErrTooLarge], and then an earlier answer stands. If the request gets
-// no other, its caller has that error too, with [ErrOutcomeUnknown].
+// If it fails with [ErrTooLarge], an earlier answer stands. If the request gets no other, its caller has
+// that error too, with [ErrOutcomeUnknown]. It fails otherwise only for a request that ReleaseAnswered has released.
 func (b Batch) Reply(i int, reply []byte) error {
 	open := b.open()
 	// This is placer.place, written out for a reply that need not wrap.
@@ -145,6 +156,9 @@ func (b Batch) Reply(i int, reply []byte) error {
 }
 
 func (b *batch) reply(i int, reply []byte) error {
+	if b.isReleased(i) {
+		return errReleasedSoon
+	}
 	if limit := b.core.cfg.MaxReply; len(reply) > limit {
 		if a := b.stage(i); a.verdict == unanswered {
 			a.verdict = oversized
@@ -163,55 +177,8 @@ func (b *batch) reply(i int, reply []byte) error {
 // a segment, the caller gets it as Config.Errors describes.
 func (b Batch) Fail(i int, err error) {
 	open := b.open()
-	if open.checkIndex(i); err != nil {
+	if open.checkIndex(i); err != nil && !open.isReleased(i) {
 		a := open.stage(i)
 		*a = open.keepFailure(err)
 	}
-}
-
-var errReleased = fmt.Errorf("pipeline: the Batch has been released (%w)", sema.ErrFinished)
-
-// Release gives every caller its answer, and wakes them together. If err is not nil, it is
-// the answer to every request: so replies and errors can be given first, and a failed flush
-// takes them all back.
-//
-// Batches may be released in any order, from any goroutine, and a release never waits for a
-// Client. It fails with [sema.ErrFinished] the second time, and with [ErrClosed] if Lead
-// has returned.
-func (b Batch) Release(err error) error {
-	open := b.batch
-	if open == nil || open.serial.Load() != b.serial || !open.serial.CompareAndSwap(b.serial, b.serial+1) {
-		return errReleased
-	}
-	if err != nil {
-		open.failAll(err) // not as work, since it calls the user's Error method
-	}
-	hook.At("pipeline.release.claimed")
-	l := open.leader
-	if !l.beginWork() {
-		return errNotLeading
-	}
-	defer l.working.Done()
-	open.placer.stop()
-	l.step(func() {
-		for i := range open.runs.Items {
-			l.release(open, &open.runs.Items[i])
-		}
-		l.removeOpen(open)
-		l.released.Broadcast()
-		l.recycle(open)
-		l.startSender()
-	})
-	return nil
-}
-
-// beginWork has stopWork wait, or reports that it has begun.
-func (l *Leader) beginWork() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.ended.Load() {
-		return false
-	}
-	l.working.Add(1)
-	return true
 }

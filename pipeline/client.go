@@ -17,6 +17,7 @@ type Client struct {
 	conn   *conn
 	view   primitive.View[*core]
 	onSlot bool
+	pin    term
 }
 
 // A Request is one of those given to SubmitAll.
@@ -50,7 +51,7 @@ func (p *Pipeline) Connect(cfg ClientConfig) (*Client, error) {
 // The slot must be of the set that was given to Open. With any other, and so on a
 // primitive that was made without a set, calls fail with [sema.ErrForeignSlot].
 func (c *Client) With(slot *sema.Slot) *Client {
-	return &Client{c.conn, c.view.With(slot), slot != nil}
+	return &Client{c.conn, c.view.With(slot), slot != nil, c.pin}
 }
 
 // Call submits request, sleeps until the leader has released it, and appends the reply to
@@ -58,7 +59,7 @@ func (c *Client) With(slot *sema.Slot) *Client {
 //
 // If ctx ends, the timeout passes or the Client is closed before a leader has taken the
 // request, that is withdrawn, and the error also matches [ErrNeverRan]. Later, it matches [ErrOutcomeUnknown].
-// A request that has not been taken outlives any leader, and waits for the next.
+// A request that has not been taken outlives any leader, and waits for the next, unless it is pinned.
 func (c *Client) Call(ctx context.Context, request, buf []byte) ([]byte, error) {
 	if err := c.conn.check(ctx, request); err != nil {
 		return buf, err
@@ -66,7 +67,7 @@ func (c *Client) Call(ctx context.Context, request, buf []byte) ([]byte, error) 
 	if c.onSlot {
 		return c.callOnSlot(ctx, request, buf)
 	}
-	w := c.conn.call(ctx, request, buf, noNote)
+	w := c.conn.call(ctx, request, buf, noNote, c.pin)
 	c.conn.Wait(ctx, w)
 	return c.conn.recycle(w)
 }
@@ -74,7 +75,7 @@ func (c *Client) Call(ctx context.Context, request, buf []byte) ([]byte, error) 
 func (c *Client) callOnSlot(ctx context.Context, request, buf []byte) ([]byte, error) {
 	var err error
 	if refusal := c.view.Call(ctx, func(call park.Call) error {
-		w := c.conn.call(ctx, request, buf, call.Index()+1)
+		w := c.conn.call(ctx, request, buf, call.Index()+1, c.pin)
 		c.conn.awaitOn(ctx, call, w)
 		buf, err = c.conn.recycle(w)
 		return nil
@@ -94,7 +95,7 @@ func (c *Client) Submit(ctx context.Context, tag uint64, request []byte) error {
 	if err := c.conn.check(ctx, request); err != nil {
 		return err
 	}
-	if w := c.conn.submit(tag, request, true); w != nil {
+	if w := c.conn.submit(tag, request, true, c.pin); w != nil {
 		return c.conn.awaitAdmission(ctx, w)
 	}
 	return nil
@@ -109,7 +110,7 @@ func (c *Client) TrySubmit(tag uint64, request []byte) error {
 	if err := c.conn.check(context.Background(), request); err != nil {
 		return err
 	}
-	if w := c.conn.submit(tag, request, false); w != nil {
+	if w := c.conn.submit(tag, request, false, c.pin); w != nil {
 		return c.conn.awaitAdmission(context.Background(), w) // it is done
 	}
 	return nil
@@ -118,12 +119,12 @@ func (c *Client) TrySubmit(tag uint64, request []byte) error {
 // SubmitAll is Submit for each request in turn, at a fraction of the cost: all that fit go in
 // as one step. It returns how many it submitted, and if that is not all, the error of the next.
 func (c *Client) SubmitAll(ctx context.Context, requests []Request) (int, error) {
-	return c.conn.submitAll(ctx, requests, true)
+	return c.conn.submitAll(ctx, requests, true, c.pin)
 }
 
 // TrySubmitAll is to TrySubmit as SubmitAll is to Submit.
 func (c *Client) TrySubmitAll(requests []Request) (int, error) {
-	return c.conn.submitAll(context.Background(), requests, false)
+	return c.conn.submitAll(context.Background(), requests, false, c.pin)
 }
 
 // Reap returns the next completions, in order of release, and sleeps until there is one or,

@@ -13,24 +13,24 @@ import (
 	"github.com/wakeup/wakeup/internal/waitq"
 )
 
-var (
-	errOrphaned  = errs.OutcomeUnknown(ErrLeaderGone)
-	errOversized = errs.OutcomeUnknown(fmt.Errorf("%w: the leader's reply was longer than MaxReply", ErrTooLarge))
-)
+var errOversized = errs.OutcomeUnknown(fmt.Errorf("%w: the leader's reply was longer than MaxReply", ErrTooLarge))
 
 // collectLimit is how many answers a reaper or a watcher collects at a time. It keeps what they
 // return, or wake, in cache until it is used, however many are in flight.
 const collectLimit = 1024
+
+// hasNews reports whether there is something to collect. It needs no lock.
+func (p *conn) hasNews() bool { return p.lane.hasNews() || p.lostTerm() != unpinned }
 
 // collect completes every request that has an answer, or that will never have one.
 func (p *conn) collect() { p.collectUpTo(math.MaxUint64) }
 
 // collectUpTo is collect, but leaves any answers past the limit as news.
 func (p *conn) collectUpTo(limit uint64) {
-	if p.closed != nil || !p.lane.hasNews() {
+	ln, lost := p.lane, p.lostTerm() // first, so that the answers cover all that its leader gave
+	if p.closed != nil || lost == unpinned && !ln.hasNews() {
 		return
 	}
-	ln := p.lane
 	finished := ln.finished.Load() // first, so that the answers cover all below it
 	hook.At("pipeline.collect.finished")
 	answers := ln.answered.Load() - p.collected
@@ -51,8 +51,11 @@ func (p *conn) collectUpTo(limit uint64) {
 			if answers > limit {
 				break // its answer may be among the rest
 			}
-			p.fail(f, errOrphaned)
+			p.fail(f, leaderGone.of(ln, p.retired))
 		}
+	}
+	if lost != unpinned && answers <= limit {
+		p.endPinned(lost)
 	}
 	p.free, p.settled = ln.requests.roomAfter(p.retired, p.submitted), max(p.settled, p.retired)
 	hook.At("pipeline.collect.completed")

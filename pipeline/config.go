@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/wakeup/wakeup/internal/kind"
@@ -32,12 +33,23 @@ type Config struct {
 	// replies and no others: at most MaxInFlight * (MaxReply + 400) bytes.
 	Buffer int
 
+	// MaxBatch and MaxBatchBytes cap the requests in a batch, and their total length; but
+	// a batch always has one. Clients take turns to go first. Zero is no cap. Like
+	// Priority, they are for this opener's leaders, and need not be the same as another's.
+	MaxBatch, MaxBatchBytes int
+	// Priority, from 0 to 2^32-1, decides which standby takes a lead that falls vacant: the
+	// one with the highest, or another if that has not in 200 ms. It displaces no leader. For
+	// a rolling upgrade, start a standby with a higher one, and then cancel the leader.
+	Priority int
+
 	// Errors lists the errors that errors.Is can still find in a leader's, after that
 	// has passed through a segment as a [shm.PeerError]. This library's and context's
 	// need no listing. They are told apart by their messages. One error can match up to
 	// four that are listed, and each match costs 4 bytes of its text.
 	Errors []error
 }
+
+const maxClients = 4096
 
 func (cfg Config) withDefaults() (Config, error) {
 	cfg.MaxClients = cmp.Or(cfg.MaxClients, 16)
@@ -47,11 +59,14 @@ func (cfg Config) withDefaults() (Config, error) {
 	longest := max(cfg.MaxRequest, cfg.MaxReply)
 	cfg.Buffer = cmp.Or(cfg.Buffer, max(1<<20, longest))
 	err := cmp.Or(
-		within("MaxClients", cfg.MaxClients, 4096),
+		within("MaxClients", cfg.MaxClients, maxClients),
 		within("MaxInFlight", cfg.MaxInFlight, 1<<24),
 		within("MaxRequest", cfg.MaxRequest, 1<<30),
 		within("MaxReply", cfg.MaxReply, 1<<30),
 		within("Buffer", cfg.Buffer, 2<<30),
+		within("MaxBatch", cfg.MaxBatch, math.MaxInt),
+		within("MaxBatchBytes", cfg.MaxBatchBytes, math.MaxInt),
+		within("Priority", cfg.Priority, math.MaxUint32),
 	)
 	if err == nil && cfg.Buffer < longest {
 		err = fmt.Errorf("a Buffer of %d cannot hold both a MaxRequest of %d and a MaxReply of %d", cfg.Buffer, cfg.MaxRequest, cfg.MaxReply)
@@ -60,7 +75,7 @@ func (cfg Config) withDefaults() (Config, error) {
 }
 
 func within(field string, value, most int) error {
-	if value < 1 || value > most {
+	if value < 0 || value > most {
 		return fmt.Errorf("%s is %d, outside 0 to %d", field, value, most)
 	}
 	return nil
@@ -77,6 +92,14 @@ type ClientConfig struct {
 	// its Call or Submit began; on a busy Client, up to a 64th later. It costs far less
 	// than a context with a deadline does.
 	Timeout time.Duration
+	// Retry gives the next leader each request that one took, and did not answer before it died or
+	// returned. The request keeps its place in the Client's order and its [ID], by which a leader
+	// can apply it exactly once. Its caller goes on waiting, and if it gives up, gets [ErrOutcomeUnknown].
+	// A leader's error is an answer, and is not retried.
+	//
+	// A request may be what kills its leaders. So after the tenth, it ends with [ErrLeaderGone], as do
+	// the Client's others that those had taken.
+	Retry bool
 }
 
 func (cfg ClientConfig) validate() error {

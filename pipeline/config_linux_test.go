@@ -54,7 +54,7 @@ func TestOpenerWithOtherLimitsIsRefused(t *testing.T) {
 
 func TestSpaceDoesNotFollowTheLargestRequestTimesTheRequests(t *testing.T) {
 	cfg := pipeline.Config{MaxClients: 8, MaxInFlight: 100_000, MaxRequest: 1 << 20, MaxReply: 1 << 20, Buffer: 4 << 20}
-	if size, most := pipeline.Size(1_000_000, cfg), cfg.MaxClients*(2*cfg.Buffer+48*cfg.MaxInFlight); size > most || size < most/2 {
+	if size, most := pipeline.Size(1_000_000, cfg), cfg.MaxClients*(2*cfg.Buffer+96*cfg.MaxInFlight); size > most || size < most/2 {
 		t.Errorf("the size is %d, want a little under %d", size, most)
 	}
 }

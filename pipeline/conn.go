@@ -37,6 +37,7 @@ type conn struct {
 	proxy     *waiter // the blocked request that TrySubmit has left, if turn is queued
 	deadlines deadlines
 	loan      loan
+	followed  atomic.Uint64 // the oldest term that a request may be pinned to; the watcher reads it without the lock
 
 	reaping atomic.Bool
 	reaped  *reapBuffer // belongs to whoever has set reaping
@@ -60,13 +61,13 @@ func connect(c *core, handle park.Handle, cfg ClientConfig) (p *conn, err error)
 	}
 	p = &conn{core: c, flights: make([]flight, positions(c.cfg.MaxInFlight)), ready: new(reapBuffer), reaped: new(reapBuffer), refused: none}
 	p.Init(p, false)
-	p.PollWith(c.host.BusyPoll(), func() bool { return p.lane.hasNews() })
+	p.PollWith(c.host.BusyPoll(), p.hasNews)
 	p.loan.ended.L = &p.Queue
 	p.deadlines = deadlines{timeout: cfg.Timeout, origin: time.Now()}
 	p.hold, err = handle.Hold(park.NoWait, func(call park.Call) error {
 		p.id = call.ID()
-		if !p.claimLane() {
-			if c.host.ScanForDeaths(); !p.claimLane() { // this may replace a process whose death nobody has noticed
+		if !p.claimLane(cfg) {
+			if c.host.ScanForDeaths(); !p.claimLane(cfg) { // this may replace a process whose death nobody has noticed
 				return c.whyNoLane()
 			}
 		}
@@ -77,7 +78,7 @@ func connect(c *core, handle park.Handle, cfg ClientConfig) (p *conn, err error)
 }
 
 // claimLane prefers a lane in which no earlier owner's requests take up room.
-func (p *conn) claimLane() bool {
+func (p *conn) claimLane(cfg ClientConfig) bool {
 	for _, onlyEmpty := range []bool{true, false} {
 		for i := range p.lanes {
 			ln := &p.lanes[i]
@@ -86,7 +87,7 @@ func (p *conn) claimLane() bool {
 			}
 			for last := ln.owner.Load(); !p.host.Present(last) && !ln.broken.Load(); last = ln.owner.Load() {
 				hook.At("pipeline.connect.found")
-				if ln.owner.CompareAndSwap(last, uint64(p.id)) && p.adopt(ln) {
+				if ln.owner.CompareAndSwap(last, uint64(p.id)) && p.adopt(ln, cfg) {
 					return true
 				}
 			}
@@ -96,7 +97,7 @@ func (p *conn) claimLane() bool {
 }
 
 // adopt carries on where the lane's last owner left off, and withdraws what that had in flight.
-func (p *conn) adopt(ln *lane) bool {
+func (p *conn) adopt(ln *lane, cfg ClientConfig) bool {
 	hook.At("pipeline.connect.claimed")
 	if ln.notes == nil {
 		ln.placeFifos(p.heap, p.cfg)
@@ -112,6 +113,9 @@ func (p *conn) adopt(ln *lane) bool {
 		ln.note(number).Store(withdrawn)
 		p.flight(number).waiter = forNobody
 	}
+	hook.At("pipeline.connect.withdrawn")
+	ln.retries.Store(cfg.Retry) // only now, or it would speak for the last owner's requests
+	ln.timeout.Store(int64(cfg.Timeout))
 	ln.lent.Store(0)
 	p.wakeLeader() // the last owner may be stopped short of that
 	return true
@@ -155,6 +159,9 @@ func (p *conn) Unlock() {
 		hook.At("pipeline.room.freed")
 		p.wakeDeliverer(p.lane, &due.slots)
 	}
+	if due.freedRoom {
+		p.wakeDrainers(&due.slots)
+	}
 	due.slots.Flush()
 	goroutines.Wake()
 	p.host.SyncRace()
@@ -166,6 +173,7 @@ func (p *conn) wakeLeader() {
 	p.markIfWaiting(p.lane)
 	var wakes park.Wakes
 	p.wakeDeliverer(p.lane, &wakes)
+	p.wakeDrainers(&wakes)
 	wakes.Flush()
 	p.host.SyncRace()
 }

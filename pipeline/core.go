@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"math/rand/v2"
 	"sync/atomic"
 
 	"github.com/wakeup/wakeup/internal/hook"
@@ -18,6 +19,13 @@ type state struct {
 	requested waitq.Eventcount
 	_         [table.CacheLine - 16]byte
 
+	// These seldom change.
+	run    atomic.Uint64 // random, and not 0
+	drain  atomic.Uint64
+	terms  atomic.Uint64 // how many have begun
+	inTerm atomic.Uint64 // the leader, from when it has the latest term until it begins to leave
+	_      [table.CacheLine - 32]byte
+
 	// The rest is for Figures. The leader writes it, except that others may date a hold.
 	sizes            observe.Recorder
 	fronts           uint64        // how often a batch has become the oldest that is open
@@ -25,6 +33,9 @@ type state struct {
 	leading, holding observe.FirstSeen
 
 	away observe.FirstSeen // see awayKey
+
+	retries, early, capped atomic.Uint64
+	refusals               atomic.Uint64 // the clients write this one
 }
 
 type core struct {
@@ -32,11 +43,15 @@ type core struct {
 	cfg   Config
 	known primitive.KnownErrors
 
-	state    *state
-	standbys table.Marks
-	arrivals table.Marks // of lanes
-	lanes    []lane
-	heap     *table.Layout // in ordinary memory, where a lane gets its fifos from its first owner
+	run uint64
+
+	state              *state
+	standbys, drainers table.Marks                // that need a wake
+	candidates         table.Marks                // all standbys, woken or not
+	ranks              table.Table[atomic.Uint64] // a candidate's generation, above its priority
+	arrivals           table.Marks                // of lanes
+	lanes              []lane
+	heap               *table.Layout // in ordinary memory, where a lane gets its fifos from its first owner
 }
 
 func newCore(cfg Config) (c *core, err error) {
@@ -50,6 +65,9 @@ func newCore(cfg Config) (c *core, err error) {
 func (c *core) Place(l *table.Layout) {
 	c.state = table.Place[state](l)
 	c.standbys.Place(l)
+	c.drainers.Place(l)
+	c.candidates.Place(l)
+	c.ranks.Place(l)
 	c.arrivals.PlaceFixed(l, c.cfg.MaxClients)
 	c.lanes = make([]lane, c.cfg.MaxClients)
 	for i := range c.lanes {
@@ -62,7 +80,10 @@ func (c *core) Place(l *table.Layout) {
 	}
 }
 
-func (c *core) Start(host park.Host) { c.host = host }
+func (c *core) Start(host park.Host) {
+	c.state.run.CompareAndSwap(0, max(rand.Uint64(), 1))
+	c.host, c.run = host, c.state.run.Load()
+}
 
 func (c *core) Policy() park.RepairPolicy {
 	return park.RepairPolicy{Poll: c.NoteHolds}
@@ -109,6 +130,7 @@ func (c *core) Repair() {
 		c.lanes[i].freeRoom()
 		c.markIfWaiting(&c.lanes[i])
 		c.repairHandOver(&c.lanes[i], &wakes)
+		c.lanes[i].wakePinned(c.host, &wakes)
 	}
 	if leader := c.state.leader.Load(); c.host.Present(leader) {
 		wakeOwner(c.host, leader, &wakes)
@@ -118,22 +140,35 @@ func (c *core) Repair() {
 		}
 		c.standbys.DrainLeaves(func(index uint32) { wakes.Add(c.host, index) })
 	}
+	c.drainers.DrainLeaves(func(index uint32) { wakes.Add(c.host, index) })
+	wakes.Flush()
+}
+
+// wakeMarked is a step, since a repair could not tell who had been unmarked.
+func (c *core) wakeMarked(marks *table.Marks, wakes *park.Wakes) {
+	c.host.Step(func() { marks.Drain(func(index uint32) { wakes.Add(c.host, index) }) })
+}
+
+// flush pays the wakes that add makes due.
+func (c *core) flush(add func(*park.Wakes)) {
+	var wakes park.Wakes
+	add(&wakes)
 	wakes.Flush()
 }
 
 // finishTaken ends every request that has been taken, while leader holds none and takes
 // none. It leaves off if that has a successor, which does the same before all else. It passes
-// over a lane that a former leader still has.
+// over a lane that a former leader still has, and one whose requests are to be retried.
 func (c *core) finishTaken(leader uint64, wakes *park.Wakes) {
 	for i := range c.lanes {
 		ln := &c.lanes[i]
 		hook.At("pipeline.finish.next")
-		taken := ln.taken.Load()
+		taken, retries := ln.taken.Load(), ln.retries.Load()
 		if c.state.leader.Load() != leader {
 			return
 		}
 		hook.At("pipeline.finish.read")
-		if ln.former.Load() == 0 {
+		if ln.former.Load() == 0 && !retries {
 			ln.finish(c.host, taken, wakes)
 		}
 	}

@@ -18,6 +18,8 @@ type account struct {
 	listed bool
 	missed int // batches, since it last had a request
 
+	inheritance inheritance
+
 	open    deque[uint64]   // where each run begins, from the oldest that is not delivered
 	due     deque[delivery] // overdue, in order of release
 	overdue int             // answers in due
@@ -28,13 +30,19 @@ type account struct {
 // delivered stands in account.open for a run that is, until those before it are too.
 const delivered = math.MaxUint64
 
+// staysOpen is the index of a delivery that is not its run's last.
+const staysOpen = math.MaxUint64
+
 func (a *account) closeRun(index uint64) {
+	if index == staysOpen {
+		return
+	}
 	for *a.open.at(index) = delivered; !a.open.empty() && *a.open.front() == delivered; {
 		a.open.pop()
 	}
 }
 
-// A delivery is what is left to publish of a run.
+// A delivery is what is left to publish of a run, or of part of one.
 type delivery struct {
 	next, end uint64   // requests' numbers
 	answers   []answer // from next on; any that are missing are none
@@ -65,11 +73,12 @@ func (d *delivery) detach() {
 	}
 }
 
-func (l *Leader) release(b *batch, r *run) {
+// release is for the requests of a run that are from from up to end in the batch. If any is placed, that is all of them.
+func (l *Leader) release(b *batch, r *run, from, end int, index uint64) {
 	a, staged := r.account, b.answers.Items
 	d := delivery{
-		next: r.first, end: r.first + uint64(r.len), index: r.index, noted: r.noted,
-		answers: staged[min(r.from+r.placed, len(staged)):min(r.from+r.len, len(staged))],
+		next: r.numberOf(from), end: r.numberOf(end), index: index, noted: r.noted,
+		answers: staged[min(from+r.placed, len(staged)):min(end, len(staged))],
 		replies: b.replies.Items, failures: b.failures.Items,
 	}
 	first := a.due.empty()
@@ -155,6 +164,7 @@ func (l *Leader) publish(ln *lane, d *delivery, placed int) bool {
 	for number := first; d.noted && number != d.next; number++ {
 		l.notes.Append(ln.note(number).Load())
 	}
+	ln.setReceipts(first, d.next, answered)
 	c.host.SyncRace()
 	hook.At("pipeline.release.written")
 	ln.answered.Store(answered)
@@ -217,6 +227,8 @@ func (l *Leader) advance(a *account) {
 	ln := a.lane
 	if !a.open.empty() {
 		ln.finished.Store(*a.open.front())
+	} else if a.inheritance.due {
+		ln.finished.Store(a.inheritance.next)
 	} else {
 		ln.finished.Store(ln.taken.Load())
 	}

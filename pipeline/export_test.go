@@ -6,7 +6,7 @@ import "sync/atomic"
 func Counters(c *Client) map[string]*atomic.Uint64 {
 	ln := c.conn.lane
 	return map[string]*atomic.Uint64{
-		"submitted": &ln.submitted, "taken": &ln.taken, "finished": &ln.finished, "retired": &ln.retired,
+		"submitted": &ln.submitted.word, "taken": &ln.taken, "finished": &ln.finished, "retired": &ln.retired,
 		"answered": &ln.answered, "collected": &ln.collected, "lent": &ln.lent,
 	}
 }

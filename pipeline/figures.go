@@ -9,7 +9,11 @@ import (
 
 func (c *core) Figures(host park.Host) (f observe.Figures) {
 	leader := c.state.leader.Load()
-	p := &observe.Pipeline{HasLeader: host.Present(leader)}
+	p := &observe.Pipeline{
+		HasLeader: host.Present(leader), Terms: c.state.terms.Load(), Draining: c.state.drain.Load() != 0, Refusals: c.state.refusals.Load(),
+		Retries: c.state.retries.Load(), EarlyAnswers: c.state.early.Load(), CappedBatches: c.state.capped.Load(),
+	}
+	c.priorities(host, func(int) { p.Standbys++ })
 	f.Pipeline, f.Capacity = p, uint64(len(c.lanes))
 	c.state.sizes.AddTo(&p.BatchSizes)
 	var held, broken uint64
@@ -82,6 +86,9 @@ func (ln *lane) awaited(oldest, next uint64) (n int) {
 }
 
 func (l *Leader) addOpen(b *batch) {
+	if l.core.state.sizes.Record(uint64(b.len)); b.capped {
+		l.core.state.capped.Add(1)
+	}
 	if l.open.PushBack(b, &b.link); l.open.Front() == b {
 		l.noteOldestOpen()
 	}

@@ -26,13 +26,13 @@ func (l *Leader) resign() {
 		hook.At("pipeline.handover.marked")
 	}
 	l.finishTaken()
+	c.flush(l.endTerm)
 	c.host.SyncRace()
 	hook.At("pipeline.resign.finished")
 	c.state.leader.CompareAndSwap(l.id, 0)
 	hook.At("pipeline.resign.vacated")
-	var wakes park.Wakes
-	c.host.Step(func() { c.standbys.Drain(func(index uint32) { wakes.Add(c.host, index) }) })
-	wakes.Flush()
+	c.flush(c.wakeStandbys)
+	c.flush(c.wakeDrainers)
 }
 
 // A backlog counts the answers of the lanes that a former leader still holds. It changes whenever
@@ -87,11 +87,14 @@ func (l *Leader) deliverLast(giveUp bool) (left backlog) {
 				l.forgetOverdue(a)
 			}
 			if a.overdue == 0 {
-				ln.finish(c.host, ln.taken.Load(), &l.wakes)
+				if !ln.retries.Load() {
+					ln.finish(c.host, ln.taken.Load(), &l.wakes)
+				}
 				c.host.SyncRace()
 				ln.former.Store(0)
 				hook.At("pipeline.handover.returned")
 				wakeOwner(c.host, c.state.leader.Load(), &l.wakes)
+				ln.wakePinned(c.host, &l.wakes)
 			} else {
 				left.uncollected += ln.answered.Load() - ln.collected.Load()
 				// A caller on its own slot may wait behind the mark, with no watcher to make room.
@@ -112,8 +115,10 @@ func (c *core) repairHandOver(ln *lane, wakes *park.Wakes) {
 	}
 	hook.At("pipeline.handover.abandoned")
 	// Nothing more is taken while the mark stands.
-	if taken := ln.taken.Load(); ln.former.Load() == former {
-		ln.finish(c.host, taken, wakes)
+	if taken, retries := ln.taken.Load(), ln.retries.Load(); ln.former.Load() == former {
+		if !retries {
+			ln.finish(c.host, taken, wakes)
+		}
 		ln.former.CompareAndSwap(former, 0)
 	}
 }

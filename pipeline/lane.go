@@ -33,17 +33,21 @@ type laneState struct {
 	broken               atomic.Bool
 	former               atomic.Uint64 // the park.ID of a former leader that still has answers for it, or 0
 	listed               atomic.Bool   // the leader looks at it for each batch
-	_                    [table.CacheLine - 44]byte
+	retries              atomic.Bool   // as in its ClientConfig
+	timeout              atomic.Int64  // likewise
+	dated, pinned        atomic.Bool   // a request has ever had a deadline, or a pin
 
-	submitted atomic.Uint64
+	submitted submissions
 	_         [table.CacheLine - 8]byte
 
 	retired, collected atomic.Uint64
 	lent               atomic.Uint64 // the extent of the answers' bytes that ReapFunc has, or 0
 	_                  [table.CacheLine - 24]byte
 
-	taken atomic.Uint64 // apart from the next two, which a client polls
-	_     [table.CacheLine - 8]byte
+	taken     atomic.Uint64 // apart from finished and answered, which a client polls
+	attempted atomic.Uint64 // one more than the number of the oldest request that was last retried
+	attempts  atomic.Uint32 // how many leaders have had that
+	_         [table.CacheLine - 20]byte
 
 	finished, answered atomic.Uint64
 }
@@ -95,6 +99,11 @@ type lane struct {
 	answers  fifo
 	labels   []label
 	failures []error // in ordinary memory alone
+
+	// These go with each request, and are not touched unless it needs them.
+	deadlines []atomic.Int64
+	pins      []atomic.Uint64
+	receipts  []uint64
 }
 
 func (cfg Config) longestAnswer() int { return max(cfg.MaxReply, len(primitive.ErrorRecord{})) }
@@ -105,6 +114,9 @@ func (ln *lane) placeFifos(l *table.Layout, cfg Config) {
 	ln.notes = table.PlaceSlice[atomic.Uint32](l, n)
 	ln.answers.place(l, cfg.MaxInFlight, cfg.longestAnswer(), cfg.Buffer)
 	ln.labels = table.PlaceSlice[label](l, n)
+	ln.deadlines = table.PlaceSlice[atomic.Int64](l, n)
+	ln.pins = table.PlaceSlice[atomic.Uint64](l, n)
+	ln.receipts = table.PlaceSlice[uint64](l, n)
 	if !l.Shared() {
 		ln.failures = table.PlaceSlice[error](l, n)
 	}

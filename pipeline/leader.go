@@ -14,29 +14,38 @@ import (
 	"github.com/wakeup/wakeup/internal/waitq"
 )
 
-// Serve leads until ctx ends or the set is closed, and returns that error. It gives handle
-// one batch at a time, and releases it with what handle returns. All else is as in Lead.
+// Serve is Lead with [Leader.Serve], for a leader that has nothing to recover.
+func (p *Pipeline) Serve(ctx context.Context, handle func(Batch) error) error {
+	return p.Lead(ctx, func(l *Leader) error { return l.Serve(ctx, handle) })
+}
+
+// Serve gives handle one batch at a time, and releases it with what handle returns. It goes on until ctx
+// ends or the set is closed, and returns that error, but first finishes the batch in hand. So cancelling ctx
+// hands over with no error to any caller, as long as handle does not use ctx itself.
 //
 // Before handle returns or panics, it must wait for any goroutine that reads or answers its batch.
-func (p *Pipeline) Serve(ctx context.Context, handle func(Batch) error) error {
-	return p.Lead(ctx, func(l *Leader) error {
-		for l.serves = true; ; {
-			batch, err := l.Take(ctx)
-			if err != nil {
-				return err
-			}
-			_ = batch.Release(handle(batch)) // it fails only if handle has released the batch
+// Meanwhile, and after a panic, Take and another Serve fail with [sema.ErrBusy].
+func (l *Leader) Serve(ctx context.Context, handle func(Batch) error) error {
+	if l.serves.Swap(true) {
+		return errTaking
+	}
+	for {
+		batch, err := l.take(ctx, true)
+		if err != nil {
+			l.serves.Store(false)
+			return err
 		}
-	})
+		_ = batch.Release(handle(batch)) // it fails only if handle has released the batch
+	}
 }
 
 // Lead waits until there is no other leader, runs lead as the only one, and returns its
 // error. So any number of standbys can wait here, and one takes over when the leader returns
-// or dies. A new leader is where to recover whatever the last was writing.
+// or dies; see Config.Priority. A new leader is where to recover whatever the last was writing.
 //
 // When lead returns or panics, the requests that it has taken and not released end with
-// [ErrLeaderGone]. Their bytes are then reused, so it must first wait for any goroutine that reads
-// them.
+// [ErrLeaderGone], or with ClientConfig.Retry go to the next leader. Their bytes are then reused, so it
+// must first wait for any goroutine that reads them.
 //
 // A standby takes over at once, but Lead returns only when the answers that were waiting for room
 // in a Client have left. It gives those up once no Client has made room for a second, and their
@@ -50,6 +59,7 @@ func (p *Pipeline) Lead(ctx context.Context, lead func(*Leader) error) error {
 	}
 	c := p.view.Core
 	return p.view.Call(ctx, func(call park.Call) (err error) {
+		c.endDrain()
 		if err := c.awaitLead(ctx, call); err != nil {
 			return err
 		}
@@ -63,6 +73,7 @@ func (p *Pipeline) Lead(ctx context.Context, lead func(*Leader) error) error {
 		c.state.requested.Cancel()          // the last leader may have died in its sleep
 		c.state.leading.Note(observe.NoKey) // it may have led on this slot before
 		c.state.leading.Note(l.id)
+		l.beginTerm()
 		l.finishTaken()
 		l.listWaiting()
 		err = lead(l)
@@ -71,55 +82,32 @@ func (p *Pipeline) Lead(ctx context.Context, lead func(*Leader) error) error {
 	})
 }
 
-func (c *core) awaitLead(ctx context.Context, call park.Call) error {
-	defer c.standbys.Remove(call.Index())
-	c.host.ScanForDeaths() // this may replace a process whose death nobody has noticed
-	for {
-		var last uint64
-		err := call.AwaitUncounted(ctx, func() bool {
-			// Either whoever ends the lead finds the mark, or this finds the lead ended.
-			c.standbys.Add(call.Index())
-			hook.At("pipeline.standby.marked")
-			last = c.state.leader.Load()
-			return !c.host.Present(last) && ctx.Err() == nil && !c.host.Closed()
-		})
-		if err != nil {
-			return err
-		}
-		hook.At("pipeline.lead.vacant")
-		if c.state.leader.CompareAndSwap(last, uint64(call.ID())) {
-			c.host.SyncRace()
-			hook.At("pipeline.lead.seized")
-			return nil
-		}
-	}
-}
-
 // A Leader takes batches, until the function that it was given to returns.
 type Leader struct {
-	core   *core
-	call   park.Call // Take sleeps on it, and in between a sender may
-	id     uint64
-	serves bool // it is Serve's
+	core *core
+	call park.Call // Take sleeps on it, and in between a sender may
+	id   uint64
+	term term
 
 	// These are Take's.
 	listed []*account
 	first  int // in listed, to take first; it rotates, so that none is favoured
 	poll   waitq.BusyPoll
 
-	mu         hook.Mutex // guards the next seven, and the setting of anyOverdue and ended
+	mu         hook.Mutex // guards the next eight, and the setting of anyOverdue and ended
 	accounts   []account  // by lane
 	overdue    waitq.List[account]
 	spare      []*batch
+	serving    *batch               // Serve's, until it is released
 	open       waitq.List[batch]    // taken and not released
 	notes      table.Buffer[uint32] // of the answers that are being published
 	wakes      park.Wakes           // owed by the step under way
 	sender     chan struct{}        // closed when the sender has left the slot; nil if there is none
 	anyOverdue atomic.Bool
-	released   sync.Cond // of a batch
+	released   sync.Cond // of serving
 
-	taking, ended atomic.Bool
-	working       sync.WaitGroup // Takes, Releases and the sender
+	serves, taking, ended atomic.Bool
+	working               sync.WaitGroup // Takes, Releases and the sender
 }
 
 func newLeader(c *core, call park.Call) *Leader {
@@ -137,6 +125,7 @@ var errNotLeading = fmt.Errorf("%w: Lead has returned", ErrClosed)
 func (l *Leader) step(f func()) {
 	l.mu.Lock()
 	l.core.host.Step(f)
+	l.core.wakeDrainers(&l.wakes)
 	wakes := l.wakes
 	l.wakes = park.Wakes{}
 	l.mu.Unlock()
@@ -155,6 +144,7 @@ func (l *Leader) markBroken(ln *lane) {
 func (l *Leader) finishTaken() {
 	var wakes park.Wakes
 	l.core.finishTaken(l.id, &wakes)
+	l.core.wakeDrainers(&wakes)
 	wakes.Flush()
 }
 

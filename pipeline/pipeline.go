@@ -9,7 +9,7 @@
 // collects their replies in bulk from [Client.Reap], with no goroutine for each.
 //
 // A leader sees each Client's requests in the order of their submission, and each at
-// most once. What a caller did before submitting happens before the leader takes the
+// most once. With ClientConfig.Retry, its successor sees those that it left unanswered. What a caller did before submitting happens before the leader takes the
 // request, and what the leader did before the release happens before the caller
 // hears of it.
 //
@@ -26,6 +26,7 @@ import (
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/sema"
+	"github.com/wakeup/wakeup/shm"
 )
 
 var (
@@ -39,8 +40,10 @@ var (
 	// that the leader had from a call of its own. It is the same error as group's.
 	ErrNeverRan = errs.ErrNeverRan
 	// ErrLeaderGone means that the leader that took the request has died, or has
-	// stopped leading, without answering it.
+	// stopped leading, without answering it; or that the one it was pinned to has.
 	ErrLeaderGone = errs.New("pipeline: the leader is gone")
+	// ErrDraining means that Drain has been called. A request's error then also matches ErrNeverRan.
+	ErrDraining = errs.New("pipeline: draining")
 	// ErrTimeout means that ClientConfig.Timeout has passed. It also matches
 	// context.DeadlineExceeded.
 	ErrTimeout = errs.Export(fmt.Errorf("pipeline: the client's timeout has passed (%w)", context.DeadlineExceeded))
@@ -66,6 +69,7 @@ type reporter = observe.Reporter
 type Pipeline struct {
 	reporter
 	view primitive.View[*core]
+	file *shm.Segment // if OpenFile opened it
 }
 
 // New returns a Pipeline for one process. It panics if cfg is one that Open refuses.
@@ -97,7 +101,7 @@ func Open(set *sema.Set, name string, cfg Config) (*Pipeline, error) {
 }
 
 // Size returns the segment space that Open needs on a set with that many slots. It is
-// at most about MaxClients * (2*Buffer + 48*MaxInFlight), and 0 if Open would refuse cfg.
+// at most about MaxClients * (2*Buffer + 96*MaxInFlight), and 0 if Open would refuse cfg.
 func Size(slots int, cfg Config) int {
 	c, err := newCore(cfg)
 	if err != nil {
@@ -106,9 +110,11 @@ func Size(slots int, cfg Config) int {
 	return primitive.Size(slots, c)
 }
 
-// With returns a view of p whose Lead and Serve sleep on slot, which is theirs until they
+// With returns a view of p whose Lead, Serve and Drain sleep on slot, which is theirs until they
 // return. Without one they borrow a slot from the set, and can fail with [sema.ErrNoSlots].
 //
 // The slot must be of the set that was given to Open. With any other, and so on a
 // primitive that was made without a set, calls fail with [sema.ErrForeignSlot].
-func (p *Pipeline) With(slot *sema.Slot) *Pipeline { return &Pipeline{p.reporter, p.view.With(slot)} }
+func (p *Pipeline) With(slot *sema.Slot) *Pipeline {
+	return &Pipeline{p.reporter, p.view.With(slot), p.file}
+}

@@ -48,7 +48,7 @@ func (p *placer) stop() {
 }
 
 // places is false once Serve has ended, so that a later Reply to a batch that was left open does no harm.
-func (b *batch) places() bool { return b.leader.serves && !b.leader.ended.Load() }
+func (b *batch) places() bool { return b.placing && !b.leader.ended.Load() }
 
 // startPlacing reports whether request i begins a run whose replies can be placed.
 func (b *batch) startPlacing(i int) bool {
@@ -86,5 +86,15 @@ func (b *batch) unplace(i int) {
 			b.leader.markBroken(ln)
 		}
 		*b.staged(r.from + n) = b.keepReply(reply)
+	}
+}
+
+// unplaceAll ends the placing, since a release of part of the batch writes where the placer would.
+func (b *batch) unplaceAll() {
+	if b.placing {
+		for i := range b.runs.Items {
+			b.unplace(b.runs.Items[i].from)
+		}
+		b.placing = false
 	}
 }

@@ -80,7 +80,7 @@ func (p *conn) nextCompletions(ctx context.Context, borrow bool) (_ []Completion
 		case p.host.Closed():
 			p.collect()
 			p.shut(ErrClosed)
-		case p.lane.hasNews(): // those answers held no completion, but the next may
+		case p.hasNews(): // those answers held no completion, but the next may
 		default:
 			if err = ctx.Err(); err == nil {
 				w = p.NewWaiter(ctx, 0)

@@ -43,9 +43,9 @@ func (l *Leader) startSender() {
 }
 
 // claimSlot makes the leader's slot the caller's until yieldSlot.
-func (l *Leader) claimSlot() error {
+func (l *Leader) claimSlot(serves bool) error {
 	l.mu.Lock()
-	for l.serves && !l.open.Empty() { // another goroutine is releasing it, and its replies are placed
+	for serves && l.serving != nil { // another goroutine is releasing it, and its replies are placed
 		l.released.Wait()
 	}
 	sender := l.sender
@@ -53,7 +53,7 @@ func (l *Leader) claimSlot() error {
 	switch {
 	case l.ended.Load():
 		err = errNotLeading
-	case l.taking.Swap(true):
+	case !serves && l.serves.Load(), l.taking.Swap(true):
 		err = errTaking
 	default:
 		l.working.Add(1)

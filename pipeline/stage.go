@@ -6,10 +6,14 @@ import "github.com/wakeup/wakeup/internal/primitive"
 
 // An answer is one that is staged. The zero answer is none.
 type answer struct {
-	at      int // in replies, or in failures
-	length  uint32
-	verdict verdict
+	at       int // in replies, or in failures
+	length   uint32
+	verdict  verdict
+	released bool // ahead of its batch
 }
+
+// isReady is false of an oversized reply, which another may yet replace.
+func (a answer) isReady() bool { return !a.released && (a.verdict == replied || a.verdict == failed) }
 
 // stage returns the answer to request i, which from now on is not placed.
 func (b *batch) stage(i int) *answer {
@@ -35,14 +39,14 @@ func (b *batch) staged(i int) *answer {
 func (b *batch) keepReply(reply []byte) answer {
 	at := len(b.replies.Items)
 	b.replies.AppendAll(reply)
-	return answer{at, uint32(len(reply)), replied}
+	return answer{at: at, length: uint32(len(reply)), verdict: replied}
 }
 
 func (b *batch) keepFailure(err error) answer {
 	c := b.core
 	if c.heap != nil {
 		b.failures.Append(primitive.LeaderError(err))
-		return answer{len(b.failures.Items) - 1, 0, failed}
+		return answer{at: len(b.failures.Items) - 1, verdict: failed}
 	}
 	record := c.known.Encode(err)
 	a := b.keepReply(record[:])
@@ -58,6 +62,8 @@ func (b *batch) failAll(err error) {
 	b.staged(b.len - 1)
 	failure := b.keepFailure(err)
 	for i := range b.answers.Items {
-		b.answers.Items[i] = failure
+		if a := &b.answers.Items[i]; !a.released {
+			*a = failure
+		}
 	}
 }

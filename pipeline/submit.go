@@ -32,13 +32,14 @@ func tooLarge(what string, length, limit int) error {
 
 // call returns the waiter for a Call. A caller with a slot sleeps on it only if it is
 // admitted at once, since the leader knows nothing of a blocked request.
-func (p *conn) call(ctx context.Context, request, buf []byte, note uint32) *waiter {
+func (p *conn) call(ctx context.Context, request, buf []byte, note uint32, pin term) *waiter {
 	w := p.NewWaiter(ctx, waitq.AddressOfBytes(request))
 	w.Value.reply = buf
+	cond := conditions{deadlineOf(ctx), pin}
 	p.Lock()
 	f := flight{waiter: w, began: p.began()}
-	if !p.blocked.Empty() || !p.admit(f, request, note) {
-		p.enterLate(w, f, request, true)
+	if !p.blocked.Empty() || p.admit(f, request, note, cond) != admitted {
+		p.enterLate(w, f, request, true, cond)
 		return w
 	}
 	if w.Value.note = note; note == noNote {
@@ -50,12 +51,12 @@ func (p *conn) call(ctx context.Context, request, buf []byte, note uint32) *wait
 }
 
 // submit returns a waiter if the request did not go in at once.
-func (p *conn) submit(tag uint64, request []byte, mayWait bool) *waiter {
+func (p *conn) submit(tag uint64, request []byte, mayWait bool, pin term) *waiter {
 	p.Lock()
-	f := flight{waiter: forReap, tag: tag, began: p.began()}
-	if !p.blocked.Empty() || !p.admit(f, request, noNote) {
+	f, cond := flight{waiter: forReap, tag: tag, began: p.began()}, conditions{pin: pin}
+	if !p.blocked.Empty() || p.admit(f, request, noNote, cond) != admitted {
 		w := p.NewWaiter(context.Background(), 0)
-		if p.enterLate(w, f, request, mayWait) {
+		if p.enterLate(w, f, request, mayWait, cond) {
 			go p.awaitAdmission(context.Background(), w) //nolint:errcheck // finish makes an error a completion
 			return nil
 		}
@@ -71,7 +72,7 @@ func (p *conn) submit(tag uint64, request []byte, mayWait bool) *waiter {
 
 // enterLate blocks a request, and then looks for room that nobody has noticed. It drops the lock.
 // It reports whether it has left a request that may not wait in the line.
-func (p *conn) enterLate(w *waiter, f flight, request []byte, mayWait bool) (byProxy bool) {
+func (p *conn) enterLate(w *waiter, f flight, request []byte, mayWait bool, cond conditions) (byProxy bool) {
 	defer func() {
 		if !w.Done() {
 			p.Push(w)
@@ -82,7 +83,11 @@ func (p *conn) enterLate(w *waiter, f flight, request []byte, mayWait bool) (byP
 		p.finish(w, errs.NeverRan(p.closed))
 		return false
 	}
-	p.block(w, f, request)
+	if cond.pin != unpinned && !p.follow(cond.pin) {
+		p.finish(w, leaderGone.neverRan)
+		return false
+	}
+	p.block(w, f, request, cond)
 	p.collect()
 	if p.admitBlocked(); !w.Value.blocked {
 		if !mayWait && p.turn != queued {
@@ -103,33 +108,51 @@ func (p *conn) enterLate(w *waiter, f flight, request []byte, mayWait bool) (byP
 	return false
 }
 
-// admit publishes a request, if there is room. The leader must then be told.
-func (p *conn) admit(f flight, request []byte, note uint32) bool {
-	ln, number := p.lane, p.submitted
-	if p.closed != nil || p.isFull() {
-		return false
+// An admission is what has become of a try to put a request in the lane.
+type admission uint8
+
+const (
+	admitted admission = iota
+	noRoom
+	draining
+	termOver
+)
+
+// screen refuses a request whether or not there is room for it.
+func (p *conn) screen(pin term) admission {
+	switch {
+	case p.closed != nil:
+		return noRoom // shut ends it
+	case p.state.drain.Load() != 0:
+		return draining
+	case pin != unpinned && !p.follow(pin):
+		return termOver
 	}
-	at, ok := p.free.take(len(request))
-	if !ok {
-		return false
+	return admitted
+}
+
+// admit publishes a request, if it can. The leader must then be told.
+func (p *conn) admit(f flight, request []byte, note uint32, cond conditions) admission {
+	if refusal := p.screen(cond.pin); refusal != admitted {
+		return refusal
+	}
+	ln, number, free := p.lane, p.submitted, p.free
+	at, ok := free.take(len(request))
+	if !ok || p.isFull() {
+		return noRoom
 	}
 	setNote(ln.note(number), note)
-	if *p.flight(number) = f; f.waiter != forReap {
+	p.setConditions(number, 1, f.began, cond)
+	ln.requests.put(number, at, request)
+	if !p.publish(1) {
+		return draining
+	}
+	if p.free, *p.flight(number) = free, f; f.waiter != forReap {
 		f.waiter.Value.number = number
 	} else {
 		p.unreaped++
 	}
-	ln.requests.put(number, at, request)
-	p.publish(1)
-	return true
-}
-
-func (p *conn) publish(requests int) {
-	p.submitted += uint64(requests)
-	p.host.SyncRace()
-	hook.At("pipeline.submit.written")
-	p.lane.submitted.Store(p.submitted)
-	hook.At("pipeline.submit.published")
+	return admitted
 }
 
 func (p *conn) vacancies() int {
@@ -147,18 +170,28 @@ func (p *conn) awaitAdmission(ctx context.Context, w *waiter) error {
 }
 
 func (p *conn) admitBlocked() {
-	for w := p.blocked.Front(); w != nil && p.admit(w.Value.flight, w.Value.request, noNote); w = p.blocked.Front() {
-		p.pending.submitted = true
-		if w.Value.flight.waiter == forReap {
-			p.finish(w, nil)
-		} else {
-			p.unblock(w)
+	for w := p.blocked.Front(); w != nil; w = p.blocked.Front() {
+		switch p.admit(w.Value.flight, w.Value.request, noNote, w.Value.conditions) {
+		case noRoom:
+			return
+		case draining:
+			p.state.refusals.Add(1)
+			p.finish(w, errRefused)
+		case termOver:
+			p.finish(w, leaderGone.neverRan)
+		case admitted:
+			p.pending.submitted = true
+			if w.Value.flight.waiter == forReap {
+				p.finish(w, nil)
+			} else {
+				p.unblock(w)
+			}
 		}
 	}
 }
 
-func (p *conn) block(w *waiter, f flight, request []byte) {
-	w.Value.blocked, w.Value.flight, w.Value.request = true, f, request
+func (p *conn) block(w *waiter, f flight, request []byte, cond conditions) {
+	w.Value.blocked, w.Value.flight, w.Value.request, w.Value.conditions = true, f, request, cond
 	p.blocked.PushBack(w, &w.Value.link)
 }
 
@@ -173,6 +206,14 @@ type ending struct{ neverRan, unknown error }
 
 func endingOf(cause error) ending { return ending{errs.NeverRan(cause), errs.OutcomeUnknown(cause)} }
 
+// of is for a request that has been withdrawn, or finished.
+func (e ending) of(ln *lane, number uint64) error {
+	if ln.mayHaveRun(number) {
+		return e.unknown
+	}
+	return e.neverRan
+}
+
 // withdraw ends a request early, if it has not ended.
 func (p *conn) withdraw(number uint64, end ending) {
 	f := p.flight(number)
@@ -184,11 +225,7 @@ func (p *conn) withdraw(number uint64, end ending) {
 	// this sees the request taken.
 	p.lane.note(number).Store(withdrawn)
 	hook.At("pipeline.withdraw.noted")
-	err := end.neverRan
-	if p.lane.taken.Load() > number || p.lane.broken.Load() {
-		err = end.unknown
-	}
-	p.fail(f, err)
+	p.fail(f, end.of(p.lane, number))
 	f.waiter = forNobody
 	p.pending.freedRoom = true
 }

@@ -17,12 +17,14 @@ import (
 // maxMissed batches in a row without a request take a lane off the list.
 const maxMissed = 16
 
-var errTaking = fmt.Errorf("%w: another goroutine is in Take", sema.ErrBusy)
+var errTaking = fmt.Errorf("%w: another Take or Serve is under way", sema.ErrBusy)
 
-// Take returns every request that is waiting, from every Client, and sleeps until there is one.
-// Earlier batches may still be open. While one Take is under way, another fails with [sema.ErrBusy].
-func (l *Leader) Take(ctx context.Context) (Batch, error) {
-	if err := l.claimSlot(); err != nil {
+// Take returns every request that is waiting, from every Client, up to the caps of the Config, and sleeps until there
+// is one. Earlier batches may still be open. While one Take is under way, another fails with [sema.ErrBusy].
+func (l *Leader) Take(ctx context.Context) (Batch, error) { return l.take(ctx, false) }
+
+func (l *Leader) take(ctx context.Context, serves bool) (Batch, error) {
+	if err := l.claimSlot(serves); err != nil {
 		return Batch{}, err
 	}
 	defer l.yieldSlot()
@@ -39,7 +41,7 @@ func (l *Leader) Take(ctx context.Context) (Batch, error) {
 			if err := l.awaitWork(ctx); err != nil {
 				return Batch{}, err
 			}
-		} else if b := l.gather(); b != nil {
+		} else if b := l.gather(serves); b != nil {
 			return Batch{b, b.serial.Load()}, nil
 		}
 	}
@@ -47,7 +49,7 @@ func (l *Leader) Take(ctx context.Context) (Batch, error) {
 
 func (l *Leader) hasWork() bool {
 	for _, a := range l.listed {
-		if a.lane.waiting() != 0 {
+		if a.lane.waiting() != 0 || a.inheritance.due && a.lane.isOpen() {
 			return true
 		}
 	}
@@ -70,11 +72,12 @@ func (l *Leader) awaitWork(ctx context.Context) error {
 }
 
 // gather returns nil if no request is waiting.
-func (l *Leader) gather() (b *batch) {
+func (l *Leader) gather(serves bool) (b *batch) {
 	l.step(func() {
 		l.deliverOverdue()
 		l.core.arrivals.Drain(l.list)
 		b = l.newBatch()
+		b.placing = serves
 		if l.first++; l.first >= len(l.listed) {
 			l.first = 0
 		}
@@ -83,9 +86,10 @@ func (l *Leader) gather() (b *batch) {
 			l.listed = slices.DeleteFunc(l.listed, (*account).unlistIfIdle)
 		}
 		if b.len != 0 {
-			l.core.state.sizes.Record(uint64(b.len))
 			b.recent.Store(&b.runs.Items[0])
-			l.addOpen(b)
+			if l.addOpen(b); serves {
+				l.serving = b
+			}
 		} else {
 			l.recycle(b)
 			b = nil
@@ -106,14 +110,16 @@ func (l *Leader) list(index uint32) {
 // draining have gone with it.
 func (l *Leader) listWaiting() {
 	for i := range l.accounts {
-		if !l.accounts[i].lane.unlist() {
+		a := &l.accounts[i]
+		a.inheritance.due = a.lane.finished.Load() != a.lane.taken.Load()
+		if !a.lane.unlist() || a.inheritance.due {
 			l.list(uint32(i))
 		}
 	}
 }
 
 func (a *account) unlistIfIdle() bool {
-	if a.missed < maxMissed {
+	if a.missed < maxMissed || a.inheritance.due {
 		return false
 	}
 	if a.lane.unlist() {
@@ -136,7 +142,9 @@ func (ln *lane) unlist() bool {
 func (l *Leader) takeFromEach(accounts []*account, b *batch) (stale bool) {
 	for _, a := range accounts {
 		a.missed++
-		l.takeFrom(a, b)
+		if !a.inheritance.due || l.retake(a, b) {
+			l.takeFrom(a, b)
+		}
 		stale = stale || a.missed >= maxMissed
 	}
 	return stale
@@ -156,11 +164,18 @@ func (l *Leader) takeFrom(a *account, b *batch) {
 	hook.At("pipeline.take.read")
 	// After submitted: if the owner is absent now, so is whoever submitted these.
 	wanted := c.host.Present(ln.owner.Load())
+	if a.missed = 0; wanted {
+		if end = l.fit(a, first, end, b); end == first {
+			return
+		}
+	}
+	l.markUnseen(ln, first, end)
+	ln.setReceipts(first, end, 0)
 	ln.taken.Store(end)
 	hook.At("pipeline.take.taken")
 	c.host.SyncRace()
 	before := b.len
-	if a.missed = 0; wanted {
+	if wanted {
 		l.addRuns(a, first, end, b)
 	}
 	if b.len == before {
@@ -168,12 +183,40 @@ func (l *Leader) takeFrom(a *account, b *batch) {
 	}
 }
 
-// addRuns adds the requests that are not withdrawn to b.
+// passesOver reports whether a request has been withdrawn, is for another leader, or was answered by one.
+func (l *Leader) passesOver(a *account, number uint64) bool {
+	ln := a.lane
+	return ln.note(number).Load() == withdrawn || ln.pinned.Load() && ln.isForAnother(number, l.term) ||
+		a.inheritance.due && *ln.receipt(number) != 0
+}
+
+// fit returns where the requests from first on must end, if b is to keep within its caps.
+func (l *Leader) fit(a *account, first, end uint64, b *batch) uint64 {
+	cfg, requests := &l.core.cfg, a.lane.requests
+	if cfg.MaxBatchBytes == 0 && (cfg.MaxBatch == 0 || b.len+int(end-first) <= cfg.MaxBatch) {
+		return end
+	}
+	for number, n := first, b.len; number != end; number++ {
+		if l.passesOver(a, number) {
+			continue
+		}
+		bytes := b.bytes + int(requests.spans[requests.position(number)].length)
+		if n != 0 && (n == cfg.MaxBatch || cfg.MaxBatchBytes != 0 && bytes > cfg.MaxBatchBytes) {
+			b.capped = true
+			return number
+		}
+		n, b.bytes = n+1, bytes
+	}
+	return end
+}
+
+// addRuns adds the requests that it does not pass over to b.
 func (l *Leader) addRuns(a *account, first, end uint64, b *batch) {
+	unusual := a.inheritance.due || a.lane.pinned.Load()
 	for notes := a.lane.notes; first != end; {
 		number, noted := first, false
 		for ; number != end; number++ {
-			if note := notes[number&uint64(len(notes)-1)].Load(); note == withdrawn {
+			if note := notes[number&uint64(len(notes)-1)].Load(); note == withdrawn || unusual && l.passesOver(a, number) {
 				break
 			} else if note != noNote {
 				noted = true
@@ -186,7 +229,7 @@ func (l *Leader) addRuns(a *account, first, end uint64, b *batch) {
 		r := b.runs.Extend()
 		r.account, r.first, r.from, r.len, r.noted = a, first, b.len, int(number-first), noted
 		r.requests, r.longest, r.ordinal = a.lane.requests, l.core.cfg.MaxRequest, len(b.runs.Items)-1
-		r.mayPlace = l.serves && a.open.empty()
+		r.mayPlace = b.placing && a.open.empty()
 		r.index = a.open.push(first)
 		b.len, first = b.len+r.len, number
 	}

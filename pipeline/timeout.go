@@ -15,6 +15,7 @@ import (
 type deadlines struct {
 	timeout  time.Duration
 	origin   time.Time
+	lastRead time.Time // which keeps deadlines in step with the system's clock
 	timer    *time.Timer
 	firesAt  time.Duration // 0 if the timer is not running
 	readings int           // of the clock, since the timer last fired
@@ -39,13 +40,23 @@ func (p *conn) began() time.Duration {
 
 func (p *conn) readClock() time.Duration {
 	d := &p.deadlines
-	now := time.Since(d.origin)
+	now := d.now()
 	if d.readings++; d.readings == crowd {
 		p.fireWithin(now, d.timeout/slackPart)
 	} else {
 		p.fireWithin(now, d.timeout)
 	}
 	return now
+}
+
+func (d *deadlines) now() time.Duration {
+	d.lastRead = time.Now()
+	return d.lastRead.Sub(d.origin)
+}
+
+// expiryOf returns the deadline for the leader to see.
+func (d *deadlines) expiryOf(began time.Duration) int64 {
+	return microsOf(d.lastRead.Add(began - d.lastRead.Sub(d.origin)).Add(d.timeout))
 }
 
 func (p *conn) fireWithin(now, wait time.Duration) {
@@ -75,7 +86,7 @@ func (p *conn) expire() {
 	}
 	d := &p.deadlines
 	d.firesAt, d.readings = 0, 0
-	now := time.Since(d.origin)
+	now := d.now()
 	p.dateNewest(now)
 	// due counts a timeout, or sets the timer for it.
 	due := func(f *flight) bool {
@@ -102,7 +113,9 @@ func (p *conn) dateNewest(now time.Duration) {
 	for w := p.blocked.Back(); w != nil && w.Value.flight.began == undated; w = w.Value.link.Prev() {
 		w.Value.flight.began = now
 	}
+	expiry := p.deadlines.expiryOf(now)
 	for number := p.submitted; number != p.retired && p.flight(number-1).began == undated; number-- {
 		p.flight(number - 1).began = now
+		p.lane.setDeadline(number-1, earlier(p.lane.deadline(number-1).Load(), expiry))
 	}
 }

@@ -23,9 +23,10 @@ type call struct {
 	blocked bool // it is in conn.blocked
 
 	// The usual call touches nothing from here on.
-	link    waitq.Link[waitq.Waiter[call]]
-	flight  flight
-	request []byte
+	link       waitq.Link[waitq.Waiter[call]]
+	flight     flight
+	request    []byte
+	conditions conditions
 }
 
 // waiterLines is how many cache lines of a waiter the usual call touches.
@@ -67,7 +68,7 @@ func (p *conn) awaitOn(ctx context.Context, call park.Call, w *waiter) {
 }
 
 func (p *conn) sleepOn(ctx context.Context, call park.Call, w *waiter) error {
-	return call.AwaitUncounted(ctx, func() bool { return p.lane.hasNews() || w.Done() })
+	return call.AwaitUncounted(ctx, func() bool { return p.hasNews() || w.Done() })
 }
 
 func (p *conn) Sleep(ctx context.Context, w *waiter) error {

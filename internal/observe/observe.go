@@ -135,7 +135,12 @@ type Pipeline struct {
 	RequestBytes, ReplyBytes uint64 // in use
 	BatchSizes               Histogram
 	SpaceWaits, Timeouts     uint64
-	HasLeader                bool
+	HasLeader, Draining      bool
+	Standbys                 int
+	Terms                    uint64 // leaders that there have been
+	Retries, Refusals        uint64 // requests given to another leader, and refused by a drain
+	EarlyAnswers             uint64
+	CappedBatches            uint64
 }
 
 // Permits describes a weighted semaphore.

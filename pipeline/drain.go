@@ -1,0 +1,122 @@
+package pipeline
+
+// A request is either refused by a drain or waited for, with no lock between the two. Drain says
+// that it has begun, and then sets a bit in each lane's count of submissions. A client looks for a
+// drain, and then raises that count by compare-and-swap. If it looked too early, either the swap
+// fails and it looks again, or Drain finds its request.
+
+import (
+	"context"
+	"math"
+	"sync/atomic"
+
+	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/park"
+)
+
+// Drain refuses new requests in every process, with [ErrDraining], and returns once all earlier ones
+// have been answered or given up. That may need a leader, so a leader's handler must not call it. It sleeps
+// on a slot, as Lead does.
+//
+// Requests stay refused after it has returned, even with an error, until Lead or Serve is next called in any
+// process. A standby that was already waiting does not end the drain by taking over.
+func (p *Pipeline) Drain(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	c := p.view.Core
+	return p.view.Call(ctx, func(call park.Call) error {
+		id := uint64(call.ID())
+		defer func() {
+			c.drainers.Remove(call.Index())
+			c.state.drain.CompareAndSwap(id, drained)
+			c.flush(c.wakeDrainers) // another may still be waiting, and must say so again
+		}()
+		return call.AwaitUncounted(ctx, func() bool {
+			// Either whoever ends a request finds the mark, or this finds the request ended.
+			c.drainers.Add(call.Index())
+			hook.At("pipeline.drain.marked")
+			if !c.isDraining(c.state.drain.Load()) {
+				c.state.drain.Store(id)
+			}
+			hook.At("pipeline.drain.begun")
+			return c.fenceAll()
+		})
+	})
+}
+
+// The drain word is 0, or the park.ID of a Drain that is waiting, or this.
+const drained = math.MaxUint64
+
+// isDraining reports whether a drain word names a Drain that is still waiting.
+func (c *core) isDraining(drain uint64) bool { return drain != drained && c.host.Present(drain) }
+
+func (c *core) endDrain() {
+	if drain := c.state.drain.Load(); drain != 0 && !c.isDraining(drain) {
+		c.state.drain.CompareAndSwap(drain, 0)
+	}
+}
+
+// fenceAll reports whether every lane is drained.
+func (c *core) fenceAll() bool {
+	for i := range c.lanes {
+		ln := &c.lanes[i]
+		ln.submitted.fence()
+		hook.At("pipeline.drain.fenced")
+		if !c.isDrained(ln) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *core) isDrained(ln *lane) bool {
+	finished, submitted := ln.finished.Load(), ln.submitted.Load()
+	if finished == submitted || ln.broken.Load() {
+		return true
+	}
+	isLed := func() bool { return c.host.Present(c.state.leader.Load()) || ln.former.Load() != 0 }
+	if !c.host.Present(ln.owner.Load()) {
+		return !isLed() // a leader may be about to take them, having found their owner present
+	}
+	// The notes first: a leader that missed a withdrawal has moved taken by then.
+	return ln.awaited(finished, submitted) == 0 && (!isLed() || ln.taken.Load() == ln.finished.Load())
+}
+
+// wakeDrainers follows whatever may have ended a request.
+func (c *core) wakeDrainers(wakes *park.Wakes) {
+	if c.drainers.Any() {
+		c.wakeMarked(&c.drainers, wakes)
+	}
+}
+
+// submissions counts a lane's requests.
+type submissions struct{ word atomic.Uint64 }
+
+const fenced = 1 << 63
+
+func (s *submissions) Load() uint64 { return s.word.Load() &^ fenced }
+
+func (s *submissions) fence() {
+	if s.word.Load()&fenced == 0 {
+		s.word.Or(fenced)
+	}
+}
+
+var errRefused = errs.NeverRan(ErrDraining)
+
+// publish shows the leader more requests, unless a drain has begun.
+func (p *conn) publish(requests int) bool {
+	p.host.SyncRace()
+	hook.At("pipeline.submit.written")
+	for count := &p.lane.submitted.word; p.state.drain.Load() == 0; count.Store(p.submitted) {
+		hook.At("pipeline.submit.checked")
+		if count.CompareAndSwap(p.submitted, p.submitted+uint64(requests)) {
+			p.submitted += uint64(requests)
+			hook.At("pipeline.submit.published")
+			return true
+		}
+	}
+	return false
+}
