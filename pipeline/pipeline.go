@@ -101,7 +101,7 @@ func Open(set *sema.Set, name string, cfg Config) (*Pipeline, error) {
 }
 
 // Size returns the segment space that Open needs on a set with that many slots. It is
-// at most about MaxClients * (2*Buffer + 96*MaxInFlight), and 0 if Open would refuse cfg.
+// at most about MaxClients * (2*Buffer + 96*MaxInFlight) + 9*slots, and 0 if Open would refuse cfg.
 func Size(slots int, cfg Config) int {
 	c, err := newCore(cfg)
 	if err != nil {

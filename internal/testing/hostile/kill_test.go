@@ -101,14 +101,14 @@ func TestKillAtEveryPoint(t *testing.T) {
 
 // The soak's workers close nothing under load, have no old segment, and too seldom starve
 // a caller, repair a group, succeed a holder or die with a position open. See TestKillTheOnlyWaker,
-// TestKillWhileClosingASet, TestUpgradeSurvivesAKillAtEveryStep, TestRepairThatIsOwedSurvivesASecondUpgrade,
+// TestKillWhileClosingASet, TestKillWhileGrowingASegment, TestUpgradeSurvivesAKillAtEveryStep, TestRepairThatIsOwedSurvivesASecondUpgrade,
 // TestKillAStarvedReader, TestKillAGroupsRepairer, TestKillALocksHolderAtEachStep,
 // TestKillAHolderOfPermitsAtEachStep, TestKillTheOnlyWaiver and TestKillAWatermarksRepairer.
-var killedElsewhere = regexp.MustCompile(`^(queue\.close\.|primary\.apply\.waived|set\.close\.|segment\.upgrade\.|set\.open\.|lock\.succeed\.|lock\.reserve\.|lock\.repairer\.|permits\.(rebuild|strike)\.|group\.repair\.next|watermark\.repair\.)`)
+var killedElsewhere = regexp.MustCompile(`^(queue\.close\.|primary\.apply\.waived|set\.close\.|segment\.(upgrade|grow)\.|set\.open\.|lock\.succeed\.|lock\.reserve\.|lock\.repairer\.|permits\.(rebuild|strike)\.|group\.repair\.next|watermark\.repair\.)`)
 
 // isRareInAPipeline leaves a point to the direct tests only if they do have it.
 func isRareInAPipeline(point string) bool {
-	return regexp.MustCompile(`^pipeline\.(connect|close|sender|handover|room|finish|resign|lead|standby|idle|reply)\.`).MatchString(point) && killedDirectly(point)
+	return regexp.MustCompile(`^pipeline\.(connect|close|sender|handover|room|finish|resign|lead|standby|idle|reply|retry|drain|pin|term)\.`).MatchString(point) && killedDirectly(point)
 }
 
 func check(t *testing.T, err error) {

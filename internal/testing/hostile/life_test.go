@@ -5,9 +5,12 @@ package hostile
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/wakeup/wakeup/internal/testing/child"
 	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/soak"
 	"github.com/wakeup/wakeup/procarray"
@@ -65,5 +68,35 @@ func TestKillWhileClosingASet(t *testing.T) {
 	seg.Recover()
 	if must(array.InProgress(t.Context(), 1)) {
 		t.Error("its transaction is still open")
+	}
+}
+
+// grow starts a segment that has no size, and returns the last byte of each region after adding one to it.
+func grow(path string, regions ...string) (last []byte) {
+	must(shm.Start(forever, path, shm.Config{}, func(seg *shm.Segment) error {
+		for _, name := range regions {
+			region := must(seg.Region(name, 10000))
+			region[len(region)-1]++
+			last = append(last, region[len(region)-1])
+		}
+		return nil
+	})).Close()
+	return last
+}
+
+var grower = child.Register("grower", func() {
+	dieAt(os.Args[2])
+	grow(os.Args[1], "new")
+})
+
+func TestKillWhileGrowingASegment(t *testing.T) {
+	for _, point := range []string{"segment.grow.reserved", "segment.grow.counted"} {
+		path := filepath.Join(t.TempDir(), "live")
+		for _, want := range []string{"\x01", "\x02\x01"} { // as it creates the segment, and as it restarts it
+			child.Start(t, grower, child.Options{Args: []string{path, point}}).Exits(-1)
+			if got := grow(path, []string{"kept", "new"}[:len(want)]...); string(got) != want {
+				t.Errorf("after a death at %s, the regions end with %v", point, got)
+			}
+		}
 	}
 }

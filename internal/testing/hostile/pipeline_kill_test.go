@@ -528,7 +528,7 @@ func (d death) occurs(t *testing.T, point string, nth int) (killed bool) {
 
 // killedDirectly reports whether one of these tests has a death at point.
 func killedDirectly(point string) bool {
-	return slices.ContainsFunc(slices.Concat(leaderDeaths, clientDeaths, repairerDeaths), func(d death) bool {
+	return slices.ContainsFunc(slices.Concat(leaderDeaths, clientDeaths, repairerDeaths, serviceDeaths), func(d death) bool {
 		return slices.Contains(strings.Fields(d.points), strings.TrimPrefix(point, "pipeline."))
 	})
 }
