@@ -110,6 +110,7 @@ func primitiveOf(f observe.Figures) Primitive {
 	p := Primitive{
 		Name: f.Name, Kind: f.Kind.Family.String(), Set: f.Set, Waiters: f.WaiterCount(), Capacity: f.Capacity, Taken: f.Taken,
 		Rule: f.Rule, Needed: f.Needed, InDoubt: f.InDoubt, Broken: f.Broken, Closed: f.Closed,
+		Draining: f.Pipeline != nil && f.Pipeline.Draining,
 	}
 	for process, n := range f.Waiters {
 		p.Waiting = append(p.Waiting, Waiting{who(process), n})

@@ -92,6 +92,9 @@ type Primitive struct {
 	// Tokens are a semaphore's.
 	Tokens int `json:"tokens,omitempty"`
 
+	// Draining is true while a pipeline refuses new requests.
+	Draining bool `json:"draining,omitempty"`
+
 	// Positions has one for a queue or a watermark, and three for a primary.
 	Positions []Position `json:"positions,omitempty"`
 	// Rule is a primary's Config, and Needed how many standbys that asks for.

@@ -83,6 +83,14 @@ func TestEachHoldStartsItsOwnAge(t *testing.T) {
 	}
 }
 
+func TestDrainThatNobodyEndsIsNamed(t *testing.T) {
+	p := pipeline.New(pipeline.Config{})
+	_, err := p.Connect(pipeline.ClientConfig{})
+	check(errors.Join(err, p.Drain(t.Context())))
+	report := inspect.Of(p)
+	equal(t, []any{report.Draining, report.Verdict}, []any{true, "No waiters on the pipeline, which has no leader, and refuses new requests since a drain."})
+}
+
 func TestLeaderThatNeverComesIsMissed(t *testing.T) {
 	s := newScene(t)
 	client := s.start("requests=6")

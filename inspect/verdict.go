@@ -48,7 +48,7 @@ func (p *Primitive) verdict(slotWanted bool) string {
 	if p.InDoubt != 0 {
 		return p.inDoubt()
 	}
-	cause := cmp.Or(p.heldUp(), p.leaderless(), p.shortOfStandbys(), p.standing())
+	cause := cmp.Or(p.heldUp(), p.draining(), p.leaderless(), p.shortOfStandbys(), p.standing())
 	if cause == "" {
 		return p.heldBack()
 	}
@@ -137,6 +137,16 @@ func (p *Primitive) heldUp() string {
 		return fmt.Sprintf("whose Repair, in %s, has been running%s", who, since)
 	}
 	return fmt.Sprintf("inside which %s has held the library's own lock%s", who, since)
+}
+
+func (p *Primitive) draining() string {
+	if !p.Draining || p.Taken == 0 {
+		return ""
+	}
+	if len(p.Holders) == 0 {
+		return "which has no leader, and refuses new requests since a drain"
+	}
+	return "which refuses new requests since a drain"
 }
 
 func (p *Primitive) leaderless() string {

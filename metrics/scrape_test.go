@@ -50,6 +50,7 @@ var everything = observe.NewReporter(func() observe.Figures {
 		Repairs:    new(uint64(46)),
 		Pipeline: &observe.Pipeline{
 			InFlight: 29, RequestBytes: 30, ReplyBytes: 31, BatchSizes: histogram(32), SpaceWaits: 33, Timeouts: 34, HasLeader: true,
+			Draining: true, Standbys: 52, Terms: 53, Retries: 54, Refusals: 55, EarlyAnswers: 56, CappedBatches: 57,
 		},
 		Locks:         []observe.Lock{{Name: "write", Acquired: 24, Blocked: 25}},
 		Levels:        []observe.Level{{Name: "flush", Depth: 26, Released: 27}},
@@ -98,6 +99,13 @@ func TestEachFigureHasItsSeries(t *testing.T) {
 		`pipeline_space_waits_total`:                     33,
 		`pipeline_timeouts_total`:                        34,
 		`pipeline_clients`:                               42,
+		`pipeline_draining`:                              1,
+		`pipeline_standbys`:                              52,
+		`pipeline_leaders_total`:                         53,
+		`pipeline_retries_total`:                         54,
+		`pipeline_drain_refusals_total`:                  55,
+		`pipeline_early_answers_total`:                   56,
+		`pipeline_capped_batches_total`:                  57,
 		`pipeline_has_leader`:                            1,
 	})
 }

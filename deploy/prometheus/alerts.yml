@@ -11,12 +11,14 @@ groups:
           description: No wake is lost, but large batches take a system call per wake. Run wakebench doctor there.
 
       # The metrics cannot tell a stuck waiter from one with nothing to do. End
-      # the name of a source whose waiters may rightly sleep for long in "idle".
+      # the name of a source whose waiters may rightly sleep for long in "idle". A pipeline has alerts of its own.
       - alert: WakeupNoProgress
         expr: |
           wakeup_waiters{source!~".*idle"} > 0
           and
           changes(wakeup_batch_size_sum[1m]) == 0
+          unless
+          wakeup_pipeline_has_leader
         for: 2m
         labels:
           severity: warning
@@ -45,6 +47,15 @@ groups:
         annotations:
           summary: "{{ $labels.source }} has clients and no leader"
           description: Requests wait until a process calls Lead or Serve. See why none has, or why it keeps returning.
+
+      - alert: WakeupPipelineStillDraining
+        expr: wakeup_pipeline_draining == 1 and wakeup_pipeline_clients > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.source }} has clients, and has refused their requests since a drain"
+          description: A drain lasts until Lead or Serve is next called. Start a leader or a standby, or finish the shutdown.
 
       - alert: WakeupPipelineStalled
         expr: |

@@ -33,6 +33,10 @@ tests:
       - {series: 'wakeup_batch_size_sum{source="unused"}', values: 5x40}
       - {series: 'wakeup_waiters{source="senders_idle"}', values: 2x40}
       - {series: 'wakeup_batch_size_sum{source="senders_idle"}', values: 5x40}
+      # A pipeline from New or OpenFile, whose leader has no work.
+      - {series: 'wakeup_waiters{source="requests"}', values: 1x40}
+      - {series: 'wakeup_batch_size_sum{source="requests"}', values: 5x40}
+      - {series: 'wakeup_pipeline_has_leader{source="requests"}', values: 1x40}
       # The first waiter after a quiet spell, seen by one scrape.
       - {series: 'wakeup_waiters{source="rare"}', values: 0x23 1 0x15}
       - {series: 'wakeup_batch_size_sum{source="rare"}', values: 5x24 6x15}
@@ -46,6 +50,24 @@ tests:
               summary: stuck has 7 waiters, and none has been woken for minutes
               description: Look for a batch function or lock holder that is stuck, or a process that is stopped.
       - {eval_time: 9m, alertname: WakeupNoProgress, exp_alerts: []}
+
+  - name: only a drain that lasts, and has clients, is an outage
+    interval: 1m
+    input_series:
+      - {series: 'wakeup_pipeline_draining{source="forgotten"}', values: 1x8}
+      - {series: 'wakeup_pipeline_clients{source="forgotten"}', values: 4x8}
+      - {series: 'wakeup_pipeline_draining{source="restarted"}', values: 1x2 0x5}
+      - {series: 'wakeup_pipeline_clients{source="restarted"}', values: 4x8}
+      - {series: 'wakeup_pipeline_draining{source="stopped"}', values: 1x8}
+      - {series: 'wakeup_pipeline_clients{source="stopped"}', values: 0x8}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: WakeupPipelineStillDraining
+        exp_alerts:
+          - exp_labels: {source: forgotten, severity: critical}
+            exp_annotations:
+              summary: forgotten has clients, and has refused their requests since a drain
+              description: A drain lasts until Lead or Serve is next called. Start a leader or a standby, or finish the shutdown.
 
   - name: each level stalls by itself
     interval: 15s
