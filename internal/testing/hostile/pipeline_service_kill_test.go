@@ -68,31 +68,29 @@ func retried(want ...string) func(survivor) {
 	}
 }
 
-// succeed leads twice, since the first successor's answers must not make a void receipt good.
+// succeed leads once for each request, since one successor's answers must not make a void receipt good for the next.
 func (s survivor) succeed(c *pipeline.Client, want ...string) {
+	cfg := smallPipeline(1, 2)
+	cfg.MaxBatch = 1
+	p := must(pipeline.Open(s.set, "pipeline", cfg))
 	var got []string
-	for _, most := range []int{1, 2} {
-		cfg := smallPipeline(1, 2)
-		cfg.MaxBatch = most
-		if len(got) < len(want) {
-			settest.Expect(s.t, settest.Go(func() error {
-				return must(pipeline.Open(s.set, "pipeline", cfg)).Lead(s.t.Context(), func(l *pipeline.Leader) error {
-					batch := must(l.Take(s.t.Context()))
-					for i := range batch.Len() {
-						got = append(got, string(batch.Request(i)))
-					}
-					return batch.Release(answer(batch))
-				})
-			}))
+	leadOnce := func() error {
+		return p.Lead(s.t.Context(), func(l *pipeline.Leader) error {
+			batch := must(l.Take(s.t.Context()))
+			got = append(got, string(batch.Request(0)))
+			return batch.Release(answer(batch))
+		})
+	}
+	led := settest.Go(func() (err error) {
+		for i := 0; err == nil && i <= len(want); i++ {
+			err = leadOnce()
 		}
-	}
-	if s.reap(c, nil, nil); !slices.Equal(got, want) {
-		s.t.Errorf("%q were retried, want %q", got, want)
-	}
-	s.serve()
+		return err
+	})
+	s.reap(c, nil, nil)
 	settest.Expect(s.t, s.call(c, "a3"))
-	if n := observe.Read(s.Pipeline).Pipeline.BatchSizes.Sum; n > uint64(len(want))+5 {
-		s.t.Errorf("%d requests were taken", n)
+	if settest.Expect(s.t, led); !slices.Equal(got, append(want, "a3")) {
+		s.t.Errorf("the successors took %q, want %q and then a3", got, want)
 	}
 }
 
@@ -119,6 +117,12 @@ var serviceDeaths = []death{
 	{"it resigns", "resign", "finish.next finish.read term.ended resign.finished resign.vacated", retried("a1", "a2")},
 	{"it has not answered early", "answer the second early", "release.written", retried("a1", "a2")},
 	{"it has answered early", "answer the second early", "release.answered release.finished", retried("a1")},
+	{"it leaves a reply overdue", "release", "handover.marked resign.vacated", func(s survivor) {
+		c := s.connectRetrying("A1", "A2")
+		s.play()
+		s.kill()
+		s.succeed(c, "A2")
+	}},
 	{"it is retrying", "lead", "retry.begun term.numbered retry.voided release.written", func(s survivor) {
 		c := s.connectRetrying("a1", "a2")
 		first := peertest.Start(s.t, s.seg, player, "release", "release.written", "1")
