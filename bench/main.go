@@ -54,6 +54,7 @@ var sections = []section{
 	{"weighted", "locks-and-permits", measureWeighted},
 	{"uncontended", "locks-and-permits", measureUncontended},
 	{"deaths", "recovery-from-a-death", measureDeaths},
+	{"succession", "a-change-of-leader", measureSuccession},
 	{"metrics", "overheads", measureMetrics},
 	{"idle", "overheads", measureIdle},
 	{"allocations", "overheads", measureAllocations},
