@@ -103,3 +103,37 @@ func ExampleClient_ReapFunc() {
 	// 1 ONE
 	// 2 TWO
 }
+
+// The first leader applies a request, and is gone before it has replied.
+func ExampleID() {
+	ctx := context.Background()
+	p := pipeline.New(pipeline.Config{})
+	client, err := p.Connect(pipeline.ClientConfig{Retry: true})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+	if err := client.Submit(ctx, 0, []byte("pay 10")); err != nil {
+		log.Fatal(err)
+	}
+
+	balance, done := 100, map[int]pipeline.ID{} // both would be in one transaction
+	for _, crashes := range []bool{true, false} {
+		_ = p.Lead(ctx, func(l *pipeline.Leader) error {
+			batch, err := l.Take(ctx)
+			if err != nil {
+				return err
+			}
+			if id := batch.ID(0); done[id.Index()] != id {
+				balance, done[id.Index()] = balance-10, id
+			}
+			if crashes {
+				return errors.New("crash")
+			}
+			return batch.Release(batch.Reply(0, fmt.Append(nil, balance)))
+		})
+	}
+	completions, err := client.Reap(ctx)
+	fmt.Println(string(completions[0].Reply), err)
+	// Output: 90 <nil>
+}
