@@ -12,7 +12,7 @@ import (
 
 func TestBatchKeepsWithinItsCapsButAlwaysHasOneRequest(t *testing.T) {
 	cfg := small
-	cfg.MaxBatch, cfg.MaxBatchBytes = 3, 10
+	cfg.MaxInFlight, cfg.MaxBatch, cfg.MaxBatchBytes = 16, 3, 10
 	long := strings.Repeat("x", 11)
 	settest.Each(t, opener(cfg), func(t *testing.T, w world) {
 		c := retrying(t, w.At(1))
@@ -29,14 +29,15 @@ func TestBatchKeepsWithinItsCapsButAlwaysHasOneRequest(t *testing.T) {
 			l.take(batch...)
 		}
 		l.quit()
-		l = lead(t, w.At(2)) // retries are capped too
-		for _, batch := range batches {
+		submit(t, c, 0, "e") // it would fit beside d
+		l = lead(t, w.At(2))
+		for _, batch := range append(batches, []string{"e"}) {
 			l.echo(batch...)
 		}
-		for _, done := range reap(t, c, 7) {
+		for _, done := range reap(t, c, 8) {
 			settest.Check(t, done.Err)
 		}
-		if n := figures(w.At(0)).CappedBatches; n != 6 {
+		if n := figures(w.At(0)).CappedBatches; n != 7 {
 			t.Error(n, "batches were counted as capped")
 		}
 	})

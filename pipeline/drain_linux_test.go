@@ -86,14 +86,16 @@ func TestDrainWithNoLeaderEndsWhenTheLastCallerGivesUp(t *testing.T) {
 func TestDrainWaitsForAWithdrawnRequestThatIsRunning(t *testing.T) {
 	p := pipeline.New(small)
 	c, l := connect(t, p, 0), lead(t, p)
-	submit(t, c, 0, "a")
+	calling, giveUp := context.WithCancel(t.Context())
+	called := call(calling, c, "a", "")
 	batch := l.take("a")
-	c.Close()
-	connect(t, p, 0)
-	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
-	defer cancel()
-	if err := p.Drain(ctx); !errors.Is(err, context.DeadlineExceeded) {
-		t.Fatal(err)
+	for _, leave := range []func(){func() { giveUp(); settest.Expect(t, called, context.Canceled) }, func() { c.Close() }} {
+		leave()
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+		defer cancel()
+		if err := p.Drain(ctx); !errors.Is(err, context.DeadlineExceeded) {
+			t.Fatal(err)
+		}
 	}
 	wantRefused(t, connect(t, p, 0), pipeline.ErrDraining)
 	settest.Check(t, batch.Release(nil))
@@ -105,7 +107,10 @@ func TestLeaderThatStartsForAWaitingDrainDoesNotEndIt(t *testing.T) {
 		c := connect(t, w.At(1), 0)
 		submit(t, c, 0, "a")
 		drained := drain(t.Context(), t, w.At(2))
-		lead(t, w.At(0)).echo("a")
+		settest.AwaitAsleep(t, w.Set(2), 1)
+		l := lead(t, w.At(0))
+		wantRefused(t, c, pipeline.ErrDraining)
+		l.echo("a")
 		settest.Expect(t, drained)
 		wantRefused(t, c, pipeline.ErrDraining)
 	})

@@ -32,7 +32,6 @@ func (l *Leader) resign() {
 	c.state.leader.CompareAndSwap(l.id, 0)
 	hook.At("pipeline.resign.vacated")
 	c.flush(c.wakeStandbys)
-	c.flush(c.wakeDrainers)
 }
 
 // A backlog counts the answers of the lanes that a former leader still holds. It changes whenever
@@ -42,8 +41,8 @@ type backlog struct {
 	uncollected uint64
 }
 
-// handOver follows resign. If it is patient, the grace begins only when ctx ends or the set is
-// closed, and that is its error if it then gives up any answer.
+// handOver follows resign, and its first step wakes any Drain that waited for that. If it is patient,
+// the grace begins only when ctx ends or the set is closed, and that is its error if it then gives up any answer.
 func (l *Leader) handOver(ctx context.Context, patient bool) (cause error) {
 	var (
 		last     backlog

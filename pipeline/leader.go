@@ -121,7 +121,7 @@ func newLeader(c *core, call park.Call) *Leader {
 
 var errNotLeading = fmt.Errorf("%w: Lead has returned", ErrClosed)
 
-// step runs f under the lock, and then pays its wakes.
+// step runs f under the lock, and then pays its wakes. Any step may be what a Drain waits for.
 func (l *Leader) step(f func()) {
 	l.mu.Lock()
 	l.core.host.Step(f)

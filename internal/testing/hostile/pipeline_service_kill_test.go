@@ -40,6 +40,7 @@ var serviceParts = map[string]func(s side, arm func()){
 		arm()
 		return batch.ReleaseAnswered()
 	}),
+	"take nothing": leading(func(*pipeline.Leader, func()) error { die(); return nil }),
 	"drain": func(s side, arm func()) {
 		cue()
 		arm()
@@ -133,8 +134,9 @@ var serviceDeaths = []death{
 		s.succeed(c, "a1", "a2")
 	}},
 
-	{"a watcher's pinned request waits", "release", "take.read", pinned(false, pipeline.ErrNeverRan)},
-	{"a slot's pinned request waits", "release", "take.read pin.marked", pinned(true, pipeline.ErrNeverRan)},
+	{"a watcher's pinned request waits", "take nothing", "its-end", pinned(false, pipeline.ErrNeverRan)},
+	{"a slot's pinned request waits", "take nothing", "its-end", pinned(true, pipeline.ErrNeverRan)},
+	{"it is taking a pinned request", "release", "take.read pin.marked", pinned(true, pipeline.ErrNeverRan)},
 	{"a pinned request is taken", "resign", "term.ended " + everyWake, pinned(true, pipeline.ErrOutcomeUnknown)},
 	{"it pins a request", "call pinned", "pin.checked submit.checked submit.published", successor},
 	{"it connects", "call", "connect.withdrawn", successor},

@@ -72,8 +72,8 @@ var retryScenarios = []scenario{
 		w.server("successor", p.serveLater)
 	}},
 	{"a former leader delivers some, and its successor retries the rest", handOverPoints + " pipeline.retry.", func(w *world) {
-		p := localPiped(w, 1, 4)
-		c := p.connectRetrying()
+		p := localPiped(w, 2, 4)
+		c, other := p.connectRetrying(), p.connect()
 		p.submit(c, "A1", "A2")
 		w.partyUnderWay("former leader", func() {
 			w.ok(p.lead(forever, func(l *pipeline.Leader) error {
@@ -85,7 +85,7 @@ var retryScenarios = []scenario{
 			}))
 		})
 		w.server("standby", p.serve)
-		w.party("reaper", p.reaper(c, 3))
+		w.party("reaper", func() { p.call(forever, other, "b1"); p.reaper(c, 3)() })
 	}},
 }
 
@@ -107,7 +107,7 @@ var drainScenarios = []scenario{
 		p := localPiped(w, 1, 2)
 		c := p.connect()
 		w.server("leader", p.serve)
-		w.party("caller", func() { p.call(forever, c, "a1", pipeline.ErrDraining) })
+		w.party("submitter", func() { w.ok(c.Submit(forever, 0, []byte("a1")), pipeline.ErrDraining) })
 		p.drainer("drainer")
 	}},
 	{"a drain races a withdrawal and Take", drainPoints + "pipeline.withdraw. pipeline.take. pipeline.client.", func(w *world) {
@@ -174,7 +174,7 @@ var pinScenarios = []scenario{
 	{"a pinned request waits behind overdue replies", "pipeline.handover. pipeline.term.ended pipeline.room.freed slot.sleep.checked", func(w *world) {
 		p := localPiped(w, 1, 4)
 		c := p.connect()
-		p.submit(c, "A1", "A2")
+		p.submit(c, "A1", "A2", "A3")
 		p.leaveOverdue()
 		pinned := p.onSlot(c, sema.Goroutine).Pin()
 		w.partyUnderWay("pinned", func() { p.call(forever, pinned, "b1", pipeline.ErrLeaderGone) })
