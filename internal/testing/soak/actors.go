@@ -31,7 +31,8 @@ type actor struct {
 	snapshot  procarray.Snapshot
 	committed procarray.ID
 
-	client *pipeline.Client
+	client  *pipeline.Client
+	retries bool // its own client does
 }
 
 type kind struct {

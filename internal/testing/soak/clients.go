@@ -13,8 +13,8 @@ import (
 	"github.com/wakeup/wakeup/shm"
 )
 
-func (st *stage) connectClient(timed bool) *pipeline.Client {
-	var cfg pipeline.ClientConfig
+func (st *stage) connectClient(timed, retries bool) *pipeline.Client {
+	cfg := pipeline.ClientConfig{Retry: retries}
 	if timed {
 		cfg.Timeout = 50*time.Microsecond + rand.N(2*time.Millisecond)
 	}
@@ -25,10 +25,11 @@ func (st *stage) connectClient(timed bool) *pipeline.Client {
 type sent struct {
 	request
 	forfeits uint64 // the ledger's, from before it was submitted
+	pinned   bool
 }
 
 func (a *actor) newRequest(place int) sent {
-	return sent{request{a.worker, a.index, place, a.ledger.serials.Add(1)}, a.ledger.forfeits.Load()}
+	return sent{request: request{a.worker, a.index, place, a.ledger.serials.Add(1), a.retries}, forfeits: a.ledger.forfeits.Load()}
 }
 
 // heard checks how a request has ended.
@@ -38,10 +39,13 @@ func (a *actor) heard(r sent, reply []byte, err error, allowed ...error) {
 	case err == nil:
 		require(record.released.Load() == r.serial, "a success follows a release")
 		require(!r.refused() && bytes.Equal(reply, r.reply()), "a reply is its request's")
+		record.answered.Store(r.serial)
 	case errors.Is(err, errRefused), errors.Is(err, errChosen):
 		require(record.ran.Load() == r.serial, "an answered request has run")
 		require(r.refused() || !errors.Is(err, errRefused), "an error is its request's")
-	case errors.Is(err, pipeline.ErrLeaderGone):
+		record.answered.Store(r.serial)
+	case errors.Is(err, pipeline.ErrLeaderGone) && !r.pinned:
+		require(!r.retries, "a request that is retried outlives its leader")
 		// In this order: a successor counts the forfeit before it takes the dead one's place.
 		dead := !a.seg.Alive(shm.Process(l.leader.Load()))
 		for w := range l.workers {
@@ -61,15 +65,19 @@ func (a *actor) call(ctx context.Context) {
 		client = client.With(a.slot)
 	}
 	r := a.newRequest(rand.N(burst))
+	if r.pinned = rand.N(8) == 0; r.pinned {
+		client = client.Pin()
+	}
 	reply, err := client.Call(ctx, r.bytes(), nil)
-	a.heard(r, reply, err, timeout)
+	a.heard(r, reply, err, timeout, pipeline.ErrLeaderGone)
 }
 
 // submitAndReap sends a burst on the actor's own client. Now and then it closes that
 // with requests in flight, and leaves its lane to be adopted.
 func (a *actor) submitAndReap(ctx context.Context) {
 	if a.client == nil {
-		a.client = a.connectClient(rand.N(3) == 0)
+		a.retries = rand.N(2) == 0
+		a.client = a.connectClient(rand.N(3) == 0, a.retries)
 	}
 	inFlight := map[uint64]sent{}
 	reap := func(allowed ...error) {

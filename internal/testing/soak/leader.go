@@ -73,8 +73,10 @@ func (st *stage) runRequests(batch pipeline.Batch) []request {
 		if requests[i] = r; r.worker == Workers {
 			continue
 		}
-		require(st.ledger.workers[r.worker].actors[r.actor].ran.Swap(r.serial) < r.serial, "each request runs once, in order")
 		record := st.ledger.of(r)
+		inOrder := st.ledger.workers[r.worker].actors[r.actor].ran.Swap(r.serial) < r.serial
+		require(inOrder || r.retries, "each request runs once, in order, unless it is retried")
+		require(record.answered.Load() != r.serial, "a request that was answered is not retried")
 		record.ran.Store(r.serial)
 		require(record.withdrawn.Load() != r.serial, "a withdrawn request never runs")
 	}
@@ -98,6 +100,9 @@ func (st *stage) answer(batch pipeline.Batch, requests []request) {
 		released := &st.ledger.of(r).released
 		for last := released.Load(); last < r.serial; last = released.Load() {
 			released.CompareAndSwap(last, r.serial)
+		}
+		if rand.N(8) == 0 {
+			ok(batch.ReleaseAnswered())
 		}
 	}
 	ok(batch.Release(failure))

@@ -33,23 +33,27 @@ var pipelineConfig = pipeline.Config{
 var errRefused = errors.New("this request was chosen to fail")
 
 // A requestLedger has the serial numbers of the last requests at one place in a burst.
-type requestLedger struct{ ran, released, withdrawn atomic.Uint64 }
+type requestLedger struct{ ran, released, answered, withdrawn atomic.Uint64 }
 
 type request struct {
 	worker, actor, place int // worker is Workers for a visitor, which has no ledger
 	serial               uint64
+	retries              bool // its client does
 }
 
 func (r request) bytes() []byte {
 	header := binary.LittleEndian.AppendUint64(nil, r.serial)
 	header = binary.LittleEndian.AppendUint16(header, uint16(r.actor))
-	header = append(header, byte(r.worker), byte(r.place))
+	header = append(header, byte(r.worker), byte(r.place), 0)
+	if r.retries {
+		header[12] = 1
+	}
 	return fill(header, r.serial, len(header)+int(r.serial*31%uint64(pipelineConfig.MaxRequest-len(header)+1)))
 }
 
 func parseRequest(b []byte) request {
-	require(len(b) >= 12, "a request is whole")
-	r := request{int(b[10]), int(binary.LittleEndian.Uint16(b[8:])), int(b[11]), binary.LittleEndian.Uint64(b)}
+	require(len(b) >= 13, "a request is whole")
+	r := request{int(b[10]), int(binary.LittleEndian.Uint16(b[8:])), int(b[11]), binary.LittleEndian.Uint64(b), b[12] != 0}
 	require(bytes.Equal(b, r.bytes()), "a request arrives as it was sent")
 	return r
 }

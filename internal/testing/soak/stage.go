@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"sync/atomic"
 
@@ -164,7 +165,9 @@ func openStage(seg *shm.Segment, kind wake.Kind, isWorker bool) *stage {
 	st.positions = openPositions(seg, st.set)
 	st.primary = must(syncrep.OpenPrimary(context.Background(), st.set, "primary", anyTwo))
 	st.openBank(isWorker)
-	st.pipeline = must(pipeline.Open(st.set, "pipeline", pipelineConfig))
+	cfg := pipelineConfig
+	cfg.MaxBatch = rand.N(2) * 5
+	st.pipeline = must(pipeline.Open(st.set, "pipeline", cfg))
 	st.pool = must(sema.OpenWeighted(st.set, "pool", weight))
 	st.lock = must(lock.Open(st.set, "lock", lock.Config{Repair: func() error { st.ledger.writer.Store(0); return nil }}))
 	st.scarce = openScarce(seg)

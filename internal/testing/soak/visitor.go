@@ -52,7 +52,7 @@ func visit() {
 			func() { must(must(st.array.Join(ctx)).ID(ctx)) },
 			func() { must(st.primary.Connect(ctx, "visitor")) },
 			func() { // it never reaps
-				client := st.connectClient(false)
+				client := st.connectClient(false, false)
 				for range burst {
 					ok(client.TrySubmit(0, request{worker: Workers, serial: rand.Uint64()}.bytes()), pipeline.ErrFull)
 				}

@@ -47,7 +47,7 @@ func work(st *stage, worker int) {
 	own := &st.ledger.workers[worker]
 	ctx, cancel := context.WithCancel(context.Background())
 	var actors, driver sync.WaitGroup
-	st.shared[0], st.shared[1] = st.connectClient(false), st.connectClient(true)
+	st.shared[0], st.shared[1] = st.connectClient(false, false), st.connectClient(true, false)
 	round := st.ledger.round.Load() + 1
 	for index := range actorsPerWorker {
 		a, impatient := newActor(ctx, st, worker, index)
