@@ -143,10 +143,12 @@ func TestDamagedArrayNeverFaultsOrSpins(t *testing.T) {
 					_, _ = a.OldestXmin(ctx)
 					if p, err := a.Join(ctx); err == nil {
 						_ = p.Snapshot(ctx, new(procarray.Snapshot))
-						_, _ = p.ID(ctx)
+						id, _ := p.ID(ctx)
+						waited := wait(ctx, a, id)
 						_ = primitive.HoldShared(ctx, a, nil, runtime.Gosched)
 						_ = p.Commit(ctx)
 						p.Leave()
+						<-waited
 					}
 				}, err
 			})

@@ -157,6 +157,7 @@ func (c *core) resolveNext(ctx context.Context) {
 	case !c.host.Closing(): // Close may be why it failed, and then another tries
 		d.damage.Put(0, d.damage.Seal(primitive.KnownErrors{}, fmt.Errorf("transaction %d: %w", id, err)))
 		d.broken.Store(true)
+		c.wakeWaiters()
 	}
 }
 

@@ -57,11 +57,15 @@ func (c *core) retire(id ID) {
 	if !fits { // IDs were lost or skipped, and their repair has yet to come
 		c.rebuild()
 	}
+	if !c.waitlist.isEmpty() {
+		c.waitlist.drain(id, c.release)
+	}
 }
 
 func (c *core) mostRunning() uint32 { return c.members.Len() + uint32(c.doubts.since(&c.doubts.ended)) }
 
-func (c *core) doWork(work lwlock.Work, _ *park.Wakes) {
+func (c *core) doWork(work lwlock.Work, wakes *park.Wakes) {
+	c.wakes = *wakes
 	if work&lwlock.Repair != 0 {
 		c.rebuild()
 		c.evictAbandoned()
@@ -72,6 +76,8 @@ func (c *core) doWork(work lwlock.Work, _ *park.Wakes) {
 		}
 	})
 	c.endResolved()
+	c.changed.Drain(c.relist)
+	*wakes, c.wakes = c.wakes, park.Wakes{}
 }
 
 // rebuild ends every ID that was taken and that no member has recorded. Its taker may
@@ -102,6 +108,7 @@ func (c *core) rebuild() {
 	for _, id := range running {
 		c.gaps.add(id, id+1, c.mostRunning()) // so many always fit
 	}
+	c.relistAll()
 }
 
 // evictAbandoned takes out the members that have died or left.

@@ -12,6 +12,7 @@ func (c *core) Figures(host park.Host) observe.Figures {
 	f := observe.Read(c.clears) // the group's waiters, leader and sizes are the array's
 	f.Locks = []observe.Lock{c.lock.Figures(sharedClass, "array_shared"), c.lock.Figures(exclusiveClass, "array_exclusive")}
 	c.lock.Describe(host, &f)
+	c.addWaiters(host, &f)
 	oldest, key := c.oldest(host)
 	oldest.Age, f.Oldest = c.state.oldest.Age(key), &oldest
 	d := &c.doubts

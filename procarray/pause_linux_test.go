@@ -6,7 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/wakeup/wakeup/internal/hook"
@@ -188,4 +190,127 @@ func TestStoppedSnapshotHoldsUpNoCommit(t *testing.T) {
 			t.Errorf("the shared lock was taken %d times", shared)
 		}
 	})
+}
+
+func TestCommitDoesNotScanTheWaitersForOtherIDs(t *testing.T) {
+	const waiters, commits = 4000, 4000
+	for _, owners := range []int{1, waiters} {
+		w := settest.Growing(t, open)
+		var ids []procarray.ID
+		for range owners {
+			_, id := begin(t, w.At(0))
+			ids = append(ids, id)
+		}
+		for i := range waiters {
+			wait(t.Context(), w.At(0), ids[i%owners])
+		}
+		settest.AwaitAsleep(t, w.Set(0), waiters)
+		p, passed, most := join(t, w.At(0)), 0, 0
+		remove := hook.OnPoint(func(point string) {
+			if point == "procarray.wait.passed" {
+				passed++
+			}
+		})
+		for range commits {
+			passed = 0
+			_, err := p.ID(t.Context())
+			settest.Check(t, errors.Join(err, p.Commit(t.Context())))
+			most = max(most, passed)
+		}
+		if remove(); most == 0 || most > 8 {
+			t.Errorf("beside waiters for %d IDs, a commit looked at up to %d", owners, most)
+		}
+	}
+}
+
+// A growing set drops the state of idle slots, and the list would then lead nowhere.
+func TestWithdrawnWaiterIsNotIdleWhileItIsListed(t *testing.T) {
+	w := settest.Growing(t, open)
+	p, id := begin(t, w.At(0))
+	ctx, cancel := context.WithCancel(t.Context())
+	result := wait(ctx, w.At(0), id)
+	settest.AwaitAsleep(t, w.Set(0), 1)
+	release := holdShared(t, w.At(0))
+	cancel()
+	settest.Expect(t, result, context.Canceled)
+	if busy := procarray.BusySlots(w.At(0)); busy != 2 {
+		t.Errorf("%d slots are not idle, want the member's and the waiter's", busy)
+	}
+	if release(); procarray.BusySlots(w.At(0)) != 1 || procarray.HasListedWaiter(w.At(0)) {
+		t.Error("the waiter is still there after the lock was free")
+	}
+	p.Leave()
+}
+
+// abandonWait returns a view whose slot was left at a point of a wait, as by an owner that died there.
+func abandonWait(t *testing.T, set *sema.Set, a *procarray.Array, id procarray.ID, point string) *procarray.Array {
+	slot, err := set.Acquire(sema.Goroutine)
+	settest.Check(t, err)
+	defer hook.OnPoint(func(at string) {
+		if at == point {
+			runtime.Goexit()
+		}
+	})()
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	gone := make(chan struct{})
+	go func() {
+		defer close(gone)
+		t.Errorf("the wait returned %v", a.With(slot).Wait(ctx, id))
+	}()
+	settest.Receive(t, gone)
+	return a.With(slot)
+}
+
+// expectWaitsFor fails if the wait has ended before p commits.
+func expectWaitsFor(t *testing.T, set *sema.Set, result <-chan error, p *procarray.Proc) {
+	t.Helper()
+	for len(result) == 0 && observe.Read(set).Waits.Asleep == 0 {
+		runtime.Gosched()
+	}
+	if len(result) != 0 {
+		t.Fatalf("the wait ended early, with %v", <-result)
+	}
+	settest.Check(t, p.Commit(t.Context()))
+	settest.Expect(t, result)
+}
+
+func TestEndOfADeadWaitersIDSparesItsSlotsNextWait(t *testing.T) {
+	_, set, a := newShared(t)
+	first, old := begin(t, a)
+	second, id := begin(t, a)
+	next := abandonWait(t, set, a, old, "lock.defer.noted")
+	reached, resume := settest.StopAt(t, "procarray.wait.stored", 1)
+	result := wait(t.Context(), next, id)
+	settest.Receive(t, reached)
+	settest.Check(t, first.Commit(t.Context()))
+	resume()
+	expectWaitsFor(t, set, result, second)
+}
+
+func TestRepairOfAWithdrawalSparesItsSlotsNextWait(t *testing.T) {
+	seg, set, a := newShared(t)
+	p, id := begin(t, a)
+	next := abandonWait(t, set, a, id, "procarray.wait.withdrawn")
+	checked, unlisted, stored, repaired := make(chan struct{}), make(chan struct{}), make(chan struct{}), make(chan struct{})
+	awaitStore := sync.OnceFunc(func() { close(unlisted); <-stored })
+	defer hook.OnPoint(func(point string) {
+		switch point {
+		case "procarray.wait.checked":
+			close(checked)
+			<-unlisted
+		case "procarray.wait.unlisted":
+			awaitStore()
+		case "procarray.wait.stored":
+			close(stored)
+			<-repaired
+		}
+	})()
+	result := wait(t.Context(), next, id)
+	settest.Receive(t, checked)
+	settest.MakeRepairsDue(t, seg)
+	seg.Recover()
+	expectRunning(t, a, id, true) // which waits for the lock, whoever makes the repair
+	close(repaired)
+	expectWaitsFor(t, set, result, p)
 }

@@ -52,7 +52,7 @@ func (p *Proc) join(ctx context.Context, call park.Call) error {
 		}
 		doubted := c.doubts.added.Load()
 		evicted := c.evict(call.Index())
-		c.lock.UnlockAndWake()
+		c.unlock()
 		if c.announceDoubts(doubted); !evicted {
 			return fmt.Errorf("procarray: join: %w: this one's last transaction is in doubt, beside %d others", sema.ErrNoSlots, len(c.doubts.ring))
 		}
@@ -126,7 +126,7 @@ func (p *Proc) Commit(ctx context.Context) error {
 			p.member.xmin.Store(0)
 		case c.delay == nil && c.lock.TryLockSoon(exclusiveClass):
 			c.end(request)
-			c.lock.UnlockAndWake()
+			c.unlock()
 		default:
 			p.ending = true
 			err := p.clears.Submit(ctx, request)

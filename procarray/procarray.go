@@ -1,5 +1,6 @@
 // Package procarray tracks running transactions as PostgreSQL's proc array
-// does: it assigns IDs, takes snapshots, and ends transactions by group clear.
+// does: it assigns IDs, takes snapshots, ends transactions by group clear, and lets
+// one wait for another to end.
 //
 // Taking an ID is one atomic addition, and a snapshot copies a bitmap without a lock.
 // Ending a transaction needs the array's lock exclusively. A caller that finds
@@ -47,6 +48,10 @@ var (
 	// ErrEnding means that a Commit or Abort failed, and must be called again
 	// before the Proc does anything else but leave.
 	ErrEnding = errs.New("procarray: the last Commit or Abort has not finished")
+	// ErrNotAssigned means that Wait was given zero, or an ID that no transaction has had yet.
+	ErrNotAssigned = errs.New("procarray: the ID has not been assigned")
+	// ErrOwnTransaction means that Wait was given the ID of the caller's own open transaction.
+	ErrOwnTransaction = errs.New("procarray: a transaction cannot wait for itself")
 )
 
 // Config describes an array.
@@ -90,7 +95,8 @@ type state struct {
 	xmax        atomic.Uint64   // the latest completed ID + 1
 	completions observe.Counter // rises in every hold that changes xmax or the gaps
 	gaps        gapState
-	_           [16]byte
+	waitlist    waitlistState
+	_           [8]byte
 
 	nextID  atomic.Uint64 // at nextIDAt
 	decider atomic.Uint32 // the session whose FirstID holds
@@ -135,6 +141,11 @@ type core struct {
 	leavers table.Marks // where to look for members that have left
 	gaps    gaps
 	doubts  doubts
+
+	waiters  table.Table[waiter]
+	changed  table.Marks // where to look for waits that have begun or been withdrawn
+	waitlist waitlist
+	wakes    park.Wakes // owed by the exclusive lock's holder, and guarded by that
 }
 
 func (c *core) Place(l *table.Layout) {
@@ -144,10 +155,13 @@ func (c *core) Place(l *table.Layout) {
 	c.leavers.Place(l)
 	c.gaps.place(l)
 	c.doubts.place(l)
+	c.waiters.Place(l)
+	c.changed.Place(l)
+	c.waitlist.place(l, &c.waiters)
 }
 
 func (c *core) Start(host park.Host) {
-	c.host, c.gaps.state = host, &c.state.gaps
+	c.host, c.gaps.state, c.waitlist.state = host, &c.state.gaps, &c.state.waitlist
 	if c.state.xmax.CompareAndSwap(0, uint64(max(c.cfg.FirstID, 1))) && c.cfg.FirstID != 0 {
 		c.state.decider.Store(uint32(host.Session()))
 	}
@@ -175,7 +189,9 @@ func (c *core) poll() {
 	c.NoteHolds()
 }
 
-func (c *core) Idle(index uint32) bool { return c.members.At(index).generation.Load() == 0 }
+func (c *core) Idle(index uint32) bool {
+	return c.members.At(index).generation.Load() == 0 && c.waiters.At(index).awaited.Load() == 0
+}
 
 type reporter = observe.Reporter
 
@@ -217,7 +233,7 @@ func (a *Array) open(set *sema.Set, name string, cfg Config) (err error) {
 			return c.view.With(leader).Call(ctx, func(call park.Call) error { return c.lock.Lock(ctx, call, exclusiveClass) })
 		},
 		Run:    c.endAll,
-		Exit:   c.lock.UnlockAndWake,
+		Exit:   c.unlock,
 		Repair: func() error { return nil }, // the lock's repair does it; the members ask again
 	})
 	if err == nil {
@@ -243,15 +259,18 @@ func (a *Array) With(slot *sema.Slot) *Array {
 // costs the shared lock, and what [Snapshot.Visible] does.
 func (a *Array) InProgress(ctx context.Context, id ID) (found bool, err error) {
 	c := a.view.Core
-	err = read(ctx, a.view, func() {
-		gaps := c.gaps.set()
-		found = gaps.has(id) || ID(c.state.xmax.Load()) <= id && id < ID(c.state.nextID.Load())
-	})
+	err = read(ctx, a.view, func() { found = c.isRunning(id) })
 	return found, err
 }
 
+// isRunning needs the lock.
+func (c *core) isRunning(id ID) bool {
+	gaps := c.gaps.set()
+	return gaps.has(id) || ID(c.state.xmax.Load()) <= id && id < ID(c.state.nextID.Load())
+}
+
 // OldestXmin returns an ID below which every transaction has ended, for every
-// snapshot of a transaction that is still open and every later one. It reads every member.
+// snapshot that an open transaction has not released, and every later one. It reads every member.
 func (a *Array) OldestXmin(ctx context.Context) (oldest ID, err error) {
 	c := a.view.Core
 	err = read(ctx, a.view, func() {

@@ -32,9 +32,9 @@ type Snapshot struct {
 // Snapshot takes a snapshot into snap, reusing its memory. If p took snap last
 // and no transaction has ended since, nothing is copied.
 //
-// It holds [Array.OldestXmin] back until p's transaction ends. It takes no lock unless
-// commits keep it from a clean copy, and ctx covers only the wait for that. If it fails,
-// snap is as it was, or else the zero Snapshot.
+// It holds [Array.OldestXmin] back until p's transaction ends, or until [Proc.ReleaseSnapshot].
+// It takes no lock unless commits keep it from a clean copy, and ctx covers only the wait
+// for that. If it fails, snap is as it was, or else the zero Snapshot.
 func (p *Proc) Snapshot(ctx context.Context, snap *Snapshot) error {
 	if p.ending {
 		return ErrEnding
@@ -51,6 +51,20 @@ func (p *Proc) Snapshot(ctx context.Context, snap *Snapshot) error {
 		}
 		defer p.core.lock.RUnlock()
 		p.copy(snap, p.core.state.completions.Load(), ID(p.member.xmin.Load()))
+		return nil
+	})
+}
+
+// ReleaseSnapshot gives up every snapshot that p has taken, so that they no longer hold
+// [Array.OldestXmin] back. A READ COMMITTED transaction calls it after each statement. The
+// transaction stays open, and if it has an ID, OldestXmin still does not pass that.
+//
+// Those snapshots still answer as they did, but the row versions that they need may be
+// vacuumed at once, so take a new one before reading again. It takes no lock and never waits. With no
+// snapshot, or once p has left or its set is closed, it does nothing.
+func (p *Proc) ReleaseSnapshot() {
+	_ = p.slot.Call(func(park.Call) error { // after Leave, the member may be another's
+		p.member.xmin.Store(0)
 		return nil
 	})
 }

@@ -14,4 +14,4 @@ func soleDeath(death string) string { return hostile("KillAPipelinesOnly" + deat
 
 func edit(pairs ...string) []string { return pairs }
 
-var mutants = slices.Concat(waitMutants, parkMutants, lockMutants, permitMutants, groupMutants, pipelineMutants, laneMutants, serviceMutants, syncrepMutants, otherMutants)
+var mutants = slices.Concat(waitMutants, parkMutants, lockMutants, permitMutants, groupMutants, pipelineMutants, laneMutants, serviceMutants, procarrayMutants, syncrepMutants, otherMutants)
