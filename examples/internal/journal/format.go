@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package journal is the append-only log that two of the examples write.
+// Package journal is the append-only log that three of the examples write.
 //
 // A file is a header and then records, with no padding:
 //
@@ -94,6 +94,22 @@ func Read(path string, visit func(text string)) error {
 	return err
 }
 
+// ReadRange is Read for the records between two results of [Journal.End]. A from
+// of zero stands for the first record.
+func ReadRange(path string, from, to int64, visit func(text string)) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	from = max(from, int64(len(header)))
+	end, err := scanTo(file, from, to, visit)
+	if err == nil && end != to {
+		err = fmt.Errorf("%s does not hold whole records from byte %d to byte %d", path, from, to)
+	}
+	return err
+}
+
 // checkHeader reports whether file has a whole header. The start of one is not
 // an error: it is an empty log, whose creation was cut short.
 func checkHeader(file *os.File) (whole bool, err error) {
@@ -116,7 +132,16 @@ func scan(file *os.File, offset int64, visit func(text string)) (end int64, err 
 	if err != nil {
 		return 0, err
 	}
-	reader := bufio.NewReaderSize(io.NewSectionReader(file, offset, info.Size()-offset), 1<<16)
+	if end, err = scanTo(file, offset, info.Size(), visit); err == nil && info.Size()-end > maxTornTail {
+		return 0, fmt.Errorf("%s is damaged at byte %d", file.Name(), end)
+	}
+	return end, err
+}
+
+// scanTo is scan for the bytes before limit, whatever follows the last whole record.
+func scanTo(file *os.File, offset, limit int64, visit func(text string)) (end int64, err error) {
+	length := max(limit-offset, 0)
+	reader := bufio.NewReaderSize(io.NewSectionReader(file, offset, length), int(min(length+maxRecordSize, 1<<16)))
 	for {
 		buf, err := reader.Peek(maxRecordSize)
 		if err != nil && !errors.Is(err, io.EOF) {
@@ -124,14 +149,10 @@ func scan(file *os.File, offset int64, visit func(text string)) (end int64, err 
 		}
 		text, size := decode(buf)
 		if size == 0 {
-			break
+			return offset, nil
 		}
 		visit(string(text))
 		_, _ = reader.Discard(size) // already buffered
 		offset += int64(size)
 	}
-	if info.Size()-offset > maxTornTail {
-		return 0, fmt.Errorf("%s is damaged at byte %d", file.Name(), offset)
-	}
-	return offset, nil
 }

@@ -103,6 +103,10 @@ func (j *Journal) Repair() error {
 	})
 }
 
+// End returns the offset at which the last Open, Append or Repair left the log. All
+// before it is durable. Logs that hold the same records have the same End.
+func (j *Journal) End() int64 { return j.whole }
+
 // ID returns a name for the file that is the same by whatever path it is opened.
 func (j *Journal) ID() (string, error) {
 	var stat unix.Stat_t

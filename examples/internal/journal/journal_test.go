@@ -157,3 +157,24 @@ func must(t *testing.T, err error) {
 		t.Fatal(err)
 	}
 }
+
+func TestReadRangeGivesOnlyWholeRecordsBetweenTwoEnds(t *testing.T) {
+	path := fileWith(t, fixture(t))
+	j := open(t, path)
+	from := j.End()
+	must(t, appendTexts(t, j, "a", "b"))
+	to := j.End()
+	must(t, appendTexts(t, j, "c"))
+	for start, want := range map[int64][]string{0: append(slices.Clone(fixtureTexts), "a", "b"), from: {"a", "b"}, to: nil} {
+		var got []string
+		must(t, ReadRange(path, start, to, func(text string) { got = append(got, text) }))
+		if !slices.Equal(got, want) {
+			t.Errorf("from %d: got %q, want %q", start, got, want)
+		}
+	}
+	for _, bad := range [][2]int64{{from + 1, to}, {from, to - 1}, {to, from}, {to, j.End() + 1}} {
+		if ReadRange(path, bad[0], bad[1], func(string) {}) == nil {
+			t.Errorf("bytes %d to %d were read as whole records", bad[0], bad[1])
+		}
+	}
+}
