@@ -100,11 +100,11 @@ func TestKillAtEveryPoint(t *testing.T) {
 }
 
 // The soak's workers close nothing under load, have no old segment, and too seldom starve
-// a caller, repair a group, succeed a holder or die with a position open. See TestKillTheOnlyWaker,
+// a caller, repair a group, wait for a transaction, succeed a holder or die with a position open. See TestKillTheOnlyWaker,
 // TestKillWhileClosingASet, TestKillWhileGrowingASegment, TestUpgradeSurvivesAKillAtEveryStep, TestRepairThatIsOwedSurvivesASecondUpgrade,
 // TestKillAStarvedReader, TestKillAGroupsRepairer, TestKillALocksHolderAtEachStep,
-// TestKillAHolderOfPermitsAtEachStep, TestKillTheOnlyWaiver and TestKillAWatermarksRepairer.
-var killedElsewhere = regexp.MustCompile(`^(queue\.close\.|primary\.apply\.waived|set\.close\.|segment\.(upgrade|grow)\.|set\.open\.|lock\.succeed\.|lock\.reserve\.|lock\.repairer\.|permits\.(rebuild|strike)\.|group\.repair\.next|watermark\.repair\.)`)
+// TestKillAHolderOfPermitsAtEachStep, TestKillAWaiterOrAnEnderAtEachStep, TestKillTheOnlyWaiver and TestKillAWatermarksRepairer.
+var killedElsewhere = regexp.MustCompile(`^(procarray\.wait\.|queue\.close\.|primary\.apply\.waived|set\.close\.|segment\.(upgrade|grow)\.|set\.open\.|lock\.succeed\.|lock\.reserve\.|lock\.repairer\.|permits\.(rebuild|strike)\.|group\.repair\.next|watermark\.repair\.)`)
 
 // isRareInAPipeline leaves a point to the direct tests only if they do have it.
 func isRareInAPipeline(point string) bool {

@@ -14,8 +14,8 @@ import (
 )
 
 // launchers are the files that may find their own binary, in the order of a walk.
-// The example is among them because it keeps to the public API.
-var launchers = []string{"cmd/internal/wakebench/process.go", "examples/kvserver/child.go", "internal/testing/child/child.go"}
+// The examples are among them because they keep to the public API.
+var launchers = []string{"cmd/internal/wakebench/process.go", "examples/bank/child.go", "examples/kvserver/child.go", "internal/testing/child/child.go"}
 
 var exeLink = regexp.MustCompile(`/proc/[\w%-]+/exe\b`)
 
