@@ -19,8 +19,10 @@ var errOversized = errs.OutcomeUnknown(fmt.Errorf("%w: the leader's reply was lo
 // return, or wake, in cache until it is used, however many are in flight.
 const collectLimit = 1024
 
-// hasNews reports whether there is something to collect. It needs no lock.
-func (p *conn) hasNews() bool { return p.lane.hasNews() || p.lostTerm() != unpinned }
+// hasNews reports whether there is something to collect, or for Unlock to refuse. It needs no lock.
+func (p *conn) hasNews() bool {
+	return p.lane.hasNews() || p.lostTerm() != unpinned || p.anyBlocked.Load() && p.state.drain.Load() != 0
+}
 
 // collect completes every request that has an answer, or that will never have one.
 func (p *conn) collect() { p.collectUpTo(math.MaxUint64) }

@@ -37,7 +37,10 @@ type conn struct {
 	proxy     *waiter // the blocked request that TrySubmit has left, if turn is queued
 	deadlines deadlines
 	loan      loan
-	followed  atomic.Uint64 // the oldest term that a request may be pinned to; the watcher reads it without the lock
+
+	// The watcher reads these without the lock.
+	followed   atomic.Uint64 // the oldest term that a request may be pinned to
+	anyBlocked atomic.Bool
 
 	reaping atomic.Bool
 	reaped  *reapBuffer // belongs to whoever has set reaping
@@ -114,8 +117,11 @@ func (p *conn) adopt(ln *lane, cfg ClientConfig) bool {
 		p.flight(number).waiter = forNobody
 	}
 	hook.At("pipeline.connect.withdrawn")
-	ln.retries.Store(cfg.Retry) // only now, or it would speak for the last owner's requests
+	// In this order, or these would speak for the last owner's requests.
+	ln.adoptedAt.Store(p.submitted)
+	ln.retries.Store(cfg.Retry)
 	ln.timeout.Store(int64(cfg.Timeout))
+	ln.submitter.Store(uint64(p.id))
 	ln.lent.Store(0)
 	p.wakeLeader() // the last owner may be stopped short of that
 	return true

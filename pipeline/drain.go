@@ -37,23 +37,40 @@ func (p *Pipeline) Drain(ctx context.Context) error {
 			// Either whoever ends a request finds the mark, or this finds the request ended.
 			c.drainers.Add(call.Index())
 			hook.At("pipeline.drain.marked")
-			if !c.isDraining(c.state.drain.Load()) {
-				c.state.drain.Store(id)
-			}
-			hook.At("pipeline.drain.begun")
-			return c.fenceAll()
+			return c.tryDrain(id)
 		})
 	})
+}
+
+// tryDrain succeeds only if the word has named this Drain throughout, so that no Lead has let a request in.
+func (c *core) tryDrain(id uint64) bool {
+	for {
+		var wakes park.Wakes
+		c.host.Step(func() {
+			if c.state.drain.Swap(id) == 0 {
+				hook.At("pipeline.drain.swapped")
+				for i := range c.lanes {
+					wakeOwner(c.host, c.lanes[i].owner.Load(), &wakes) // to refuse those that wait for room
+				}
+			}
+		})
+		wakes.Flush()
+		hook.At("pipeline.drain.begun")
+		if !c.fenceAll() {
+			return false
+		}
+		if c.state.drain.CompareAndSwap(id, drained) {
+			return true
+		}
+	}
 }
 
 // The drain word is 0, or the park.ID of a Drain that is waiting, or this.
 const drained = math.MaxUint64
 
-// isDraining reports whether a drain word names a Drain that is still waiting.
-func (c *core) isDraining(drain uint64) bool { return drain != drained && c.host.Present(drain) }
-
+// endDrain leaves alone one that is still waiting.
 func (c *core) endDrain() {
-	if drain := c.state.drain.Load(); drain != 0 && !c.isDraining(drain) {
+	if drain := c.state.drain.Load(); drain == drained || !c.host.Present(drain) {
 		c.state.drain.CompareAndSwap(drain, 0)
 	}
 }

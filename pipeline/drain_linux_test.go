@@ -155,3 +155,32 @@ func TestNothingRunsAfterADrainUnderLoad(t *testing.T) {
 		}
 	})
 }
+
+func TestCallerThatWaitsForRoomIsRefusedThoughNoneIsMade(t *testing.T) {
+	settest.Each(t, opener(pipeline.Config{MaxClients: 1, MaxInFlight: 1}), func(t *testing.T, w world) {
+		c := connect(t, w.At(1), 0)
+		ctx, cancel := context.WithCancel(t.Context())
+		first := enter(ctx, t, w.At(1), c, "withdrawn")
+		cancel()
+		settest.Expect(t, first, context.Canceled)
+		blocked := enter(t.Context(), t, w.At(1), c, "blocked")
+		settest.AwaitAsleep(t, w.Set(1), 1)
+		settest.Check(t, w.At(0).Drain(t.Context()))
+		settest.Expect(t, blocked, pipeline.ErrDraining)
+	})
+}
+
+func TestDrainDoesNotWaitForARequestThatWasAnsweredOutOfOrder(t *testing.T) {
+	p := pipeline.New(small)
+	c, l := retrying(t, p), lead(t, p)
+	ctx, cancel := context.WithCancel(t.Context())
+	held := enter(ctx, t, p, c, "held")
+	l.take("held")
+	answered := enter(t.Context(), t, p, c, "answered")
+	l.echo("answered")
+	settest.Expect(t, answered)
+	l.quit()
+	cancel()
+	settest.Expect(t, held, context.Canceled)
+	settest.Expect(t, settest.Go(func() error { return p.Drain(t.Context()) }))
+}

@@ -75,10 +75,12 @@ func (c *core) NoteHolds() {
 	c.state.away.Note(c.awayKey())
 }
 
-// awaited counts the requests from oldest up to next that have not been withdrawn.
+// awaited counts the requests from oldest up to next that have not been withdrawn, or are known to have their answers.
 func (ln *lane) awaited(oldest, next uint64) (n int) {
-	for i := uint64(0); oldest+i < next && i < uint64(len(ln.notes)); i++ {
-		if ln.note(oldest+i).Load() != withdrawn {
+	taken, answered := ln.taken.Load(), ln.answered.Load()
+	retries := ln.retries.Load()
+	for number := oldest; number < next && number-oldest < uint64(len(ln.notes)); number++ {
+		if ln.note(number).Load() != withdrawn && (!retries || number >= taken || !ln.isAnswered(number, answered)) {
 			n++
 		}
 	}

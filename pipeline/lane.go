@@ -38,7 +38,9 @@ type laneState struct {
 	dated, pinned        atomic.Bool   // a request has ever had a deadline, or a pin
 
 	submitted submissions
-	_         [table.CacheLine - 8]byte
+	submitter atomic.Uint64 // the owner, once it has withdrawn what the last one left
+	adoptedAt atomic.Uint64 // the number of its first request
+	_         [table.CacheLine - 24]byte
 
 	retired, collected atomic.Uint64
 	lent               atomic.Uint64 // the extent of the answers' bytes that ReapFunc has, or 0

@@ -48,7 +48,7 @@ func TestEachRequestCompletesOnceWithTheAnswerThatWasReleased(t *testing.T) {
 			inOrder, fails := rapid.IntRange(0, n).Draw(r, "in order"), rapid.Bool().Draw(r, "fails")
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
-			released := make(chan error)
+			released := make(chan struct{})
 			served := settest.Go(func() error {
 				return w.At(0).Serve(ctx, func(batch pipeline.Batch) (err error) {
 					defer close(released)

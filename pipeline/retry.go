@@ -17,8 +17,8 @@ const maxAttempts = 10
 
 // An inheritance is how far a leader has got with what earlier ones left unfinished in a lane.
 type inheritance struct {
-	due, begun bool
-	next       uint64
+	due, begun, counted bool
+	next                uint64
 }
 
 func (ln *lane) receipt(number uint64) *uint64 { return &ln.receipts[ln.requests.position(number)] }
@@ -30,6 +30,15 @@ func (ln *lane) setReceipts(first, end, receipt uint64) {
 			*ln.receipt(number) = receipt
 		}
 	}
+}
+
+// isAnswered is for a request that has been taken, given a value of answered that was read
+// beforehand. Then a leader that is writing the receipt meanwhile cannot mislead it.
+//
+//go:norace
+func (ln *lane) isAnswered(number, answered uint64) bool {
+	receipt := ln.receipts[number&uint64(len(ln.receipts)-1)]
+	return receipt != 0 && receipt <= answered
 }
 
 // retake adds inherited requests to b, and reports whether it has taken the last.
@@ -47,22 +56,29 @@ func (l *Leader) retake(a *account, b *batch) bool {
 		ln.markBroken(c.host, &l.wakes)
 		return false
 	}
-	// A new owner withdraws what the last one left before it says whether it retries.
-	wanted := ln.retries.Load() && c.host.Present(ln.owner.Load())
+	wanted := ln.retries.Load() && c.host.Present(ln.submitter.Load())
+	// Only now. An earlier owner's requests must not even be looked at, as a late repair may yet finish them.
+	left.next = max(left.next, min(ln.adoptedAt.Load(), taken))
 	if !left.begun {
 		left.begun = true
 		ln.voidUnpublished(left.next, taken)
-		wanted = wanted && l.countAttempt(a, taken) <= maxAttempts
 	}
 	end, before := taken, b.len
 	if wanted {
-		end = l.fit(a, left.next, taken, b)
+		if end = l.fit(a, left.next, taken, b); l.countAttempt(a, end) > maxAttempts {
+			end, wanted = taken, false
+		}
+	}
+	if wanted {
 		l.addRuns(a, left.next, end, b)
 		c.state.retries.Add(uint64(b.len - before))
 	}
 	a.missed, left.next, left.due = 0, end, end != taken
 	if b.len == before {
 		l.advance(a)
+	}
+	if !wanted {
+		ln.wakeAll(c.host, taken, &l.wakes) // no answer will wake a caller on its own slot
 	}
 	return !left.due
 }
@@ -77,16 +93,20 @@ func (ln *lane) voidUnpublished(first, end uint64) {
 	hook.At("pipeline.retry.voided")
 }
 
-// countAttempt returns how many leaders, this one included, have had the oldest request that is still to be answered.
+// countAttempt returns how many leaders, this one included, have had the oldest request that is still to
+// be answered. It returns 0 unless this leader is about to take that, below end.
 func (l *Leader) countAttempt(a *account, end uint64) uint32 {
 	ln, oldest := a.lane, a.inheritance.next
+	if a.inheritance.counted {
+		return 0
+	}
 	for oldest != end && l.passesOver(a, oldest) {
 		oldest++
 	}
 	if oldest == end {
 		return 0
 	}
-	if ln.attempted.Load() != oldest+1 {
+	if a.inheritance.counted = true; ln.attempted.Load() != oldest+1 {
 		ln.attempts.Store(1)
 		ln.attempted.Store(oldest + 1)
 	}

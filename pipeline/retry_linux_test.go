@@ -178,3 +178,38 @@ func TestIDsNeverRepeatAndAnIndexOnlyMovesOn(t *testing.T) {
 		}
 	}
 }
+
+func TestGivingUpWakesACallerOnItsOwnSlot(t *testing.T) {
+	eachWay(t, small, func(t *testing.T, w world, client view) {
+		called := call(t.Context(), client(retrying(t, w.At(1))), "poison", "")
+		for range 10 {
+			l := lead(t, w.At(0))
+			l.take("poison")
+			l.quit()
+		}
+		settest.AwaitAsleep(t, w.Set(1), 1)
+		serve(t, w.At(0), echo)
+		settest.Expect(t, called, pipeline.ErrLeaderGone)
+	})
+}
+
+func TestAttemptsCountOnlyLeadersThatHadTheRequest(t *testing.T) {
+	cfg := small
+	cfg.MaxBatch = 1
+	p := pipeline.New(cfg)
+	a, b, l := retrying(t, p), retrying(t, p), lead(t, p)
+	submit(t, a, 0, "innocent")
+	l.take("innocent")
+	submit(t, b, 0, "poison")
+	l.take("poison")
+	l.quit()
+	for range 9 {
+		l := lead(t, p)
+		l.take("poison")
+		l.quit()
+	}
+	serve(t, p, echo)
+	if done := reap(t, a, 1); done[0].Err != nil {
+		t.Error("a request that one leader had ended with", done[0].Err)
+	}
+}

@@ -19,11 +19,15 @@ func (c *core) awaitLead(ctx context.Context, call park.Call) error {
 	c.enlist(call)
 	defer c.delist(call)
 	for waitedAfter := noTerm; ; {
-		var last uint64
+		var (
+			last   uint64
+			latest term
+		)
 		err := call.AwaitUncounted(ctx, func() bool {
 			// Either whoever ends the lead finds the mark, or this finds the lead ended.
 			c.standbys.Add(call.Index())
 			hook.At("pipeline.standby.marked")
+			latest = term(c.state.terms.Load()) // first, so that it is no later than the vacancy
 			last = c.state.leader.Load()
 			return !c.host.Present(last) && ctx.Err() == nil && !c.host.Closed()
 		})
@@ -31,7 +35,7 @@ func (c *core) awaitLead(ctx context.Context, call park.Call) error {
 			return err
 		}
 		hook.At("pipeline.lead.vacant")
-		if latest := term(c.state.terms.Load()); latest != waitedAfter && c.isOutranked() {
+		if latest != waitedAfter && c.isOutranked() {
 			if c.giveWay(ctx, call) {
 				waitedAfter = latest
 			}

@@ -193,12 +193,20 @@ func (p *conn) admitBlocked() {
 func (p *conn) block(w *waiter, f flight, request []byte, cond conditions) {
 	w.Value.blocked, w.Value.flight, w.Value.request, w.Value.conditions = true, f, request, cond
 	p.blocked.PushBack(w, &w.Value.link)
+	p.noteBlocked()
 }
 
 func (p *conn) unblock(w *waiter) {
 	w.Value.blocked, w.Value.request = false, nil
 	p.blocked.Remove(&w.Value.link)
+	p.noteBlocked()
 	p.moveLine()
+}
+
+func (p *conn) noteBlocked() {
+	if anyBlocked := !p.blocked.Empty(); p.anyBlocked.Load() != anyBlocked {
+		p.anyBlocked.Store(anyBlocked)
+	}
 }
 
 // An ending is the two errors that a cause can give a request.

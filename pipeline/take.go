@@ -162,8 +162,8 @@ func (l *Leader) takeFrom(a *account, b *batch) {
 		return
 	}
 	hook.At("pipeline.take.read")
-	// After submitted: if the owner is absent now, so is whoever submitted these.
-	wanted := c.host.Present(ln.owner.Load())
+	// After submitted: if the submitter is absent now, so is whoever submitted these.
+	wanted := c.host.Present(ln.submitter.Load())
 	if a.missed = 0; wanted {
 		if end = l.fit(a, first, end, b); end == first {
 			return

@@ -103,7 +103,7 @@ func TestFileSystemIsNotFilledToLearnThatItIsTooSmall(t *testing.T) {
 	check(t, segment.Reserve(file, 0, 6*mib))
 	_, err := shm.Create(filepath.Join(dir, "segment"), shm.Config{Size: 4 * mib})
 	wantRefusal(t, err, unix.ENOSPC, fmt.Sprint(2*mib-os.Getpagesize())) // its header has taken a page
-	check(t, segment.Reserve(file, 0, 8*mib))                               // what it has already is not needed again
+	check(t, segment.Reserve(file, 0, 8*mib))                            // what it has already is not needed again
 }
 
 func TestSegmentLargerThanMemoryIsRefused(t *testing.T) {

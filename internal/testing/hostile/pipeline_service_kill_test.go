@@ -156,7 +156,7 @@ var serviceDeaths = []death{
 		s.kill()
 		settest.Expect(s.t, drained)
 	}},
-	{"it drains", "drain", "drain.begun drain.marked drain.fenced", func(s survivor) {
+	{"it drains", "drain", "drain.begun drain.swapped drain.marked drain.fenced", func(s survivor) {
 		c := s.connect("a1")
 		s.play()
 		s.kill()

@@ -17,7 +17,7 @@ var pipelineMutants = []mutant{
 	{"pipeline: move taken before reading the notes", "pipeline/take.go", piped("races_Take"),
 		edit("\tln.taken.Store(end)\n", "", "\tif b.len == before {", "hook.At(\"pipeline.take.gap\")\nln.taken.Store(end)\nif b.len == before {")},
 	{"pipeline: read the owner after submitted", "pipeline/take.go", piped("adopted"),
-		edit("\twanted := c.host.Present(ln.owner.Load())\n", "", "\tfirst, end := ln.taken", "wanted := c.host.Present(ln.owner.Load())\nhook.At(\"pipeline.take.gap\")\nfirst, end := ln.taken")},
+		edit("\twanted := c.host.Present(ln.submitter.Load())\n", "", "\tfirst, end := ln.taken", "wanted := c.host.Present(ln.submitter.Load())\nhook.At(\"pipeline.take.gap\")\nfirst, end := ln.taken")},
 	{"pipeline: publish answers before finished", "pipeline/deliver.go", piped("Reap"),
 		edit("\thook.At(\"pipeline.release.written\")\n", "if d.next == d.end && len(l.accounts[ln.index].open.all()) == 1 {\nln.finished.Store(ln.taken.Load())\n}\nhook.At(\"pipeline.release.written\")\n")},
 	{"pipeline: finish nothing past an open batch", "pipeline/deliver.go", piped("either_order"),
