@@ -66,6 +66,15 @@ func (c *core) mostRunning() uint32 { return c.members.Len() + uint32(c.doubts.s
 
 func (c *core) doWork(work lwlock.Work, wakes *park.Wakes) {
 	c.wakes = *wakes
+	if work != lwlock.Private {
+		c.endLeftOvers(work)
+	}
+	c.changed.Drain(c.relist)
+	*wakes, c.wakes = c.wakes, park.Wakes{}
+}
+
+// endLeftOvers ends the transactions of members that have left or died, as far as it may.
+func (c *core) endLeftOvers(work lwlock.Work) {
 	if work&lwlock.Repair != 0 {
 		c.rebuild()
 		c.evictAbandoned()
@@ -76,8 +85,6 @@ func (c *core) doWork(work lwlock.Work, wakes *park.Wakes) {
 		}
 	})
 	c.endResolved()
-	c.changed.Drain(c.relist)
-	*wakes, c.wakes = c.wakes, park.Wakes{}
 }
 
 // rebuild ends every ID that was taken and that no member has recorded. Its taker may

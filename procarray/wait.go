@@ -44,7 +44,7 @@ const withdrawn = math.MaxUint64
 // deadlock, so an engine must order its waits or give them a deadline. If the array breaks,
 // every wait ends with [ErrBroken].
 //
-// A commit wakes only the waiters for its own ID, and its cost does not depend on the others.
+// A commit wakes only the waiters for its own ID, and does not look at those that sleep for others.
 func (a *Array) Wait(ctx context.Context, id ID) error {
 	return a.view.Call(ctx, func(call park.Call) error {
 		c := a.view.Core
@@ -82,7 +82,7 @@ func (c *core) await(ctx context.Context, call park.Call, id ID) error {
 	hook.At("procarray.wait.stored")
 	c.announceChange(index)
 	err := call.Await(ctx, func() bool { return w.awaited.Load() == 0 || c.doubts.broken.Load() })
-	if w.awaited.Load() == 0 || !w.awaited.CompareAndSwap(uint64(id), withdrawn) {
+	if w.awaited.Load() == 0 || !w.awaited.CompareAndSwap(uint64(id), withdrawn) && w.awaited.Load() == 0 {
 		return nil
 	}
 	hook.At("procarray.wait.withdrawn")
@@ -96,7 +96,7 @@ func (c *core) await(ctx context.Context, call park.Call, id ID) error {
 func (c *core) announceChange(index uint32) {
 	c.changed.Add(index)
 	hook.At("procarray.wait.marked")
-	c.lock.Defer(lwlock.Routine)
+	c.lock.Defer(lwlock.Private)
 }
 
 // relist makes the list agree with a slot's word. It needs the exclusive lock.
@@ -143,12 +143,17 @@ func (c *core) release(index uint32, id ID) {
 
 // unlock releases the exclusive lock, and then wakes the waiters that were released under it.
 func (c *core) unlock() {
-	wakes := c.wakes
-	if wakes != (park.Wakes{}) { // or every commit would write a line that all callers read
-		c.wakes = park.Wakes{}
+	if c.wakes == (park.Wakes{}) {
+		c.lock.UnlockAndWake()
+		return
 	}
-	c.lock.UnlockAndWake()
+	// The lock flushes these between rounds of others' deferred work, which can go on for any time.
+	wakes := c.wakes
+	c.wakes = park.Wakes{}
+	c.host.BeginStep()
+	c.lock.Unlock(&wakes)
 	wakes.Flush()
+	c.host.EndStep()
 }
 
 // wakeWaiters has every waiter see that the array is broken. Its caller is in a step.

@@ -6,10 +6,12 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/wakeup/wakeup/examples/internal/programtest"
 	"github.com/wakeup/wakeup/inspect"
+	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/pipeline"
 	"github.com/wakeup/wakeup/syncrep"
 )
@@ -47,6 +49,38 @@ func TestCommitOutlivesItsLeader(t *testing.T) {
 	c.process("standby").Continue()
 	programtest.Must(t, <-result)
 	begin(t, b).reads(x, 11)
+}
+
+func TestLeaderThatTakesOverCutsOffATornWrite(t *testing.T) {
+	c, b, t1, _ := twoAccounts(t)
+	c.start("leader")
+	c.await("a second leader", func() bool { return observe.Read(b.commits).Pipeline.Standbys == 1 })
+	programtest.Tear(t, b.logPath)
+	c.kill(0)
+	t1.set(x, 11)
+	t1.commits()
+	var last record
+	programtest.Must(t, readLog(b.logPath, func(r record) { last = r }))
+	if !slices.Equal(last.writes, []write{{x, 11}}) {
+		t.Errorf("the log ends with %v", last)
+	}
+}
+
+func TestTransactionInDoubtOutlastsAnyNumberOfLeaders(t *testing.T) {
+	c, b, _, survivor := twoAccounts(t)
+	doomed := begin(t, c.open())
+	doomed.set(x, 11)
+	c.kill(0)
+	programtest.Must(t, doomed.bank.Close())
+	for range 12 { // more than Retry gives one request
+		programtest.Must(t, b.commits.Lead(patient(t), func(l *pipeline.Leader) error {
+			_, err := l.Take(patient(t))
+			return err
+		}))
+	}
+	c.start("leader")
+	survivor.set(x, 12)
+	survivor.commits()
 }
 
 func TestTransactionInDoubtIsUndoneIfItHasNoRecord(t *testing.T) {

@@ -47,6 +47,8 @@ const (
 	// Repair follows a departure. The state may be half changed, and may name
 	// slots that are no longer owned.
 	Repair
+	// Private work changes nothing that readers read, so they neither wait for it nor hear of it.
+	Private
 )
 
 type state struct {

@@ -72,13 +72,15 @@ func (l *Lock) claimAdmitsReaders() bool {
 	return true
 }
 
-// Settled reports whether what the lock guards is whole: no writer is inside, and no work is left.
+// Settled reports whether what the lock guards is whole: no writer is inside, and no work is left that it would see.
 // It is for a reader that does without the lock, and checks afterwards that nothing has changed.
 func (l *Lock) Settled() bool {
 	// The word first: a repair leaves its work before it frees the lock.
 	phase := l.load().phase()
-	return phase != closed && phase != entered && l.state.work.Load() == 0
+	return phase != closed && phase != entered && !l.readersMustWait()
 }
+
+func (l *Lock) readersMustWait() bool { return Work(l.state.work.Load())&^Private != 0 }
 
 // RLock takes the lock in shared mode.
 func (l *Lock) RLock(ctx context.Context, call park.Call, class Class) (err error) {
@@ -88,7 +90,7 @@ func (l *Lock) RLock(ctx context.Context, call park.Call, class Class) (err erro
 				return err
 			}
 		}
-		if l.state.work.Load() == 0 {
+		if !l.readersMustWait() {
 			l.acquiredShared(class)
 			l.countBlock(class, slept)
 			return nil

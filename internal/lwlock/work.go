@@ -19,7 +19,7 @@ func (l *Lock) Defer(work Work) {
 	l.host.EndStep()
 }
 
-// CountWorkIn has a holder raise a counter before it takes up deferred work. Settled can miss work
+// CountWorkIn has a holder raise a counter before it takes up any but Private work. Settled can miss work
 // that is taken up between its two looks, so its caller checks the counter too.
 func (l *Lock) CountWorkIn(counter *observe.Counter) { l.worked = counter }
 
@@ -61,10 +61,13 @@ func (l *Lock) finishWork(wakes *park.Wakes) {
 // work forgets the request before acting, so that a later one is not lost. If
 // this process dies acting, it dies holding the lock, and Repair asks again.
 func (l *Lock) work(wakes *park.Wakes) {
-	if l.worked != nil {
-		l.worked.Count()
+	work := Private
+	if !l.state.work.CompareAndSwap(uint32(Private), 0) {
+		if l.worked != nil {
+			l.worked.Count()
+		}
+		work = Work(l.state.work.Swap(0))
 	}
-	work := Work(l.state.work.Swap(0))
 	hook.At("lock.work.taken")
 	if work != 0 && l.doWork != nil {
 		l.workWakes = *wakes

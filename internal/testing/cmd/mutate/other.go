@@ -113,7 +113,7 @@ var otherMutants = []mutant{
 	{"snapshot: compare the count of completions", "procarray/snapshot.go", explore("ProcArray"),
 		edit(" && c.state.completions.Load() == completions {", " {")},
 	{"snapshot: work that was left is done first", "internal/lwlock/shared.go", explore("ProcArray"),
-		edit("phase != entered && l.state.work.Load() == 0", "phase != entered")},
+		edit("phase != entered && !l.readersMustWait()", "phase != entered")},
 	{"snapshot: the horizon never falls", "procarray/procarray.go", explore("ProcArray"),
 		edit("min(c.raiseHorizon(oldest), running)", "min(oldest, running)")},
 	{"doubt: a dead member's ID runs on", "procarray/end.go", explore("Doubt/snapshot"),
