@@ -308,6 +308,16 @@ var successionScenarios = []scenario{
 		w.party("repairer", p.repair)
 		w.server("successor", p.serveLater)
 	}},
+	{"a repair leaves off for a successor that is slow to take", "pipeline.finish. pipeline.lead.", func(w *world) {
+		p := localPiped(w, 1, 1)
+		w.partyUnderWay("orphan", func() { p.call(forever, p.connect(), "a1", pipeline.ErrLeaderGone) })
+		p.dieLeading(func() {})
+		w.party("repairer", p.repair)
+		w.server("successor", func(ctx context.Context) error {
+			w.scheduler.pause(atStart)
+			return p.lead(ctx, func(l *pipeline.Leader) error { return idle(ctx, l) })
+		})
+	}},
 }
 
 // leaveOverdue adds a leader that answers what is waiting before the play, and leaves in it.

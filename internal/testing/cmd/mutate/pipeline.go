@@ -52,7 +52,7 @@ var pipelineMutants = []mutant{
 	{"pipeline: a late repair never lowers finished", "pipeline/lane.go", piped("repair"),
 		edit("finished < taken;", "finished != taken;")},
 	{"pipeline: whoever retires an orphan wakes its slot", "pipeline/collect.go", piped("batch_open"),
-		edit("\twakeNoted(p.host, note, &p.pending.slots)\n", "if err != errOrphaned {\nwakeNoted(p.host, note, &p.pending.slots)\n}\n")},
+		edit("\twakeNoted(p.host, note, &p.pending.slots)\n", "if err != leaderGone.unknown {\nwakeNoted(p.host, note, &p.pending.slots)\n}\n")},
 	{"pipeline: a release is a step", "pipeline/leader.go", soleDeath("Leader/mid-repair"),
 		edit("l.core.host.Step(f)", "f()")},
 	{"pipeline: waking the standbys is a step", "pipeline/core.go", soleDeath("Leader/standby/wake"),
