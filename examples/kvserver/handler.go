@@ -4,72 +4,70 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"errors"
-	"fmt"
 	"net/http"
 
 	"github.com/wakeup/wakeup/pipeline"
 )
 
-var errBadBody = errors.New("cannot read the value")
+// A callFunc takes a request to the writer, and appends the reply to buf.
+type callFunc func(ctx context.Context, request, buf []byte) ([]byte, error)
 
-// A handler turns an HTTP request into one call to the writer.
-type handler struct {
-	client *pipeline.Client
-	op     operation
+func routes(call callFunc) *http.ServeMux {
+	mux := http.NewServeMux()
+	for method, op := range map[string]operation{"GET": opGet, "PUT": opPut, "DELETE": opDelete, "POST": opAdd} {
+		mux.HandleFunc(method+" /kv/{key...}", func(w http.ResponseWriter, r *http.Request) {
+			r.Body = http.MaxBytesReader(w, r.Body, maxValue)
+			status, body := splitReply(relay(call, op, r))
+			if status >= http.StatusBadRequest {
+				http.Error(w, string(body), status)
+				return
+			}
+			w.Header().Set("Content-Type", "application/octet-stream")
+			w.WriteHeader(status)
+			_, _ = w.Write(body) // there is nobody left to tell of a failure
+		})
+	}
+	return mux
 }
 
-func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	r.Body = http.MaxBytesReader(w, r.Body, maxValue)
-	switch value, err := h.call(r); {
-	case err != nil:
-		http.Error(w, err.Error(), status(err))
-	case h.op == opGet:
-		w.Header().Set("Content-Type", "application/octet-stream")
-		_, _ = w.Write(value) // there is nobody left to tell of a failure
-	default:
-		w.WriteHeader(http.StatusNoContent)
+// relay turns an HTTP request into one call, and returns a reply whatever happens.
+func relay(call callFunc, op operation, r *http.Request) []byte {
+	key := r.PathValue("key")
+	if key == "" {
+		return newReply(http.StatusBadRequest, "the key is empty")
+	} else if len(key) > maxKey {
+		return newReply(http.StatusRequestURITooLong, "the key is over 32 KiB")
 	}
-}
-
-func (h handler) call(r *http.Request) ([]byte, error) {
-	request, err := newRequest(h.op, r.PathValue("key"))
-	if err != nil {
-		return nil, err
-	}
-	if h.op == opPut {
-		buf := bytes.NewBuffer(request)
-		_, err := buf.ReadFrom(r.Body)
+	request := bytes.NewBuffer(newRequest(op, key))
+	if op == opPut || op == opAdd {
+		_, err := request.ReadFrom(r.Body)
 		if _, over := errors.AsType[*http.MaxBytesError](err); over {
-			return nil, errValueTooLarge
+			return newReply(http.StatusRequestEntityTooLarge, "the value is over 1 MiB")
+		} else if err != nil {
+			return newReply(http.StatusBadRequest, "cannot read the value: "+err.Error())
 		}
-		if err != nil {
-			return nil, fmt.Errorf("%w: %w", errBadBody, err)
-		}
-		request = buf.Bytes()
 	}
-	return h.client.Call(r.Context(), request, nil)
+	switch reply, err := call(r.Context(), request.Bytes(), nil); {
+	case err == nil:
+		return reply
+	case errors.Is(err, pipeline.ErrNeverRan): // after any other error, it may have taken effect
+		return newReply(http.StatusServiceUnavailable, err.Error())
+	case errors.Is(err, pipeline.ErrTimeout):
+		return newReply(http.StatusGatewayTimeout, err.Error())
+	case errors.Is(err, pipeline.ErrOutcomeUnknown):
+		return newReply(http.StatusBadGateway, err.Error())
+	default:
+		return newReply(http.StatusInternalServerError, "storage failed: "+err.Error())
+	}
 }
 
-// status tells a client whether its request took effect. After 500, 502 or 504
-// it may have; after any other error it has not, and never will.
-func status(err error) int {
-	switch unknown := errors.Is(err, pipeline.ErrOutcomeUnknown); {
-	case errors.Is(err, errEmptyKey), errors.Is(err, errBadBody):
-		return http.StatusBadRequest
-	case errors.Is(err, errNotFound):
-		return http.StatusNotFound
-	case errors.Is(err, errValueTooLarge):
-		return http.StatusRequestEntityTooLarge
-	case errors.Is(err, errKeyTooLong):
-		return http.StatusRequestURITooLong
-	case errors.Is(err, errStorage):
-		return http.StatusInternalServerError
-	case unknown && errors.Is(err, pipeline.ErrTimeout):
-		return http.StatusGatewayTimeout
-	case unknown:
-		return http.StatusBadGateway
-	default:
-		return http.StatusServiceUnavailable
+// health reads through the writer that leads now, and does not wait for another.
+func health(client *pipeline.Client) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if _, err := client.Pin().Call(r.Context(), newRequest(opGet, ""), nil); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"net/http"
 	"net/http/httptest"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -19,7 +20,7 @@ func TestStatusSaysWhetherARequestCanHaveRun(t *testing.T) {
 		http.StatusServiceUnavailable:  nil,
 		http.StatusGatewayTimeout:      func(ctx context.Context, _ pipeline.Batch) { <-ctx.Done() },
 		http.StatusBadGateway:          func(context.Context, pipeline.Batch) {},
-		http.StatusInternalServerError: func(_ context.Context, b pipeline.Batch) { _ = b.Release(errStorage) },
+		http.StatusInternalServerError: func(_ context.Context, b pipeline.Batch) { _ = b.Release(syscall.ENOSPC) },
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			requests := pipeline.New(pipeline.Config{})
@@ -38,8 +39,7 @@ func TestStatusSaysWhetherARequestCanHaveRun(t *testing.T) {
 				}()
 			}
 			w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPut, "/kv/a", nil)
-			r.SetPathValue("key", "a")
-			if (handler{client, opPut}).ServeHTTP(w, r); w.Code != want {
+			if routes(client.Call).ServeHTTP(w, r); w.Code != want {
 				t.Errorf("got %d %q, want %d", w.Code, w.Body, want)
 			}
 		})

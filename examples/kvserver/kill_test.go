@@ -27,9 +27,9 @@ const (
 )
 
 // Each round kills one process in the middle of a burst, and ends only when every
-// request has an answer. Nothing times out or is sent again, and no later kill
-// or request comes to the rescue, so a lost wake hangs its round.
-func TestKillsLoseNoWriteAndCrossNoReply(t *testing.T) {
+// request has an answer. Nothing times out, and no later kill or request comes to
+// the rescue, so a lost wake hangs its round. A writer's death may cause no error.
+func TestKillsLoseNoWriteRepeatNoneAndCrossNoReply(t *testing.T) {
 	db := filepath.Join(t.TempDir(), "kv.db")
 	boot := func() (*server, map[string]int) {
 		return start(t, db, "-workers", fmt.Sprint(workers)), map[string]int{}
@@ -41,11 +41,16 @@ func TestKillsLoseNoWriteAndCrossNoReply(t *testing.T) {
 	}
 
 	var answered int64
-	kills, hits, cut := map[string]int{}, map[string]int{}, map[string]int64{}
+	kills, hits, caught := map[string]int{}, map[string]int{}, map[string]int64{}
 	for i := range rounds {
 		victim, pid := "server", s.cmd.Process.Pid
-		if i != rounds/2 {
-			victim = []string{"writer", fmt.Sprint("worker ", rand.IntN(workers))}[i%2]
+		switch {
+		case i == rounds/2:
+		case i%2 == 0:
+			victim = "writer"
+			pid = s.leader(deaths[victim] + 1)
+		default:
+			victim = fmt.Sprint("worker ", rand.IntN(workers))
 			pid = s.pid(victim, deaths[victim]+1)
 		}
 		kind, _, _ := strings.Cut(victim, " ")
@@ -54,16 +59,16 @@ func TestKillsLoseNoWriteAndCrossNoReply(t *testing.T) {
 
 		answered += r.answered.Load()
 		kills[kind]++
-		if n := r.cut.Load(); n > 0 {
+		if n := r.caught.Load(); n > 0 {
 			hits[kind]++
-			cut[kind] += n
+			caught[kind] += n
 		}
 		if kind == "server" {
 			s.exits(-1)
 			s, deaths = boot()
 		} else {
 			deaths[victim]++
-			s.await(victim+" ended: signal: killed", deaths[victim])
+			s.await(victim+"( .)? ended: signal: killed", deaths[victim])
 		}
 	}
 	if strings.Contains(s.said(), "exit status") {
@@ -71,15 +76,14 @@ func TestKillsLoseNoWriteAndCrossNoReply(t *testing.T) {
 	}
 
 	// What a new server finds in the file is what was stored.
-	must(t, s.cmd.Process.Signal(syscall.SIGTERM))
-	s.exits(0)
+	s.stop()
 	s, _ = boot()
 	audit := &round{addr: s.addr}
 	audit.run(t, crowd, (*user).audit)
 
 	t.Logf("%d requests answered, and %d keys audited", answered, audit.answered.Load())
 	for _, kind := range []string{"writer", "worker", "server"} {
-		t.Logf("%s: %d kills, of which %d cut %d requests short", kind, kills[kind], hits[kind], cut[kind])
+		t.Logf("%s: %d kills, of which %d caught %d requests in flight", kind, kills[kind], hits[kind], caught[kind])
 		if hits[kind] == 0 && kind != "server" { // one kill alone may miss
 			t.Errorf("no kill of a %s hit a request in flight", kind)
 		}
@@ -98,7 +102,7 @@ type round struct {
 
 	killed   atomic.Bool
 	answered atomic.Int64
-	cut      atomic.Int64 // requests that were in flight at the kill, and lost to it
+	caught   atomic.Int64 // requests that were in flight at the kill, and lost to it unless it hit a writer
 }
 
 func (r *round) run(t *testing.T, crowd []*user, act func(*user, *round) error) {
@@ -122,30 +126,20 @@ var errCut = errors.New("cut short")
 
 // do makes one request. Any failure but errCut is the server's fault.
 func (r *round) do(u *user, method, key string, value []byte) (status int, body []byte, err error) {
-	if u.conn == nil {
-		u.conn, err = dial(r.addr)
+	begunBeforeKill := !r.killed.Load()
+	status, body, err = u.call(r.addr, method, key, value)
+	killed := r.killed.Load()
+	if begunBeforeKill && killed && (err != nil || r.victim == "writer") {
+		r.caught.Add(1)
 	}
-	if err == nil {
-		err = u.conn.send(method, "/kv/"+key, value)
-	}
-	sentBeforeKill := err == nil && !r.killed.Load()
-	if err == nil {
-		status, body, err = u.conn.receive()
-	}
-	switch killed := r.killed.Load(); {
+	switch {
 	case err == nil && status < http.StatusInternalServerError:
 		if r.answered.Add(1) == r.killAt {
 			r.killed.Store(true)
 			err = syscall.Kill(r.pid, syscall.SIGKILL)
 		}
 		return status, body, err
-	case killed && r.victim != "worker" && err == nil && status == http.StatusBadGateway:
-		r.cut.Add(1)
-		return 0, nil, errCut
 	case killed && r.victim != "writer" && err != nil && !errors.Is(err, os.ErrDeadlineExceeded):
-		if u.hangUp(); sentBeforeKill {
-			r.cut.Add(1)
-		}
 		return 0, nil, errCut
 	}
 	return 0, nil, fmt.Errorf("%s %s: status %d, %.100q, error %v", method, key, status, body, err) //nolint:errorlint // it may be nil
@@ -163,21 +157,16 @@ type record struct {
 
 // A user owns its keys, so it knows what every reply must be.
 type user struct {
+	caller
 	id      int
-	conn    *conn
 	records []*record
-}
 
-func (u *user) hangUp() {
-	if u.conn != nil {
-		u.conn.Close()
-		u.conn = nil
-	}
+	counter, count int // which counter it adds to, and the value of that
 }
 
 // burst reads before each write, which would otherwise cover up a lost one.
 func (u *user) burst(r *round) error {
-	for range requests / 2 {
+	for range requests / 3 {
 		if n := len(u.records); n == 0 || len(u.records[n-1].states) > 1 || rand.IntN(16) == 0 {
 			u.records = append(u.records, &record{fmt.Sprintf("%d/%d", u.id, n), []state{{}}})
 		}
@@ -185,6 +174,9 @@ func (u *user) burst(r *round) error {
 		err := u.read(r, rec)
 		if err == nil {
 			err = u.write(r, rec)
+		}
+		if err == nil {
+			err = u.increment(r)
 		}
 		if err != nil && !errors.Is(err, errCut) {
 			return err
@@ -230,6 +222,19 @@ func (u *user) write(r *round, rec *record) error {
 	}
 	if rec.states[0] = next; status != want {
 		return fmt.Errorf("%s %s: status %d, want %d", method, rec.key, status, want)
+	}
+	return nil
+}
+
+func (u *user) increment(r *round) error {
+	key := fmt.Sprintf("%d/counter/%d", u.id, u.counter)
+	status, body, err := r.do(u, http.MethodPost, key, nil)
+	if err != nil {
+		u.counter, u.count = u.counter+1, 0 // it could still land
+		return err
+	}
+	if u.count++; status != http.StatusOK || string(body) != fmt.Sprint(u.count) {
+		return fmt.Errorf("POST %s: status %d with %q, want %d", key, status, body, u.count)
 	}
 	return nil
 }

@@ -8,8 +8,8 @@
 //	curl -X PUT -d world 127.0.0.1:8470/kv/hello
 //	curl 127.0.0.1:8470/kv/hello
 //
-// Kill any of its processes: no acknowledged write is lost, and a request whose
-// fate is unknown says so.
+// Kill any of its processes: no acknowledged write is lost, and none is applied
+// twice. README.md is the manual.
 package main
 
 import (
@@ -31,7 +31,14 @@ type options struct {
 	addr, db string
 	workers  int
 	timeout  time.Duration
+
+	// The parent sets these, and a child finds them in its environment.
+	segment    string
+	generation int // how many restarts came before
 }
+
+// linger is how long a worker that is stopping keeps idle connections open.
+func (o options) linger() time.Duration { return o.timeout / 5 }
 
 func main() {
 	log.SetFlags(0)
@@ -43,20 +50,18 @@ func main() {
 	}
 
 	run, stopSignals := runParent, []os.Signal{syscall.SIGTERM, syscall.SIGINT}
-	if child, ok := children[ownRole()]; ok {
+	if roles[ownRole()] != nil {
 		log.SetPrefix(string(ownRole()) + ": ")
-		// Ctrl-C reaches the whole family, but the parent picks the order.
-		signal.Ignore(syscall.SIGINT)
-		run, stopSignals = child, []os.Signal{syscall.SIGTERM}
+		// A terminal signals every process, but the parent picks the order.
+		signal.Ignore(syscall.SIGINT, syscall.SIGHUP)
+		run, stopSignals = runChild, []os.Signal{syscall.SIGTERM}
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), stopSignals...)
 	context.AfterFunc(ctx, stop) // a second signal kills
-	if err := run(ctx, opts); err != nil {
+	if err := run(ctx, opts); err != nil && !errors.Is(err, context.Canceled) {
 		log.Fatal(err)
 	}
 }
-
-var children = map[role]func(context.Context, options) error{workerRole: runWorker, writerRole: runWriter}
 
 func parse(args []string) (opts options, err error) {
 	flags := flag.NewFlagSet("kvserver", flag.ExitOnError)

@@ -9,16 +9,21 @@ import (
 	"log"
 	"net"
 	"os"
+	"os/signal"
 	"path/filepath"
-	"sync"
-	"time"
+	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/wakeup/wakeup/pipeline"
+	"github.com/wakeup/wakeup/shm"
 )
 
-// runParent holds what must outlast any child: the claim on the file, the port
+// runParent holds what must outlast any child: the claim on the file, the ports
 // and the segment. So while a child is down, its work queues up for the next.
 func runParent(ctx context.Context, opts options) error {
+	restart := make(chan os.Signal, 1)
+	signal.Notify(restart, syscall.SIGHUP)
 	listener, addr, err := listen(opts.addr)
 	if err != nil {
 		return err
@@ -37,25 +42,46 @@ func runParent(ctx context.Context, opts options) error {
 	if err := db.Close(); err != nil {
 		return err
 	}
-	segment, err := createSegment(opts)
+	var stat unix.Stat_t
+	if err := unix.Fstat(int(claimed.Fd()), &stat); err != nil {
+		return err
+	}
+	opts.segment = fmt.Sprintf("/dev/shm/kvserver-%d-%d", stat.Dev, stat.Ino)
+	_ = shm.Remove(opts.segment) // the children of a killed server may still be in it
+	requests, err := pipeline.OpenFile(opts.segment, pipelineConfig(opts))
 	if err != nil {
 		return err
 	}
-	defer segment.Close()
-	log.Printf("serving %s at http://%s", opts.db, addr)
+	defer func() { _, _ = shm.Remove(opts.segment), requests.Close() }()
+	log.Print("segment: ", opts.segment)
 
-	// The writer stops last, so that the workers can finish their requests.
-	writerCtx, stopWriter := context.WithCancel(context.Background())
-	grace := opts.timeout + time.Second
-	var writer, workers sync.WaitGroup
-	writer.Go(func() { supervise(writerCtx, "writer", writerRole, grace, segment) })
-	for i := range opts.workers {
-		workers.Go(func() { supervise(ctx, fmt.Sprint("worker ", i), workerRole, grace, segment, listener) })
+	// The writers start first, so they know every request of a new worker. They stop
+	// last, when they have finished even what a killed worker left.
+	writers, workers := newChildren(2, writerRole, nil), newChildren(opts.workers, workerRole, listener)
+	defer func() {
+		stopAll(workers)
+		ctx, cancel := context.WithTimeout(context.Background(), opts.timeout)
+		defer cancel()
+		_ = requests.Drain(ctx) // no caller is left to tell
+		stopAll(writers)
+	}()
+	if err := replaceAll(ctx, opts, append(writers, workers...)); err != nil {
+		return err
 	}
-	workers.Wait()
-	stopWriter()
-	writer.Wait()
-	return nil
+	log.Printf("serving %s at http://%s", opts.db, addr)
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-restart:
+			opts.generation++
+			if err := replaceAll(ctx, opts, append(writers, workers...)); err != nil {
+				log.Print("restart abandoned: ", err)
+			} else {
+				log.Print("restart complete")
+			}
+		}
+	}
 }
 
 // claim keeps other servers off the file. bbolt's own lock, a flock, which does
@@ -93,7 +119,7 @@ func syncDirectoryOf(path string) error {
 	return dir.Sync()
 }
 
-// listen returns a listening socket for the workers to inherit.
+// listen returns a listening socket for children to inherit.
 func listen(addr string) (*os.File, net.Addr, error) {
 	listener, err := net.Listen("tcp", addr)
 	if err != nil {

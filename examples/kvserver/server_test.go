@@ -5,6 +5,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -20,16 +21,15 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/wakeup/wakeup/shm"
 )
 
 // patience is how long a test waits for what must happen before it calls it a hang.
 const patience = 30 * time.Second
 
-const parentRole role = "kvserver"
-
+// TestMain makes the test binary the server, when it is started under that name.
 func TestMain(m *testing.M) {
-	if _, child := children[ownRole()]; child || ownRole() == parentRole {
+	if roles[ownRole()] != nil || filepath.Base(string(ownRole())) == "kvserver" {
 		main()
 		os.Exit(0)
 	}
@@ -38,8 +38,8 @@ func TestMain(m *testing.M) {
 
 // A server is a parent and its children. It is killed when the test ends.
 type server struct {
-	t     *testing.T
-	cmd   *exec.Cmd
+	t     testing.TB
+	cmd   *exec.Cmd // its Path is a link of its own to the test binary
 	addr  string
 	ended chan struct{} // closed once all have closed standard error, and so are gone
 	grew  chan struct{} // holds a value after each write to log
@@ -49,11 +49,15 @@ type server struct {
 }
 
 // launch starts a server on a free port, with a timeout too long to hide a hang.
-func launch(t *testing.T, db string, args ...string) *server {
+func launch(t testing.TB, db string, args ...string) *server {
 	t.Helper()
 	s := &server{t: t, ended: make(chan struct{}), grew: make(chan struct{}, 1)}
-	s.cmd = command(t.Context(), parentRole, append([]string{"-db", db, "-addr", "127.0.0.1:0", "-timeout", "1h"}, args...)...)
-	s.cmd.Stderr, s.cmd.SysProcAttr.Setpgid = s, true
+	binary, err := filepath.Abs(string(ownRole()))
+	must(t, err)
+	program := filepath.Join(t.TempDir(), "kvserver")
+	must(t, os.Symlink(binary, program))
+	s.cmd = exec.CommandContext(t.Context(), program, append([]string{"-db", db, "-addr", "127.0.0.1:0", "-timeout", "1h"}, args...)...)
+	s.cmd.Stderr, s.cmd.SysProcAttr = s, &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	s.cmd.Cancel = func() error { return syscall.Kill(-s.cmd.Process.Pid, syscall.SIGKILL) }
 	s.cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0")
 	must(t, s.cmd.Start())
@@ -63,7 +67,10 @@ func launch(t *testing.T, db string, args ...string) *server {
 	}()
 	t.Cleanup(func() {
 		s.wait()
-		if log := s.said(); t.Failed() || strings.Contains(log, "DATA RACE") {
+		if segment := s.last(`segment: (\S+)\n`); segment != "" {
+			_ = shm.Remove(segment) // only a server that was killed leaves it
+		}
+		if log := s.said(); t.Failed() || strings.Contains(log, "DATA RACE") || strings.Contains(log, "diverged") {
 			t.Errorf("the server said:\n%s", log)
 		}
 	})
@@ -71,7 +78,7 @@ func launch(t *testing.T, db string, args ...string) *server {
 }
 
 // start is launch for a server that must come up.
-func start(t *testing.T, db string, args ...string) *server {
+func start(t testing.TB, db string, args ...string) *server {
 	t.Helper()
 	s := launch(t, db, args...)
 	s.addr = s.await(`at http://(\S+)\n`, 1)
@@ -110,12 +117,39 @@ func (s *server) await(pattern string, n int) string {
 	}
 }
 
+// last returns the submatch of the latest match of pattern in the log, if there is one.
+func (s *server) last(pattern string) string {
+	matches := regexp.MustCompile(pattern).FindAllStringSubmatch(s.said(), -1)
+	if len(matches) == 0 {
+		return ""
+	}
+	return matches[len(matches)-1][1]
+}
+
 // pid returns the process of a child's nth life.
 func (s *server) pid(child string, n int) int {
 	s.t.Helper()
-	pid, err := strconv.Atoi(s.await(child+` is process (\d+)\n`, n))
-	must(s.t, err)
-	return pid
+	return number(s.t, s.await(child+` is process (\d+)\n`, n))
+}
+
+// leader returns the process of the nth writer to lead.
+func (s *server) leader(n int) int {
+	s.t.Helper()
+	return number(s.t, s.await(`process (\d+) leads\n`, n))
+}
+
+// stop ends the server as an operator would.
+func (s *server) stop() {
+	s.t.Helper()
+	must(s.t, s.cmd.Process.Signal(syscall.SIGTERM))
+	s.exits(0)
+}
+
+func number(t testing.TB, text string) int {
+	t.Helper()
+	n, err := strconv.Atoi(text)
+	must(t, err)
+	return n
 }
 
 func (s *server) wait() {
@@ -155,7 +189,8 @@ func (s *server) send(method, path, body string) *conn {
 // A conn speaks HTTP without http.Client, which would retry unasked.
 type conn struct {
 	net.Conn
-	in *bufio.Reader
+	in      *bufio.Reader
+	closing bool // a response has said that it is the last
 }
 
 func dial(addr string) (*conn, error) {
@@ -163,7 +198,7 @@ func dial(addr string) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &conn{c, bufio.NewReader(c)}, nil
+	return &conn{Conn: c, in: bufio.NewReader(c)}, nil
 }
 
 func (c *conn) send(method, path string, body []byte) error {
@@ -181,12 +216,13 @@ func (c *conn) receive() (status int, body []byte, err error) {
 		return 0, nil, err
 	}
 	defer response.Body.Close()
+	c.closing = response.Close
 	body, err = io.ReadAll(response.Body)
 	return response.StatusCode, body, err
 }
 
 // expect checks the status of the last response on c, and returns the body.
-func (c *conn) expect(t *testing.T, want int) string {
+func (c *conn) expect(t testing.TB, want int) string {
 	t.Helper()
 	defer c.Close()
 	status, body, err := c.receive()
@@ -196,44 +232,47 @@ func (c *conn) expect(t *testing.T, want int) string {
 	return string(body)
 }
 
-func must(t *testing.T, err error) {
+// A caller keeps a connection for as long as the server lets it, and sends nothing twice.
+type caller struct{ conn *conn }
+
+// errNotSent marks a request that certainly did not reach the server.
+var errNotSent = errors.New("not sent")
+
+func (c *caller) call(addr, method, key string, value []byte) (status int, body []byte, err error) {
+	if c.conn == nil {
+		if c.conn, err = dial(addr); err != nil {
+			return 0, nil, errors.Join(errNotSent, err)
+		}
+	}
+	if err = c.conn.send(method, "/kv/"+key, value); err == nil {
+		status, body, err = c.conn.receive()
+	}
+	if err != nil || c.conn.closing {
+		c.hangUp()
+	}
+	return status, body, err
+}
+
+func (c *caller) hangUp() {
+	if c.conn != nil {
+		c.conn.Close()
+		c.conn = nil
+	}
+}
+
+// eventually waits for what must happen, and has no event to tell of it.
+func eventually(t testing.TB, what string, happened func() bool) {
+	t.Helper()
+	for hang := time.Now().Add(patience); !happened(); time.Sleep(time.Millisecond) {
+		if t.Failed() || time.Now().After(hang) {
+			t.Fatal("gave up waiting until " + what)
+		}
+	}
+}
+
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-func TestWriterThatCannotRemapItsFileIsReplaced(t *testing.T) {
-	s := start(t, filepath.Join(t.TempDir(), "kv.db"))
-	value := strings.Repeat("v", maxValue)
-	s.expect(http.StatusNoContent, "PUT", "/kv/first", "one")
-	writer := s.pid("writer", 1)
-	statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", writer))
-	must(t, err)
-	var pages uint64
-	_, err = fmt.Sscan(string(statm), &pages)
-	must(t, err)
-	limit := pages*uint64(os.Getpagesize()) + 1<<20 // too little for the next mapping
-	must(t, unix.Prlimit(writer, unix.RLIMIT_AS, &unix.Rlimit{Cur: limit, Max: limit}, nil))
-	s.expect(http.StatusInternalServerError, "PUT", "/kv/large", value)
-	s.await(`writer: .*mapped\n`, 1)
-	s.expect(http.StatusNoContent, "PUT", "/kv/large", value)
-	if got := s.expect(http.StatusOK, "GET", "/kv/first", ""); got != "one" {
-		t.Errorf("got %q", got)
-	}
-}
-
-func TestFilesDirectoryIsSynced(t *testing.T) {
-	strace, err := exec.LookPath("strace")
-	if err != nil && os.Getenv("WAKEUP_TEST_STRICT") == "" {
-		t.Skip("needs strace")
-	}
-	must(t, err)
-	dir, program := t.TempDir(), t.TempDir()+"/kvserver"
-	must(t, exec.Command("go", "build", "-buildvcs=false", "-o", program, ".").Run())
-	must(t, os.WriteFile(dir+"/kv.db", []byte("no database"), 0o600)) // so it ends once it has claimed the file
-	trace, err := exec.Command(strace, "-f", "-y", "-e", "trace=fsync", program, "-db", dir+"/kv.db", "-addr", "127.0.0.1:0").CombinedOutput()
-	if !strings.Contains(string(trace), dir+">") {
-		t.Errorf("%v:\n%s", err, trace)
 	}
 }

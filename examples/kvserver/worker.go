@@ -4,9 +4,10 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"net/http"
-	"os"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -16,24 +17,14 @@ import (
 	"github.com/wakeup/wakeup/pipeline"
 )
 
-// runWorker serves HTTP until ctx ends, and then finishes the requests it has.
-func runWorker(ctx context.Context, opts options) error {
-	shared, err := attach(opts)
-	if err != nil {
-		return err
-	}
-	defer shared.Close()
-	client, err := shared.requests.Connect(pipeline.ClientConfig{Timeout: opts.timeout})
+func runWorker(ctx context.Context, opts options, requests *pipeline.Pipeline) error {
+	client, err := requests.Connect(pipeline.ClientConfig{Timeout: opts.timeout, Retry: true})
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-
 	// The figures are in the segment, so any worker reports for the whole server.
-	// The set is "idle" to the alert rules, since the writer sleeps there for want of work.
-	collector, err := metrics.New(metrics.Config{
-		Sources: map[string]metrics.Source{"requests": shared.requests, "slots_idle": shared.set},
-	})
+	collector, err := metrics.New(metrics.Config{Sources: map[string]metrics.Source{"requests": requests}})
 	if err != nil {
 		return err
 	}
@@ -41,25 +32,44 @@ func runWorker(ctx context.Context, opts options) error {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector)
 
-	mux := http.NewServeMux()
-	mux.Handle("GET /kv/{key...}", handler{client, opGet})
-	mux.Handle("PUT /kv/{key...}", handler{client, opPut})
-	mux.Handle("DELETE /kv/{key...}", handler{client, opDelete})
+	mux := routes(client.Call)
+	mux.Handle("GET /health", health(client))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	return serveHTTP(ctx, opts, mux)
+}
 
-	file := os.NewFile(listenerFD, "listener")
-	listener, err := net.FileListener(file)
-	file.Close()
+// serveHTTP serves until ctx ends, and then finishes the requests that it has.
+// Closing an idle connection can cut off a request on its way, so each first has
+// a while in which a response can tell its client to reconnect.
+func serveHTTP(ctx context.Context, opts options, handler http.Handler) error {
+	listener, err := net.FileListener(inheritedListener())
 	if err != nil {
 		return err
 	}
-	server := &http.Server{Handler: mux, ReadTimeout: time.Minute}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-		return server.Shutdown(context.Background()) // the parent bounds the wait
+	context.AfterFunc(ctx, func() { listener.Close() })
+	var conns sync.WaitGroup
+	server := &http.Server{
+		ReadTimeout: time.Minute,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if ctx.Err() != nil {
+				w.Header().Set("Connection", "close")
+			}
+			handler.ServeHTTP(w, r)
+		}),
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			switch state {
+			case http.StateNew:
+				conns.Add(1)
+			case http.StateClosed:
+				conns.Done()
+			}
+		},
 	}
+	fmt.Print(ready)
+	if err := server.Serve(listener); ctx.Err() == nil {
+		return err
+	}
+	time.AfterFunc(opts.linger(), func() { _ = server.Shutdown(context.Background()) })
+	conns.Wait() // the parent bounds this
+	return nil
 }
