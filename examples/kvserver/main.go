@@ -31,6 +31,7 @@ type options struct {
 	addr, db string
 	workers  int
 	timeout  time.Duration
+	raft     raftOptions
 
 	// The parent sets these, and a child finds them in its environment.
 	segment    string
@@ -69,6 +70,7 @@ func parse(args []string) (opts options, err error) {
 	flags.StringVar(&opts.db, "db", "kv.db", "keep the data in this `file`")
 	flags.IntVar(&opts.workers, "workers", 4, "run this many HTTP processes")
 	flags.DurationVar(&opts.timeout, "timeout", 5*time.Second, "wait this long for the writer")
+	opts.raft.register(flags)
 	_ = flags.Parse(args) // it exits on an error
 	switch {
 	case flags.NArg() > 0:
@@ -79,6 +81,8 @@ func parse(args []string) (opts options, err error) {
 		err = fmt.Errorf("-workers must be from 1 to %d", maxWorkers)
 	case opts.timeout <= 0:
 		err = errors.New("-timeout must be positive")
+	default:
+		err = opts.raft.check()
 	}
 	return opts, err
 }

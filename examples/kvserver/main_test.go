@@ -77,6 +77,13 @@ func TestBadStartNamesItsCause(t *testing.T) {
 	launch(t, other, "-timeout", "0").exits(2).await("-timeout must be", 1)
 	launch(t, other, "-port").exits(2).await("not defined: -port", 1)
 	launch(t, other, "stray").exits(2).await("unexpected argument", 1)
+	launch(t, other, "-raft", "127.0.0.1:1").exits(2).await("-raft must be one of", 1)
+	launch(t, other, "-raft-peers", "127.0.0.1:1").exits(2).await("-raft must be one of", 1)
+	launch(t, other, "-raft", "a", "-raft-peers", "a").exits(2).await("not a host and a port", 1)
+	launch(t, other, "-raft-peers", "127.0.0.1:1,127.0.0.1:1").exits(2).await("twice", 1)
+	launch(t, other, "-raft-timeout", "0").exits(2).await("-raft-timeout must be", 1)
+	launch(t, other, "-raft-snapshot", "0").exits(2).await("-raft-snapshot must be", 1)
+	launch(t, other, "-raft", first.addr, "-raft-peers", first.addr).exits(1).await("address already in use", 1)
 	first.expect(http.StatusNoContent, "PUT", "/kv/unharmed", "")
 }
 

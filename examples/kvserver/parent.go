@@ -34,12 +34,8 @@ func runParent(ctx context.Context, opts options) error {
 		return err
 	}
 	defer claimed.Close()
-	// A file that no writer could use is better reported once, and now.
-	db, err := openDB(opts.db)
+	raftListener, err := prepareNode(opts)
 	if err != nil {
-		return err
-	}
-	if err := db.Close(); err != nil {
 		return err
 	}
 	var stat unix.Stat_t
@@ -57,7 +53,7 @@ func runParent(ctx context.Context, opts options) error {
 
 	// The writers start first, so they know every request of a new worker. They stop
 	// last, when they have finished even what a killed worker left.
-	writers, workers := newChildren(2, writerRole, nil), newChildren(opts.workers, workerRole, listener)
+	writers, workers := newChildren(2, writerRole, raftListener), newChildren(opts.workers, workerRole, listener)
 	defer func() {
 		stopAll(workers)
 		ctx, cancel := context.WithTimeout(context.Background(), opts.timeout)

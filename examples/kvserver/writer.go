@@ -39,6 +39,9 @@ func runWriter(ctx context.Context, opts options, requests *pipeline.Pipeline) e
 		}
 		defer db.Close()
 		log.Printf("process %d leads", os.Getpid())
+		if opts.raft.addr != "" {
+			return serveReplicated(ctx, opts, leader, db)
+		}
 		ctx, fail := context.WithCancelCause(ctx)
 		defer fail(nil)
 		err = leader.Serve(ctx, func(b pipeline.Batch) error {
