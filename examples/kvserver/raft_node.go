@@ -48,7 +48,7 @@ func serveReplicated(ctx context.Context, opts options, leader *pipeline.Leader,
 		return err
 	}
 	n := &node{opts: opts.raft, fsm: &fsm{db: db}, port: newPort(listener, identity), newLeader: make(chan raft.Observation, 1)}
-	transport := raft.NewNetworkTransportWithLogger(n.port, 2, n.opts.ioTimeout(), logger)
+	transport := newTransport(n.port, n.opts.ioTimeout(), logger)
 	defer transport.Close()
 
 	cfg, members := n.opts.config(logger)
