@@ -30,6 +30,9 @@ const patience = 30 * time.Second
 // TestMain makes the test binary the server, when it is started under that name.
 func TestMain(m *testing.M) {
 	if roles[ownRole()] != nil || filepath.Base(string(ownRole())) == "kvserver" {
+		if os.Getenv(socketVariable) != "" {
+			roles[workerRole], roles[writerRole] = runSocketWorker, runSocketWriter
+		}
 		main()
 		os.Exit(0)
 	}
