@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
@@ -18,8 +17,6 @@ import (
 	"syscall"
 	"testing"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 func TestEachBadRequestHasItsStatus(t *testing.T) {
@@ -107,26 +104,6 @@ func TestWriterThatCannotStartIsRetriedSlowly(t *testing.T) {
 		t.Errorf("the writer was tried again within %v", pause)
 	}
 	s.expect(http.StatusOK, "GET", "/health", "")
-}
-
-func TestWriterThatCannotRemapItsFileIsReplaced(t *testing.T) {
-	s := start(t, filepath.Join(t.TempDir(), "kv.db"))
-	value := strings.Repeat("v", maxValue)
-	s.expect(http.StatusNoContent, "PUT", "/kv/first", "one")
-	writer := s.leader(1)
-	statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", writer))
-	must(t, err)
-	var pages uint64
-	_, err = fmt.Sscan(string(statm), &pages)
-	must(t, err)
-	limit := pages*uint64(os.Getpagesize()) + 1<<20 // too little for the next mapping
-	must(t, unix.Prlimit(writer, unix.RLIMIT_AS, &unix.Rlimit{Cur: limit, Max: limit}, nil))
-	s.expect(http.StatusInternalServerError, "PUT", "/kv/large", value)
-	s.await(`writer: .*mapped\n`, 1)
-	s.expect(http.StatusNoContent, "PUT", "/kv/large", value)
-	if got := s.expect(http.StatusOK, "GET", "/kv/first", ""); got != "one" {
-		t.Errorf("got %q", got)
-	}
 }
 
 func TestFilesDirectoryIsSynced(t *testing.T) {

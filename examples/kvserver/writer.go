@@ -42,21 +42,25 @@ func runWriter(ctx context.Context, opts options, requests *pipeline.Pipeline) e
 		if opts.raft.addr != "" {
 			return serveReplicated(ctx, opts, leader, db)
 		}
-		ctx, fail := context.WithCancelCause(ctx)
-		defer fail(nil)
-		err = leader.Serve(ctx, func(b pipeline.Batch) error {
-			err := answer(db, b)
-			if err != nil {
-				log.Print(err)
-				// A full disk leaves reads working. A lost mapping needs another writer.
-				if err := db.View(func(*bolt.Tx) error { return nil }); err != nil {
-					fail(err)
-				}
-			}
-			return err
-		})
-		return cmp.Or(context.Cause(ctx), err)
+		return serveAlone(ctx, leader, db)
 	})
+}
+
+func serveAlone(ctx context.Context, leader *pipeline.Leader, db *bolt.DB) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	err := leader.Serve(ctx, func(b pipeline.Batch) error {
+		err := answer(db, b)
+		if err != nil {
+			log.Print(err)
+			// A full disk leaves reads working. A lost mapping needs another writer.
+			if err := db.View(func(*bolt.Tx) error { return nil }); err != nil {
+				fail(err)
+			}
+		}
+		return err
+	})
+	return cmp.Or(context.Cause(ctx), err)
 }
 
 // answer runs a batch's reads, and then its writes as one transaction. None of its

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -92,6 +93,24 @@ func TestWriteThatNobodyAwaitsIsSkipped(t *testing.T) {
 		})
 	})
 	checkBatch(t, db, []step{{op: opGet, key: "a", reply: "404 no such key"}})
+}
+
+func TestWriterThatCannotRemapItsFileGivesUpTheLead(t *testing.T) {
+	db, requests := newDB(t), pipeline.New(pipelineConfig(options{}))
+	db.MmapFlags = syscall.MAP_HUGETLB // which an ordinary file refuses
+	client, err := requests.Connect(pipeline.ClientConfig{Retry: true})
+	must(t, err)
+	defer client.Close()
+	must(t, client.TrySubmit(0, append(newRequest(opPut, "a"), make([]byte, maxValue)...)))
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	err = requests.Lead(ctx, func(leader *pipeline.Leader) error { return serveAlone(ctx, leader, db) })
+	if !errors.Is(err, bolterrors.ErrInvalidMapping) {
+		t.Errorf("the writer ended with %v", err)
+	}
+	if done, err := client.Reap(ctx); err != nil || done[0].Err == nil {
+		t.Errorf("the caller got %v, %v", done, err)
+	}
 }
 
 func newDB(t *testing.T) *bolt.DB {
