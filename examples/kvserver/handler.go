@@ -66,7 +66,9 @@ func relay(call callFunc, op operation, r *http.Request) []byte {
 // health reads through the writer that leads now, and does not wait for another.
 func health(client *pipeline.Client) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if _, err := client.Pin().Call(r.Context(), newRequest(opGet, ""), nil); err != nil {
+		if !client.HasLeader() {
+			http.Error(w, "no writer leads", http.StatusServiceUnavailable)
+		} else if _, err := client.Pin().Call(r.Context(), newRequest(opGet, ""), nil); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		}
 	}
