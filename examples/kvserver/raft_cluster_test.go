@@ -39,8 +39,10 @@ func newCluster(t *testing.T) *cluster {
 }
 
 func (c *cluster) args(i int, more ...string) []string {
+	// Callers go on dialling a killed node's HTTP port, so no other test's server may be given it.
+	host, _, _ := strings.Cut(c.peers[i], ":")
 	return append([]string{
-		"-workers", "2", "-raft", c.peers[i], "-raft-peers", strings.Join(c.peers[:], ","),
+		"-addr", host + ":0", "-workers", "2", "-raft", c.peers[i], "-raft-peers", strings.Join(c.peers[:], ","),
 		"-raft-timeout", "250ms", "-raft-snapshot", fmt.Sprint(snapshotEntries),
 	}, more...)
 }

@@ -39,7 +39,11 @@ func serveReplicated(ctx context.Context, opts options, leader *pipeline.Leader,
 	}
 	defer store.Close()
 	logger := hclog.New(&hclog.LoggerOptions{Name: "raft", Level: hclog.Warn, DisableTime: true})
-	snapshots, err := raft.NewFileSnapshotStoreWithLogger(raftDir(opts), 1, logger)
+	files, err := raft.NewFileSnapshotStoreWithLogger(raftDir(opts), 1, logger)
+	if err != nil {
+		return err
+	}
+	snapshots, err := newSnapshotStore(files, store)
 	if err != nil {
 		return err
 	}
@@ -55,7 +59,7 @@ func serveReplicated(ctx context.Context, opts options, leader *pipeline.Leader,
 	if err := raft.BootstrapCluster(cfg, store, store, snapshots, transport, members); err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
 		return err
 	}
-	if n.raft, err = raft.NewRaft(cfg, n.fsm, store, store, snapshots, transport); err != nil {
+	if n.raft, err = raft.NewRaft(cfg, n.fsm, store, voteStore{store}, snapshots, transport); err != nil {
 		return err
 	}
 	defer n.stop()
