@@ -45,32 +45,6 @@ func (ln *lane) deadline(number uint64) *atomic.Int64 {
 	return &ln.deadlines[ln.requests.position(number)]
 }
 
-// conditions are what a caller asks of a request, beyond its bytes.
-type conditions struct {
-	deadline int64
-	pin      term
-}
-
-// setConditions costs a lane next to nothing until one of its requests has had some.
-func (p *conn) setConditions(first uint64, requests int, began time.Duration, cond conditions) {
-	ln, end := p.lane, first+uint64(requests)
-	if began != undated {
-		cond.deadline = earlier(cond.deadline, p.deadlines.expiryOf(began))
-	}
-	if cond.deadline != 0 || ln.dated.Load() {
-		for number := first; number != end; number++ {
-			ln.setDeadline(number, cond.deadline)
-		}
-	}
-	if ln.pinned.Load() {
-		for number := first; number != end; number++ {
-			if pin := ln.pin(number); term(pin.Load()) != cond.pin {
-				pin.Store(uint64(cond.pin))
-			}
-		}
-	}
-}
-
 // setDeadline leaves the cache line shared if there is nothing to change.
 func (ln *lane) setDeadline(number uint64, to int64) {
 	if deadline := ln.deadline(number); deadline.Load() != to {

@@ -19,8 +19,8 @@ import (
 // have been answered or given up. That may need a leader, so a leader's handler must not call it. It sleeps
 // on a slot, as Lead does.
 //
-// Requests stay refused after it has returned, even with an error, until Lead or Serve is next called in any
-// process. A standby that was already waiting does not end the drain by taking over.
+// Requests stay refused after it has returned, even with an error, until [Pipeline.Lead] or [Pipeline.Serve] is next
+// called in any process. A standby that was already waiting does not end the drain by taking over.
 func (p *Pipeline) Drain(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
