@@ -11,6 +11,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/hook"
 	"github.com/wakeup/wakeup/internal/segment"
+	"github.com/wakeup/wakeup/internal/stall"
 	"github.com/wakeup/wakeup/internal/waitq"
 	"github.com/wakeup/wakeup/internal/wakepipe"
 )
@@ -70,7 +71,18 @@ func (s *Slot) sleepOnPipe() error {
 	s.inKernel.Store(true)
 	defer s.inKernel.Store(false)
 	hook.At("futex.wait.entered") // which this stands in for
-	return own.pipe.Load().Sleep(own.woken)
+	return own.pipe.Load().Sleep(own.woken, s.set.stallLimit())
+}
+
+// fewProcesses can all renew the short limit at no cost that shows.
+const fewProcesses = 128
+
+// stallLimit counts on each attachment's taking the lowest index that is free.
+func (set *Set) stallLimit() *stall.Limit {
+	if h, ok := set.backing.(*shared); ok && (set.self.Index() >= fewProcesses || h.seg.IsTaken(fewProcesses)) {
+		return stall.Long
+	}
+	return stall.Short
 }
 
 func (s *Slot) wokenOnPipe() bool {

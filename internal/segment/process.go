@@ -56,6 +56,12 @@ func (s *Segment) Peers() []Peer {
 	return peers
 }
 
+// IsTaken reports whether an attachment has that index.
+func (s *Segment) IsTaken(index int) bool {
+	defer runtime.KeepAlive(s)
+	return Process(s.head.processes[index].Load()).attached()
+}
+
 // Departures is documented as shm.Segment.Departures.
 func (s *Segment) Departures() (all, deaths uint64) {
 	all, deaths = s.head.departures(), s.head.deaths.Load()

@@ -31,7 +31,7 @@ type Limit struct {
 var (
 	// Short is for the few places that a process passes seldom, or for many waiters at once.
 	Short = &Limit{longest: 200 * time.Millisecond}
-	// Long is for a process's only waiter. Each renewal wakes the monitor twice, and with
+	// Long is for a process's only waiter, in a crowd of processes. Each renewal wakes the monitor twice, and with
 	// Short's, a thousand such processes would spend much of their CPU time on that.
 	Long = &Limit{longest: time.Second}
 

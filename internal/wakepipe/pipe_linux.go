@@ -60,10 +60,11 @@ func New() (*Pipe, error) {
 }
 
 // Sleep returns once woken reports true, or after an Interrupt. woken runs at first and after each write.
-func (h *Pipe) Sleep(woken func() bool) error {
+// limit bounds the stall of the runtime that may follow.
+func (h *Pipe) Sleep(woken func() bool, limit *stall.Limit) error {
 	h.woken = woken
 	err := h.conn.Read(h.check)
-	stall.Long.Bound()
+	limit.Bound()
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return h.file.SetReadDeadline(time.Time{})
 	}

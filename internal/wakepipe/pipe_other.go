@@ -5,6 +5,8 @@ package wakepipe
 import (
 	"errors"
 	"time"
+
+	"github.com/wakeup/wakeup/internal/stall"
 )
 
 func processTime() time.Duration { return 0 }
@@ -16,7 +18,7 @@ type Pipe struct{ Address }
 func New() (*Pipe, error) { return nil, errors.ErrUnsupported }
 
 // Sleep needs Linux.
-func (*Pipe) Sleep(func() bool) error { return errors.ErrUnsupported }
+func (*Pipe) Sleep(func() bool, *stall.Limit) error { return errors.ErrUnsupported }
 
 // Interrupt needs Linux.
 func (*Pipe) Interrupt() {}
