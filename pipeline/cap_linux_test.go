@@ -63,3 +63,18 @@ func TestClientThatCanFillEveryBatchStarvesNoOther(t *testing.T) {
 		t.Error("the next batches were", next)
 	}
 }
+
+func TestBacklogOfALeaderlessSpellComesInBatchesOfBoundedSize(t *testing.T) {
+	p := pipeline.New(pipeline.Config{})
+	for range 3 {
+		_, err := connect(t, p, 0).SubmitAll(t.Context(), make([]pipeline.Request, 3000))
+		settest.Check(t, err)
+	}
+	l := lead(t, p)
+	for _, want := range []int{4096, 4096, 808} {
+		batch, err := l.Take(t.Context())
+		if settest.Check(t, err); batch.Len() != want {
+			t.Errorf("a batch of %d, want %d", batch.Len(), want)
+		}
+	}
+}

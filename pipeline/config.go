@@ -34,7 +34,8 @@ type Config struct {
 	Buffer int
 
 	// MaxBatch and MaxBatchBytes cap the requests in a batch, and their total length; but
-	// a batch always has one. Clients take turns to go first. Zero is no cap. Like
+	// a batch always has one. Clients take turns to go first. The default MaxBatch is 4,096,
+	// or MaxInFlight if that is more; by default only the Buffers limit the bytes. Like
 	// Priority, they are for this opener's leaders, and need not be the same as another's.
 	MaxBatch, MaxBatchBytes int
 	// Priority, from 0 to 2^32-1, decides which standby takes a lead that falls vacant: the
@@ -54,6 +55,7 @@ const maxClients = 4096
 func (cfg Config) withDefaults() (Config, error) {
 	cfg.MaxClients = cmp.Or(cfg.MaxClients, 16)
 	cfg.MaxInFlight = cmp.Or(cfg.MaxInFlight, 4096)
+	cfg.MaxBatch = cmp.Or(cfg.MaxBatch, max(4096, cfg.MaxInFlight))
 	cfg.MaxRequest = cmp.Or(cfg.MaxRequest, 64<<10)
 	cfg.MaxReply = cmp.Or(cfg.MaxReply, 64<<10)
 	longest := max(cfg.MaxRequest, cfg.MaxReply)

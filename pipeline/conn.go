@@ -177,10 +177,10 @@ func (p *conn) Unlock() {
 func (p *conn) wakeLeader() {
 	p.lane.freeRoom()
 	p.markIfWaiting(p.lane)
-	var wakes park.Wakes
-	p.wakeDeliverer(p.lane, &wakes)
-	p.wakeDrainers(&wakes)
-	wakes.Flush()
+	p.flush(func(wakes *park.Wakes) {
+		p.wakeDeliverer(p.lane, wakes)
+		p.wakeDrainers(wakes)
+	})
 	p.host.SyncRace()
 }
 

@@ -75,7 +75,7 @@ func (c *core) NoteHolds() {
 	c.state.away.Note(c.awayKey())
 }
 
-// awaited counts the requests from oldest up to next that have not been withdrawn, or are known to have their answers.
+// awaited counts the requests from oldest up to next that are neither withdrawn nor known to have their answers.
 func (ln *lane) awaited(oldest, next uint64) (n int) {
 	taken, answered := ln.taken.Load(), ln.answered.Load()
 	retries := ln.retries.Load()

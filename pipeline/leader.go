@@ -142,10 +142,10 @@ func (l *Leader) markBroken(ln *lane) {
 
 // finishTaken is for a leader that holds no request, or will answer none.
 func (l *Leader) finishTaken() {
-	var wakes park.Wakes
-	l.core.finishTaken(l.id, &wakes)
-	l.core.wakeDrainers(&wakes)
-	wakes.Flush()
+	l.core.flush(func(wakes *park.Wakes) {
+		l.core.finishTaken(l.id, wakes)
+		l.core.wakeDrainers(wakes)
+	})
 }
 
 // stopWork leaves the leader and its slot to the caller alone.
@@ -158,7 +158,5 @@ func (l *Leader) stopWork() {
 }
 
 func (l *Leader) wakeSlot() {
-	var wakes park.Wakes
-	wakeOwner(l.core.host, l.id, &wakes)
-	wakes.Flush()
+	l.core.flush(func(wakes *park.Wakes) { wakeOwner(l.core.host, l.id, wakes) })
 }

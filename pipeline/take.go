@@ -193,7 +193,7 @@ func (l *Leader) passesOver(a *account, number uint64) bool {
 // fit returns where the requests from first on must end, if b is to keep within its caps.
 func (l *Leader) fit(a *account, first, end uint64, b *batch) uint64 {
 	cfg, requests := &l.core.cfg, a.lane.requests
-	if cfg.MaxBatchBytes == 0 && (cfg.MaxBatch == 0 || b.len+int(end-first) <= cfg.MaxBatch) {
+	if cfg.MaxBatchBytes == 0 && b.len+int(end-first) <= cfg.MaxBatch {
 		return end
 	}
 	for number, n := first, b.len; number != end; number++ {
