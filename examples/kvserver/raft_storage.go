@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"errors"
 	"log"
+	"sync"
 
 	"github.com/hashicorp/raft"
 )
@@ -29,7 +30,8 @@ func (s voteStore) SetUint64(key []byte, value uint64) error {
 // may hold entries that were never committed, and would send them on as committed if this node led.
 type snapshotStore struct {
 	raft.SnapshotStore
-	log raft.LogStore
+	log     raft.LogStore
+	closing *sync.Mutex // this node's own snapshot can end beside the leader's
 }
 
 // newSnapshotStore finishes what a death has cut short.
@@ -38,25 +40,31 @@ func newSnapshotStore(snapshots raft.SnapshotStore, log raft.LogStore) (snapshot
 	if len(latest) != 0 {
 		_, err = joinLog(log, latest[0].Index, latest[0].Term)
 	}
-	return snapshotStore{snapshots, log}, err
+	return snapshotStore{snapshots, log, new(sync.Mutex)}, err
 }
 
 func (s snapshotStore) Create(version raft.SnapshotVersion, index, term uint64, members raft.Configuration, membersIndex uint64, t raft.Transport) (raft.SnapshotSink, error) {
 	sink, err := s.SnapshotStore.Create(version, index, term, members, membersIndex, t)
-	return snapshotSink{sink, s.log, index, term}, err
+	return snapshotSink{sink, s, index, term}, err
 }
 
 type snapshotSink struct {
 	raft.SnapshotSink
-	log         raft.LogStore
+	store       snapshotStore
 	index, term uint64
 }
 
 func (s snapshotSink) Close() error {
+	s.store.closing.Lock()
+	defer s.store.closing.Unlock()
+	// One that a later snapshot has overtaken would give that one's placeholder an entry before it.
+	if first, err := s.store.log.FirstIndex(); err != nil || first > s.index {
+		return errors.Join(cmp.Or(err, errors.New("a later snapshot has overtaken this one")), s.Cancel())
+	}
 	if err := s.SnapshotSink.Close(); err != nil {
 		return err
 	}
-	conflicted, err := joinLog(s.log, s.index, s.term)
+	conflicted, err := joinLog(s.store.log, s.index, s.term)
 	if conflicted || err != nil {
 		// Raft remembers where the log ended, and would refuse every later entry. The standby starts afresh.
 		log.Fatal("making way for the next writer: ", cmp.Or(err, errors.New("a snapshot has replaced the log's end")))

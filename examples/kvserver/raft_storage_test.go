@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -83,7 +84,7 @@ func TestSnapshotLeavesNoEntryThatItDoesNotFollowFrom(t *testing.T) {
 	} {
 		for _, killed := range []bool{true, tc.exits} { // between the snapshot and the log's change
 			store, files := logOf(t, tc.terms...), raft.NewInmemSnapshotStore()
-			var snapshots raft.SnapshotStore = snapshotStore{files, store}
+			var snapshots raft.SnapshotStore = snapshotStore{files, store, new(sync.Mutex)}
 			if killed {
 				snapshots = files
 			}
@@ -97,5 +98,19 @@ func TestSnapshotLeavesNoEntryThatItDoesNotFollowFrom(t *testing.T) {
 				t.Errorf("%s, killed %t: the log is %v, want %v", name, killed, got, tc.want)
 			}
 		}
+	}
+}
+
+func TestOvertakenSnapshotGivesThePlaceholderNoEntryBeforeIt(t *testing.T) {
+	store := logOf(t, 1, 1, 1, 1, 1)
+	snapshots, err := newSnapshotStore(raft.NewInmemSnapshotStore(), store)
+	must(t, err)
+	own, err := snapshots.Create(raft.SnapshotVersionMax, 5, 1, raft.Configuration{}, 1, nil)
+	must(t, err)
+	sent, err := snapshots.Create(raft.SnapshotVersionMax, 6, 1, raft.Configuration{}, 1, nil)
+	must(t, err)
+	must(t, sent.Close())
+	if err, got := own.Close(), entriesOf(store); err == nil || !slices.Equal(got, []string{"6@1"}) {
+		t.Errorf("Close returned %v, and the log is %v", err, got)
 	}
 }
