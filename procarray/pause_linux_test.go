@@ -314,3 +314,15 @@ func TestRepairOfAWithdrawalSparesItsSlotsNextWait(t *testing.T) {
 	close(repaired)
 	expectWaitsFor(t, set, result, p)
 }
+
+func TestWaitForAnIDThatHasJustEndedIsNotHeldUpByReaders(t *testing.T) {
+	_, _, a := newShared(t)
+	p, id := begin(t, a)
+	reached, resume := settest.StopAt(t, "procarray.wait.checked", 1)
+	result := wait(t.Context(), a, id)
+	settest.Receive(t, reached)
+	settest.Check(t, p.Commit(t.Context()))
+	defer holdShared(t, a)()
+	resume()
+	settest.Expect(t, result)
+}

@@ -66,6 +66,10 @@ func (c *core) mustWait(ctx context.Context, call park.Call, id ID) (bool, error
 	if m := c.members.At(call.Index()); m.running() == id && m.generation.Load() == call.ID().Generation() {
 		return false, fmt.Errorf("%w: %d", ErrOwnTransaction, id)
 	}
+	return c.checkRunning(ctx, call, id)
+}
+
+func (c *core) checkRunning(ctx context.Context, call park.Call, id ID) (bool, error) {
 	if err := c.lock.RLock(ctx, call, sharedClass); err != nil {
 		return false, err
 	}
@@ -81,13 +85,20 @@ func (c *core) await(ctx context.Context, call park.Call, id ID) error {
 	w.awaited.Store(uint64(id))
 	hook.At("procarray.wait.stored")
 	c.announceChange(index)
-	err := call.Await(ctx, func() bool { return w.awaited.Load() == 0 || c.doubts.broken.Load() })
+	// Readers can put the listing off for ever. If the ID is still running, its end will not.
+	running, err := true, error(nil)
+	if c.changed.Has(index) {
+		running, err = c.checkRunning(ctx, call, id)
+	}
+	if running {
+		err = call.Await(ctx, func() bool { return w.awaited.Load() == 0 || c.doubts.broken.Load() })
+	}
 	if w.awaited.Load() == 0 || !w.awaited.CompareAndSwap(uint64(id), withdrawn) && w.awaited.Load() == 0 {
 		return nil
 	}
 	hook.At("procarray.wait.withdrawn")
 	c.announceChange(index)
-	if err != nil {
+	if err != nil || !running {
 		return err
 	}
 	return c.doubts.refusal()

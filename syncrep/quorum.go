@@ -32,10 +32,11 @@ func (s *standbyState) isCandidate() bool {
 	return s.priority.Load() != 0 && s.caughtUp.Load() && s.positions[Flush].Load() != 0
 }
 
+// disconnect clears leaving last, so that a death here leaves the rest to the lock's next holder.
 func (s *standbyState) disconnect() {
 	s.caughtUp.Store(false)
-	s.leaving.Store(false)
 	s.slot.Store(0)
+	s.leaving.Store(false)
 }
 
 func (p *primary) standbys() []standbyState {

@@ -47,7 +47,7 @@ const (
 	// Repair follows a departure. The state may be half changed, and may name
 	// slots that are no longer owned.
 	Repair
-	// Private work changes nothing that readers read, so they neither wait for it nor hear of it.
+	// Private work changes nothing that readers read, so they wait for it only while it runs, and never hear of it.
 	Private
 )
 

@@ -23,6 +23,8 @@ var procarrayMutants = []mutant{
 		edit("\t*wakes, c.wakes = c.wakes, park.Wakes{}\n", "")},
 	{"transaction wait: a break wakes everyone", "procarray/doubt.go", explore("TransactionWait/breaks"),
 		edit("\t\tc.wakeWaiters()\n", "")},
+	{"transaction wait: look again if readers put the listing off", "procarray/wait.go", "./procarray NotHeldUpByReaders",
+		edit("if c.changed.Has(index) {", "if false {")},
 	{"transaction wait: a listed slot is not idle", "procarray/procarray.go", "./procarray NotIdleWhile",
 		edit(" && c.waiters.At(index).awaited.Load() == 0", "")},
 	{"transaction wait: the next waiter takes the first's chain", "procarray/waitlist.go", "./procarray SharesABucket",
