@@ -46,9 +46,8 @@ type core struct {
 	run uint64
 
 	state              *state
-	standbys, drainers table.Marks                // that need a wake
-	candidates         table.Marks                // all standbys, woken or not
-	ranks              table.Table[atomic.Uint64] // a candidate's generation, above its priority
+	standbys, drainers table.Marks                // see wakeMarked
+	ranks              table.Table[atomic.Uint64] // a standby's generation, above its priority
 	arrivals           table.Marks                // of lanes
 	lanes              []lane
 	heap               *table.Layout // in ordinary memory, where a lane gets its fifos from its first owner
@@ -66,7 +65,6 @@ func (c *core) Place(l *table.Layout) {
 	c.state = table.Place[state](l)
 	c.standbys.Place(l)
 	c.drainers.Place(l)
-	c.candidates.Place(l)
 	c.ranks.Place(l)
 	c.arrivals.PlaceFixed(l, c.cfg.MaxClients)
 	c.lanes = make([]lane, c.cfg.MaxClients)
@@ -138,15 +136,18 @@ func (c *core) Repair() {
 		if leader != 0 {
 			c.finishTaken(leader, &wakes)
 		}
-		c.standbys.DrainLeaves(func(index uint32) { wakes.Add(c.host, index) })
+		c.wakeStandbys(&wakes)
 	}
-	c.drainers.DrainLeaves(func(index uint32) { wakes.Add(c.host, index) })
+	c.wakeMarked(&c.drainers, &wakes)
 	wakes.Flush()
 }
 
-// wakeMarked is a step, since a repair could not tell who had been unmarked.
+// wakeMarked leaves each mark for its owner to remove. A waker that took it could be stopped
+// before its wake, and then every later one would pass that sleeper by.
 func (c *core) wakeMarked(marks *table.Marks, wakes *park.Wakes) {
-	c.host.Step(func() { marks.Drain(func(index uint32) { wakes.Add(c.host, index) }) })
+	for index := range marks.All() {
+		wakes.Add(c.host, index)
+	}
 }
 
 // flush pays the wakes that add makes due.

@@ -31,11 +31,11 @@ func (p *Pipeline) Drain(ctx context.Context) error {
 		defer func() {
 			c.drainers.Remove(call.Index())
 			c.state.drain.CompareAndSwap(id, drained)
-			c.flush(c.wakeDrainers) // another may still be waiting, and must say so again
+			c.recallDrainers()
 		}()
+		// Either whoever ends a request finds the mark and the drain, or this finds the request ended.
+		c.drainers.Add(call.Index())
 		return call.AwaitUncounted(ctx, func() bool {
-			// Either whoever ends a request finds the mark, or this finds the request ended.
-			c.drainers.Add(call.Index())
 			hook.At("pipeline.drain.marked")
 			return c.tryDrain(id)
 		})
@@ -47,7 +47,7 @@ func (c *core) tryDrain(id uint64) bool {
 	for {
 		var wakes park.Wakes
 		c.host.Step(func() {
-			if c.state.drain.Swap(id) == 0 {
+			if c.state.drain.Swap(id) != id { // another Drain may be stopped short of these wakes
 				hook.At("pipeline.drain.swapped")
 				for i := range c.lanes {
 					wakeOwner(c.host, c.lanes[i].owner.Load(), &wakes) // to refuse those that wait for room
@@ -70,9 +70,15 @@ const drained = math.MaxUint64
 
 // endDrain leaves alone one that is still waiting.
 func (c *core) endDrain() {
-	if drain := c.state.drain.Load(); drain == drained || !c.host.Present(drain) {
+	if drain := c.state.drain.Load(); drain != 0 && (drain == drained || !c.host.Present(drain)) {
 		c.state.drain.CompareAndSwap(drain, 0)
+		c.recallDrainers()
 	}
+}
+
+// recallDrainers follows a change to the word, which any Drain that is still waiting must undo.
+func (c *core) recallDrainers() {
+	c.flush(func(wakes *park.Wakes) { c.wakeMarked(&c.drainers, wakes) })
 }
 
 // fenceAll reports whether every lane is drained.
@@ -103,7 +109,7 @@ func (c *core) isDrained(ln *lane) bool {
 
 // wakeDrainers follows whatever may have ended a request.
 func (c *core) wakeDrainers(wakes *park.Wakes) {
-	if c.drainers.Any() {
+	if c.state.drain.Load() != 0 {
 		c.wakeMarked(&c.drainers, wakes)
 	}
 }

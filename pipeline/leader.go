@@ -59,6 +59,7 @@ func (p *Pipeline) Lead(ctx context.Context, lead func(*Leader) error) error {
 	}
 	c := p.view.Core
 	return p.view.Call(ctx, func(call park.Call) (err error) {
+		c.host.ScanForDeaths() // this may replace a leader, or a caller of Drain, whose death nobody has noticed
 		c.endDrain()
 		if err := c.awaitLead(ctx, call); err != nil {
 			return err

@@ -15,7 +15,6 @@ import (
 const precedence = 200 * time.Millisecond
 
 func (c *core) awaitLead(ctx context.Context, call park.Call) error {
-	c.host.ScanForDeaths() // this may replace a process whose death nobody has noticed
 	c.enlist(call)
 	defer c.delist(call)
 	for waitedAfter := noTerm; ; {
@@ -24,8 +23,6 @@ func (c *core) awaitLead(ctx context.Context, call park.Call) error {
 			latest term
 		)
 		err := call.AwaitUncounted(ctx, func() bool {
-			// Either whoever ends the lead finds the mark, or this finds the lead ended.
-			c.standbys.Add(call.Index())
 			hook.At("pipeline.standby.marked")
 			latest = term(c.state.terms.Load()) // first, so that it is no later than the vacancy
 			last = c.state.leader.Load()
@@ -52,20 +49,19 @@ func (c *core) giveWay(ctx context.Context, call park.Call) bool {
 	ctx, cancel := context.WithTimeout(ctx, precedence)
 	defer cancel()
 	return call.AwaitUncounted(ctx, func() bool {
-		c.standbys.Add(call.Index())
 		hook.At("pipeline.standby.deferring")
 		return !c.isOutranked()
 	}) != nil
 }
 
+// enlist comes first: either whoever ends the lead finds the mark, or the standby finds the lead ended.
 func (c *core) enlist(call park.Call) {
 	c.ranks.At(call.Index()).Store(uint64(call.ID().Generation())<<32 | uint64(c.cfg.Priority))
-	c.candidates.Add(call.Index())
+	c.standbys.Add(call.Index())
 }
 
 func (c *core) delist(call park.Call) {
 	c.standbys.Remove(call.Index())
-	c.candidates.Remove(call.Index())
 	hook.At("pipeline.standby.delisted")
 	if c.cfg.Priority != 0 {
 		c.flush(c.wakeStandbys)
@@ -76,7 +72,7 @@ func (c *core) wakeStandbys(wakes *park.Wakes) { c.wakeMarked(&c.standbys, wakes
 
 // priorities yields those of the standbys that are present.
 func (c *core) priorities(host park.Host, yield func(int)) {
-	for index := range c.candidates.All() {
+	for index := range c.standbys.All() {
 		if rank := c.ranks.At(index).Load(); host.Owned(index, uint32(rank>>32)) {
 			yield(int(uint32(rank)))
 		}

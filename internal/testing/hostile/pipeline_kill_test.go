@@ -342,7 +342,7 @@ var leaderDeaths = []death{
 	}},
 	{"it resigns under a watcher", "resign", resigning, caller(false, pipeline.ErrLeaderGone)},
 	{"it resigns under a slot", "resign", resigning, caller(true, pipeline.ErrLeaderGone)},
-	{"it resigns under a standby", "resign", resigning + " marks.drain.top", standby},
+	{"it resigns under a standby", "resign", resigning, standby},
 	{"a reply is overdue", "take again", "room.short room.wanted sender.leaving", func(s survivor) {
 		c := s.connect("A1", "A2")
 		s.play()

@@ -4,7 +4,7 @@ var procarrayMutants = []mutant{
 	{"transaction wait: look at the ID again under the lock", "procarray/wait.go", explore("TransactionWait/overtakes"),
 		edit("case c.isRunning(id):", "case true:")},
 	{"transaction wait: store the ID before the mark", "procarray/wait.go", explore("TransactionWait/overtakes"),
-		edit("\tw.awaited.Store(uint64(id))\n", "", "\terr := call.Await(", "\tw.awaited.Store(uint64(id))\n\terr := call.Await(")},
+		edit("\tw.awaited.Store(uint64(id))\n", "", "\trunning, err := true, ", "\tw.awaited.Store(uint64(id))\n\trunning, err := true, ")},
 	{"transaction wait: leave the listing to the lock's holder", "procarray/wait.go", explore("TransactionWait/overtakes"),
 		edit("c.lock.Defer(lwlock.Private)", "_ = lwlock.Private")},
 	{"transaction wait: readers do not wait for a listing", "procarray/wait.go", "./procarray BesideAStoppedReader",
