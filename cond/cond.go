@@ -291,7 +291,7 @@ func (c *core) register(call park.Call) (park.Pending, error) {
 	status.Store(waiting)
 	c.waiters.Add(call.Index())
 	hook.At("registry.prepare.marked")
-	return park.Pending{Word: status, Mask: ^uint64(0), Bits: waiting}, nil
+	return park.Pending{Word: status, Mask: ^uint64(0), Bits: waiting, Purpose: observe.ForNews}, nil
 }
 
 // A Ticket is one registration. It must be finished, with Wait or Cancel, by

@@ -5,6 +5,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
+	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/segment"
 )
 
@@ -27,9 +28,31 @@ func (c *core[T]) hasCompany() bool {
 	return len(c.batch.Items) > 1 || c.state.backlog.end != 0 || c.state.serials.Load() != c.state.backlog.cutoff
 }
 
+// countBatch is the leader's, given the batch's own error.
+func (c *core[T]) countBatch(failure error) {
+	state, size := c.state, len(c.batch.Items)
+	state.sizes.Record(uint64(size))
+	failed, why := size, failure
+	if failure == nil {
+		failed = 0
+		for _, err := range c.errs.Items {
+			if err != nil {
+				failed, why = failed+1, err
+			}
+		}
+	}
+	if state.failedItems.Set(state.failedItems.Load() + uint64(failed)); failed < size || why == nil {
+		state.failures.NoteSuccess()
+	} else {
+		state.failures.NoteFailure(size, new(primitive.KnownErrors{}.Encode(why)), failure != nil)
+	}
+}
+
 func (c *core[T]) Figures(host park.Host) (f observe.Figures) {
 	f.GroupSizes = new(observe.Histogram)
 	c.state.sizes.AddTo(f.GroupSizes)
+	f.Failures = c.state.failures.Figures()
+	f.Failures.Items = c.state.failedItems.Load()
 	var batch uint64
 	for index, e := range c.entries.All() {
 		phase := e.load().phase()

@@ -19,6 +19,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/park"
 	"github.com/wakeup/wakeup/internal/primitive"
 	"github.com/wakeup/wakeup/internal/waitq"
@@ -254,7 +255,7 @@ func (g *gatherer[T]) Collect(w *park.Waiter, cause error) {
 		return
 	}
 	if g.collect(); cause != nil && !w.Done() {
-		g.giveUp(w, g.core.host.CountEnd(cause))
+		g.giveUp(w, g.core.host.CountEnd(observe.ForService, cause))
 	}
 }
 

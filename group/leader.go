@@ -125,7 +125,7 @@ func (c *core[T]) publish(outcome status, failure error, wakes *park.Wakes) {
 	if failure != nil || len(c.wanted.Items) != 0 || len(c.errs.Items) != 0 {
 		c.storeResults(failure)
 	}
-	c.state.sizes.Record(uint64(len(c.batch.Items)))
+	c.countBatch(failure)
 	c.lastBatch = len(c.batch.Items)
 	c.host.SyncRace()
 	c.host.Step(func() { c.settleMembers(outcome, wakes) })

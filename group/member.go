@@ -77,9 +77,11 @@ type state struct {
 	_       [4]byte
 
 	// The leader's alone.
-	stage   atomic.Uint32
-	backlog backlogState
-	sizes   observe.Recorder
+	stage       atomic.Uint32
+	backlog     backlogState
+	sizes       observe.Recorder
+	failedItems observe.Counter
+	failures    primitive.FailureLog
 }
 
 // A member is an entry that a leader has taken, and where its items start in the batch.

@@ -31,12 +31,14 @@ import (
 )
 
 // Read reports on the segment with that name or path, as [shm.Open] takes them. It follows
-// links, so /proc/PID/fd/N reaches a segment that is anonymous, or has been deleted.
+// links, so /proc/PID/fd/N reaches a segment that is anonymous. If the name's own file is missing or
+// stale, and processes still use one that has lost that name, it reports on theirs; or fails
+// with [shm.ErrNameLost] if /proc does not let this user reach it.
 //
 // It fails with [shm.ErrNotSegment] for a file that is foreign or truncated, with
 // [shm.ErrVersion] for another release's layout, and otherwise as opening a file does.
 func Read(name string) (*Report, error) {
-	file, err := segment.OpenReadOnly(name)
+	file, err := segment.OpenInUse(name)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +57,7 @@ func ReadFile(file *os.File) (*Report, error) {
 	}
 	r := &Report{
 		Path: file.Name(), Stale: seg.Attached() == 0, NameLost: seg.NameLost, Size: seg.Size, Free: seg.Free, Deaths: seg.Deaths,
-		Processes: []Attachment{}, Regions: []Region{}, Primitives: []Primitive{},
+		LastDeaths: []Death{}, Processes: []Attachment{}, Regions: []Region{}, Primitives: []Primitive{},
 	}
 	backends := map[segment.Process]wake.Status{}
 	for _, region := range seg.Regions {
@@ -72,13 +74,16 @@ func ReadFile(file *os.File) (*Report, error) {
 		}
 	}
 	for _, peer := range seg.Peers {
-		a := Attachment{Process: processOf(peer)}
+		a := Attachment{Process: processOf(peer), Silence: peer.Silence}
 		if status, ok := backends[peer.Process]; ok {
 			if a.Backend = status.Kind.String(); status.Reason != wake.ReasonNone {
 				a.Fallback = status.Reason.String()
 			}
 		}
 		r.Processes = append(r.Processes, a)
+	}
+	for _, d := range seg.LastDeaths {
+		r.LastDeaths = append(r.LastDeaths, Death{processOf(segment.PeerInfo{Identity: d.Identity, State: segment.Dead}), d.LastRan, d.Noticed})
 	}
 	r.Verdicts = r.verdicts(seg.Unfinished)
 	return r, nil
@@ -110,7 +115,12 @@ func primitiveOf(f observe.Figures) Primitive {
 	p := Primitive{
 		Name: f.Name, Kind: f.Kind.Family.String(), Set: f.Set, Waiters: f.WaiterCount(), Capacity: f.Capacity, Taken: f.Taken,
 		Rule: f.Rule, Needed: f.Needed, InDoubt: f.InDoubt, Broken: f.Broken, Closed: f.Closed,
-		Draining: f.Pipeline != nil && f.Pipeline.Draining,
+	}
+	if of := f.Pipeline; of != nil {
+		p.Blocked, p.Unreaped, p.Draining = of.Blocked, of.Unreaped, of.Draining
+	}
+	if of := f.Failures; of != nil {
+		p.Failed, p.Failing = of.Items, (*Failure)(of.Recent)
 	}
 	for process, n := range f.Waiters {
 		p.Waiting = append(p.Waiting, Waiting{who(process), n})
@@ -120,7 +130,7 @@ func primitiveOf(f observe.Figures) Primitive {
 		p.Holders = append(p.Holders, Holder{who(hold.Process), Role(hold.Role), hold.Count, hold.Age})
 	}
 	for _, level := range f.Levels {
-		p.Positions = append(p.Positions, Position{level.Name, level.Released, min(level.Depth, p.Waiters), level.Stalled}) // the depth has the dead too
+		p.Positions = append(p.Positions, Position{level.Name, level.Released, level.Depth, level.Lag, level.Stalled})
 	}
 	for _, s := range f.Standbys {
 		p.Standbys = append(p.Standbys, Standby{s.Name, s.SyncState, who(s.Sender), s.Write, s.Flush, s.Apply})
@@ -131,6 +141,6 @@ func primitiveOf(f observe.Figures) Primitive {
 	if f.Tokens != nil {
 		p.Tokens = f.Tokens()
 	}
-	p.Verdict = p.verdict(f.SlotWanted)
+	p.Verdict = p.verdict(f.OutOfSlots())
 	return p
 }

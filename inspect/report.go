@@ -17,6 +17,8 @@ type Report struct {
 	Free int `json:"free"`
 	// Deaths counts the attachments that are known to have ended without Close.
 	Deaths uint64 `json:"deaths"`
+	// LastDeaths says who they were, the latest first: any that nobody has noticed yet, and up to 64 more.
+	LastDeaths []Death `json:"last_deaths"`
 	// Processes has the dead too, until a survivor has noticed them.
 	Processes []Attachment `json:"processes"`
 	Regions   []Region     `json:"regions"`
@@ -32,6 +34,7 @@ type State string
 const (
 	Alive   State = "alive"
 	Stopped State = "stopped" // by a signal or a debugger
+	Frozen  State = "frozen"  // with its cgroup
 	Dead    State = "dead"    // or it has closed the segment or the set
 )
 
@@ -46,6 +49,15 @@ type Process struct {
 	Foreign bool `json:"foreign,omitempty"`
 }
 
+// A Death is the end of a process that had not closed the segment. It came between the two times.
+type Death struct {
+	Process
+	// LastRan is within a second of when it died, or was stopped. It is zero if that is not known.
+	LastRan time.Time `json:"last_ran,omitzero"`
+	// Noticed is zero until a survivor, or the next run, has found it dead.
+	Noticed time.Time `json:"noticed,omitzero"`
+}
+
 // An Attachment is a process, and how it sends wakes.
 type Attachment struct {
 	Process
@@ -53,6 +65,8 @@ type Attachment struct {
 	Backend string `json:"backend,omitempty"`
 	// Fallback says why it gave up io_uring, if it did, as [wake.Reason] does.
 	Fallback string `json:"fallback,omitempty"`
+	// Silence is for at least how long it has not run, unless it is alive.
+	Silence time.Duration `json:"silence_ns,omitempty"`
 }
 
 // A Region is a named part of a segment.
@@ -80,7 +94,7 @@ type Primitive struct {
 	Verdict string `json:"verdict,omitempty"`
 
 	// Waiters counts the callers that wait. A set's are all who sleep on its slots. A
-	// pipeline's are its requests in flight, and not the callers that wait for room.
+	// pipeline's are its requests in flight, and the callers that wait for room.
 	Waiters int `json:"waiters"`
 	// Waiting has them by process, the most first.
 	Waiting []Waiting `json:"waiting,omitempty"`
@@ -92,6 +106,14 @@ type Primitive struct {
 	// Tokens are a semaphore's.
 	Tokens int `json:"tokens,omitempty"`
 
+	// Blocked counts those of a pipeline's waiters that wait for room, and Unreaped the answers that no caller has had yet.
+	Blocked  uint64 `json:"blocked,omitempty"`
+	Unreaped uint64 `json:"unreaped,omitempty"`
+	// Failed counts the requests, or a group's items, that have ended with a leader's error. A
+	// pipeline also counts those whose leader had gone.
+	Failed uint64 `json:"failed,omitempty"`
+	// Failing is set for a minute after the leader has failed a batch, or ten of those in a row.
+	Failing *Failure `json:"failing,omitempty"`
 	// Draining is true while a pipeline refuses new requests.
 	Draining bool `json:"draining,omitempty"`
 
@@ -113,6 +135,12 @@ type Primitive struct {
 	Closed string `json:"closed,omitempty"`
 }
 
+// A Failure is the last error that a leader gave.
+type Failure struct {
+	Text string        `json:"text"`
+	Age  time.Duration `json:"age_ns"`
+}
+
 // Waiting is one process's waiters.
 type Waiting struct {
 	Process
@@ -131,6 +159,7 @@ const (
 	Leader   Role = "leader"   // leads a pipeline, whether or not it has work
 	Batch    Role = "batch"    // leads a group, or has Count of a pipeline's requests; Age is the oldest batch's
 	Away     Role = "away"     // leads a pipeline, has no batch, and has left Count requests untaken
+	Full     Role = "full"     // has a pipeline's client that admits nothing, with Count completions that nobody reaps
 	Open     Role = "open"     // has the open position that a watermark stands at
 	Repairer Role = "repairer" // runs a lock's or a group's Repair, or a proc array's Resolve
 	Inside   Role = "inside"   // has a lock of the library's own, which it keeps only if it cannot run
@@ -150,6 +179,8 @@ type Position struct {
 	Level    string `json:"level"`
 	Released uint64 `json:"released"`
 	Waiters  int    `json:"waiters"`
+	// Lag is how far beyond Released the furthest waiter's position is.
+	Lag uint64 `json:"lag"`
 	// Stalled is how long it has had waiters and stood still.
 	Stalled time.Duration `json:"stalled_ns"`
 }

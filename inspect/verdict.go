@@ -34,21 +34,39 @@ func (r *Report) verdicts(unfinished bool) []string {
 			verdicts = append(verdicts, p.Verdict)
 		}
 	}
+	return append(verdicts, r.halted()...)
+}
+
+// halted names the processes that cannot run, unless they hold a primitive whose verdict says more.
+func (r *Report) halted() (verdicts []string) {
+	const mostNamed = 3
+	n := 0
+	for _, a := range r.Processes {
+		if a.State != Stopped && a.State != Frozen || slices.ContainsFunc(r.Primitives, func(p Primitive) bool { return p.blames(a.Process) }) {
+			continue
+		}
+		if n++; n <= mostNamed {
+			verdicts = append(verdicts, fmt.Sprintf("%s, %q, has been %s%s.", a.title(), a.Name, a.State, lasting(a.Silence)))
+		}
+	}
+	if n > mostNamed {
+		verdicts = append(verdicts, fmt.Sprintf("So %d of the %d processes cannot run.", n, len(r.Processes)))
+	}
 	return verdicts
 }
 
 // verdict gives the first cause that it finds, of those that would stop the most.
-func (p *Primitive) verdict(slotWanted bool) string {
+func (p *Primitive) verdict(outOfSlots bool) string {
 	if p.Broken != "" {
 		return fmt.Sprintf("%s is broken: %s.", p.title(), readout.Escape(p.Broken))
 	}
-	if slotWanted && p.Taken >= p.Capacity {
+	if outOfSlots {
 		return fmt.Sprintf("%s has no free slot: all %d are taken, and a caller has had to wait for one.", p.title(), p.Capacity)
 	}
 	if p.InDoubt != 0 {
 		return p.inDoubt()
 	}
-	cause := cmp.Or(p.heldUp(), p.draining(), p.leaderless(), p.shortOfStandbys(), p.standing())
+	cause := cmp.Or(p.heldUp(), p.draining(), p.leaderless(), p.failing(), p.shortOfStandbys(), p.standing())
 	if cause == "" {
 		return p.heldBack()
 	}
@@ -81,14 +99,18 @@ func (p *Primitive) title() string {
 func (p Process) title() string { return readout.PID(p.PID, p.Foreign) }
 
 // since ends a clause about what a process has been doing.
-func (p Process) since(age time.Duration) (end string) {
-	if age >= longHold {
-		end = " for " + readout.Age(age)
-	}
+func (p Process) since(age time.Duration) string {
 	if p.State != Alive && p.PID != 0 {
-		end += " and is " + string(p.State)
+		return lasting(age) + " and is " + string(p.State)
 	}
-	return end
+	return lasting(age)
+}
+
+func lasting(age time.Duration) string {
+	if age < longHold {
+		return ""
+	}
+	return " for " + readout.Age(age)
 }
 
 // blame ranks a holder. One that cannot run comes first, and then the oldest.
@@ -101,20 +123,31 @@ func (p *Primitive) blame(h Holder) time.Duration {
 		return 1 // its batch, if it has one, says more
 	case h.State != Alive:
 		return cannotRun + min(h.Age, cannotRun/2)
-	case h.Age >= longHold && (p.Waiters != 0 || h.Role == Batch || h.Role == Repairer):
+	case h.Age >= longHold && (p.Waiters != 0 || h.Role == Batch || h.Role == Repairer || h.Role == Full):
 		return min(h.Age, cannotRun/2)
 	}
 	return 0
 }
 
-func (p *Primitive) heldUp() string {
+// culprit returns the holder that is most to blame, if any is.
+func (p *Primitive) culprit() (h Holder, found bool) {
 	if len(p.Holders) == 0 {
-		return ""
+		return h, false
 	}
-	h := slices.MaxFunc(p.Holders, func(a, b Holder) int {
+	h = slices.MaxFunc(p.Holders, func(a, b Holder) int {
 		return cmp.Or(cmp.Compare(p.blame(a), p.blame(b)), cmp.Compare(a.Count, b.Count))
 	})
-	if p.blame(h) == 0 {
+	return h, p.blame(h) != 0
+}
+
+func (p *Primitive) blames(process Process) bool {
+	h, found := p.culprit()
+	return found && h.Process == process || p.Oldest != nil && p.Oldest.Process == process && p.Verdict == p.heldBack()
+}
+
+func (p *Primitive) heldUp() string {
+	h, found := p.culprit()
+	if !found {
 		return ""
 	}
 	who, since := h.title(), h.since(h.Age)
@@ -125,6 +158,8 @@ func (p *Primitive) heldUp() string {
 		return fmt.Sprintf("whose leader, %s, has been in its batch%s", who, since)
 	case Away:
 		return fmt.Sprintf("whose leader, %s, has taken nothing%s", who, since)
+	case Full:
+		return fmt.Sprintf("whose client in %s has %s that nobody reaps, and has been full%s", who, readout.Count(h.Count, "completion"), since)
 	case Writer, Reader:
 		return fmt.Sprintf("whose %s, %s, has held it%s", h.Role, who, since)
 	case Next:
@@ -143,17 +178,26 @@ func (p *Primitive) draining() string {
 	if !p.Draining || p.Taken == 0 {
 		return ""
 	}
-	if len(p.Holders) == 0 {
+	if !p.hasLeader() {
 		return "which has no leader, and refuses new requests since a drain"
 	}
 	return "which refuses new requests since a drain"
 }
 
 func (p *Primitive) leaderless() string {
-	if p.Kind != kind.Pipeline.String() || len(p.Holders) != 0 || p.Taken == 0 {
+	if p.Kind != kind.Pipeline.String() || p.hasLeader() || p.Taken == 0 {
 		return ""
 	}
 	return fmt.Sprintf("which has %s and no leader", readout.Count(p.Taken, "client"))
+}
+
+func (p *Primitive) hasLeader() bool { return len(p.Holders) != 0 && p.Holders[0].Role == Leader }
+
+func (p *Primitive) failing() string {
+	if p.Failing == nil {
+		return ""
+	}
+	return fmt.Sprintf("whose batches are failing, the last %s ago, with %q", readout.Age(p.Failing.Age), p.Failing.Text)
 }
 
 func (p *Primitive) shortOfStandbys() string {
@@ -173,11 +217,13 @@ func (p *Primitive) shortOfStandbys() string {
 	return ""
 }
 
+// standing passes over a queue whose waiters all want the next position, as idle followers of a log do.
 func (p *Primitive) standing() string {
+	isPrimary := p.Kind == kind.Primary.String()
 	for _, pos := range p.Positions {
-		if pos.Waiters != 0 && pos.Stalled >= longHold {
+		if (pos.Lag > 1 || pos.Lag == 1 && isPrimary) && pos.Stalled >= longHold {
 			level := ""
-			if p.Kind == kind.Primary.String() {
+			if isPrimary {
 				level = pos.Level + " "
 			}
 			return fmt.Sprintf("whose %sposition has stood at %d for %s", level, pos.Released, readout.Age(pos.Stalled))

@@ -13,6 +13,7 @@ var everyMetric = samplesOf(observe.Figures{
 	Kind: kind.Kind{Family: kind.Lock}, Oldest: new(observe.Transaction), Kernel: new(observe.Kernel), Waits: new(observe.Waits),
 	Peers: new(observe.Peers), GroupSizes: new(observe.Histogram), Pipeline: new(observe.Pipeline), Permits: new(observe.Permits),
 	Repairs: new(uint64), Locks: make([]observe.Lock, 1), Levels: make([]observe.Level, 1),
+	SlotWanted: new(bool), Failures: new(observe.Failures),
 })
 
 // samplesOf defines the metrics. Which series it returns depends only on which parts f has.
@@ -40,6 +41,8 @@ func samplesOf(f observe.Figures) (all []sample) {
 			counter("wakeup_slot_waits_total", w.SlotWaits, "Calls that found no free slot, and waited for one."),
 			counter("wakeup_waits_cancelled_total", w.Cancelled, "Waits that were ended by the cancelling of their context."),
 			counter("wakeup_waits_timed_out_total", w.TimedOut, "Waits that were ended by their context's deadline, or a pipeline client's timeout."),
+			counter("wakeup_calls_cancelled_total", w.CancelledCalls, "Cancelled waits for a lock, permits, a group, a transaction, a promised position or a slot."),
+			counter("wakeup_calls_timed_out_total", w.TimedOutCalls, "Waits for a lock, permits, a group, a transaction, a promised position or a slot that passed their deadline."),
 			sizes.histogram("wakeup_batch_size", &w.BatchSizes, "Sleepers woken per flush."),
 			seconds.histogram("wakeup_flush_duration_seconds", &w.FlushNanos, "Time that a flush took to wake its sleepers, sampled."),
 			seconds.histogram("wakeup_wait_duration_seconds", &w.WaitNanos, "Time that a waiter slept, sampled."),
@@ -47,17 +50,35 @@ func samplesOf(f observe.Figures) (all []sample) {
 			counter("wakeup_busy_poll_misses_total", w.PollMisses, "Busy polls that ran out, and were followed by a sleep."),
 		)
 	}
+	if f.SlotWanted != nil {
+		add(
+			gauge("wakeup_slots", f.Capacity, "Slots that a set has in all."),
+			gauge("wakeup_slots_taken", f.Taken, "Slots that have an owner now."),
+			flag("wakeup_slots_exhausted", f.OutOfSlots(), "1 while every slot is taken, and a caller has had to wait for one, or else 0."),
+		)
+	}
 	if f.GroupSizes != nil {
-		add(sizes.histogram("wakeup_group_size", f.GroupSizes, "Members served per batch of a group, the leader included."))
+		add(
+			sizes.histogram("wakeup_group_size", f.GroupSizes, "Members served per batch of a group, the leader included."),
+			counter("wakeup_group_failed_items_total", f.Failures.Items, "Items that a batch function failed."),
+			counter("wakeup_group_failed_batches_total", f.Failures.Batches, "Batches whose function returned an error, or panicked."),
+		)
 	}
 	if p := f.Pipeline; p != nil {
 		add(
 			gauge("wakeup_pipeline_requests_in_flight", p.InFlight, "Requests that were submitted, and that no leader has finished with."),
 			gauge("wakeup_pipeline_request_bytes", p.RequestBytes, "Bytes of the clients' buffers that requests in flight take up."),
 			gauge("wakeup_pipeline_reply_bytes", p.ReplyBytes, "Bytes of the clients' buffers that replies not yet collected take up."),
+			gauge("wakeup_pipeline_blocked_callers", p.Blocked, "Callers that wait for room in their client now."),
+			gauge("wakeup_pipeline_unreaped_completions", p.Unreaped, "Answers that no Reap or Call has returned yet."),
 			sizes.histogram("wakeup_pipeline_batch_size", &p.BatchSizes, "Requests per batch that a leader took."),
+			seconds.histogram("wakeup_pipeline_batch_duration_seconds", &p.BatchNanos, "Time from the taking of a batch to the end of its release."),
+			counter("wakeup_pipeline_requests_total", p.Requests, "Requests that were submitted."),
+			counter("wakeup_pipeline_failed_requests_total", f.Failures.Items, "Requests that ended with a leader's error, or because their leader had gone."),
+			counter("wakeup_pipeline_failed_batches_total", f.Failures.Batches, "Batches that were released with an error."),
 			counter("wakeup_pipeline_space_waits_total", p.SpaceWaits, "Requests that found their client full, and waited or were refused."),
-			counter("wakeup_pipeline_timeouts_total", p.Timeouts, "Requests that were ended by their client's timeout."),
+			counter("wakeup_pipeline_timeouts_total", p.Timeouts, "Requests that were ended by their client's timeout, or their context's deadline."),
+			counter("wakeup_pipeline_cancellations_total", p.Cancellations, "Requests that were ended by the cancelling of their context."),
 			gauge("wakeup_pipeline_clients", f.Taken, "Clients that are connected."),
 			flag("wakeup_pipeline_has_leader", p.HasLeader, "1 while the pipeline has a leader that is not known to be dead, or else 0."),
 			gauge("wakeup_pipeline_standbys", p.Standbys, "Calls of Lead or Serve that are waiting to lead."),
@@ -90,15 +111,20 @@ func samplesOf(f observe.Figures) (all []sample) {
 	for _, l := range f.Levels {
 		add(labelled("level", l.Name,
 			gauge("wakeup_syncrep_queue_depth", l.Depth, "Waiters for a position that has not been released."),
+			gauge("wakeup_syncrep_lag", l.Lag, "How far the furthest waiter's position is beyond the released one, in the log's own unit."),
 			gauge("wakeup_syncrep_released_position", l.Released, "Highest position released, in the log's own unit."),
 		)...)
 	}
 	if f.Levels != nil {
-		add(counter("wakeup_syncrep_fast_path_waits_total", f.WatermarkHits, "Waits that found their position released without taking the queue's lock."))
+		add(
+			counter("wakeup_syncrep_fast_path_waits_total", f.WatermarkHits, "Waits that found their position released without taking the queue's lock."),
+			flag("wakeup_syncrep_closed", f.Closed != "", "1 once CloseWithError has been called, or else 0."),
+		)
 	}
 	if p := f.Peers; p != nil {
 		add(
 			gauge("wakeup_peers", p.Attached, "Live attachments to the segment."),
+			gauge("wakeup_peers_stopped", p.Stopped, "Those of them whose process is stopped, or frozen with its cgroup."),
 			counter("wakeup_peer_deaths_total", p.Deaths, "Attachments that ended without closing the segment."),
 			flag("wakeup_segment_name_lost", p.NameLost, "1 if the segment's file was deleted, moved or replaced, or else 0."),
 		)

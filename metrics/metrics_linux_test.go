@@ -138,7 +138,7 @@ func TestCountersCoverOtherProcessesAndOutliveThem(t *testing.T) {
 		seg.Recover()
 		page.shows(series{"peers": 1, "peer_deaths_total": life, "waiters": 0, `backend_processes{backend="futex"}`: 1})
 		for name, value := range page.series() {
-			gauge := name == "peers" || name == "waiters" || strings.Contains(name, "_processes{")
+			gauge := name == "peers" || name == "waiters" || name == "slots_taken" || strings.Contains(name, "_processes{")
 			if !gauge && value < alive[name] {
 				t.Errorf("%s fell from %v to %v", name, alive[name], value)
 			}

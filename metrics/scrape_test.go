@@ -34,7 +34,7 @@ var everything = observe.NewReporter(func() observe.Figures {
 	groups := histogram(1, 2, 3, 4, 5, 1<<16, 1<<16+1)
 	return observe.Figures{
 		Kind: kind.Kind{Family: kind.Lock}, Capacity: 41, Taken: 42,
-		Waiters: map[segment.Process]int{1: 40, 2: 7}, Broken: "why", Oldest: &observe.Transaction{Age: 49 * time.Second},
+		Waiters: map[segment.Process]int{1: 40, 2: 7}, Broken: "why", Closed: "why", SlotWanted: new(true), Oldest: &observe.Transaction{Age: 49 * time.Second},
 		Holds: []observe.Hold{{Role: observe.Leader, Age: time.Hour}, {Role: observe.Batch, Age: 48 * time.Second}, {Role: observe.Inside}},
 		Kernel: &observe.Kernel{
 			Stats:     wake.Stats{Flushes: 11, RingWakes: 12, RingCalls: 13, FutexWakes: 14, FutexCalls: 15, ShortSubmits: 16},
@@ -42,18 +42,20 @@ var everything = observe.NewReporter(func() observe.Figures {
 			Fallbacks: map[wake.Reason]uint64{wake.ReasonDenied: 19},
 		},
 		Waits: &observe.Waits{
-			Asleep: 20, Cancelled: 50, TimedOut: 51, BatchSizes: histogram(21), FlushNanos: histogram(1, 256, 257), WaitNanos: histogram(1e9, 3600e9),
+			Asleep: 20, Cancelled: 50, TimedOut: 51, CancelledCalls: 58, TimedOutCalls: 59, BatchSizes: histogram(21), FlushNanos: histogram(1, 256, 257), WaitNanos: histogram(1e9, 3600e9),
 		},
-		Peers:      &observe.Peers{Attached: 22, Deaths: 23, NameLost: true},
+		Peers:      &observe.Peers{Attached: 22, Stopped: 60, Deaths: 23, NameLost: true},
 		GroupSizes: &groups,
 		Permits:    &observe.Permits{Waiters: 43, Waits: 44, Reclaimed: 45},
+		Failures:   &observe.Failures{Items: 61, Batches: 62},
 		Repairs:    new(uint64(46)),
 		Pipeline: &observe.Pipeline{
 			InFlight: 29, RequestBytes: 30, ReplyBytes: 31, BatchSizes: histogram(32), SpaceWaits: 33, Timeouts: 34, HasLeader: true,
 			Draining: true, Standbys: 52, Terms: 53, Retries: 54, Refusals: 55, EarlyAnswers: 56, CappedBatches: 57,
+			Blocked: 63, Unreaped: 64, Requests: 65, Cancellations: 66, BatchNanos: histogram(67e9),
 		},
 		Locks:         []observe.Lock{{Name: "write", Acquired: 24, Blocked: 25}},
-		Levels:        []observe.Level{{Name: "flush", Depth: 26, Released: 27}},
+		Levels:        []observe.Level{{Name: "flush", Depth: 26, Released: 27, Lag: 68}},
 		WatermarkHits: 28,
 	}
 }, nil)
@@ -106,6 +108,23 @@ func TestEachFigureHasItsSeries(t *testing.T) {
 		`pipeline_drain_refusals_total`:                  55,
 		`pipeline_early_answers_total`:                   56,
 		`pipeline_capped_batches_total`:                  57,
+		`slots`:                                          41,
+		`slots_taken`:                                    42,
+		`slots_exhausted`:                                1,
+		`calls_cancelled_total`:                          58,
+		`calls_timed_out_total`:                          59,
+		`peers_stopped`:                                  60,
+		`pipeline_failed_requests_total`:                 61,
+		`pipeline_failed_batches_total`:                  62,
+		`group_failed_items_total`:                       61,
+		`group_failed_batches_total`:                     62,
+		`pipeline_blocked_callers`:                       63,
+		`pipeline_unreaped_completions`:                  64,
+		`pipeline_requests_total`:                        65,
+		`pipeline_cancellations_total`:                   66,
+		`pipeline_batch_duration_seconds_sum`:            67,
+		`syncrep_lag{level="flush"}`:                     68,
+		`syncrep_closed`:                                 1,
 		`pipeline_has_leader`:                            1,
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"sort"
 	"sync/atomic"
 
+	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/table"
 	"github.com/wakeup/wakeup/internal/waitq"
 )
@@ -31,6 +32,8 @@ type batch struct {
 	placing        bool // it is Serve's, and nothing of it has been released
 	capped         bool // a cap has left requests waiting
 	partlyReleased bool
+	began          observe.Sample
+	lastFailure    error // that Fail was given
 
 	answers  table.Buffer[answer] // up to the last that is staged
 	replies  table.Buffer[byte]
@@ -67,7 +70,7 @@ const maxSpare = 64
 
 func (l *Leader) recycle(b *batch) {
 	if len(l.spare) < maxSpare {
-		b.len, b.bytes, b.capped, b.partlyReleased = 0, 0, false, false
+		b.len, b.bytes, b.capped, b.partlyReleased, b.lastFailure = 0, 0, false, false, nil
 		b.runs.Reset()
 		b.answers.Truncate()
 		b.replies.Truncate()
@@ -179,6 +182,6 @@ func (b Batch) Fail(i int, err error) {
 	open := b.open()
 	if open.checkIndex(i); err != nil && !open.isReleased(i) {
 		a := open.stage(i)
-		*a = open.keepFailure(err)
+		*a, open.lastFailure = open.keepFailure(err), err
 	}
 }

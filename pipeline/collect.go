@@ -53,6 +53,7 @@ func (p *conn) collectUpTo(limit uint64) {
 			if answers > limit {
 				break // its answer may be among the rest
 			}
+			p.countFailure(f)
 			p.fail(f, leaderGone.of(ln, p.retired))
 		}
 	}
@@ -85,6 +86,7 @@ func (p *conn) takeAnswers(n uint64) bool {
 			if err == nil {
 				return false
 			}
+			p.countFailure(f)
 			p.complete(f, nil, err)
 		case f.waiter == forReap:
 			if taken = p.takeCompletions(number, label, min(end-p.collected, p.submitted-number)); taken == 0 {

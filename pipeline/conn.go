@@ -25,18 +25,19 @@ type conn struct {
 	submitted, retired, collected uint64
 	settled                       uint64 // every request below it is retired, or has had its answer
 
-	free      room     // for requests
-	flights   []flight // by position in the lane
-	closed    error
-	blocked   waitq.List[waiter] // for room, oldest first
-	reaper    *waiter
-	ready     *reapBuffer
-	unreaped  int // Submits that are in flight or ready
-	refused   int // the length of a request that got ErrFull since the last Reap, or none
-	turn      turn
-	proxy     *waiter // the blocked request that TrySubmit has left, if turn is queued
-	deadlines deadlines
-	loan      loan
+	free       room     // for requests
+	flights    []flight // by position in the lane
+	closed     error
+	blocked    waitq.List[waiter] // for room, oldest first
+	blockedLen int
+	reaper     *waiter
+	ready      *reapBuffer
+	unreaped   int // Submits that are in flight or ready
+	refused    int // the length of a request that got ErrFull since the last Reap, or none
+	turn       turn
+	proxy      *waiter // the blocked request that TrySubmit has left, if turn is queued
+	deadlines  deadlines
+	loan       loan
 
 	// The watcher reads these without the lock.
 	followed   atomic.Uint64 // the oldest term that a request may be pinned to
@@ -123,6 +124,7 @@ func (p *conn) adopt(ln *lane, cfg ClientConfig) bool {
 	ln.timeout.Store(int64(cfg.Timeout))
 	ln.submitter.Store(uint64(p.id))
 	ln.lent.Store(0)
+	p.showLoad()
 	p.wakeLeader() // the last owner may be stopped short of that
 	return true
 }
@@ -153,6 +155,9 @@ func (p *conn) Unlock() {
 	}
 	if p.reaper != nil && (len(p.ready.completions.Items) != 0 || p.hasRoomForRefused()) {
 		p.finish(p.reaper, nil)
+	}
+	if p.closed == nil {
+		p.showLoad()
 	}
 	due := p.pending
 	p.pending = pending{}

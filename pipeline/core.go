@@ -27,12 +27,14 @@ type state struct {
 	_      [table.CacheLine - 32]byte
 
 	// The rest is for Figures. The leader writes it, except that others may date a hold.
-	sizes            observe.Recorder
+	sizes, nanos     observe.Recorder
 	fronts           uint64        // how often a batch has become the oldest that is open
 	oldestOpen       atomic.Uint64 // which of those it is now, or observe.NoKey
 	leading, holding observe.FirstSeen
 
 	away observe.FirstSeen // see awayKey
+
+	failures primitive.FailureLog
 
 	retries, early, capped atomic.Uint64
 	refusals               atomic.Uint64 // the clients write this one

@@ -30,8 +30,7 @@ func OpenFile(path string, cfg Config) (p *Pipeline, err error) {
 	}
 	var set *sema.Set
 	seg, err := shm.Start(context.Background(), path, shm.Config{Fresh: holdsOnlyPipelines(path)}, func(seg *shm.Segment) (err error) {
-		// The name tells the alert rules that a leader may sleep there for want of work.
-		if set, err = sema.OpenSet(seg, "slots_idle", sema.SetConfig{Slots: fileSlots}); err == nil {
+		if set, err = sema.OpenSet(seg, "slots", sema.SetConfig{Slots: fileSlots}); err == nil {
 			p, err = Open(set, "pipeline", cfg)
 		}
 		return err
@@ -43,18 +42,9 @@ func OpenFile(path string, cfg Config) (p *Pipeline, err error) {
 }
 
 // holdsOnlyPipelines is false of a segment that cannot be read.
-func holdsOnlyPipelines(path string) (only bool) {
-	file, err := segment.OpenReadOnly(path)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	return segment.Read(file, func(info *segment.Info) error {
-		only = !info.Outdated && !slices.ContainsFunc(info.Regions, func(r *segment.RegionInfo) bool {
-			return r.Kind.Family != kind.Set && r.Kind.Family != kind.Pipeline
-		})
-		return nil
-	}) == nil && only
+func holdsOnlyPipelines(path string) bool {
+	families, err := segment.Families(path)
+	return err == nil && !slices.ContainsFunc(families, func(f kind.Family) bool { return f != kind.Set && f != kind.Pipeline })
 }
 
 func withFiguresOf(set *sema.Set, p *Pipeline) reporter {

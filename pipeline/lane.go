@@ -27,15 +27,17 @@ import (
 )
 
 type laneState struct {
-	owner                atomic.Uint64 // the park.ID of its Client's slot, or 0
-	spaceWaits, timeouts atomic.Uint64
-	room                 atomic.Uint32
-	broken               atomic.Bool
-	former               atomic.Uint64 // the park.ID of a former leader that still has answers for it, or 0
-	listed               atomic.Bool   // the leader looks at it for each batch
-	retries              atomic.Bool   // as in its ClientConfig
-	timeout              atomic.Int64  // likewise
-	dated, pinned        atomic.Bool   // a request has ever had a deadline, or a pin
+	owner         atomic.Uint64 // the park.ID of its Client's slot, or 0
+	room          atomic.Uint32
+	broken        atomic.Bool
+	former        atomic.Uint64 // the park.ID of a former leader that still has answers for it, or 0
+	listed        atomic.Bool   // the leader looks at it for each batch
+	retries       atomic.Bool   // as in its ClientConfig
+	timeout       atomic.Int64  // likewise
+	dated, pinned atomic.Bool   // a request has ever had a deadline, or a pin
+	_             [table.CacheLine - 48]byte
+
+	figures laneFigures
 
 	submitted submissions
 	submitter atomic.Uint64 // the owner, once it has withdrawn what the last one left

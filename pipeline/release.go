@@ -27,6 +27,7 @@ func (b Batch) Release(err error) error {
 	if err != nil {
 		open.failAll(err) // not as work, since it calls the user's Error method
 	}
+	failure, began := open.failureOfAll(err), open.began
 	hook.At("pipeline.release.claimed")
 	l := open.leader
 	if !l.beginWork() {
@@ -39,6 +40,7 @@ func (b Batch) Release(err error) error {
 			l.releaseRest(open, &open.runs.Items[i])
 		}
 		l.removeOpen(open)
+		l.noteOutcome(open, failure, err != nil)
 		if l.serving == open {
 			l.serving = nil
 			l.released.Broadcast()
@@ -46,6 +48,7 @@ func (b Batch) Release(err error) error {
 		l.recycle(open)
 		l.startSender()
 	})
+	began.End(&l.core.state.nanos) // only now, so that no caller waits for the clock
 	return nil
 }
 

@@ -95,7 +95,7 @@ func (p *conn) enterLate(w *waiter, f flight, request []byte, mayWait bool, cond
 		}
 		return false
 	}
-	switch p.lane.spaceWaits.Add(1); {
+	switch p.lane.figures.spaceWaits.Count(); {
 	case mayWait:
 	case p.mayQueue():
 		p.turn, p.proxy, w.Value.request = queued, w, bytes.Clone(request)
@@ -193,19 +193,19 @@ func (p *conn) admitBlocked() {
 func (p *conn) block(w *waiter, f flight, request []byte, cond conditions) {
 	w.Value.blocked, w.Value.flight, w.Value.request, w.Value.conditions = true, f, request, cond
 	p.blocked.PushBack(w, &w.Value.link)
-	p.noteBlocked()
+	p.noteBlocked(1)
 }
 
 func (p *conn) unblock(w *waiter) {
 	w.Value.blocked, w.Value.request = false, nil
 	p.blocked.Remove(&w.Value.link)
-	p.noteBlocked()
+	p.noteBlocked(-1)
 	p.moveLine()
 }
 
-func (p *conn) noteBlocked() {
-	if anyBlocked := !p.blocked.Empty(); p.anyBlocked.Load() != anyBlocked {
-		p.anyBlocked.Store(anyBlocked)
+func (p *conn) noteBlocked(more int) {
+	if p.blockedLen += more; p.anyBlocked.Load() != (p.blockedLen != 0) {
+		p.anyBlocked.Store(p.blockedLen != 0)
 	}
 }
 

@@ -94,8 +94,7 @@ func (p *conn) expire() {
 			p.fireWithin(now, left)
 			return false
 		}
-		p.lane.timeouts.Add(1)
-		_ = p.host.CountEnd(context.DeadlineExceeded)
+		_ = p.countEnd(context.DeadlineExceeded)
 		return true
 	}
 	for d.checked = max(d.checked, p.retired); d.checked != p.submitted; d.checked++ {

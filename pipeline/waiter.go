@@ -97,8 +97,8 @@ func (p *conn) giveUp(w *waiter, cause error) {
 	case w == p.reaper:
 		p.finish(w, cause)
 	case w.Value.blocked:
-		p.finish(w, errs.NeverRan(p.host.CountEnd(cause)))
+		p.finish(w, errs.NeverRan(p.countEnd(cause)))
 	default:
-		p.withdraw(w.Value.number, endingOf(p.host.CountEnd(cause)))
+		p.withdraw(w.Value.number, endingOf(p.countEnd(cause)))
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/internal/waitq"
 )
@@ -89,7 +90,7 @@ func (q *queue) Collect(w *waiter, cause error) {
 	if cause == nil {
 		q.CountBatch(q.serve())
 	} else if !w.Done() {
-		q.Finish(w, q.CountEnd(cause))
+		q.Finish(w, q.CountEnd(observe.ForNews, cause))
 	}
 	if q.Front() == nil && q.sem.isShared() {
 		q.sem.shared.Finish() // so that later posts make no system call

@@ -16,12 +16,14 @@ func (q *queues) Figures(host park.Host) (f observe.Figures) {
 	for i, name := range q.names {
 		f.Levels = append(f.Levels, observe.Level{Name: name, Released: q.levels[i].released.Load()})
 	}
+	addWaiters := func(level int, of segment.Process, n int, upTo uint64) {
+		l := &f.Levels[level]
+		l.Depth, l.Lag = l.Depth+n, max(l.Lag, upTo-min(upTo, l.Released))
+		f.AddWaiters(of, n)
+	}
 	for index, e := range q.entries.All() {
-		if status := e.status.Load(); isWaiting(status) && status&forWatcher == 0 {
-			f.Levels[min(int(Level(status>>8)), len(q.names)-1)].Depth++
-			if host.Owned(index, uint32(status>>32)) {
-				host.AddWaiter(&f, index)
-			}
+		if status := e.status.Load(); isWaiting(status) && status&forWatcher == 0 && host.Owned(index, uint32(status>>32)) {
+			addWaiters(min(int(Level(status>>8)), len(q.names)-1), host.Owner(index), 1, e.unlockedPosition())
 		}
 	}
 	for i := range q.rows {
@@ -29,8 +31,7 @@ func (q *queues) Figures(host park.Host) (f observe.Figures) {
 		f.WatermarkHits += r.hits.Load()
 		for level := range f.Levels {
 			if depth, session := int(min(r.depths[level].Load(), math.MaxInt32)), park.Session(r.session.Load()); depth != 0 && host.IsOpen(session) {
-				f.Levels[level].Depth += depth
-				f.AddWaiters(host.Opener(session), depth)
+				addWaiters(level, host.Opener(session), depth, r.wanted[level].Load())
 			}
 		}
 	}
@@ -52,6 +53,11 @@ func (q *queues) Figures(host park.Host) (f observe.Figures) {
 	}
 	return f
 }
+
+// unlockedPosition can only make one reading wrong.
+//
+//go:norace
+func (e *entry) unlockedPosition() uint64 { return uint64(e.position) }
 
 // NoteHolds passes over an empty waitlist, since a watcher may only be between two entries.
 // It reads without the lock, which can only make one note wrong.

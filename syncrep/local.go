@@ -35,6 +35,7 @@ type localQueue struct {
 	due     table.Buffer[localItem] // scratch space for release
 	epoch   uint64                  // of every waiter
 	watched Position                // the position of the watcher's entry, or 0
+	wanted  Position                // the highest since the list was empty
 	lowered atomic.Bool             // a lower one has arrived
 	fresh   bool                    // the list has been empty since the watcher last made an entry
 }
@@ -97,7 +98,11 @@ func (l *localQueue) enter(w *park.Waiter, q *queues, epoch uint64, pos Position
 		}
 	}
 	if l.Len() == 0 {
-		l.fresh = true
+		l.fresh, l.wanted = true, 0
+	}
+	if pos > l.wanted {
+		l.wanted = pos
+		q.own.wanted[l.level].Set(uint64(pos))
 	}
 	w.Value.Core = q
 	l.list.insert(w, pos)
@@ -153,7 +158,7 @@ func (l *localQueue) Collect(w *park.Waiter, cause error) {
 	}
 	if l.settle(); cause != nil && !w.Done() {
 		l.list.remove(w)
-		l.Finish(w, l.queues.host.CountEnd(cause))
+		l.Finish(w, l.queues.host.CountEnd(l.queues.purposeOf(l.level, l.wanted), cause))
 		l.list.tidy()
 		l.showDepth()
 	}

@@ -216,7 +216,7 @@ func TestCrowdDoesNotKeepTheLastSlotFromAWaiterForIt(t *testing.T) {
 		}
 		return slot.Release()
 	})
-	for !observe.Read(set).SlotWanted {
+	for !*observe.Read(set).SlotWanted {
 		runtime.Gosched()
 	}
 	later := settest.Go(func() error { return q.Wait(background, 2) })

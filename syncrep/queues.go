@@ -78,8 +78,9 @@ type queuesState struct {
 type row struct {
 	hits    atomic.Uint64               // waits that the watermark kept from the lock
 	depths  [levelCount]observe.Counter // of its local queues
+	wanted  [levelCount]observe.Counter // the highest position that each has had since it was empty
 	session atomic.Uint32               // whose those are
-	_       [28]byte
+	_       [4]byte
 }
 
 // claim drops an earlier session's depths.
@@ -282,7 +283,16 @@ func (q *queues) link(call park.Call, r request) (park.Pending, error) {
 	e.status.Store(status)
 	hook.At("queue.enqueue.published")
 	w.insert(link(call.Index() + 1))
-	return park.Pending{Word: &e.status, Mask: ^uint64(0), Bits: status}, nil
+	return park.Pending{Word: &e.status, Mask: ^uint64(0), Bits: status, Purpose: q.purposeOf(r.level, r.pos)}, nil
+}
+
+// purposeOf tells a commit from a follower of the log, such as a sender, which waits for whatever comes
+// next. Only a caller that knows of a later position has been promised it.
+func (q *queues) purposeOf(level Level, pos Position) observe.Purpose {
+	if !q.waives && uint64(pos)-1 <= q.levels[level].released.Load() {
+		return observe.ForNews
+	}
+	return observe.ForService
 }
 
 func (q *queues) unlinkIfWithdrawn(e *entry) {

@@ -4,7 +4,7 @@
 // Usage:
 //
 //	wakestat [--format table|json] [--watch D] SEGMENT
-//	wakestat
+//	wakestat [--pid PID]
 //	wakestat --metrics-addr ADDR SEGMENT
 //
 // See wakestat --help, and docs/wakestat.md.
@@ -28,6 +28,7 @@ import (
 	"github.com/wakeup/wakeup/cmd/internal/wakestat"
 	"github.com/wakeup/wakeup/inspect"
 	"github.com/wakeup/wakeup/internal/readout"
+	"github.com/wakeup/wakeup/internal/segment"
 )
 
 // The exit statuses other than success.
@@ -61,6 +62,7 @@ type options struct {
 	format      string
 	watch       time.Duration
 	metricsAddr string
+	pid         int
 
 	target   *wakestat.Target // nil to list
 	accepted bool             // the command line is in order
@@ -72,7 +74,7 @@ func (o *options) command() *cobra.Command {
 		Long: `Show who waits, on what, and who holds it, in a segment. It only reads.
 
 SEGMENT is a name in /dev/shm, or a path. /proc/PID/fd/N reaches one that has no name.
-Without it, list the segments in /dev/shm.
+Without it, list the segments in /dev/shm, and any others that are in use.
 
 Exit status: 0 success; 1 not a readable segment; 2 bad usage.`,
 		Version:       command.Version(version),
@@ -86,6 +88,7 @@ Exit status: 0 success; 1 not a readable segment; 2 bad usage.`,
 	flags.StringVar(&o.format, "format", "table", "table or json")
 	flags.Var(command.Seconds(&o.watch, 0), "watch", "report again at this interval, until interrupted")
 	flags.StringVar(&o.metricsAddr, "metrics-addr", "", "serve the segment's metrics at this `address`, such as 127.0.0.1:9464")
+	flags.IntVar(&o.pid, "pid", 0, "report on the segments that this `process` has attached, anonymous and deleted ones included")
 	return cmd
 }
 
@@ -98,6 +101,10 @@ func (o *options) run(cmd *cobra.Command, args []string) error {
 		return fmt.Errorf("--watch %v: use %v or more", o.watch, shortestWatch)
 	case exporting && (given("watch") || given("format")):
 		return errors.New("--metrics-addr prints no report, so it takes no --watch or --format")
+	case given("pid") && o.pid < 1:
+		return fmt.Errorf("--pid %d: use a process ID, which is 1 or more", o.pid)
+	case given("pid") && (exporting || len(args) != 0):
+		return errors.New("--pid finds segments, so it takes no SEGMENT or --metrics-addr; export one by the name that it prints")
 	case exporting && len(args) == 0:
 		return errors.New("--metrics-addr needs a SEGMENT")
 	case exporting && badAddr != nil:
@@ -130,7 +137,7 @@ func (o *options) run(cmd *cobra.Command, args []string) error {
 
 func (o *options) report(w io.Writer) error {
 	if o.target == nil {
-		listing, err := wakestat.List("/dev/shm")
+		listing, err := o.list()
 		switch {
 		case err != nil:
 			return err
@@ -153,8 +160,16 @@ func (o *options) report(w io.Writer) error {
 	return wakestat.WriteTable(w, report)
 }
 
+func (o *options) list() (*wakestat.Listing, error) {
+	if o.pid != 0 {
+		return wakestat.ListProcess(o.pid)
+	}
+	return wakestat.List("/dev/shm", segment.AllDescriptors())
+}
+
 func (o *options) export(ctx context.Context) error {
-	if err := o.report(io.Discard); err != nil { // a typo must not pass for a service that is down
+	// A typo must not pass for a service that is down.
+	if err := o.report(io.Discard); err != nil && !errors.Is(err, segment.ErrNameLost) {
 		return err
 	}
 	listener, err := net.Listen("tcp", o.metricsAddr)

@@ -127,7 +127,7 @@ func TestNamesReachNoTerminalAsControlCodes(t *testing.T) {
 	must(primary.Connect(t.Context(), name))
 	must(syncrep.OpenQueue(set, name+"queue")).CloseWithError(fmt.Errorf("%s", name))
 	var listed strings.Builder
-	check(must(wakestat.List(dir)).WriteTable(&listed))
+	check(must(wakestat.List(dir, nil)).WriteTable(&listed))
 	encoded := output(t, "--format", "json", path)
 	for _, text := range []string{output(t, path), encoded, listed.String(), start(t, path+"typo").Exits(1).Stderr.String()} {
 		if strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }) || strings.Contains(text, "\n\t") || !strings.Contains(text, "é") {
@@ -156,6 +156,8 @@ func TestExitStatusTellsBadUsageFromABadSegment(t *testing.T) {
 		"--watch 1 SEG-typo":                  {1, "no such file"},
 		"--metrics-addr 127.0.0.1:0 SEG-typo": {1, "no such file"},
 		"SEG SEG":                             {2, "at most 1 arg"},
+		"--pid 0":                             {2, "1 or more"},
+		"--pid 1 SEG":                         {2, "takes no SEGMENT"},
 		"--frob":                              {2, "unknown flag"},
 		"--format xml SEG":                    {2, "use table or json"},
 		"--watch 0 SEG":                       {2, "10ms or more"},
@@ -186,7 +188,7 @@ func TestListHasSegmentsAndNothingElse(t *testing.T) {
 	}
 	check(syscall.Mkfifo(filepath.Join(dir, "pipe"), 0o600))
 	var table strings.Builder
-	check(must(wakestat.List(dir)).WriteTable(&table))
+	check(must(wakestat.List(dir, nil)).WriteTable(&table))
 	matches(t, table.String(), `\ANAME +SIZE +PROCESSES +STATE
 cut +- +- +not a whole wakeup segment: truncated to 999 of \d+ bytes
 live +3\.\d MiB +1 +live

@@ -67,7 +67,7 @@ func (b *bank) setUp(ctx context.Context, seg *shm.Segment) (err error) {
 	if b.shared, err = shm.Value[shared](seg, "bank"); err != nil {
 		return err
 	}
-	if b.set, err = sema.OpenSet(seg, "slots_idle", sema.SetConfig{Slots: maxProcesses * (sessionsPerTeller + 2)}); err != nil {
+	if b.set, err = sema.OpenSet(seg, "slots", sema.SetConfig{Slots: maxProcesses * (sessionsPerTeller + 2)}); err != nil {
 		return err
 	}
 	b.commits, err = pipeline.Open(b.set, "commits", pipeline.Config{
@@ -80,7 +80,7 @@ func (b *bank) setUp(ctx context.Context, seg *shm.Segment) (err error) {
 	if b.client, err = b.commits.Connect(pipeline.ClientConfig{Retry: true}); err != nil {
 		return err
 	}
-	if b.flushed, err = syncrep.OpenQueue(b.set, "flushed_idle"); err != nil {
+	if b.flushed, err = syncrep.OpenQueue(b.set, "flushed"); err != nil {
 		return err
 	}
 	if b.primary, err = syncrep.OpenPrimary(ctx, b.set, "primary", syncrep.Config{Count: 1, Names: []string{standbyName}}); err != nil {

@@ -26,7 +26,7 @@ type Figures struct {
 	Capacity, Taken uint64
 
 	// A set has these. A primitive with a set of its own has Waits, and a backend has Kernel.
-	SlotWanted bool // a caller has waited for a slot, and may still be waiting
+	SlotWanted *bool // a caller has waited for a slot, and may still be waiting; nil if the set grows
 	Waits      *Waits
 	Kernel     *Kernel
 	Peers      *Peers // in a segment
@@ -38,6 +38,7 @@ type Figures struct {
 	Permits    *Permits
 	Pipeline   *Pipeline
 	GroupSizes *Histogram // a group or a proc array
+	Failures   *Failures  // with either
 	Locks      []Lock
 	Repairs    *uint64 // how often a public lock's Repair has succeeded
 
@@ -53,6 +54,11 @@ type Figures struct {
 	Rule     string // as synchronous_standby_names
 	Needed   int
 	Standbys []Standby
+}
+
+// OutOfSlots reports whether a set is full, and a caller may be waiting for that to end.
+func (f *Figures) OutOfSlots() bool {
+	return f.SlotWanted != nil && *f.SlotWanted && f.Taken >= f.Capacity
 }
 
 // AddWaiters counts n more of a process.
@@ -85,6 +91,7 @@ const (
 	Leader   Role = "leader"
 	Batch    Role = "batch"
 	Away     Role = "away"
+	Full     Role = "full"
 	Open     Role = "open"
 	Repairer Role = "repairer"
 	Inside   Role = "inside"
@@ -108,33 +115,38 @@ type Kernel struct {
 
 // Waits describes the sleeping and waking on a set's slots.
 type Waits struct {
-	Asleep               int
-	SlotWaits            uint64    // calls that found no free slot, and waited for one
-	Cancelled, TimedOut  uint64    // waits that were ended by their context, or by a client's timeout
-	PollHits, PollMisses uint64    // busy polls that saved a sleep, and that ran out
-	BatchSizes           Histogram // sleepers woken per flush; Sum is all sleepers woken
-	FlushNanos           Histogram // sampled
-	WaitNanos            Histogram // sampled
+	Asleep                        int
+	SlotWaits                     uint64    // calls that found no free slot, and waited for one
+	Cancelled, TimedOut           uint64    // waits that were ended by their context, or by a client's timeout
+	CancelledCalls, TimedOutCalls uint64    // those of them that were ForService
+	PollHits, PollMisses          uint64    // busy polls that saved a sleep, and that ran out
+	BatchSizes                    Histogram // sleepers woken per flush; Sum is all sleepers woken
+	FlushNanos                    Histogram // sampled
+	WaitNanos                     Histogram // sampled
 }
 
 // Peers describes a segment's processes.
 type Peers struct {
 	Attached int
+	Stopped  int // of those; the frozen too
 	Deaths   uint64
 	NameLost bool
 }
 
 // PeersOf describes those of a segment that is only being read.
 func PeersOf(h *segment.HeaderInfo) *Peers {
-	return &Peers{Attached: h.Attached(), Deaths: h.Deaths, NameLost: h.NameLost}
+	return &Peers{Attached: h.Attached(), Stopped: h.Stopped(), Deaths: h.Deaths, NameLost: h.NameLost}
 }
 
 // Pipeline describes a pipeline, over all its clients.
 type Pipeline struct {
 	InFlight                 uint64 // submitted, and not yet finished by a leader
 	RequestBytes, ReplyBytes uint64 // in use
+	Blocked, Unreaped        uint64 // callers that wait for room, and answers that no caller has had
 	BatchSizes               Histogram
-	SpaceWaits, Timeouts     uint64
+	BatchNanos               Histogram // from Take to Release
+	Requests, SpaceWaits     uint64
+	Timeouts, Cancellations  uint64 // requests that their callers gave up
 	HasLeader, Draining      bool
 	Standbys                 int
 	Terms                    uint64 // leaders that there have been
@@ -143,9 +155,22 @@ type Pipeline struct {
 	CappedBatches            uint64
 }
 
+// Failures counts those of a pipeline or a group.
+type Failures struct {
+	Items   uint64 // or requests
+	Batches uint64 // that were given one error for all
+	Recent  *Failure
+}
+
+// A Failure is the last error that a leader gave a whole batch, or a run of items.
+type Failure struct {
+	Text string
+	Age  time.Duration
+}
+
 // Permits describes a weighted semaphore.
 type Permits struct {
-	Waiters   int
+	Waiters   int    // in the queue, and alive
 	Waits     uint64 // requests that were queued
 	Reclaimed uint64 // permits that their holder never released
 }
@@ -162,6 +187,7 @@ type Level struct {
 	Name     string // "write", "flush", "apply", or "position" for a lone queue
 	Depth    int
 	Released uint64
+	Lag      uint64        // from there to the furthest position that is waited for
 	Stalled  time.Duration // for at least how long it has had waiters, and released none
 }
 

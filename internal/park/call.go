@@ -12,6 +12,7 @@ import (
 	"fmt"
 
 	"github.com/wakeup/wakeup/internal/errs"
+	"github.com/wakeup/wakeup/internal/observe"
 )
 
 // A Handle says which slot a protocol's calls are made on.
@@ -67,15 +68,14 @@ func (c Call) Index() uint32 { return c.slot.index() }
 
 // Await sleeps until done reports true, ctx ends or the set is closed.
 // Whoever makes done true must then add the slot to a Wakes.
-func (c Call) Await(ctx context.Context, done func() bool) error { return c.slot.await(ctx, done) }
+func (c Call) Await(ctx context.Context, done func() bool) error {
+	return c.slot.await(ctx, observe.ForService, done)
+}
 
 // AwaitUncounted is Await for an idle caller, whose giving up is no sign of trouble, or for
 // one that calls Host.CountEnd itself.
 func (c Call) AwaitUncounted(ctx context.Context, done func() bool) error {
-	c.slot.uncounted = true
-	err := c.slot.await(ctx, done)
-	c.slot.uncounted = false
-	return err
+	return c.slot.await(ctx, observe.Uncounted, done)
 }
 
 // AwaitThroughClose is AwaitUncounted, but goes on once the set is closed, and Close waits for

@@ -7,7 +7,7 @@ import (
 	"github.com/wakeup/wakeup/wake"
 )
 
-const maxReasons = 15
+const maxReasons = 11
 
 // counters is one process's row. The next process at that index carries on
 // from where it stands, so sums never fall.

@@ -38,7 +38,9 @@ func (h Host) Opener(o Session) segment.Process {
 
 // CountEnd counts a wait that cause has ended, if that is a context's error, and returns
 // cause. Call.Await counts its own.
-func (h Host) CountEnd(cause error) error { return h.set.ownCounters().CountEnd(cause) }
+func (h Host) CountEnd(p observe.Purpose, cause error) error {
+	return h.set.ownCounters().CountEnd(p, cause)
+}
 
 // reporterOf returns the reporter of a primitive, on a set of any kind.
 func (set *Set) reporterOf(name string, k kind.Kind, p Protocol) observe.Reporter {
@@ -69,7 +71,7 @@ func (set *Set) reporterOf(name string, k kind.Kind, p Protocol) observe.Reporte
 func raiseAges(f *observe.Figures) {
 	for i, hold := range f.Holds {
 		// Who is asked about every holder, since a reader outside keeps only the answers given.
-		if peer := f.Who(hold.Process); hold.Role != observe.Permit && hold.Role != observe.Next && hold.Role != observe.Away {
+		if peer := f.Who(hold.Process); hold.Role != observe.Permit && hold.Role != observe.Next && hold.Role != observe.Away && hold.Role != observe.Full {
 			f.Holds[i].Age = max(hold.Age, peer.Silence)
 		}
 	}
@@ -86,7 +88,6 @@ func (set *Set) figures() observe.Figures {
 		set.counters[i].AddTo(waits)
 		waits.SlotWaits += set.counters[i].slotWaits.Load()
 		if behind := int(set.counters[i].usage.behind.Load()); behind > 0 && set.alive(set.userOf(i)) {
-			waits.Asleep += behind
 			f.AddWaiters(set.userOf(i), behind)
 		}
 	}
@@ -95,10 +96,10 @@ func (set *Set) figures() observe.Figures {
 			f.Taken++
 		}
 		if c.load()&armed != 0 {
-			waits.Asleep++
 			Host{set}.AddWaiter(&f, index)
 		}
 	}
+	waits.Asleep = f.WaiterCount()
 	set.backing.addFigures(&f)
 	return set.unlessClosed(f)
 }
@@ -106,7 +107,7 @@ func (set *Set) figures() observe.Figures {
 func (*growing) addFigures(*observe.Figures) {}
 
 func (f *fixed) addFigures(figures *observe.Figures) {
-	figures.Capacity, figures.SlotWanted = uint64(f.capacity), f.slotWait.wanted()
+	figures.Capacity, figures.SlotWanted = uint64(f.capacity), new(f.slotWait.wanted())
 	if f.set.backend != nil || f.set.doorbells.all != nil {
 		figures.Kernel = f.set.kernelFigures()
 	}
@@ -115,7 +116,9 @@ func (f *fixed) addFigures(figures *observe.Figures) {
 func (h *shared) addFigures(f *observe.Figures) {
 	h.fixed.addFigures(f)
 	_, deaths := h.seg.Departures()
-	f.Peers = &observe.Peers{Attached: len(h.seg.Peers()), Deaths: deaths, NameLost: errors.Is(h.seg.CheckName(), segment.ErrNameLost)}
+	f.Peers = &observe.Peers{
+		Attached: len(h.seg.Peers()), Stopped: h.seg.Stopped(), Deaths: deaths, NameLost: errors.Is(h.seg.CheckName(), segment.ErrNameLost),
+	}
 }
 
 func (o *ReadOnly) addFigures(f *observe.Figures) {

@@ -102,7 +102,7 @@ func TestLateWakerOfATrimmedSlotLeavesItsSuccessorAlone(t *testing.T) {
 		}
 		s, before := crowd[len(crowd)-1], parked.Load()
 		var done atomic.Bool
-		endsWith = sleeping(t, s, func(ctx context.Context) error { return s.await(ctx, done.Load) })
+		endsWith = sleeping(t, s, func(ctx context.Context) error { return Call{s}.Await(ctx, done.Load) })
 		until(t, "it is past its last check", func() bool { return parked.Load() > before })
 		return crowd, func(wakes *Wakes) { done.Store(true); wakes.Add(Host{set}, index) }, endsWith
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/wakeup/wakeup/internal/waitq"
 )
 
-func (s *Slot) await(ctx context.Context, done func() bool) error {
+func (s *Slot) await(ctx context.Context, purpose observe.Purpose, done func() bool) error {
 	if s.wanted {
 		// The slot is armed for the caller's select. Borrow it for this wait.
 		if s.unselect(); !s.yielded {
@@ -20,10 +20,7 @@ func (s *Slot) await(ctx context.Context, done func() bool) error {
 	}
 	for !done() {
 		if err := s.ended(ctx); err != nil {
-			if s.uncounted {
-				return err
-			}
-			return Host{s.set}.CountEnd(err)
+			return Host{s.set}.CountEnd(purpose, err)
 		}
 		if !s.intact() {
 			return errs.Broken("a slot was overwritten while it had an owner")

@@ -31,16 +31,15 @@ type Slot struct {
 	released atomic.Bool
 	inKernel atomic.Bool // the owner sleeps as a thread, or on the pipe
 	// From here on the fields are the owner's alone, except as noted.
-	uses      uint32 // calls, holds and tickets that have not ended
-	style     Style
-	borrowed  bool    // from lend, not Acquire
-	pinned    bool    // it stays on its cell, and calls counts its whole loan as one
-	prepared  bool    // it has a Ticket
-	wanted    bool    // Ready has been called for it
-	uncounted bool    // it is in AwaitUncounted
-	outlasts  bool    // it is in AwaitThroughClose, on a set that is closed
-	sleeps    uint8   // counts round, for sampling
-	waiter    *Waiter // for the owner's waits in a Queue
+	uses     uint32 // calls, holds and tickets that have not ended
+	style    Style
+	borrowed bool    // from lend, not Acquire
+	pinned   bool    // it stays on its cell, and calls counts its whole loan as one
+	prepared bool    // it has a Ticket
+	wanted   bool    // Ready has been called for it
+	outlasts bool    // it is in AwaitThroughClose, on a set that is closed
+	sleeps   uint8   // counts round, for sampling
+	waiter   *Waiter // for the owner's waits in a Queue
 
 	watch         waitq.Watch
 	stacks        stacks

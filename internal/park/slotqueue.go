@@ -7,6 +7,7 @@ import (
 	"github.com/wakeup/wakeup/futex"
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/waitq"
 )
 
@@ -91,7 +92,7 @@ func (l *slotQueue) wait(ctx context.Context, s *Slot) error {
 	l.Wait(ctx, w)
 	hook.At("slotwait.wait.ended")
 	w.Value = nil
-	return Host{set}.CountEnd(l.Recycle(w))
+	return Host{set}.CountEnd(observe.ForService, l.Recycle(w))
 }
 
 func (l *slotQueue) empty() bool { return l.Watcher() == nil }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"sync/atomic"
+
+	"github.com/wakeup/wakeup/internal/observe"
 )
 
 // Pending is a condition that holds while a wait must go on. Whoever ends it
@@ -13,7 +15,8 @@ type Pending struct {
 	Word       *atomic.Uint64
 	Mask, Bits uint64
 	// Next says that no other wait must end before this one, so that it is worth a busy poll.
-	Next bool
+	Next    bool
+	Purpose observe.Purpose
 }
 
 func (p *Pending) over() bool { return p.Word.Load()&p.Mask != p.Bits }
@@ -37,7 +40,7 @@ func (h Handle) Wait(ctx context.Context, enter func(Call) (Pending, error), lea
 	if pending.Next && s.poll.Until(pending.over) {
 		return leave(Call{s}, nil)
 	}
-	return leave(Call{s}, s.await(ctx, pending.over))
+	return leave(Call{s}, s.await(ctx, pending.Purpose, pending.over))
 }
 
 // errHasTicket refuses a second wait, whose enter could overwrite the first's entry.
@@ -93,7 +96,7 @@ func (t Ticket) Wait(ctx context.Context, leave func(c Call, cause error) error)
 	}
 	defer s.end()
 	s.stopSelecting()
-	cause := s.await(ctx, s.pending.over)
+	cause := s.await(ctx, s.pending.Purpose, s.pending.over)
 	s.finish()
 	return leave(Call{s}, cause)
 }

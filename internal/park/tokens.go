@@ -9,6 +9,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/errs"
 	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/observe"
 )
 
 // Post gives a token to the owner that id names. Any wake that it owes goes
@@ -86,7 +87,7 @@ func (s *Slot) Wait(ctx context.Context) error {
 	}
 	defer s.exit()
 	taken := false
-	return s.await(ctx, func() bool {
+	return s.await(ctx, observe.ForNews, func() bool {
 		taken = taken || s.TryWait()
 		return taken
 	})
@@ -95,6 +96,6 @@ func (s *Slot) Wait(ctx context.Context) error {
 // Prepare starts a wait for a token in parts.
 func (s *Slot) Prepare() (Ticket, error) {
 	return Handle{s.set, s}.Prepare(NoWait, func(Call) (Pending, error) {
-		return Pending{Word: &s.cell.word, Mask: uint64(tokenBits)}, nil
+		return Pending{Word: &s.cell.word, Mask: uint64(tokenBits), Purpose: observe.ForNews}, nil
 	})
 }

@@ -227,12 +227,11 @@ func (p *Pool) Figures(host park.Host) (f observe.Figures) {
 		}
 	}
 	for index, e := range p.entries.All() {
-		if status := e.status.Load(); isWaiting(status) {
-			if f.Permits.Waiters++; host.Owned(index, uint32(status>>32)) {
-				host.AddWaiter(&f, index)
-			}
+		if status := e.status.Load(); isWaiting(status) && host.Owned(index, uint32(status>>32)) {
+			host.AddWaiter(&f, index)
 		}
 	}
+	f.Permits.Waiters = f.WaiterCount()
 	p.lock.Describe(host, &f)
 	return f
 }

@@ -48,17 +48,21 @@ type spot struct {
 	first int64 // of the bytes for the name
 }
 
-// open passes over a directory that this user may not read, where there can be no lock.
 func (c *claim) open(file *os.File, path string) error {
 	info, err := file.Stat()
 	if err != nil {
 		return err
 	}
+	return c.openFor(int64(inodeOf(info)&inodeMask), path)
+}
+
+// openFor passes over a directory that this user may not read, where there can be no lock.
+func (c *claim) openFor(inode int64, path string) error {
 	dir, err := filepath.EvalSymlinks(filepath.Dir(path))
 	if err != nil {
 		return bare(err)
 	}
-	c.path, c.inode = filepath.Join(dir, filepath.Base(path)), int64(inodeOf(info)&inodeMask)
+	c.path, c.inode = filepath.Join(dir, filepath.Base(path)), inode
 	for _, above := range slices.Compact([]string{dir, mountRoot(dir)}) {
 		opened, err := os.Open(above)
 		if errors.Is(err, fs.ErrPermission) {
@@ -105,7 +109,7 @@ func (c *claim) checkRivals(ctx context.Context) error {
 		}
 		if time.Since(start) > lingering {
 			return fmt.Errorf("%w: its file was deleted or replaced, and processes still use it; stop them. As root and outside any container, "+
-				"`ls -l /proc/*/fd | grep -F '(deleted)'` finds its descriptors, and wakestat on one lists the processes", ErrNameLost)
+				"`wakestat %s` lists them", ErrNameLost, c.path)
 		}
 		select {
 		case <-time.After(period / 8):
@@ -160,18 +164,23 @@ func wasRemoved(link string) bool {
 	return binary.Read(io.NewSectionReader(file, removedAt, 4), binary.NativeEndian, &mark) == nil && mark != 0
 }
 
+func (h *header) firstPath() string {
+	path, _, _ := bytes.Cut(h.path[:], []byte{0})
+	return string(path)
+}
+
 // claimInherited claims the name by which the run began, unless that has passed to another file.
 func (s *Segment) claimInherited() error {
-	path, _, _ := bytes.Cut(s.head.path[:], []byte{0})
-	if len(path) == 0 {
+	path := s.head.firstPath()
+	if path == "" {
 		return nil
 	}
-	named, _ := hasName(s.file, string(path))
+	named, _ := hasName(s.file, path)
 	linked, _ := hasName(s.file, "")
 	if !named && linked || atomic.LoadUint32(&s.head.Removed) != 0 {
 		return nil
 	}
-	err := s.claim.open(s.file, string(path))
+	err := s.claim.open(s.file, path)
 	s.claim.take()
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) { // it is in another container, say
 		return nil

@@ -88,6 +88,15 @@ func (p *selfReport) begin() {
 	}
 }
 
+// overdue returns by how much a poll is late, and whether it may be: a repair hides that.
+func (p *selfReport) overdue() (by time.Duration, late bool) {
+	polled := p.polled.Load()
+	if polled > 0 {
+		by = max(time.Since(time.Unix(0, polled))-period, 0)
+	}
+	return by, by != 0 || polled <= 0
+}
+
 // notePoll leaves out a testing/synctest bubble's clock.
 func (s *Segment) notePoll() {
 	if s.hearsEvents {

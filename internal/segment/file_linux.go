@@ -87,6 +87,15 @@ func openToRead(path string) (*os.File, error) {
 	return file, err
 }
 
+// openToReadAs gives the file that a link of /proc leads to another name, by which it is reported.
+func openToReadAs(link, name string) (*os.File, error) {
+	fd, err := unix.Open(link, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), name), nil
+}
+
 const actAsOwner = "run as its owner, or have it created with a Config.Mode that lets this user read and write"
 
 // reopen gives a new open file description. A duplicate or inherited
@@ -127,6 +136,8 @@ func ownership(info fs.FileInfo, err error) string {
 }
 
 func inodeOf(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Ino }
+
+func deviceOf(info fs.FileInfo) uint64 { return uint64(info.Sys().(*syscall.Stat_t).Dev) } //nolint:unconvert // it has 32 bits on mips64
 
 // mountRoot returns where the mount that holds dir begins.
 func mountRoot(dir string) string {

@@ -21,6 +21,8 @@ func createNameless(string, fs.FileMode) (*os.File, error) { return nil, errors.
 func createAnonymous(int) (*os.File, error)                { return nil, errors.ErrUnsupported }
 func openNamed(string) (*os.File, error)                   { return nil, errors.ErrUnsupported }
 func openToRead(string) (*os.File, error)                  { return nil, errors.ErrUnsupported }
+func openToReadAs(string, string) (*os.File, error)        { return nil, errors.ErrUnsupported }
+func deviceOf(fs.FileInfo) uint64                          { return 0 }
 func isAnonymous(*os.File) bool                            { return false }
 func inodeOf(fs.FileInfo) uint64                           { return 0 }
 func mountRoot(dir string) string                          { return dir }

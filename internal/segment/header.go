@@ -69,6 +69,7 @@ type header struct {
 	labels      [maxRegions]label
 	listeners   [MaxProcesses]listener
 	selfReports [MaxProcesses]selfReport
+	lastDeaths  [keptDeaths]deathRecord
 }
 
 var commonHeaderSize, headerSize = table.SizeOf[commonHeader](), table.SizeOf[header]()

@@ -49,7 +49,18 @@ type HeaderInfo struct {
 	NameLost   bool // it was deleted, or the path that it was opened by names another
 	Size, Free int  // of the file, and of its room for regions
 	Deaths     uint64
+	LastDeaths []Death
 	Peers      []PeerInfo // those not yet known to have left, by index
+}
+
+// Stopped counts the peers that are stopped or frozen.
+func (h *HeaderInfo) Stopped() (n int) {
+	for _, p := range h.Peers {
+		if p.State.isHalted() {
+			n++
+		}
+	}
+	return n
 }
 
 // Attached counts the peers that are not dead.

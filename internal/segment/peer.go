@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -16,8 +18,11 @@ type State string
 const (
 	Alive   State = "alive"
 	Stopped State = "stopped"
+	Frozen  State = "frozen"
 	Dead    State = "dead"
 )
+
+func (s State) isHalted() bool { return s == Stopped || s == Frozen }
 
 // An Identity is how a process sees itself.
 type Identity struct {
@@ -52,9 +57,12 @@ const longSilence = 2 * time.Second
 
 // judge gives the state of a process that still has its lock. It asks the kernel if it
 // can, and otherwise goes by how long the process's poll is overdue.
-func judge(id Identity, overdue time.Duration) State {
+func judge(id Identity, overdue time.Duration, late bool) State {
 	stopped := overdue > longSilence
 	if !id.IsForeign() {
+		if late && isFrozen(id.PID) {
+			return Frozen
+		}
 		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", id.PID))
 		// The state follows the name, which may hold any character.
 		if _, state, ok := bytes.Cut(stat[max(bytes.LastIndexByte(stat, ')'), 0):], []byte(") ")); ok {
@@ -65,6 +73,24 @@ func judge(id Identity, overdue time.Duration) State {
 		return Stopped
 	}
 	return Alive
+}
+
+// isFrozen asks the process's cgroups, where systemd and container runtimes mount them. Its own state does not say.
+func isFrozen(pid int) bool {
+	has := func(line string, path ...string) bool {
+		text, _ := os.ReadFile(filepath.Join("/sys/fs/cgroup", filepath.Join(path...))) // no file, no freezer
+		return slices.Contains(strings.Split(string(text), "\n"), line)
+	}
+	groups, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
+	for line := range strings.Lines(string(groups)) {
+		_, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ":")
+		switch controllers, group, _ := strings.Cut(rest, ":"); {
+		case controllers == "" && (has("frozen 1", group, "cgroup.events") || has("frozen 1", "unified", group, "cgroup.events")),
+			controllers == "freezer" && has("FROZEN", "freezer", group, "freezer.state"):
+			return true
+		}
+	}
+	return false
 }
 
 // OnlyProcess is what a primitive in ordinary memory calls its process.

@@ -149,13 +149,14 @@ func (s *Segment) ScanForDeaths() { s.scan() }
 // DeathEpoch rises at least once for each death, before that is seen as a departure.
 func (s *Segment) DeathEpoch() uint64 { return s.head.deathEpoch.Load() }
 
-func (h *commonHeader) recordDeath(p Process) {
+func (h *header) recordDeath(p Process) {
 	if Process(h.processes[p.Index()].Load()) != p {
 		return
 	}
 	h.deathEpoch.Add(1)
+	death := h.describeDeath(p) // first, since the index can then be taken
 	if h.vacate(p) {
-		h.deaths.Add(1)
+		h.keepDeath(h.deaths.Add(1), death)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"time"
@@ -38,6 +39,29 @@ var errShrank = fmt.Errorf("%w: it was truncated while it was read", ErrNotSegme
 // Read maps file for as long as visit runs. It writes nothing and takes no lock. If the
 // file shrinks meanwhile, as with a Fresh start, visit is cut short, and may be called again.
 func Read(file *os.File, visit func(*Info) error) error {
+	return readMapping(file, func(p preamble, mem []byte) error { return visit(infoOf(file, p, mem)) })
+}
+
+// Families returns that of each region in a segment of this layout. Unlike Read, it costs nothing for each process.
+func Families(name string) (families []kind.Family, err error) {
+	file, err := OpenReadOnly(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	err = readMapping(file, func(p preamble, mem []byte) error {
+		if families = nil; p.Version != layoutVersion {
+			return ErrVersion
+		}
+		for found := range table.Overlay[header](mem).allRegions(len(mem)) {
+			families = append(families, found.family)
+		}
+		return nil
+	})
+	return families, err
+}
+
+func readMapping(file *os.File, visit func(preamble, []byte) error) error {
 	err := errShrank
 	for tries := 0; tries < 3 && errors.Is(err, errShrank); tries++ {
 		err = readOnce(file, visit)
@@ -45,7 +69,7 @@ func Read(file *os.File, visit func(*Info) error) error {
 	return fail("read", file.Name(), err)
 }
 
-func readOnce(file *os.File, visit func(*Info) error) (err error) {
+func readOnce(file *os.File, visit func(preamble, []byte) error) (err error) {
 	p, err := readPreamble(file)
 	if errors.Is(err, errUnfinished) && p.Size >= uint64(headerSize) && p.Size%cacheLine == 0 {
 		if have, _ := regularSize(file); p.Size <= uint64(have) {
@@ -76,7 +100,10 @@ func readOnce(file *os.File, visit func(*Info) error) (err error) {
 	if hook.Race { // The detector does each atomic on a stack where a fault is fatal.
 		mem = bytes.Clone(mem)
 	}
+	return visit(p, mem)
+}
 
+func infoOf(file *os.File, p preamble, mem []byte) *Info {
 	r := peerReader{file: file, commonHeader: table.Overlay[commonHeader](mem), version: p.Version}
 	seg := &Info{HeaderInfo: HeaderInfo{
 		Version: int(p.Version), Outdated: p.Version != layoutVersion, NameLost: hasLostName(file), Size: len(mem), Deaths: r.commonHeader.deaths.Load(),
@@ -89,9 +116,10 @@ func readOnce(file *os.File, visit func(*Info) error) (err error) {
 		seg.Peers = append(seg.Peers, r.who(process))
 	}
 	if !seg.Outdated {
+		seg.LastDeaths = r.head.listDeaths(seg.Peers)
 		r.listRegions(seg, mem)
 	}
-	return visit(seg)
+	return seg
 }
 
 // hasLostName follows links, as openToRead does. An inherited file has no path, and one
@@ -120,6 +148,17 @@ func (s *Segment) Who(p Process) PeerInfo {
 	return peerReader{s.file, layoutVersion, &s.head.commonHeader, s.head, s.self}.who(p)
 }
 
+// Stopped counts the processes that are stopped or frozen. It asks only about those that have missed a poll.
+func (s *Segment) Stopped() (n int) {
+	for p := range s.head.attachedFrom(0) {
+		if _, late := s.head.selfReports[p.Index()].overdue(); late && s.Who(p).State.isHalted() {
+			n++
+		}
+	}
+	runtime.KeepAlive(s)
+	return n
+}
+
 func (r peerReader) who(p Process) PeerInfo {
 	peer := PeerInfo{Process: p, State: Dead}
 	entry, lock := &r.commonHeader.processes[p.Index()], livenessByte(p.Index())
@@ -127,19 +166,17 @@ func (r peerReader) who(p Process) PeerInfo {
 		return peer // another has had its index since
 	}
 	peer.PID = int(r.commonHeader.pids[p.Index()].Load())
-	var overdue time.Duration
+	overdue, late := time.Duration(0), true
 	if r.version == 1 {
 		lock = oldLivenessBytes + int64(p.Index())
 	}
 	if r.head != nil {
 		said := &r.head.selfReports[p.Index()]
 		peer.Name, peer.Namespace = getText(said.name[:]), said.namespace
-		if polled := said.polled.Load(); polled > 0 {
-			overdue = max(time.Since(time.Unix(0, polled))-period, 0)
-		}
+		overdue, late = said.overdue()
 	}
 	if (p == r.self || !bytesAreUnlocked(r.file, lock, 1)) && Process(entry.Load()) == p {
-		peer.State = judge(peer.Identity, overdue)
+		peer.State = judge(peer.Identity, overdue, late)
 	}
 	if peer.State != Alive {
 		peer.Silence = overdue

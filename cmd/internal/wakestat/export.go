@@ -1,7 +1,9 @@
 package wakestat
 
 import (
+	"errors"
 	"net/http"
+	"slices"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/wakeup/wakeup/internal/observe"
 	"github.com/wakeup/wakeup/internal/readout"
+	"github.com/wakeup/wakeup/internal/segment"
 	"github.com/wakeup/wakeup/metrics"
 )
 
@@ -21,7 +24,9 @@ func Exporter(target *Target) http.Handler {
 		mu.Lock()
 		defer mu.Unlock()
 		file, err := target.File()
-		if err != nil {
+		if errors.Is(err, segment.ErrNameLost) {
+			return lostName()
+		} else if err != nil {
 			return nil, err
 		}
 		seg, err := readout.Read(file)
@@ -37,6 +42,12 @@ func Exporter(target *Target) http.Handler {
 
 // segmentSource reports the processes of a segment that has no set to do so.
 const segmentSource = "segment"
+
+// lostName is all that is known of a segment that is in use, and out of this user's reach.
+func lostName() ([]*dto.MetricFamily, error) {
+	all, err := families(&readout.Segment{HeaderInfo: segment.HeaderInfo{NameLost: true}})
+	return slices.DeleteFunc(all, func(f *dto.MetricFamily) bool { return f.GetName() != "wakeup_segment_name_lost" }), err
+}
 
 func families(seg *readout.Segment) ([]*dto.MetricFamily, error) {
 	byName, hasPeers := map[string]observe.Figures{}, false

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/wakeup/wakeup/inspect"
 	"github.com/wakeup/wakeup/internal/kind"
@@ -14,6 +15,11 @@ import (
 // WriteTable writes r for people to read.
 func WriteTable(w io.Writer, r *inspect.Report) error {
 	var p page
+	p.report(r)
+	return p.writeTo(w)
+}
+
+func (p *page) report(r *inspect.Report) {
 	for _, verdict := range r.Verdicts {
 		p.line(verdict)
 	}
@@ -22,11 +28,11 @@ func WriteTable(w io.Writer, r *inspect.Report) error {
 	}
 	p.line(fmt.Sprintf("%s: %s, %s of %s used, %s so far", r.Path, liveness(r.Stale), size(r.Size-r.Free), size(r.Size), readout.Count(r.Deaths, "death")))
 	p.processes(r.Processes)
+	p.deaths(r.LastDeaths)
 	p.regions(r.Regions)
 	for i := range r.Primitives {
 		p.primitive(&r.Primitives[i])
 	}
-	return p.writeTo(w)
 }
 
 func (p *page) processes(all []inspect.Attachment) {
@@ -36,14 +42,38 @@ func (p *page) processes(all []inspect.Attachment) {
 	p.line("")
 	p.row("PID", "NAME", "STATE", "BACKEND")
 	for _, a := range all {
-		pid, backend := fmt.Sprint(a.PID), cmp.Or(a.Backend, "-")
-		if a.Foreign {
-			pid += " (another namespace)"
-		}
+		backend := cmp.Or(a.Backend, "-")
 		if a.Fallback != "" {
 			backend += " (fell back: " + a.Fallback + ")"
 		}
-		p.row(pid, a.Name, string(a.State), backend)
+		p.row(pid(a.Process), a.Name, string(a.State), backend)
+	}
+}
+
+func pid(p inspect.Process) string {
+	if p.Foreign {
+		return fmt.Sprint(p.PID, " (another namespace)")
+	}
+	return fmt.Sprint(p.PID)
+}
+
+func (p *page) deaths(all []inspect.Death) {
+	if len(all) == 0 {
+		return
+	}
+	when := func(t time.Time, never string) string {
+		if t.IsZero() {
+			return never
+		}
+		return fmt.Sprintf("%s, %s ago", t.Format(time.DateTime), readout.Age(time.Since(t)))
+	}
+	p.line("")
+	p.row("DIED", "NAME", "LAST RAN", "NOTICED")
+	for _, d := range all[:min(len(all), mostProcesses)] {
+		p.row(pid(d.Process), d.Name, when(d.LastRan, "-"), when(d.Noticed, "not yet"))
+	}
+	if len(all) > mostProcesses {
+		p.line(fmt.Sprintf("--format json has %d more.", len(all)-mostProcesses))
 	}
 }
 
@@ -58,7 +88,7 @@ func (p *page) regions(all []inspect.Region) {
 	}
 }
 
-// mostProcesses is how many a table names among one primitive's waiters.
+// mostProcesses is how many a table names among the dead, or among one primitive's waiters.
 const mostProcesses = 8
 
 func (p *page) primitive(of *inspect.Primitive) {
@@ -82,6 +112,18 @@ func (p *page) primitive(of *inspect.Primitive) {
 		detail("tokens", "%d", of.Tokens)
 	}
 	detail("waiters", "%s", waiters(of))
+	if of.Blocked != 0 {
+		detail("blocked", "%d of them, for want of room", of.Blocked)
+	}
+	if of.Unreaped != 0 {
+		detail("unreaped", "%s", readout.Count(of.Unreaped, "completion"))
+	}
+	if of.Failed != 0 {
+		detail("failed", "%d so far", of.Failed)
+	}
+	if f := of.Failing; f != nil {
+		detail("failing", "%s ago: %s", readout.Age(f.Age), f.Text)
+	}
 	for _, h := range of.Holders {
 		detail(string(h.Role), "%s", holder(h))
 	}
@@ -115,7 +157,7 @@ func process(p inspect.Process) string {
 
 func holder(h inspect.Holder) string {
 	text := process(h.Process)
-	if noun := map[inspect.Role]string{inspect.Reader: "hold", inspect.Permits: "permit", inspect.Batch: "item", inspect.Away: "request"}[h.Role]; noun != "" {
+	if noun := map[inspect.Role]string{inspect.Reader: "hold", inspect.Permits: "permit", inspect.Batch: "item", inspect.Away: "request", inspect.Full: "completion"}[h.Role]; noun != "" {
 		text += ", " + readout.Count(h.Count, noun)
 	}
 	if h.Role == inspect.Permits && h.Age == 0 { // nobody has had to wait, so it is not known

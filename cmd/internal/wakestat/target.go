@@ -8,46 +8,23 @@ import (
 )
 
 // A Target follows a name through restarts. If the name is taken from a segment that is
-// still in use, it stays with that one, which nothing else could then report.
-// One goroutine uses it at a time.
+// still in use, it stays with that one. One goroutine uses it at a time.
 type Target struct {
 	Name string
 	file *os.File
 }
 
 // File returns the segment to read now. It is good until the next call, or Close.
-func (t *Target) File() (*os.File, error) {
-	named, err := segment.OpenReadOnly(t.Name)
-	if t.file != nil && !isSameFile(t.file, named) && isInUse(t.file) {
-		named.Close() // which may be nil
-		return t.file, nil
+func (t *Target) File() (_ *os.File, err error) {
+	if !segment.IsInUse(t.file) {
+		t.Close()
+		t.file, err = segment.OpenInUse(t.Name)
 	}
-	t.Close()
-	t.file = named
-	return named, err
+	return t.file, err
 }
 
 // Close lets go of the segment.
 func (t *Target) Close() {
 	t.file.Close() // it was only read, and may be nil
 	t.file = nil
-}
-
-func isSameFile(a, b *os.File) bool {
-	first, _ := a.Stat() // what fails is not the same
-	second, _ := b.Stat()
-	return os.SameFile(first, second)
-}
-
-func isInUse(file *os.File) bool {
-	header, err := readHeader(file)
-	return err == nil && header.Attached() != 0
-}
-
-func readHeader(file *os.File) (header segment.HeaderInfo, err error) {
-	err = segment.Read(file, func(seg *segment.Info) error {
-		header = seg.HeaderInfo
-		return nil
-	})
-	return header, err
 }
