@@ -7,11 +7,14 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
+
+	"github.com/wakeup/wakeup/inspect"
 )
 
 // count has callers add to counters of their own until stop. Any error, and any sum but
@@ -100,4 +103,46 @@ func TestBrokenUpgradeLeavesTheOldRelease(t *testing.T) {
 	}
 	s.leader(3)
 	progress()
+}
+
+// pause returns once the leading writer cannot run. resume undoes that.
+func (s *server) pause(leader int) (resume func()) {
+	must(s.t, syscall.Kill(leader, syscall.SIGSTOP))
+	eventually(s.t.(*testing.T), "the writer has stopped", func() bool { return s.requests().Holders[0].State == inspect.Stopped })
+	return func() { must(s.t, syscall.Kill(leader, syscall.SIGCONT)) }
+}
+
+func TestNewWriterIsPreferredToTheOldStandby(t *testing.T) {
+	s := start(t, filepath.Join(t.TempDir(), "kv.db"), "-workers", "1")
+	standbys := func() int {
+		page := s.expect(http.StatusOK, "GET", "/metrics", "")
+		return number(t, regexp.MustCompile(`_standbys{.*} (\d+)`).FindStringSubmatch(page)[1])
+	}
+	for n := 1; n <= 8; n++ {
+		eventually(t, "the other writer stands by", func() bool { return standbys() == 1 })
+		old, oldStandby := s.leader(n), s.pid("writer 1", n)
+		resume := s.pause(old) // or it might leave before its successor has joined the race
+		must(t, s.cmd.Process.Signal(syscall.SIGHUP))
+		s.pid("writer 0", n+1)
+		eventually(t, "two stand by", func() bool { return standbys() == 2 })
+		resume()
+		if s.await(`restart (\w+)`, n); s.leader(n+1) == oldStandby {
+			t.Fatalf("in restart %d, the old standby took over", n)
+		}
+	}
+}
+
+func TestStopDrainsWhatAKilledWorkerLeftBeforeAnyWriterEnds(t *testing.T) {
+	s := start(t, filepath.Join(t.TempDir(), "kv.db"), "-workers", "1")
+	resume := s.pause(s.leader(1))
+	defer s.send("PUT", "/kv/a", "").Close()
+	eventually(t, "the request waits", func() bool { return s.requests().Waiters == 1 })
+	must(t, syscall.Kill(s.pid("worker 0", 1), syscall.SIGKILL))
+	must(t, s.cmd.Process.Signal(syscall.SIGTERM))
+	eventually(t, "the pipeline drains", func() bool { return s.requests().Draining })
+	if ended := s.last(`(writer .) ended`); ended != "" {
+		t.Error(ended, "ended before the drain had")
+	}
+	resume()
+	s.exits(0).await(`writer . ended: exit status 0\n`, 2)
 }
