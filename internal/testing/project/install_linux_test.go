@@ -50,7 +50,7 @@ func TestInstallAsDocumented(t *testing.T) {
 	}
 	follow(t, "Building a release", clone)
 
-	t.Run("release is static", func(t *testing.T) {
+	t.Run("release is static, and has what an operator needs", func(t *testing.T) {
 		for arch, machine := range map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64} {
 			dir, name := t.TempDir(), "wakebench-"+documentedVersion+"-linux-"+arch
 			output(t, command(t, dir, nil, "tar", "-xzf", filepath.Join(dist, name+".tar.gz")))
@@ -62,6 +62,10 @@ func TestInstallAsDocumented(t *testing.T) {
 					t.Errorf("%s in %s: machine %v, dynamic %v", program, name, binary.Machine, dynamic)
 				}
 				check(t, binary.Close())
+			}
+			for _, file := range []string{"README.md", "docs/troubleshooting.md", "deploy/prometheus/alerts.yml", "deploy/grafana/wakeup.json"} {
+				_, err := os.Stat(filepath.Join(dir, name, file))
+				check(t, err)
 			}
 		}
 	})
