@@ -113,6 +113,8 @@ type core[T any] struct {
 	gatherer *gatherer[T]    // nil if this handle's callers do not gather
 	token    *park.Protocol  // keeps its claim among the gatherers
 
+	_ [table.CacheLine]byte // members read the above
+
 	// The leader's scratch space.
 	lastBatch int // its size
 	arrived   table.Buffer[arrival]

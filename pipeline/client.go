@@ -11,7 +11,8 @@ import (
 )
 
 // A Client submits requests. It is safe for concurrent use, and meant to be shared: one
-// for a process is the fastest. Open another for a different timeout, for a stream of
+// for a process is woken most cheaply. Its submissions take turns at one lock, so a process that submits from
+// dozens of processors at once may gain from several. Open another for a different timeout, for a stream of
 // requests that is not to wait behind this one's, or for a second goroutine that reaps.
 type Client struct {
 	conn   *conn

@@ -13,6 +13,7 @@ import (
 
 func (q *queues) Figures(host park.Host) (f observe.Figures) {
 	f.Locks = []observe.Lock{q.lock.Figures(waiterClass, "waiter"), q.lock.Figures(senderClass, "sender")}
+	f.WatermarkHits = q.hits.Load()
 	for i, name := range q.names {
 		f.Levels = append(f.Levels, observe.Level{Name: name, Released: q.levels[i].released.Load()})
 	}
@@ -28,7 +29,6 @@ func (q *queues) Figures(host park.Host) (f observe.Figures) {
 	}
 	for i := range q.rows {
 		r := &q.rows[i]
-		f.WatermarkHits += r.hits.Load()
 		for level := range f.Levels {
 			if depth, session := int(min(r.depths[level].Load(), math.MaxInt32)), park.Session(r.session.Load()); depth != 0 && host.IsOpen(session) {
 				addWaiters(level, host.Opener(session), depth, r.wanted[level].Load())

@@ -76,11 +76,10 @@ type queuesState struct {
 
 // A row is one process's figures.
 type row struct {
-	hits    atomic.Uint64               // waits that the watermark kept from the lock
 	depths  [levelCount]observe.Counter // of its local queues
 	wanted  [levelCount]observe.Counter // the highest position that each has had since it was empty
 	session atomic.Uint32               // whose those are
-	_       [4]byte
+	_       [12]byte
 }
 
 // claim drops an earlier session's depths.
@@ -103,6 +102,7 @@ type queues struct {
 	withdrawals table.Marks // where to look for withdrawn entries
 	rows        []row
 	own         *row
+	hits        *observe.Striped // waits that the watermark kept from the lock
 	local       *localQueues
 	shared      bool
 	watermark   bool
@@ -121,6 +121,7 @@ func (q *queues) Place(l *table.Layout) {
 	q.cause.PlaceOne(l)
 	q.lock.Place(l)
 	q.rows, q.shared = table.PlacePerProcess[row](l), l.Shared()
+	q.hits = table.Place[observe.Striped](l)
 	q.entries.Place(l)
 	q.withdrawals.Place(l)
 	q.levels = make([]waitlist, len(q.names))
@@ -228,7 +229,7 @@ func (q *queues) isOver(ctx context.Context, h park.Handle, level Level, pos Pos
 	}
 	w := &q.levels[level]
 	if q.watermark && q.position(level) >= pos {
-		q.own.hits.Add(1)
+		q.hits.Count()
 		return true, nil
 	}
 	if q.state.waived.Load() {

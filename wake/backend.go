@@ -40,6 +40,8 @@ type Backend struct {
 	writes atomic.Bool            // pipes go through the ring, whatever status says of futexes
 	status atomic.Pointer[Status] // after New, stored only under mu
 	closed atomic.Bool
+
+	_      [64]byte // every flush reads the above, and writes what follows
 	totals totals
 
 	mu   sync.Mutex

@@ -36,7 +36,7 @@ func (l *Lock) exclusiveHolds() uint64 {
 func (l *Lock) allHolds() uint64 {
 	holds := l.exclusiveHolds()
 	for i := range l.rowsInUse() {
-		holds += l.counts[i].shared[0].Load() + l.counts[i].shared[1].Load()
+		holds += l.rows[i].shared[0].Load() + l.rows[i].shared[1].Load()
 	}
 	return holds
 }

@@ -10,9 +10,9 @@ import (
 // Figures sums one class's counts over all processes.
 func (l *Lock) Figures(class Class, name string) observe.Lock {
 	figures := observe.Lock{Name: name}
-	for i := range l.counts {
-		figures.Blocked += l.counts[i].blocked[class].Load()
-		figures.Acquired += l.counts[i].shared[class].Load()
+	for i := range l.rows {
+		figures.Blocked += l.rows[i].blocked[class].Load()
+		figures.Acquired += l.rows[i].shared[class].Load()
 	}
 	figures.Acquired += l.state.acquired[class].Load() // last, so that Blocked is never above it
 	return figures
@@ -38,9 +38,9 @@ func (l *Lock) describe(host park.Host, f *observe.Figures, processOf func(holde
 	}
 	readers := false
 	for i := range l.rowsInUse() {
-		if row := l.rows[i].Load(); uint32(row) != 0 {
+		if row := l.rows[i].holds.Load(); uint32(row) != 0 {
 			readers = true
-			age := l.counts[i].reading.Age(l.readKey(i))
+			age := l.rows[i].reading.Age(l.readKey(i))
 			add(observe.Hold{Role: observe.Reader, Process: processOf(holder(row >> 32)), Count: uint64(uint32(row)), Age: age})
 		}
 	}
@@ -79,17 +79,17 @@ func (l *Lock) writeKey(c claim) uint64 {
 
 // readKey stays the same while a process has shared holds, and takes no more.
 func (l *Lock) readKey(row int) uint64 {
-	holds := l.rows[row].Load()
+	holds := l.rows[row].holds.Load()
 	if uint32(holds) == 0 {
 		return observe.NoKey
 	}
-	return holds>>32<<32 + l.counts[row].shared[0].Load() + l.counts[row].shared[1].Load()
+	return holds>>32<<32 + l.rows[row].shared[0].Load() + l.rows[row].shared[1].Load()
 }
 
 // NoteHolds dates the writer's hold and this process's readers', if the lock is lent.
 func (l *Lock) NoteHolds() {
 	if l.lent {
 		l.state.writing.Note(l.writeKey(l.load()))
-		l.ownCounts.reading.Note(l.readKey(l.host.Self().Index()))
+		l.own.reading.Note(l.readKey(l.host.Self().Index()))
 	}
 }

@@ -72,7 +72,7 @@ func (l *Lock) isOrphan(c claim) bool { return c.phase() == entered && l.isGone(
 // not yet have begun to wake those who wait.
 func (l *Lock) Abandoned() bool {
 	for i := range l.rowsInUse() {
-		if row := l.rows[i].Load(); uint32(row) != 0 && l.isGone(holder(row>>32)) {
+		if row := l.rows[i].holds.Load(); uint32(row) != 0 && l.isGone(holder(row>>32)) {
 			return true
 		}
 	}

@@ -68,39 +68,41 @@ type state struct {
 	writing   observe.FirstSeen
 }
 
-type counts struct {
+// A row is one process's, and has a cache line to itself. So a reader writes nothing that another process's readers do.
+type row struct {
+	holds           atomic.Uint64 // a holder above its number of shared holds
 	shared, blocked [2]atomic.Uint64
 	reading         observe.FirstSeen
-	_               [24]byte
+	_               [16]byte
 }
 
 // A Lock is one process's handle on a lock.
 type Lock struct {
-	host   park.Host
-	state  *state
-	rows   []atomic.Uint64 // a holder above its number of shared holds
-	counts []counts
+	host  park.Host
+	state *state
+	rows  []row
 
 	readers, writers table.Marks    // waiters that need a wake
 	cohorts          [2]table.Marks // all waiters, woken or not, by the parity of their epoch
 
-	self      holder
-	inside    claim // of a lent lock: this holder's, once it has entered
-	lent      bool  // holders are sessions, not processes
-	row       *atomic.Uint64
-	ownCounts *counts
-	doWork    func(Work, *park.Wakes)
-	worked    *observe.Counter // see CountWorkIn
+	self   holder
+	inside claim // of a lent lock: this holder's, once it has entered
+	lent   bool  // holders are sessions, not processes
+	own    *row
+	doWork func(Work, *park.Wakes)
+	worked *observe.Counter // see CountWorkIn
+
+	_ [table.CacheLine]byte
 	// workWakes stands in for the exclusive holder's Wakes during doWork. Passing
-	// those would move every caller's to the heap.
+	// those would move every caller's to the heap. Every call reads its neighbours.
 	workWakes park.Wakes
+	_         [table.CacheLine]byte
 }
 
 // Place lays the lock out.
 func (l *Lock) Place(layout *table.Layout) {
 	l.state = table.Place[state](layout)
-	l.rows = table.PlacePerProcess[atomic.Uint64](layout)
-	l.counts = table.PlacePerProcess[counts](layout)
+	l.rows = table.PlacePerProcess[row](layout)
 	l.readers.Place(layout)
 	l.writers.Place(layout)
 	l.cohorts[0].Place(layout)
@@ -111,7 +113,7 @@ func (l *Lock) Place(layout *table.Layout) {
 // exclusive lock. The protocol's Repair must call the lock's.
 func (l *Lock) Start(host park.Host, doWork func(Work, *park.Wakes)) {
 	l.host, l.self, l.doWork = host, holder(host.Self()), doWork
-	l.ownCounts = &l.counts[l.host.Self().Index()]
+	l.own = &l.rows[l.host.Self().Index()]
 }
 
 // Lock takes the lock exclusively.
@@ -205,7 +207,7 @@ func (l *Lock) tryAcquire(phase claim, holds *observe.Counter) bool {
 
 func (l *Lock) countBlock(class Class, slept bool) {
 	if slept {
-		l.ownCounts.blocked[class].Add(1)
+		l.own.blocked[class].Add(1)
 		l.NoteHolds() // others may be asleep, and so will not
 	}
 }

@@ -16,9 +16,8 @@ const patience = time.Millisecond
 
 // AdmitReaders lets this process call RLock.
 func (l *Lock) AdmitReaders() {
-	l.row = &l.rows[l.host.Self().Index()]
-	for row := l.row.Load(); holder(row>>32) != l.self && !l.host.Closed(); row = l.row.Load() {
-		if l.row.CompareAndSwap(row, uint64(l.self)<<32) && uint32(row) != 0 {
+	for row := l.own.holds.Load(); holder(row>>32) != l.self && !l.host.Closed(); row = l.own.holds.Load() {
+		if l.own.holds.CompareAndSwap(row, uint64(l.self)<<32) && uint32(row) != 0 {
 			l.admitWriter() // those were a predecessor's holds, which no repair will now find
 		}
 	}
@@ -36,12 +35,12 @@ func (l *Lock) showRow() {
 // the count would wrap.
 func (l *Lock) countReader(by int64) (holds uint32, ok bool) {
 	for {
-		row := l.row.Load()
+		row := l.own.holds.Load()
 		next := row + uint64(by)
 		if holder(row>>32) != l.self || holder(next>>32) != l.self {
 			return 0, false
 		}
-		if l.row.CompareAndSwap(row, next) {
+		if l.own.holds.CompareAndSwap(row, next) {
 			return uint32(next), true
 		}
 	}
@@ -51,7 +50,7 @@ func (l *Lock) rowsInUse() int { return min(int(l.state.rowsInUse.Load()), len(l
 
 func (l *Lock) hasReaders() bool {
 	for i := range l.rowsInUse() {
-		if uint32(l.rows[i].Load()) != 0 {
+		if uint32(l.rows[i].holds.Load()) != 0 {
 			return true
 		}
 	}
@@ -115,7 +114,7 @@ func (l *Lock) TryRLock(class Class) bool {
 }
 
 func (l *Lock) acquiredShared(class Class) {
-	l.ownCounts.shared[class].Add(1)
+	l.own.shared[class].Add(1)
 	l.host.SyncRace()
 }
 
@@ -157,7 +156,7 @@ func (l *Lock) awaitRead(ctx context.Context, call park.Call) (slept bool, err e
 		if err != nil || l.tryRead() {
 			break
 		}
-		if _, ok := l.countReader(0); !ok || uint32(l.row.Load()) == math.MaxUint32 {
+		if _, ok := l.countReader(0); !ok || uint32(l.own.holds.Load()) == math.MaxUint32 {
 			err = errs.Broken("a lock's count of readers is damaged or full")
 			break
 		}

@@ -25,7 +25,7 @@ func (l *Lock) CountWorkIn(counter *observe.Counter) { l.worked = counter }
 
 // note leaves no work where none can be done, since it would hold readers up.
 func (l *Lock) note(work Work) {
-	if l.doWork != nil {
+	if l.doWork != nil && work != 0 {
 		l.state.work.Or(uint32(work))
 	}
 }
@@ -81,8 +81,8 @@ func (l *Lock) work(wakes *park.Wakes) {
 func (l *Lock) Repair() {
 	for i := range l.rows {
 		// A process that has only closed the set may still be changing its row.
-		for row := l.rows[i].Load(); row != 0 && l.isGone(holder(row>>32)); row = l.rows[i].Load() {
-			l.rows[i].CompareAndSwap(row, 0)
+		for row := l.rows[i].holds.Load(); row != 0 && l.isGone(holder(row>>32)); row = l.rows[i].holds.Load() {
+			l.rows[i].holds.CompareAndSwap(row, 0)
 		}
 	}
 	l.admitWriter()

@@ -2,6 +2,7 @@ package observe
 
 import (
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/wakeup/wakeup/internal/hook"
 )
@@ -29,4 +30,27 @@ func (c *Counter) Set(n uint64) {
 	} else {
 		*c = Counter(n)
 	}
+}
+
+// A Striped counter is added to by any number of processors at once. It can live in a segment.
+type Striped [1 << stripeBits]struct {
+	n atomic.Uint64
+	_ [56]byte
+}
+
+const stripeBits = 6
+
+// Count adds one. A goroutine keeps to one stripe, by the address of its stack, so that mostly stays in its processor's cache.
+func (s *Striped) Count() {
+	var onStack byte
+	const smallestStack, golden = 2 << 10, 0x9e3779b97f4a7c15
+	s[uint64(uintptr(unsafe.Pointer(&onStack)))/smallestStack*golden>>(64-stripeBits)].n.Add(1) // the address is only a number
+}
+
+// Load returns the count.
+func (s *Striped) Load() (n uint64) {
+	for i := range s {
+		n += s[i].n.Load()
+	}
+	return n
 }

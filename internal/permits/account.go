@@ -43,15 +43,16 @@ func (p *Pool) retake(n uint64) bool {
 		return false
 	}
 	a := p.own
-	// If the account is struck out after this load, the swap fails.
-	returned := a.returned.Load()
-	if a.session() != p.host.Session() || p.host.Closed() || excess(returned, a.floor.Load()) < n ||
-		p.state.awaited.Load() || p.state.searched.Load() {
-		return false
-	}
-	hook.At("permits.retake.checked")
-	if !a.returned.CompareAndSwap(returned, returned-n) {
-		return false
+	var returned uint64
+	// A lost swap is tried again, or on many processors most callers would go on to the lock.
+	for swapped := false; !swapped; swapped = a.returned.CompareAndSwap(returned, returned-n) {
+		// If the account is struck out after this load, the swap fails.
+		returned = a.returned.Load()
+		if a.session() != p.host.Session() || p.host.Closed() || excess(returned, a.floor.Load()) < n ||
+			p.state.awaited.Load() || p.state.searched.Load() {
+			return false
+		}
+		hook.At("permits.retake.checked")
 	}
 	hook.At("permits.retake.taken")
 	// Either credit finds the swap, or this finds its floor. So too with Close.

@@ -39,6 +39,8 @@ type Queue[T any] struct {
 	poll    BusyPoll // the watcher's
 	hasNews func() bool
 
+	_ [cacheLine]byte // every caller reads spare, and writes what follows
+
 	mu         hook.Mutex // guards the rest; the atomics may be read without it
 	waiters    List[Waiter[T]]
 	watcher    atomic.Pointer[Waiter[T]]
