@@ -106,12 +106,11 @@ type state struct {
 	horizon atomic.Uint64 // the most that OldestXmin has returned
 }
 
-// A member is a slot's state. It fills a cache line, since its owner writes it for each snapshot.
+// A member is a slot's state.
 type member struct {
 	generation atomic.Uint32 // of the slot that joined; 0 if none; or left
 	xmin       atomic.Uint64
 	id         atomic.Uint64 // 0 if none; or revoked
-	_          [table.CacheLine - 24]byte
 }
 
 const (
