@@ -123,6 +123,9 @@ func (h *shared) epoch(r *repair) uint64 {
 	if r.EveryDeath {
 		epoch += h.seg.DeathEpoch()
 	}
+	if r == h.ownRepair {
+		epoch += h.seg.Halts()
+	}
 	return epoch
 }
 
@@ -217,9 +220,10 @@ func (h *shared) stopRepairs() []*repair {
 	return all
 }
 
-// repairSlots is the set's own repair. It frees the slots of the dead, and pays their wakes.
+// repairSlots is the set's own repair. It frees the slots of the dead, and pays their wakes. A process
+// that is stopped may owe one that shows nowhere, just as one that died in a step, so it has every sleeper woken too.
 func (h *shared) repairSlots() {
-	set, inStep := h.set, h.users.leftInStep.Load()
+	set, inStep := h.set, h.users.leftInStep.Load()+h.seg.Halts()
 	wakeAll := h.users.woken.Load() != inStep
 	var wakes Wakes
 	repairSlot := func(index uint32) bool {

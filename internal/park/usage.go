@@ -37,7 +37,7 @@ func (set *Set) endStep() {
 type usersState struct {
 	epoch      atomic.Uint64 // rises whenever every region of the set needs repair
 	leftInStep atomic.Uint64 // the departures from within a step; raised before epoch
-	woken      atomic.Uint64 // how many of those every sleeper has been woken for
+	woken      atomic.Uint64 // how many of those, and of halts, every sleeper has been woken for
 	reaped     atomic.Uint64 // the segment's departures when someone last went through the rows
 
 	sessions atomic.Uint32

@@ -1,7 +1,7 @@
 package segment
 
-// What a segment says of itself, for those who only read it. Nothing in the library
-// acts on any of this, so damage here can only mislead a report.
+// What a segment says of itself, for those who only read it. Only the look for
+// stopped processes acts on any of this, so damage here can at worst mislead a report or put that off.
 
 import (
 	"math"
@@ -62,7 +62,7 @@ func getText(field []byte) string { return string(field[1:][:min(int(field[0]), 
 
 // A selfReport is what an attachment says of itself.
 type selfReport struct {
-	polled    atomic.Int64 // when it last did, in Unix nanoseconds; 0 while it repairs, which may take any time
+	polled    atomic.Int64 // when it last did, in Unix nanoseconds; 0 while it repairs, which may take any time. See haltNoted
 	namespace uint64
 	name      [16]byte
 	// A semaphore has no room to say who waits. These do, for a few at a time: the
@@ -90,7 +90,7 @@ func (p *selfReport) begin() {
 
 // overdue returns by how much a poll is late, and whether it may be: a repair hides that.
 func (p *selfReport) overdue() (by time.Duration, late bool) {
-	polled := p.polled.Load()
+	polled := p.polled.Load() &^ haltNoted
 	if polled > 0 {
 		by = max(time.Since(time.Unix(0, polled))-period, 0)
 	}
@@ -100,7 +100,7 @@ func (p *selfReport) overdue() (by time.Duration, late bool) {
 // notePoll leaves out a testing/synctest bubble's clock.
 func (s *Segment) notePoll() {
 	if s.hearsEvents {
-		s.selfReport().polled.Store(time.Now().UnixNano())
+		s.selfReport().polled.Store(time.Now().UnixNano() &^ haltNoted)
 	}
 }
 

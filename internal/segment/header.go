@@ -49,7 +49,8 @@ type commonHeader struct {
 	deaths     atomic.Uint64 // attachments that ended without Close
 	lastScan   atomic.Int64  // when the last shared scan began, in Unix nanoseconds; during one, odd and its latest step
 	deathEpoch atomic.Uint64 // attempts to record a death, counted first
-	_          [cacheLine - 24]byte
+	halts      atomic.Uint64 // times that a process was found stopped or frozen; 0 in earlier layouts
+	_          [cacheLine - 32]byte
 
 	processes [MaxProcesses]atomic.Uint64 // the low half is the latest Process at each index
 	pids      [MaxProcesses]atomic.Int32

@@ -8,7 +8,7 @@ package segment
 // A death is thus acted on everywhere within period + fresh, and one fresh more
 // if a scanner fails part-way. A stopped repairer adds its lease. The period is as long as that allows, because
 // waking an idle Go process is dear. The poll wakes no waiter unless an attachment
-// has ended.
+// has ended, or is stopped.
 
 import "time"
 
@@ -90,9 +90,29 @@ func (s *Segment) scanIfDue(seen int64, since time.Time) bool {
 		s.head.lastScan.Store(stamp)
 		return true
 	})
+	s.noteHalts()
 	s.head.lastScan.CompareAndSwap(stamp, now&^unfinished)
 	return true
 }
+
+// haltNoted is set in a process's time of polling once its halt has been counted. Its next poll clears that.
+const haltNoted = 1
+
+// noteHalts counts each process that has been stopped or frozen since it last polled. It asks
+// the kernel only about those that are late, and goes by the answer, so a busy machine counts none.
+func (s *Segment) noteHalts() {
+	for p := range s.head.attachedFrom(0) {
+		said := &s.head.selfReports[p.Index()]
+		polled := said.polled.Load()
+		if by, _ := said.overdue(); p != s.self && polled&haltNoted == 0 && (polled == 0 || by > fresh) && s.Who(p).State.isHalted() {
+			s.head.halts.Add(1) // first, so that a death here only counts it twice
+			said.polled.CompareAndSwap(polled, polled|haltNoted)
+		}
+	}
+}
+
+// Halts rises at least once for each stop or freeze of a process that lasts for two seconds.
+func (s *Segment) Halts() uint64 { return s.head.halts.Load() }
 
 // Recover is documented as shm.Segment.Recover.
 func (s *Segment) Recover() {
