@@ -15,7 +15,7 @@ type Report struct {
 	// Size is the file's, and Free what is left of it for new regions, in bytes.
 	Size int `json:"size"`
 	Free int `json:"free"`
-	// Deaths counts the attachments that are known to have ended without Close.
+	// Deaths counts the attachments that have ended without Close.
 	Deaths uint64 `json:"deaths"`
 	// LastDeaths says who they were, the latest first: any that nobody has noticed yet, and up to 64 more.
 	LastDeaths []Death `json:"last_deaths"`

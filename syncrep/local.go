@@ -35,7 +35,7 @@ type localQueue struct {
 	due     table.Buffer[localItem] // scratch space for release
 	epoch   uint64                  // of every waiter
 	watched Position                // the position of the watcher's entry, or 0
-	wanted  Position                // the highest since the list was empty
+	wanted  Position                // the highest in the list, unless that is empty
 	lowered atomic.Bool             // a lower one has arrived
 	fresh   bool                    // the list has been empty since the watcher last made an entry
 }
@@ -101,8 +101,7 @@ func (l *localQueue) enter(w *park.Waiter, q *queues, epoch uint64, pos Position
 		l.fresh, l.wanted = true, 0
 	}
 	if pos > l.wanted {
-		l.wanted = pos
-		q.own.wanted[l.level].Set(uint64(pos))
+		l.showWanted(pos)
 	}
 	w.Value.Core = q
 	l.list.insert(w, pos)
@@ -116,6 +115,11 @@ func (l *localQueue) enter(w *park.Waiter, q *queues, epoch uint64, pos Position
 }
 
 func (l *localQueue) showDepth() { l.queues.own.depths[l.level].Set(uint64(l.Len())) }
+
+func (l *localQueue) showWanted(pos Position) {
+	l.wanted = pos
+	l.queues.own.wanted[l.level].Set(uint64(pos))
+}
 
 var errLookAgain = errors.New("the watcher was interrupted")
 
@@ -161,6 +165,7 @@ func (l *localQueue) Collect(w *park.Waiter, cause error) {
 		l.Finish(w, l.queues.host.CountEnd(l.queues.purposeOf(l.level, l.wanted), cause))
 		l.list.tidy()
 		l.showDepth()
+		l.showWanted(l.list.last())
 	}
 }
 

@@ -79,6 +79,20 @@ func (l *localList) first() (Position, *park.Waiter) {
 	return 0, nil
 }
 
+// last returns the highest position, or 0. It is only for a figure, so it looks at few items, and may give a lower one.
+func (l *localList) last() (highest Position) {
+	const few = 16
+	highest, _ = l.first()
+	for _, items := range [...][]localItem{l.sorted.Items[l.start:], l.heap.Items} {
+		for _, item := range items[max(len(items)-few, 0):] {
+			if item.pos > highest && !item.stale() {
+				highest = item.pos
+			}
+		}
+	}
+	return highest
+}
+
 func (l *localList) popHeap() {
 	last := len(l.heap.Items) - 1
 	item, heap, i := l.heap.Items[last], l.heap.Items[:last], 0

@@ -77,7 +77,7 @@ type queuesState struct {
 // A row is one process's figures.
 type row struct {
 	depths  [levelCount]observe.Counter // of its local queues
-	wanted  [levelCount]observe.Counter // the highest position that each has had since it was empty
+	wanted  [levelCount]observe.Counter // the highest position in each, if it has a depth
 	session atomic.Uint32               // whose those are
 	_       [12]byte
 }

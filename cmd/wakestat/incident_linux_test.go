@@ -71,6 +71,9 @@ func TestHealthyServiceRaisesNothingIdleOrBusy(t *testing.T) {
 	startAs(t, serverRole, in.path) // a standby
 	client := in.connect(child.Patience)
 	go func() { _, _ = client.Reap(t.Context()) }()
+	go func() { _ = in.flushed.Wait(t.Context(), 1) }()
+	in.awaitSeries("primitive_waiters", "flushed", 3) // a follower in each process
+	briefly(t.Context(), func(ctx context.Context) error { return in.flushed.Wait(ctx, 500) })
 	in.For(outage, nil)
 	in.For(outage, func() { in.poll(t.Context()) })
 	in.For(outage, func() { in.work(t.Context(), client); in.awaitIdleLeader() })
@@ -191,6 +194,9 @@ func TestLostNameOutlastsARestartOfTheExporter(t *testing.T) {
 			in.export(wakestatRole)
 			in.For(outage, nil)
 			in.Raised("WakeupNameLost")
+			link := segmentPath(t)
+			check(os.Symlink(in.path, link))
+			matches(t, output(t, link), `\AThe segment has lost its name`)
 			in.says(`\AThe segment has lost its name`, `^`+in.path+`: live`, fmt.Sprintf(`^%d +wakestat\.test +alive`, in.server.PID()))
 		})
 	}
@@ -235,6 +241,7 @@ func TestDeadAreNamedAndAreNotWaitersInTheTableOrTheExport(t *testing.T) {
 	in.server.Kill()
 	in.For(outage, nil)
 	in.Raised("WakeupPeerDied", "WakeupSegmentStale")
+	in.awaitSeries("peer_deaths_total", "slots_idle", 2)
 	const when = `\d{4}-\d\d-\d\d \d\d:\d\d:\d\d, [^,]* ago`
 	in.says(fmt.Sprintf(`^DIED +NAME +LAST RAN +NOTICED\n%d +wakestat\.test +.* +not yet\n%d +wakestat\.test +.* +%s$`, in.server.PID(), worker.PID(), when))
 	if table := output(t, in.path); regexp.MustCompile(`waiters +\d`).MatchString(table) {

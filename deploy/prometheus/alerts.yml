@@ -8,7 +8,8 @@ groups:
       # An error for a whole batch is the leader's failure. One for a request may be the request's own.
       - alert: WakeupPipelineFailing
         expr: |
-          rate(wakeup_pipeline_failed_batches_total[2m]) > 0
+          increase(wakeup_pipeline_failed_batches_total[2m]) > 2
+          or rate(wakeup_pipeline_failed_batches_total[2m]) > 0.05 * rate(wakeup_pipeline_batch_size_count[2m])
           or rate(wakeup_pipeline_failed_requests_total[2m]) > 0.5 * rate(wakeup_pipeline_requests_total[2m])
         for: 3m
         keep_firing_for: 3m
@@ -21,7 +22,8 @@ groups:
 
       - alert: WakeupGroupFailing
         expr: |
-          rate(wakeup_group_failed_batches_total[2m]) > 0
+          increase(wakeup_group_failed_batches_total[2m]) > 2
+          or rate(wakeup_group_failed_batches_total[2m]) > 0.05 * rate(wakeup_group_size_count[2m])
           or rate(wakeup_group_failed_items_total[2m]) > 0.5 * rate(wakeup_group_size_sum[2m])
         for: 3m
         keep_firing_for: 3m
@@ -212,8 +214,9 @@ groups:
           runbook_url: docs/troubleshooting.md#wakeupnamelost
 
       # Only wakestat can report this: an exporter inside the service is itself attached.
+      # A service that keeps crashing is there now and then.
       - alert: WakeupSegmentStale
-        expr: wakeup_peers == 0
+        expr: avg_over_time((wakeup_peers == bool 0)[1m:15s]) >= 0.5
         for: 1m
         keep_firing_for: 3m
         labels:

@@ -5,11 +5,14 @@ rule_files:
 evaluation_interval: 15s
 
 tests:
-  - name: failed batches alert at any rate, failed requests if they are most, and one failure never does
+  - name: failed batches alert if they go on, failed requests if they are most, and a stray failure or two never do
     interval: 15s
     input_series:
       - {series: 'wakeup_pipeline_failed_batches_total{source="disk"}', values: 0+1x40}
-      - {series: 'wakeup_pipeline_failed_batches_total{source="once"}', values: 0x8 1x31}
+      - {series: 'wakeup_pipeline_failed_batches_total{source="twice"}', values: 0x4 1x5 2x29}
+      - {series: 'wakeup_pipeline_batch_size_count{source="twice"}', values: 0+100x40}
+      - {series: 'wakeup_pipeline_failed_batches_total{source="quiet"}', values: 0x5 1x5 2x5 3x5 4x5 5x5}
+      - {series: 'wakeup_pipeline_batch_size_count{source="quiet"}', values: 0x5 1x5 2x5 3x5 4x5 5x5}
       - {series: 'wakeup_pipeline_failed_requests_total{source="all"}', values: 0+9x40}
       - {series: 'wakeup_pipeline_requests_total{source="all"}', values: 0+9x40}
       - {series: 'wakeup_pipeline_failed_requests_total{source="not_found"}', values: 0+9x40}
@@ -28,6 +31,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="WakeupPipelineFailing",source="disk"}', value: 1}
           - {labels: '{alertname="WakeupPipelineFailing",source="all"}', value: 1}
+          - {labels: '{alertname="WakeupPipelineFailing",source="quiet"}', value: 1}
           - {labels: '{alertname="WakeupGroupFailing",source="log"}', value: 1}
           - {labels: '{alertname="WakeupGroupFailing",source="each"}', value: 1}
 
@@ -225,14 +229,16 @@ tests:
     interval: 15s
     input_series:
       - {series: 'wakeup_peers{source="down"}', values: 3x4 0x12}
+      - {series: 'wakeup_peers{source="crashing"}', values: 3 0x2 3 0x2 3 0x2 3 0x2}
       - {series: 'wakeup_peers{source="restarted"}', values: 3x8 0 3x7}
       - {series: 'wakeup_peers_stopped{source="frozen"}', values: 0x4 1x12}
       - {series: 'wakeup_peers_stopped{source="paused"}', values: 0x7 1x1 0x7}
     promql_expr_test:
-      - eval_time: 150s
+      - eval_time: 3m
         expr: *firing
         exp_samples:
           - {labels: '{alertname="WakeupSegmentStale",source="down"}', value: 1}
+          - {labels: '{alertname="WakeupSegmentStale",source="crashing"}', value: 1}
           - {labels: '{alertname="WakeupPeerStopped",source="frozen"}', value: 1}
 
   - name: an exporter that stops answering alerts, whatever its job, and no other target does

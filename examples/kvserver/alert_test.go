@@ -74,6 +74,10 @@ func TestOnlyAFullDiskRaisesAnAlert(t *testing.T) {
 		t.Error("a healthy server has", verdicts)
 	}
 
+	if name := s.requests().Holders[0].Name; name != "kv writer" {
+		t.Errorf("the leader is called %q", name)
+	}
+
 	must(t, unix.Prlimit(s.leader(1), unix.RLIMIT_FSIZE, new(unix.Rlimit), nil))
 	during(outage, use(http.StatusInternalServerError))
 	raised("WakeupPipelineFailing")

@@ -41,6 +41,7 @@ const ready = "ready\n"
 func inheritedListener() *os.File { return os.NewFile(4, "listener") }
 
 func runChild(ctx context.Context, opts options) error {
+	_ = os.WriteFile("/proc/self/comm", []byte(strings.Replace(string(ownRole()), "server:", "", 1)), 0) // for wakestat; it would be "3"
 	opts.generation, _ = strconv.Atoi(os.Getenv("KVSERVER_GENERATION"))
 	requests, err := pipeline.OpenFile(os.Getenv("KVSERVER_SEGMENT"), pipelineConfig(opts))
 	if err != nil {

@@ -32,7 +32,7 @@ type deathText struct {
 
 func (h *header) describeDeath(p Process) deathText {
 	said := &h.selfReports[p.Index()]
-	return deathText{polled: said.polled.Load(), pid: int64(h.pids[p.Index()].Load()), namespace: said.namespace, name: said.name}
+	return deathText{polled: said.polled.Load() &^ haltNoted, pid: int64(h.pids[p.Index()].Load()), namespace: said.namespace, name: said.name}
 }
 
 func (h *header) keepDeath(number uint64, text deathText) {
@@ -43,13 +43,18 @@ func (h *header) keepDeath(number uint64, text deathText) {
 	record.number.Store(number)
 }
 
-// listDeaths returns those that nobody has noticed among peers, and then the rest, the latest first.
-func (h *header) listDeaths(peers []PeerInfo) (deaths []Death) {
+// unnoticedDeaths matter when a whole service is killed, and leaves nobody to notice.
+func (h *header) unnoticedDeaths(peers []PeerInfo) (deaths []Death) {
 	for _, peer := range slices.Backward(peers) {
 		if peer.State == Dead && Process(h.processes[peer.Process.Index()].Load()) == peer.Process {
 			deaths = append(deaths, h.describeDeath(peer.Process).death())
 		}
 	}
+	return deaths
+}
+
+// noticedDeaths returns the latest first.
+func (h *header) noticedDeaths() (deaths []Death) {
 	latest := h.deaths.Load()
 	for back := range min(latest, keptDeaths) {
 		if record := &h.lastDeaths[(latest-back)%keptDeaths]; record.number.Load() == latest-back {

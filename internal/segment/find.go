@@ -102,6 +102,12 @@ func OpenInUse(name string) (*os.File, error) {
 	if badName != nil || errors.Is(err, fs.ErrPermission) || IsInUse(named) {
 		return named, err
 	}
+	if target, err := os.Readlink(path); err == nil && !strings.HasPrefix(path, "/proc/") { // a service opens no link
+		if !filepath.IsAbs(target) {
+			target = filepath.Join(filepath.Dir(path), target)
+		}
+		path = target
+	}
 	lost, unreachable := openLost(path)
 	if lost == nil && unreachable == nil {
 		return named, err

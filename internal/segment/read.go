@@ -116,7 +116,8 @@ func infoOf(file *os.File, p preamble, mem []byte) *Info {
 		seg.Peers = append(seg.Peers, r.who(process))
 	}
 	if !seg.Outdated {
-		seg.LastDeaths = r.head.listDeaths(seg.Peers)
+		unnoticed := r.head.unnoticedDeaths(seg.Peers)
+		seg.Deaths, seg.LastDeaths = seg.Deaths+uint64(len(unnoticed)), append(unnoticed, r.head.noticedDeaths()...)
 		r.listRegions(seg, mem)
 	}
 	return seg
