@@ -2,6 +2,7 @@ package command
 
 import (
 	"errors"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -25,9 +26,12 @@ func (v *Duration) String() string {
 	return strings.Replace(time.Duration(*v).String(), "µ", "u", 1)
 }
 
+// beforeUnit matches the space in "110 us".
+var beforeUnit = regexp.MustCompile(`\s+(\pL)`)
+
 // Set parses a flag's text.
 func (v *Duration) Set(text string) error {
-	if strings.Trim(text, "+-.0123456789") == "" {
+	if text = beforeUnit.ReplaceAllString(strings.TrimSpace(text), "$1"); strings.Trim(text, "+-.0123456789") == "" {
 		text += "s"
 	}
 	d, err := time.ParseDuration(text)
