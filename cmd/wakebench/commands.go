@@ -37,26 +37,30 @@ processes. With no command it runs the commit workload.
   batched         a thread on its own futex  one io_uring_enter per group
   doorbell-futex  a goroutine                one futex call per process
   doorbell        a goroutine                one io_uring_enter for all processes
-  auto            whatever an embedder gets by default; runs only on request
+  auto            whatever an embedder gets by default
+  auto-futex      the same, with plain calls in place of io_uring
 
 ` + routesHelp + `
 
 Exit status: 0 success, 1 a run failed, 2 bad usage, 130 interrupted.`
-	root.Example = `  wakebench                                  compare four modes at 4,096 clients
+	root.Example = `  wakebench                                  compare the modes at 4,096 clients
+  wakebench survey                           measure this whole machine, for a report
   wakebench -c 64,4096 --mode per-waiter,doorbell -T 5
   wakebench --via async -c 65536             keep that many commits in flight
+  wakebench --cpus 1,2                       see how it scales with processors
   wakebench --wal /var/tmp                   append to a real log, and sync it
   wakebench groupclear --lock-wait 110us
-  wakebench --format json --out run.json && wakebench report run.json --out run.html
+  wakebench --out run.json && wakebench report run.json --out run.html
   wakebench doctor                           see what this machine supports`
 	root.Version = command.Version(version)
 	root.SetVersionTemplate("wakebench {{.Version}}\n")
 	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetFlagErrorFunc(explainFlagError)
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.Args = func(_ *cobra.Command, args []string) error {
-		return wakebench.OneOf("command", []string{"commit", "groupclear", "syncrep", "replay", "doctor", "report"}, args...)
+		return wakebench.OneOf("command", []string{"commit", "groupclear", "syncrep", "replay", "survey", "doctor", "report"}, args...)
 	}
-	root.AddCommand(commitCommand(), groupClearCommand(), syncRepCommand(), replayCommand(), doctorCommand(), reportCommand())
+	root.AddCommand(commitCommand(), groupClearCommand(), syncRepCommand(), replayCommand(), surveyCommand(), doctorCommand(), reportCommand())
 	return root
 }
 
@@ -71,8 +75,8 @@ func commitCommand() *cobra.Command {
 	c.addFlushFlags()
 	c.addViaFlag()
 	o, flags := &c.opts, c.Flags()
-	flags.IntVar(&o.Reply, "reply", 0, "`bytes` in each reply, for call and async")
-	flags.IntSliceVar(&o.Payloads, "payload", []int{0}, "`bytes` in each request, for call and async; a list is a sweep")
+	flags.Var(command.One(&o.Reply, 0, command.ParseSize), "reply", "`bytes` in each reply, for call and async")
+	flags.Var(command.Many(&o.Payloads, []int{0}, command.ParseSize), "payload", "`bytes` in each request, for call and async; a list is a sweep")
 	flags.Var(command.Seconds(&o.Timeout, 0), "timeout", "give every commit this timeout, and fail the run if one passes it (0: none)")
 	return c.finish()
 }
@@ -99,7 +103,7 @@ func syncRepCommand() *cobra.Command {
 	c.addViaFlag()
 	c.addVariantFlag([]string{"all"}, "base", "wake-after-unlock", "compute-before-lock", "release-per-drain", "watermark", "all")
 	o, flags := &c.opts, c.Flags()
-	flags.IntVar(&o.Standbys, "standbys", 1, "built-in standbys, named s1, s2, ...; with 0, wait for outside ones")
+	flags.Var(command.One(&o.Standbys, 1, command.ParseCount), "standbys", "built-in standbys, named s1, s2, ...; with 0, wait for outside ones")
 	flags.StringVar(&o.StandbyNames, "standby-names", "*", "who must confirm, as in PostgreSQL's synchronous_standby_names")
 	flags.StringVar(&o.Level, "level", "flush", "what a standby must have done: write, flush or apply")
 	flags.StringVar(&o.Listen, "listen", "", "loopback `address` that standbys connect to (default any free port)")
@@ -128,8 +132,8 @@ func replayCommand() *cobra.Command {
 	variants := []string{"none", "scan", "registry"}
 	c.addVariantFlag(variants, variants...)
 	o, flags := &c.opts, c.Flags()
-	flags.IntSliceVar(&o.MaxSenders, "max-senders", []int{10, 10000}, "sender slots; a list is a sweep")
-	flags.IntVar(&o.Senders, "senders", 0, "how many of the slots are in use")
+	flags.Var(command.Many(&o.MaxSenders, []int{10, 10000}, command.ParseCount), "max-senders", "sender slots; a list is a sweep")
+	flags.Var(command.One(&o.Senders, 0, command.ParseCount), "senders", "how many of the slots are in use")
 	c.checks = append(c.checks, func() error {
 		if err := wakebench.InRange("--max-senders", 1, maxSenderSlots, o.MaxSenders...); err != nil {
 			return err

@@ -4,6 +4,7 @@
 // Usage:
 //
 //	wakebench [commit|groupclear|syncrep|replay] [flags]
+//	wakebench survey
 //	wakebench doctor
 //	wakebench report FILE.json... --out report.html
 //

@@ -77,12 +77,14 @@ func (in *invocation) child(name string, except int) (pid int) {
 	return pid
 }
 
-func (in *invocation) children() map[string]int {
+func (in *invocation) children() map[string]int { return childrenOf(in.PID()) }
+
+func childrenOf(parent int) map[string]int {
 	children := make(map[string]int)
 	dirs, _ := filepath.Glob("/proc/[0-9]*")
 	for _, dir := range dirs {
 		status, _ := os.ReadFile(dir + "/status")
-		if bytes.Contains(status, fmt.Appendf(nil, "\nPPid:\t%d\n", in.PID())) {
+		if bytes.Contains(status, fmt.Appendf(nil, "\nPPid:\t%d\n", parent)) {
 			cmdline, _ := os.ReadFile(dir + "/cmdline")
 			if argv := strings.Split(string(cmdline), "\x00"); len(argv) == 3 {
 				children[argv[1]], _ = strconv.Atoi(filepath.Base(dir))

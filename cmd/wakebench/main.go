@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/wakeup/wakeup/cmd/internal/wakebench"
@@ -15,6 +16,7 @@ import (
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/doctor"
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/groupclear"
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/replay"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/result"
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/synccommit"
 )
 
@@ -40,7 +42,11 @@ func main() {
 	wakebench.RunIfChild(workloads...)
 	doctor.RunIfTrial()
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	context.AfterFunc(ctx, stop) // a second signal kills
 	cmd, err := rootCommand().ExecuteContextC(ctx)
 	switch {
@@ -49,11 +55,19 @@ func main() {
 		fmt.Fprintln(os.Stderr, "wakebench: interrupted")
 		os.Exit(exitInterrupted)
 	case errors.As(err, new(failure)), errors.Is(err, wakebench.ErrNoRing):
-		fmt.Fprintln(os.Stderr, "wakebench:", err)
+		complain(err)
 		os.Exit(exitFailed)
 	default:
-		fmt.Fprintf(os.Stderr, "wakebench: %v\nSee '%s --help'.\n", err, cmd.CommandPath())
+		complain(err)
+		fmt.Fprintf(os.Stderr, "See '%s --help'.\n", cmd.CommandPath())
 		os.Exit(exitUsage)
+	}
+}
+
+// complain prints an error, which may quote a name that would act on a terminal.
+func complain(err error) {
+	for line := range strings.SplitSeq("wakebench: "+err.Error(), "\n") {
+		fmt.Fprintln(os.Stderr, result.Printable(line))
 	}
 }
 

@@ -75,7 +75,21 @@ func TestCtrlCDoesNotHideAFailedWrite(t *testing.T) {
 }
 
 func TestOutMayBeStandardOutput(t *testing.T) {
-	start(t, tinyRun+" --format json --out /proc/self/fd/1").exits(0).results()
+	dir := t.TempDir()
+	t.Chdir(dir)
+	for _, name := range []string{"/proc/self/fd/1", "-"} {
+		start(t, tinyRun+" --format json --out "+name).exits(0).results()
+	}
+	isEmpty(t, dir)
+}
+
+func TestOutMayBeNamedForItsFormat(t *testing.T) {
+	t.Chdir(t.TempDir())
+	start(t, tinyRun+" --out run.json").exits(0, `One wake for each process`, `Wrote run.json`)
+	start(t, tinyRun+" --out run.html").exits(0)
+	matches(t, contents(t, "run.html"), `^<!DOCTYPE html>`)
+	matches(t, start(t, "report run.json --out -").exits(0, `^$`).Stdout.String(), `^<!DOCTYPE html>`)
+	matches(t, start(t, "report - --format table", "sh", "-c", `exec "$@" <run.json`, "sh").exits(0).Stdout.String(), `--out run.json`)
 }
 
 func TestReportSaysWhichFileItWrote(t *testing.T) {

@@ -3,19 +3,14 @@
 package main
 
 import (
-	"errors"
-
 	"github.com/spf13/cobra"
 
-	"github.com/wakeup/wakeup/cmd/internal/wakebench"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/outfile"
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/report"
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/result"
 )
 
-const (
-	pageFormat  = "html"
-	defaultPage = "report.html"
-)
+const defaultPage = "report.html"
 
 func reportCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -25,30 +20,22 @@ func reportCommand() *cobra.Command {
 			"  wakebench report commit.json --format table",
 		Args: cobra.MinimumNArgs(1),
 	}
-	format := cmd.Flags().String("format", pageFormat, "html, table, json or benchstat")
-	out := cmd.Flags().String("out", "", "`file` to write (default "+defaultPage+" for html, or else standard output)")
+	var out output
+	out.addFlags(cmd, report.HTML, defaultPage+" for html, or else -")
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
-		if *format == pageFormat && !cmd.Flags().Changed("out") {
-			*out = defaultPage
+		if (out.format == "" || out.format == report.HTML) && !cmd.Flags().Changed("out") {
+			out.path = defaultPage
 		}
-		if err := writeReport(*out, *format, paths); err != nil {
+		if err := out.resolve(report.HTML); err != nil {
 			return err
 		}
-		if *out != "" {
-			cmd.PrintErrln("Wrote", *out)
+		if err := report.Create(out.path, out.format, paths...); err != nil {
+			return err
+		}
+		if !outfile.IsStdout(out.path) {
+			cmd.PrintErrln("Wrote", result.Printable(out.path))
 		}
 		return nil
 	}
 	return cmd
-}
-
-func writeReport(out, format string, paths []string) error {
-	formats := []string{pageFormat, string(result.Table), string(result.JSON), string(result.Benchstat)}
-	if err := errors.Join(wakebench.OneOf("--format", formats, format), checkOut(out)); err != nil {
-		return err
-	}
-	if format == pageFormat {
-		return report.Create(out, paths...)
-	}
-	return report.Reprint(out, result.Format(format), paths...)
 }

@@ -31,7 +31,7 @@ func labels(file *result.File) string {
 
 func checkTotals(t *testing.T, r result.Result) {
 	t.Helper()
-	if r.Started != r.Completed || r.Completed < 200 || r.OpsPerSec <= 0 || r.PeakThreads == 0 || r.PeakRSSBytes == 0 {
+	if r.Started != r.Completed || r.Completed < 200 || r.OpsPerSec <= 0 || r.PeakThreads == 0 || r.PSSBytes == 0 || r.PSSBytes >= r.PeakRSSBytes {
 		t.Errorf("%s: %+v", r.Mode, r.Figures)
 	}
 	if l := r.Latency; l.P50 <= 0 || l.P50 > l.P99 || l.P99 > l.P999 || l.P999 > l.Max {
@@ -45,7 +45,7 @@ func TestCommitRunsEveryModeWhateverTheEnvironmentSays(t *testing.T) {
 	if testenv.HasRing(t) {
 		want = "per-waiter/futex batched/io_uring doorbell-futex/futex doorbell/io_uring"
 	}
-	file := start(t, "-c 32 --procs 3 --flush 1ms --format json"+brief).exits(0).results()
+	file := start(t, "-c 32 --procs 3 --flush 1ms --format json"+brief).exits(0, `cannot say.*what the ring buys a default user`).results()
 	if got := labels(file); got != want {
 		t.Errorf("ran %s, want %s", got, want)
 	}
@@ -64,7 +64,22 @@ func TestCommitRunsEveryModeWhateverTheEnvironmentSays(t *testing.T) {
 	}
 }
 
+func TestDefaultRunSaysWhatTheRingBoughtOrThatItWasIdle(t *testing.T) {
+	testenv.Ring(t)
+	t.Setenv("WAKEUP_BACKEND", "")
+	// Two processes never make a batch large enough for auto to use the ring.
+	in := start(t, "-c 16 --procs 2 --format json"+brief).exits(0, `Batching \(batched over per-waiter\): [\d.]+x`, `\(auto over auto-futex\): the ring was idle`)
+	if got := labels(in.results()); !strings.HasSuffix(got, "doorbell/io_uring auto/futex auto-futex/futex") {
+		t.Errorf("ran %s", got)
+	}
+	in = start(t, "-c 12 --procs 12 --flush 20ms --mode auto,auto-futex --format json"+brief).exits(0, `\(auto over auto-futex\): [\d.]+x`)
+	if r := in.results().Results; r[0].RingShare == 0 || r[1].RingShare != 0 {
+		t.Errorf("the ring's share was %v in auto, and %v in auto-futex", r[0].RingShare, r[1].RingShare)
+	}
+}
+
 func TestEveryRouteRunsInTheModesThatSuitIt(t *testing.T) {
+	t.Setenv("WAKEUP_BACKEND", "auto")
 	file := start(t, "-c 16 --procs 2 --via call,async,group,slots --timeout 1h --wal "+t.TempDir()+
 		" --mode doorbell-futex --format json"+brief).exits(0).results()
 	file.Results = append(file.Results, start(t, "-c 5 --procs 0 --via async --timeout 1h --format json"+brief).exits(0).results().Results...)
@@ -78,7 +93,7 @@ func TestEveryRouteRunsInTheModesThatSuitIt(t *testing.T) {
 	}
 	want := "call/doorbell-futex async/doorbell-futex group/doorbell-futex slots/doorbell-futex async/doorbell-futex"
 	if testenv.HasRing(t) {
-		want += " async/doorbell"
+		want += " async/doorbell async/auto async/auto-futex"
 	}
 	if got := strings.Join(got, " "); got != want {
 		t.Errorf("ran %s, want %s", got, want)

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/spf13/pflag"
 )
 
 func TestBadUsageIsRefusedBeforeAnyRun(t *testing.T) {
@@ -20,17 +22,31 @@ func TestBadUsageIsRefusedBeforeAnyRun(t *testing.T) {
 	for _, c := range []struct{ args, want string }{
 		{"-c 0", `--clients 0 is out of range: use 1 to 1000000`},
 		{"-c 8,1000001", `--clients 1000001 is out of range`},
-		{"-c many", `invalid argument "many" for "-c, --clients"`},
+		{"-c many", `"-c, --clients" flag: "many" is not a whole number`},
+		{"-c 4,096", `a comma separates the values of a list`},
+		{"-c 2M", `--clients 2000000 is out of range`},
+		{"-clients 16", `-clients needs two dashes: use --clients`},
+		{"syncrep -standbys=2", `use --standbys`},
+		{"--payload 17MiB", `--payload 17825792 is out of range`},
+		{"-t -1", `"-1" is negative`},
+		{"--cpus 0", `--cpus 0 is out of range: use 1 to \d+, the processors that this process may use`},
+		{"replay --cpus 1,9999", `--cpus 9999 is out of range`},
+		{"--out DIR/x.png", `writes no .png files`},
+		{"--format table --out DIR/x.json", `is named as json, but --format is table`},
+		{"report DIR/absent.json --out DIR/x.png", `writes no .png files`},
+		{"survey --out DIR/x.json", `must end in .html`},
+		{"survey --out DIR/absent/x.html", `--out .* cannot be written: no such file`},
+		{"survey -c -1", `--clients -1 is out of range`},
 		{"-c 1000000 --mode per-waiter", `blocks a thread for each client.*--mode doorbell`},
 		{"-c 8190 --procs 0 --mode per-waiter", `the limit is 8189 in one process`},
 		{"groupclear -c 8190 --procs 0 --mode per-waiter", `the limit is 8189 in one process`},
 		{"syncrep -c 8100 --procs 0 --standbys 64 --mode per-waiter", `the limit is 8062 in one process`},
 		{"replay --max-senders 9000 --senders 8191 --mode per-waiter", `a thread for each sender, and the limit is 8190`},
 		{"--procs -1", `--procs -1 is out of range: use 0 to 1000`},
-		{"--mode fast", `--mode "fast" is unknown: use per-waiter, batched, doorbell-futex, doorbell, auto`},
-		{"--mode=", `--mode "" is unknown`},
+		{"--mode fast", `--mode "fast" is unknown: use per-waiter, batched, doorbell-futex, doorbell, auto, auto-futex`},
+		{"--mode=", `"--mode".*a value is missing`},
 		{"--via pigeon", `--via "pigeon" is unknown: use call, async, group, slots`},
-		{"--via=", `--via "" is unknown`},
+		{"--via=", `"--via".*a value is missing`},
 		{"--via call,async --mode per-waiter", `--via async .*--mode per-waiter.*use doorbell-futex`},
 		{"--via async -R 1000", `--via async .*cannot follow --rate`},
 		{"--via call,slots --payload 64 -c 8", `--via slots .*takes no --payload`},
@@ -51,7 +67,7 @@ func TestBadUsageIsRefusedBeforeAnyRun(t *testing.T) {
 		{"--flush 110", `--flush 1m50s is out of range`},
 		{"--settle 48h", `--settle .* is out of range`},
 		{"--runs 0", `--runs 0 is out of range`},
-		{"-R NaN", `--rate NaN is out of range`},
+		{"-R NaN", `"NaN" is not a number`},
 		{"--format xml", `"xml".*json`},
 		{"--out DIR/absent/x", `--out .* cannot be written: no such file`},
 		{"--out DIR", `--out .* cannot be written: is a directory`},
@@ -81,6 +97,17 @@ func TestBadUsageIsRefusedBeforeAnyRun(t *testing.T) {
 		})
 	}
 	isEmpty(t, dir)
+}
+
+func TestBadUsageNeverShowsAParsersOwnError(t *testing.T) {
+	root := rootCommand()
+	for _, cmd := range root.Commands() {
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			if err := flag.Value.Set(`1x"`); err != nil && flag.Value.Type() != "bool" && strings.Contains(strings.ToLower(err.Error()), "parse") {
+				t.Errorf("%s --%s: %v", cmd.Name(), flag.Name, err)
+			}
+		})
+	}
 }
 
 func TestRefusedCommandKeepsOlderResults(t *testing.T) {

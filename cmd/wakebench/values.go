@@ -14,15 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/wakeup/wakeup/cmd/internal/wakebench"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/outfile"
 )
-
-// checkNames refuses an empty list too.
-func checkNames(flag string, valid, names []string) error {
-	if len(names) == 0 {
-		names = []string{""}
-	}
-	return wakebench.OneOf(flag, valid, names...)
-}
 
 // checkListen allows only loopback, because standbys are not authenticated.
 func checkListen(addr string) error {
@@ -53,7 +46,7 @@ func checkWAL(dir string) error {
 // checkOut leaves the file alone, so that older results outlive a command that
 // produces none.
 func checkOut(path string) error {
-	if path == "" {
+	if outfile.IsStdout(path) {
 		return nil
 	}
 	info, err := os.Stat(path)

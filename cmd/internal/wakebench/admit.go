@@ -59,11 +59,17 @@ func (l Limits) admit(spec Spec, segmentSize int) error {
 	)
 }
 
+// overLimit is the error for a run that needs more than a [Limit] leaves.
+type overLimit struct {
+	error
+	source string
+}
+
 func (l Limit) holdsCount(spec Spec, need int64, what, advice string) error {
 	if need <= l.Left {
 		return nil
 	}
-	return fmt.Errorf("%v: needs about %d %s, and %s leaves %d: raise that, or use %s", spec, need, what, l.Source, l.Left, advice)
+	return overLimit{fmt.Errorf("%v: needs about %d %s, and %s leaves %d: raise that, or use %s", spec, need, what, l.Source, l.Left, advice), l.Source}
 }
 
 func (l Limit) holdsBytes(spec Spec, need int64, what, advice string) error {
@@ -77,8 +83,8 @@ func (l Limit) holdsBytes(spec Spec, need int64, what, advice string) error {
 		advice += ", or a smaller --reply"
 	}
 	const mib = 1 << 20
-	return fmt.Errorf("%v: needs about %d MiB %s, and %s leaves %d MiB: raise that, or use %s",
-		spec, (need+mib-1)/mib, what, l.Source, l.Left/mib, advice)
+	return overLimit{fmt.Errorf("%v: needs about %d MiB %s, and %s leaves %d MiB: raise that, or use %s",
+		spec, (need+mib-1)/mib, what, l.Source, l.Left/mib, advice), l.Source}
 }
 
 func fewerProcesses(spec Spec) string {
@@ -164,7 +170,7 @@ func clientMemory(spec Spec, clients, hosts int) int64 {
 
 // usualThreads returns how many threads a process has beside its waiters'.
 func (r goRuntime) usualThreads(spec Spec) int64 {
-	return serviceThreads + min(r.maxProcs, max(mostWaiters(spec), 2))
+	return serviceThreads + min(r.maxProcs, cmp.Or(int64(spec.CPUs), r.maxProcs), max(mostWaiters(spec), 2))
 }
 
 // growth returns what a process with so many threads reserves beyond this one.

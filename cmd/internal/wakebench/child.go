@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -66,6 +67,9 @@ func (c *child) run(ctx context.Context, workloads []Workload) error {
 	if err := c.orders.Decode(&open); err != nil {
 		fmt.Fprintf(os.Stderr, "%s is set, but no supervisor started this process\n", childEnv)
 		return err
+	}
+	if want := open.Spec.CPUs; want > 0 && runtime.NumCPU() != want {
+		return fmt.Errorf("started on %d processors, and not on the %d of --cpus", runtime.NumCPU(), want)
 	}
 	workload, err := workloadNamed(workloads, open.Spec.Workload)
 	if err != nil {

@@ -11,9 +11,6 @@ import (
 	"github.com/wakeup/wakeup/wake"
 )
 
-// noKernel is the backend of a run in which no wake entered the kernel.
-const noKernel = "runtime"
-
 // leadership is the runner's side of a [Leader].
 type leadership struct {
 	Leader
@@ -25,8 +22,9 @@ type leadership struct {
 }
 
 type reading struct {
-	ops, wakeCalls uint64
-	counters       Counters
+	ops, wakeCalls   uint64
+	wakes, ringWakes uint64
+	counters         Counters
 }
 
 func startLeading(ctx context.Context, env *Env, instance Instance) (*leadership, error) {
@@ -61,7 +59,10 @@ func (l *leadership) mark() {
 	if l.env.peerWakeCalls != nil {
 		calls += l.env.peerWakeCalls()
 	}
-	l.begin, l.end = l.end, reading{wakeCalls: calls, counters: l.Counters(), ops: l.env.board.totals().completed}
+	l.begin, l.end = l.end, reading{
+		wakeCalls: calls, wakes: kernel.RingWakes + kernel.FutexWakes, ringWakes: kernel.RingWakes,
+		counters: l.Counters(), ops: l.env.board.totals().completed,
+	}
 }
 
 func (l *leadership) stop() (f result.Figures, backend string, err error) {
@@ -72,6 +73,7 @@ func (l *leadership) stop() (f result.Figures, backend string, err error) {
 		w.Counters[name] = n - l.begin.counters[name]
 	}
 	f.WakeSyscallsPerOp = ratio(l.end.wakeCalls-l.begin.wakeCalls, w.Ops)
+	f.RingShare = ratio(l.end.ringWakes-l.begin.ringWakes, l.end.wakes-l.begin.wakes)
 	if err := l.Report(w, &f); err != nil {
 		return f, "", err
 	}
@@ -99,7 +101,7 @@ func (l *leadership) backend() (string, error) {
 	case kernel.FutexWakes > 0:
 		return wake.Futex.String(), nil
 	default:
-		return noKernel, nil
+		return result.ByRuntime, nil
 	}
 }
 

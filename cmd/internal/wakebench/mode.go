@@ -3,6 +3,12 @@
 package wakebench
 
 import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/result"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/wake"
 )
@@ -14,16 +20,17 @@ type Mode struct {
 	Backend wake.Kind
 }
 
-// AutoMode names what an embedder gets by default. It runs only on request.
-const AutoMode = "auto"
+// AutoMode names what an embedder gets by default.
+const AutoMode = result.Auto
 
 // modes lists the baseline first.
 var modes = []Mode{
-	{"per-waiter", sema.Thread, wake.Futex},
-	{"batched", sema.Thread, wake.Ring},
-	{"doorbell-futex", sema.Goroutine, wake.Futex},
-	{"doorbell", sema.Goroutine, wake.Ring},
-	{AutoMode, sema.Auto, wake.Default},
+	{result.PerWaiter, sema.Thread, wake.Futex},
+	{result.Batched, sema.Thread, wake.Ring},
+	{result.DoorbellFutex, sema.Goroutine, wake.Futex},
+	{result.Doorbell, sema.Goroutine, wake.Ring},
+	{result.Auto, sema.Auto, wake.Default},
+	{result.AutoFutex, sema.Auto, wake.Futex},
 }
 
 // ModeNames returns the names of this library's modes.
@@ -57,4 +64,49 @@ func ProbeRing() error {
 		return err
 	}
 	return backend.Close()
+}
+
+// ErrNoRing is matched by the error for a mode that needs io_uring's futex
+// wakes on a machine without them.
+var ErrNoRing = errors.New("io_uring futex wakes are unavailable")
+
+const backendVariable = "WAKEUP_BACKEND"
+
+func needsRing(mode string) bool { return modeNamed(mode).Backend == wake.Ring }
+
+// defaultModes returns all that can show something here, and a note if that is not all.
+func defaultModes() (names []string, note string) {
+	// The two auto modes run to show what the ring buys a default user.
+	isAuto := func(mode string) bool { return modeNamed(mode).Sleep == sema.Auto }
+	if err := ProbeRing(); err != nil {
+		return slices.DeleteFunc(ModeNames(), func(mode string) bool { return needsRing(mode) || isAuto(mode) }),
+			fmt.Sprintf("Modes batched and doorbell are left out, because %v: %v. "+
+				"So these runs cannot say what batching buys, or what the ring buys a default user.", ErrNoRing, err)
+	}
+	if kind := os.Getenv(backendVariable); kind != "" && kind != wake.Auto.String() {
+		return slices.DeleteFunc(ModeNames(), isAuto),
+			fmt.Sprintf("Modes auto and auto-futex are left out, because %s is %q. "+
+				"So these runs cannot say what the ring buys a default user.", backendVariable, kind)
+	}
+	return ModeNames(), ""
+}
+
+// checkModes finds out early whether the modes can have their backends.
+func checkModes(names []string) error {
+	if i := slices.IndexFunc(names, needsRing); i >= 0 {
+		if err := ProbeRing(); err != nil {
+			return fmt.Errorf("mode %s: %w: %w", names[i], ErrNoRing, err)
+		}
+	}
+	if !slices.Contains(names, AutoMode) {
+		return nil
+	}
+	backend, err := wake.New(wake.Config{})
+	if err == nil {
+		return backend.Close()
+	}
+	if kind := os.Getenv(backendVariable); kind == "ring" || kind == wake.Ring.String() {
+		return fmt.Errorf("mode %s: %w: %w", AutoMode, ErrNoRing, err)
+	}
+	return fmt.Errorf("mode %s: %w", AutoMode, err)
 }

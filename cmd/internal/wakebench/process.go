@@ -26,8 +26,8 @@ type process struct {
 }
 
 // spawn starts a child that dies with this process, and sends its first order.
-// The segment may be nil.
-func spawn(name string, seg *shm.Segment, open order) (*process, error) {
+// The segment may be nil. The child's own children inherit the variables in env.
+func spawn(name string, seg *shm.Segment, open order, env ...string) (*process, error) {
 	var segment *os.File
 	if seg != nil {
 		var err error
@@ -46,7 +46,7 @@ func spawn(name string, seg *shm.Segment, open order) (*process, error) {
 	ours, theirs := os.NewFile(uintptr(pair[0]), "control"), os.NewFile(uintptr(pair[1]), "control")
 	defer theirs.Close()
 
-	cmd := Self(context.Background(), name, childEnv+"=1") // the name is only for ps
+	cmd := Self(context.Background(), name, append([]string{childEnv + "=1"}, env...)...) // the name is only for ps
 	cmd.Stderr, cmd.ExtraFiles = os.Stderr, []*os.File{theirs, segment}
 	if err := StartSelf(cmd); err != nil {
 		ours.Close()

@@ -21,6 +21,10 @@ type Outputs struct {
 	Results *result.File
 	// Progress gets notes, and a progress bar if it is a terminal.
 	Progress io.Writer
+	// Log gives Progress a line for each run if it is not a terminal.
+	Log bool
+	// AfterRound, if not nil, is called whenever every combination has had another run.
+	AfterRound func()
 	// Metrics, if not nil, exports each run while it lasts.
 	Metrics *MetricsServer
 }
@@ -31,9 +35,9 @@ type Outputs struct {
 func (p *Plan) Run(ctx context.Context, out Outputs) error {
 	out.Results.Notes = append(out.Results.Notes, p.notes...)
 	for _, note := range p.notes {
-		fmt.Fprintln(out.Progress, note)
+		fmt.Fprintln(out.Progress, result.Printable(note))
 	}
-	bar := newProgress(out.Progress, p.runs*len(p.specs))
+	bar := newProgress(out, p.specs, p.runs)
 	defer bar.close()
 
 	specs := p.specs
@@ -42,6 +46,9 @@ func (p *Plan) Run(ctx context.Context, out Outputs) error {
 		if err := p.runRound(ctx, specs, round, out, bar); err != nil {
 			out.Results.Interrupted = true
 			return cmp.Or(ctx.Err(), err)
+		}
+		if out.AfterRound != nil {
+			out.AfterRound()
 		}
 		if round+1 < p.runs {
 			continue
@@ -55,12 +62,12 @@ func (p *Plan) Run(ctx context.Context, out Outputs) error {
 		// A case that sits a round out never comes back, so runs stay paired by their places.
 		unsettled := out.Results.Unsettled()
 		specs = slices.DeleteFunc(slices.Clone(specs), func(s Spec) bool { return !unsettled[s.resultCase("")] })
-		bar.extend(len(specs))
+		bar.expect(specs, 1)
 	}
 	return nil
 }
 
-func (p *Plan) runRound(ctx context.Context, specs []Spec, round int, out Outputs, bar progress) error {
+func (p *Plan) runRound(ctx context.Context, specs []Spec, round int, out Outputs, bar *progress) error {
 	order := slices.All(specs)
 	if round%2 == 1 { // so that none always follows the same other
 		order = slices.Backward(specs)
@@ -72,12 +79,20 @@ func (p *Plan) runRound(ctx context.Context, specs []Spec, round int, out Output
 			return fmt.Errorf("%v: %w", spec, err)
 		}
 		out.Results.Add(spec.resultCase(got.backend), got.figures)
-		bar.end()
+		bar.end(spec)
 	}
 	return nil
 }
 
 func (p *Plan) runOne(ctx context.Context, spec Spec, metrics *MetricsServer) (_ outcome, err error) {
+	var env []string
+	if spec.CPUs > 0 {
+		defer func() { err = errors.Join(err, p.processors.Confine()) }()
+		if err := p.processors[:spec.CPUs].Confine(); err != nil {
+			return outcome{}, err
+		}
+		env = []string{fmt.Sprint("GOMAXPROCS=", min(spec.CPUs, p.maxProcs))}
+	}
 	size, err := segmentSize(p.workload, spec)
 	if err != nil {
 		return outcome{}, err
@@ -92,7 +107,7 @@ func (p *Plan) runOne(ctx context.Context, spec Spec, metrics *MetricsServer) (_
 			err = errors.Join(err, seg.Close())
 		}
 	}()
-	s := &supervisor{spec: spec, seg: seg, opened: func() error {
+	s := &supervisor{spec: spec, seg: seg, env: env, opened: func() error {
 		if metrics == nil {
 			return nil
 		}

@@ -3,7 +3,9 @@
 package wakebench
 
 import (
+	"cmp"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/result"
@@ -23,6 +25,8 @@ type Spec struct {
 	// run in the leader's process.
 	Procs      int
 	MaxSenders int
+	// CPUs, if not zero, confines the run to so many processors.
+	CPUs int
 	Settings
 }
 
@@ -88,6 +92,9 @@ func (s Spec) String() string {
 	if s.Payload > 0 {
 		name += fmt.Sprintf(", %d bytes", s.Payload)
 	}
+	if s.CPUs > 0 {
+		name += fmt.Sprintf(", %d cpus", s.CPUs)
+	}
 	if s.Clients == 0 {
 		return fmt.Sprintf("%s, %d slots", name, s.MaxSenders)
 	}
@@ -104,6 +111,7 @@ func (s Spec) resultCase(backend string) result.Case {
 		Backend:    backend,
 		Clients:    s.Clients,
 		Procs:      s.Procs,
+		CPUs:       cmp.Or(s.CPUs, runtime.NumCPU()),
 		MaxSenders: s.MaxSenders,
 		Settings: result.Settings{
 			DurationSec:  s.Duration.Seconds(),

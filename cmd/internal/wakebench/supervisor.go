@@ -18,6 +18,8 @@ type supervisor struct {
 	spec  Spec
 	seg   *shm.Segment
 	board board
+	// env has variables for every child.
+	env []string
 	// procs holds the leader, then the workers.
 	procs     []*process
 	events    chan event
@@ -98,7 +100,7 @@ func (s *supervisor) open(ctx context.Context) error {
 }
 
 func (s *supervisor) spawn(name string, role Role, host int) error {
-	p, err := spawn(name, s.seg, order{Step: stepOpen, Spec: s.spec, Role: role, Host: host})
+	p, err := spawn(name, s.seg, order{Step: stepOpen, Spec: s.spec, Role: role, Host: host}, s.env...)
 	if err != nil {
 		return err
 	}
@@ -195,12 +197,14 @@ func (s *supervisor) finish(ctx context.Context, w window) (outcome, error) {
 	if _, err := s.ask(ctx, s.procs, stepDrain, s.watchDrain()); err != nil {
 		return outcome{}, err
 	}
+	pss := proportionalMemory(s.procs) // all are alive and none is busy, so this delays no wake
 	stopped, err := s.ask(ctx, s.leader(), stepStop, s.patience(0))
 	if err != nil {
 		return outcome{}, err
 	}
 	report := stopped[s.procs[0]]
 	out := outcome{report.Figures, report.Backend}
+	out.figures.PSSBytes = pss
 
 	latency, wake := make(samples), make(samples)
 	for _, p := range s.procs {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -35,6 +36,23 @@ func readUsage() (usage, error) {
 	u.Threads = int(procNumber(status, "Threads"))
 	u.PeakRSS = procNumber(status, "VmHWM") << 10
 	return u, nil
+}
+
+// proportionalMemory returns the processes' memory, with each page divided among those
+// that map it. It returns 0 if the kernel withholds any one's.
+func proportionalMemory(procs []*process) (bytes int64) {
+	for _, p := range procs {
+		proc, err := procfs.NewProc(p.cmd.Process.Pid)
+		if err != nil {
+			return 0
+		}
+		memory, err := proc.ProcSMapsRollup()
+		if err != nil {
+			return 0
+		}
+		bytes += int64(memory.Pss)
+	}
+	return bytes
 }
 
 // procField returns the value on the line "key: value" of a file in /proc.

@@ -13,15 +13,18 @@ import (
 	"syscall"
 )
 
-// Save writes data to the file at path or, if that is empty, to standard output.
+// IsStdout reports whether path is one of the two that stand for standard output.
+func IsStdout(path string) bool { return path == "" || path == "-" }
+
+// Save writes data to the file at path, or to standard output.
 // If it cannot write the file, it leaves an older one as it was, writes data to
 // standard output, and returns an error that says so.
 func Save(path string, data []byte) error {
-	if path == "" {
+	if IsStdout(path) {
 		_, err := os.Stdout.Write(data)
 		return err
 	}
-	err := write(path, data)
+	err := Write(path, data)
 	if err == nil {
 		return nil
 	}
@@ -29,7 +32,7 @@ func Save(path string, data []byte) error {
 		err = errno // the draft's name would only confuse
 	}
 	err = fmt.Errorf("%q cannot be written: %w", path, err)
-	if isStdout(path) {
+	if leadsToStdout(path) {
 		return err
 	}
 	if _, stdoutErr := os.Stdout.Write(data); stdoutErr != nil {
@@ -38,13 +41,14 @@ func Save(path string, data []byte) error {
 	return fmt.Errorf("%w; the output went to standard output instead", err)
 }
 
-func isStdout(path string) bool {
+func leadsToStdout(path string) bool {
 	named, err := os.Stat(path)
 	stdout, stdoutErr := os.Stdout.Stat()
 	return err == nil && stdoutErr == nil && os.SameFile(named, stdout)
 }
 
-func write(path string, data []byte) (err error) {
+// Write is [Save] for a file, with no fallback.
+func Write(path string, data []byte) (err error) {
 	// Opening it first refuses a read-only file, which a rename would not.
 	old, err := os.OpenFile(path, os.O_WRONLY, 0)
 	if errors.Is(err, fs.ErrNotExist) {

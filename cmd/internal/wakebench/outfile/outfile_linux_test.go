@@ -97,7 +97,7 @@ func forEachOlderFile(t *testing.T, check func(t *testing.T, path, older string)
 
 func TestFailureLeavesTheOlderFileWhole(t *testing.T) {
 	forEachOlderFile(t, func(t *testing.T, path, older string) {
-		if err := write(path, make([]byte, 2*room)); !errors.Is(err, unix.EFBIG) {
+		if err := Write(path, make([]byte, 2*room)); !errors.Is(err, unix.EFBIG) {
 			t.Errorf("got %v, want EFBIG", err)
 		}
 		holds(t, path, older)
@@ -107,7 +107,7 @@ func TestFailureLeavesTheOlderFileWhole(t *testing.T) {
 func TestEveryNameOfTheFileGetsTheOutput(t *testing.T) {
 	forEachOlderFile(t, func(t *testing.T, path, _ string) {
 		newer := strings.Repeat("newer", 1000)
-		must(t, write(path, []byte(newer)))
+		must(t, Write(path, []byte(newer)))
 		names, _ := filepath.Glob(path + "*")
 		for _, name := range names {
 			holds(t, name, newer)
@@ -118,7 +118,7 @@ func TestEveryNameOfTheFileGetsTheOutput(t *testing.T) {
 func TestReadOnlyFileIsNotReplaced(t *testing.T) {
 	forEachOlderFile(t, func(t *testing.T, path, older string) {
 		must(t, os.Chmod(path, 0o444))
-		if err := write(path, []byte("newer")); !errors.Is(err, fs.ErrPermission) {
+		if err := Write(path, []byte("newer")); !errors.Is(err, fs.ErrPermission) {
 			t.Errorf("got %v, want a refusal", err)
 		}
 		holds(t, path, older)
@@ -133,7 +133,7 @@ func TestOwnerIsKept(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "out")
 	must(t, os.WriteFile(path, nil, 0o600))
 	must(t, os.Chown(path, 12, 34))
-	must(t, write(path, []byte("newer")))
+	must(t, Write(path, []byte("newer")))
 	if got := stat(t, path).Sys().(*syscall.Stat_t); got.Uid != 12 || got.Gid != 34 {
 		t.Errorf("the owner is %d:%d", got.Uid, got.Gid)
 	}
@@ -143,7 +143,7 @@ func TestDanglingLinkGetsItsTarget(t *testing.T) {
 	t.Chdir(t.TempDir())
 	must(t, os.WriteFile("ordinary", nil, 0o666))
 	must(t, os.Symlink("target", "link"))
-	must(t, write("link", []byte("newer")))
+	must(t, Write("link", []byte("newer")))
 	holds(t, "target", "newer")
 	if got, want := stat(t, "target").Mode(), stat(t, "ordinary").Mode(); got != want {
 		t.Errorf("mode %v, want the umask's %v", got, want)
@@ -161,7 +161,7 @@ func TestFIFOAndDescriptorReachTheirReaders(t *testing.T) {
 	defer file.Close()
 
 	for path, reader := range map[string]*os.File{"fifo": fifo, fmt.Sprint("/proc/self/fd/", file.Fd()): file} {
-		must(t, write(path, []byte("newer")))
+		must(t, Write(path, []byte("newer")))
 		if got, err := io.ReadAll(reader); err != nil || string(got) != "newer" {
 			t.Errorf("%s: read %q, %v", path, got, err)
 		}

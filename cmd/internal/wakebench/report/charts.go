@@ -1,86 +1,111 @@
 package report
 
 import (
-	"cmp"
 	"image/color"
-	"math"
 	"slices"
-	"strings"
 
 	"gonum.org/v1/plot"
-	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
 
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/result"
 )
 
-// A metric is a figure that can be charted.
-type metric struct {
+// A gallery is charts that belong together.
+type gallery struct {
 	title  string
-	format func(float64) string
-	get    func(result.Figures) float64
+	charts []chart
+	// folded says that they start hidden.
+	folded bool
 }
 
-func throughput(s result.Sheet) metric {
-	title := strings.ToUpper(s.Op()[:1]) + s.Op()[1:] + "s per second"
-	return metric{title, result.FormatNumber, func(f result.Figures) float64 { return f.OpsPerSec }}
-}
+// mostFolded bounds the page of a vast sweep. The tables have every figure.
+const mostFolded = 48
 
-var (
-	tailLatency = metric{"Latency, 99th percentile", result.FormatMicros,
-		func(f result.Figures) float64 { return f.Latency.P99 }}
-	leaderCost = metric{"Leader's time per waiter", result.FormatMicros,
-		func(f result.Figures) float64 { return f.LeaderNSPerWaiter / 1000 }}
-	cpuCost = metric{"CPU time per commit", result.FormatMicros,
-		func(f result.Figures) float64 { return f.CPUUSPerOp }}
-	grouped = metric{"Commits that went through a group", result.FormatPercent,
-		func(f result.Figures) float64 { return cmp.Or(f.GroupFigures, &result.GroupFigures{}).GroupedFraction }}
-	senderLocks = metric{"Senders' lock acquisitions per commit", result.FormatNumber,
-		func(f result.Figures) float64 {
-			return cmp.Or(f.SyncRepFigures, &result.SyncRepFigures{}).SenderLocksPerOp
-		}}
-	blocked = metric{"Lock acquisitions that blocked", result.FormatPercent,
-		func(f result.Figures) float64 {
-			return cmp.Or(f.SyncRepFigures, &result.SyncRepFigures{}).BlockedFraction
-		}}
-)
-
-// at returns r's median of m, with the range of its runs.
-func (m metric) at(x float64, r result.Result) point {
-	samples := r.Samples(m.get)
-	return point{x, m.get(r.Figures), slices.Min(samples), slices.Max(samples)}
-}
-
-// charts chooses the charts of a sheet, throughput first. A sweep becomes
+// galleries chooses the charts of a sheet, throughput first. A sweep becomes
 // lines and anything else bars; a figure that is zero throughout is left out.
-func charts(s result.Sheet) []chart {
-	metrics := []metric{throughput(s), tailLatency, leaderCost, cpuCost, grouped}
-	blocks := result.Partition(s.Results, s.Block)
-	sweep, swept := sweepOf(s)
+func galleries(s result.Sheet) []gallery {
+	rate := throughput(s)
+	metrics, along := []metric{tailLatency, leaderCost, cpuCost, grouped}, axes
 	switch {
 	case s.Workload == result.Replay:
-		metrics = metrics[:1]
+		metrics = nil
 	case s.ByVariant():
-		// Variants differ by a few percent, which lines would hide.
-		metrics, swept = []metric{throughput(s), senderLocks, blocked}, false
+		// Variants differ by a few percent, which lines over clients would hide.
+		metrics, along = []metric{senderLocks, blocked}, []*axis{cpuAxis}
 	}
 
-	var all []chart
-	for i, m := range metrics {
-		if i > 0 && !slices.ContainsFunc(s.Results, func(r result.Result) bool { return m.get(r.Figures) > 0 }) {
+	// Each axis gets every metric for its first sweep. Later sweeps get only a throughput
+	// chart, and only if they have a case that no earlier chart has.
+	var all []gallery
+	var later []sweep
+	drawn := map[result.Case]bool{}
+	isNew := func(results []result.Result) (fresh bool) {
+		for _, r := range results {
+			fresh, drawn[r.Case] = fresh || !drawn[r.Case], true
+		}
+		return fresh
+	}
+	for _, a := range along {
+		sweeps := a.sweeps(s)
+		if len(sweeps) == 0 {
 			continue
 		}
-		if swept {
-			all = append(all, sweep.chart(s, m))
-			continue
+		first := sweeps[0]
+		isNew(first.results)
+		g := gallery{title: "By " + a.label, charts: []chart{first.chart(s, rate)}}
+		for _, m := range metrics {
+			if m.shows(first.results) {
+				g.charts = append(g.charts, first.chart(s, m))
+			}
 		}
-		for _, block := range blocks {
-			all = append(all, bars(s, block, m))
+		all, later = append(all, g), append(later, sweeps[1:]...)
+	}
+	rest := gallery{title: "Throughput of the other cases"}
+	for _, w := range later {
+		if isNew(w.results) && len(rest.charts) < mostFolded {
+			rest.charts = append(rest.charts, w.chart(s, rate))
 		}
 	}
-	largest := blocks[len(blocks)-1]
+	blocks := result.Partition(s.Results, s.Block)
+	if len(all) == 0 {
+		all = append(all, gallery{charts: barCharts(s, blocks, rate, metrics)})
+	} else {
+		for _, block := range blocks {
+			if isNew(block) && len(rest.charts) < mostFolded {
+				rest.charts = append(rest.charts, bars(s, block, rate))
+			}
+		}
+	}
+	rest.folded = len(rest.charts) > 4
+	all = append(all, rest, gallery{title: "Percentiles", charts: percentileCharts(s, blocks[len(blocks)-1])})
+	return slices.DeleteFunc(all, func(g gallery) bool { return len(g.charts) == 0 })
+}
+
+func barCharts(s result.Sheet, blocks [][]result.Result, rate metric, metrics []metric) (all []chart) {
+	for i, m := range append([]metric{rate}, metrics...) {
+		for _, block := range blocks {
+			if i == 0 || m.shows(block) {
+				all = append(all, bars(s, block, m))
+			}
+		}
+	}
+	return all
+}
+
+func bars(s result.Sheet, block []result.Result, m metric) BarChart {
+	c, looks := BarChart{Title: m.title, Subtitle: s.Block(block[0]), Format: m.format}, looksOf(s)
+	for _, r := range block {
+		if p, ok := m.at(0, r); ok {
+			c.Bars = append(c.Bars, Bar{Label: s.Label(r), Value: p.y, Low: p.low, High: p.high, fill: looks[s.Label(r)].color})
+		}
+	}
+	return c
+}
+
+func percentileCharts(s result.Sheet, block []result.Result) (all []chart) {
 	for _, c := range []lineChart{
-		percentiles(s, largest, "Latency percentiles", func(f result.Figures) result.Latency { return f.Latency }),
-		percentiles(s, largest, "Wake latency percentiles", func(f result.Figures) result.Latency { return f.WakeLatency }),
+		percentiles(s, block, "Latency percentiles", func(f result.Figures) result.Latency { return f.Latency }),
+		percentiles(s, block, "Wake latency percentiles", func(f result.Figures) result.Latency { return f.WakeLatency }),
 	} {
 		if len(c.series) > 0 {
 			all = append(all, c)
@@ -89,22 +114,13 @@ func charts(s result.Sheet) []chart {
 	return all
 }
 
-func bars(s result.Sheet, block []result.Result, m metric) BarChart {
-	c := BarChart{Title: m.title, Subtitle: s.Block(block[0]), Format: m.format}
-	for _, r := range block {
-		p := m.at(0, r)
-		c.Bars = append(c.Bars, Bar{Label: s.Label(r), Value: p.y, Low: p.low, High: p.high, fill: colorOf(s, r)})
-	}
-	return c
-}
-
 func percentiles(s result.Sheet, block []result.Result, title string, get func(result.Figures) result.Latency) lineChart {
-	c := lineChart{title: title, subtitle: s.Block(block[0]), format: result.FormatMicros}
+	c, looks := lineChart{title: title, subtitle: s.Block(block[0]), format: result.FormatMicros}, looksOf(s)
 	for i, label := range []string{"p50", "p99", "p99.9", "max"} {
 		c.xTicks = append(c.xTicks, plot.Tick{Value: float64(i), Label: label})
 	}
 	for _, r := range block {
-		line := series{label: s.Label(r), color: colorOf(s, r)}
+		line := series{label: s.Label(r), look: looks[s.Label(r)]}
 		l := get(r.Figures)
 		for i, us := range []float64{l.P50, l.P99, l.P999, l.Max} {
 			if us > 0 {
@@ -118,123 +134,38 @@ func percentiles(s result.Sheet, block []result.Result, title string, get func(r
 	return c
 }
 
-// colorOf gives r's label one colour in all of a sheet's charts. Baselines
-// are grey, and the usual modes look the same on every sheet. Among several
-// routes there are too many labels, so each route has a colour.
-func colorOf(s result.Sheet, r result.Result) color.Color {
-	if s.ByVia() {
-		if i := slices.Index([]string{result.ViaCall, result.ViaAsync, result.ViaGroup}, r.Via); i >= 0 {
-			return palette[i]
-		}
-		return mutedFill
-	}
-	label := s.Label(r)
-	if result.IsBaseline(label) {
-		return mutedFill
-	}
-	order := []string{"doorbell", "doorbell-futex", "batched"}
+// A look tells a line from the others. Its shape does so where colour cannot.
+type look struct {
+	color color.Color
+	shape draw.GlyphDrawer
+}
+
+// looksOf gives each label one look in all of a sheet's charts. Baselines are grey, and
+// the usual modes look the same on every sheet. Among several routes, the route decides
+// the colour and the mode the shape.
+func looksOf(s result.Sheet) map[string]look {
+	order := []string{result.Doorbell, result.DoorbellFutex, result.Batched, result.Auto, result.AutoFutex}
 	if s.ByVariant() {
 		order = []string{"all"}
 	}
-	for _, other := range s.Results {
-		if l := s.Label(other); !slices.Contains(order, l) && !result.IsBaseline(l) {
-			order = append(order, l)
+	looks := map[string]look{}
+	for _, r := range s.Results {
+		name := r.Mode
+		if s.ByVariant() {
+			name = r.Variant
 		}
-	}
-	return palette[slices.Index(order, label)%len(palette)]
-}
-
-// A sweep is the setting that a sheet's line charts follow.
-type sweep struct {
-	label string
-	get   func(result.Result) int
-}
-
-const payloadAxis = "payload, bytes"
-
-func payloadOf(r result.Result) int { return r.Payload }
-
-// sweepOf returns the first setting that takes several values in s.
-func sweepOf(s result.Sheet) (sweep, bool) {
-	for _, w := range []sweep{
-		{"sender slots", func(r result.Result) int { return r.MaxSenders }},
-		{"clients", func(r result.Result) int { return r.Clients }},
-		{"worker processes", func(r result.Result) int { return r.Procs }},
-		{payloadAxis, payloadOf},
-	} {
-		if len(result.Partition(s.Results, w.get)) > 1 {
-			return w, true
+		if !slices.Contains(order, name) && !result.IsBaseline(name) {
+			order = append(order, name)
 		}
-	}
-	return sweep{}, false
-}
-
-// position is logarithmic, with zero one step to the left of one.
-func (w sweep) position(r result.Result) float64 { return math.Log2(max(float64(w.get(r)), 0.5)) }
-
-func (w sweep) chart(s result.Sheet, m metric) lineChart {
-	c := lineChart{title: m.title, xLabel: w.label, format: m.format}
-	for _, same := range result.Partition(s.Results, w.get) {
-		c.xTicks = append(c.xTicks, plot.Tick{Value: w.position(same[0]), Label: result.FormatCount(w.get(same[0]))})
-	}
-	asked := []int{anyProcs}
-	if w.label == "clients" {
-		asked = askedProcs(s.Results)
-	}
-	byPayload := w.label != payloadAxis && len(result.Partition(s.Results, payloadOf)) > 1
-	lineOf := func(r result.Result) result.Case {
-		line := result.Case{Mode: r.Mode, Variant: r.Variant, Via: r.Via}
-		if byPayload {
-			line.Payload = r.Payload
+		rank := slices.Index(order, name)
+		l := look{mutedFill, shapes[(rank+1)%len(shapes)]}
+		if s.ByVia() {
+			rank = slices.Index([]string{result.ViaCall, result.ViaAsync, result.ViaGroup}, r.Via)
 		}
-		return line
-	}
-	for _, same := range result.Partition(s.Results, lineOf) {
-		for i, procs := range asked {
-			line := series{label: s.Label(same[0]), color: colorOf(s, same[0])}
-			if s.ByVariant() && slices.ContainsFunc(s.Results, func(r result.Result) bool { return r.Mode != same[0].Mode }) {
-				line.label += ", " + same[0].Mode
-			}
-			if byPayload {
-				line.label += ", " + result.FormatCount(same[0].Payload) + " B"
-			}
-			if len(asked) > 1 {
-				line.label += ", procs " + result.FormatCount(procs)
-			}
-			if fromLast := len(asked) - 1 - i; fromLast > 0 {
-				line.dashes = []vg.Length{6 / vg.Length(fromLast), 3}
-			}
-			for _, r := range same {
-				if procs == anyProcs || r.Procs == min(procs, r.Clients) {
-					line.points = append(line.points, m.at(w.position(r), r))
-				}
-			}
-			if len(line.points) > 0 {
-				c.series = append(c.series, line)
-			}
+		if rank >= 0 {
+			l.color = palette[rank%len(palette)]
 		}
+		looks[s.Label(r)] = l
 	}
-	return c
-}
-
-const anyProcs = -1
-
-// askedProcs recovers the numbers of processes that a sweep over clients
-// asked for. A run has at most one process per client, so a count that equals
-// its clients may be a larger one, cut down.
-func askedProcs(results []result.Result) []int {
-	var asked []int
-	most := 0
-	for _, r := range results {
-		if r.Procs > r.Clients {
-			return []int{anyProcs}
-		}
-		if r.Procs < r.Clients {
-			asked = append(asked, r.Procs)
-		}
-		most = max(most, r.Procs)
-	}
-	asked = append(asked, most)
-	slices.Sort(asked)
-	return slices.Compact(asked)
+	return looks
 }

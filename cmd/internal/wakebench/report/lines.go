@@ -1,12 +1,10 @@
 package report
 
 import (
-	"image/color"
 	"math"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
-	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 )
 
@@ -22,16 +20,20 @@ type lineChart struct {
 }
 
 type series struct {
-	label  string
-	color  color.Color
-	dashes []vg.Length
+	label string
+	look
 	points []point
+}
+
+func (l look) line() draw.LineStyle { return draw.LineStyle{Color: l.color, Width: 1.75} }
+
+func (l look) glyph() draw.GlyphStyle {
+	return draw.GlyphStyle{Color: l.color, Radius: 3.5, Shape: l.shape}
 }
 
 // A point is a median with the range of its runs.
 type point struct{ x, y, low, high float64 }
 
-// Shapes tell series apart where colour does not.
 var shapes = []draw.GlyphDrawer{draw.CircleGlyph{}, draw.BoxGlyph{}, draw.PyramidGlyph{}, draw.RingGlyph{}, draw.SquareGlyph{}, draw.TriangleGlyph{}, draw.CrossGlyph{}}
 
 const (
@@ -41,8 +43,6 @@ const (
 	// logFloor is the least value on a logarithmic axis. The power of ten under
 	// a much smaller one rounds to zero.
 	logFloor = 1e-300
-	// legendPitch is the height of a legend's entry.
-	legendPitch vg.Length = 17
 )
 
 func (c lineChart) svg() ([]byte, error) {
@@ -51,12 +51,8 @@ func (c lineChart) svg() ([]byte, error) {
 	grid.Vertical.Color, grid.Horizontal.Color = nil, faintInk
 	p.Add(grid)
 
-	legend := plot.NewLegend()
-	legend.TextStyle, legend.Top, legend.Left = textStyle(textSize), true, true
-	legend.Padding = legendPitch - textSize
-	var legendWidth vg.Length
 	low, high := math.Inf(1), 0.0
-	for i, s := range c.series {
+	for _, s := range c.series {
 		xys := make(plotter.XYs, len(s.points))
 		for j, pt := range s.points {
 			xys[j] = plotter.XY{X: pt.x, Y: pt.y}
@@ -72,11 +68,8 @@ func (c lineChart) svg() ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		line.Color, line.Width, line.Dashes = s.color, 1.75, s.dashes
-		marks.GlyphStyle = draw.GlyphStyle{Color: s.color, Radius: 3.5, Shape: shapes[i%len(shapes)]}
+		line.LineStyle, marks.GlyphStyle = s.line(), s.glyph()
 		p.Add(line, marks)
-		legend.Add(shorten(s.label), line, marks)
-		legendWidth = max(legendWidth, legend.TextStyle.Width(shorten(s.label))+legend.ThumbnailWidth+6)
 	}
 
 	first, last := c.xTicks[0].Value, c.xTicks[len(c.xTicks)-1].Value
@@ -101,16 +94,17 @@ func (c lineChart) svg() ([]byte, error) {
 	}
 	p.Y.Min, p.Y.Max, p.Y.Tick.Marker = values[0], values[len(values)-1], ticks
 
-	height := max(240, legendPitch*vg.Length(len(c.series)+1))
-	return render(title, c.subtitle, height, func(area draw.Canvas) {
-		p.Draw(draw.Crop(area, 0, -legendWidth-14, 0, 0))
-		legend.Draw(draw.Crop(area, area.Size().X-legendWidth, 0, 0, 0))
+	const plotHeight = 210
+	legend := newLegend(c.series)
+	return render(title, c.subtitle, plotHeight+legend.height(), func(area draw.Canvas) {
+		p.Draw(draw.Crop(area, 0, -margin, legend.height(), 0))
+		legend.draw(area)
 	})
 }
 
 // spaced drops the labels that would run into the one before.
 func spaced(ticks []plot.Tick) plot.ConstantTicks {
-	const mostLabels = 10
+	const mostLabels = 8
 	least := (ticks[len(ticks)-1].Value - ticks[0].Value) / mostLabels
 	var kept plot.ConstantTicks
 	for _, t := range ticks {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"html/template"
 	"io"
-	"strings"
 
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/result"
 )
@@ -13,30 +12,37 @@ import (
 //go:embed page.html
 var pageTemplate string
 
-type pageView struct {
-	Parts  []partView
-	Legend string
-}
-
 type partView struct {
-	Files   string
-	Machine string
-	Notes   []string
-	Sheets  []sheetView
+	Files, Machine, Legend string
+	Invocations            []result.Invocation
+	Caveats, Notes         []string
+	Terms                  []term
+	Sheets                 []sheetView
 }
 
 type sheetView struct {
 	ID, Workload, About, Settings string
-	Charts                        []template.HTML
-	Labels                        result.Column
-	Rows                          []rowView
-	Panels                        []result.Panel
+	Findings                      []result.Finding
+	Galleries                     []galleryView
+	Tables                        []tableView
 }
 
-type rowView struct {
-	// Block is set on the first row of each block.
-	Block string
+type galleryView struct {
+	Title  string
+	Folded bool
+	Charts []template.HTML
 }
+
+type tableView struct {
+	result.Panel
+	Labels result.Column
+	// Blocks has an entry for each row, which is empty unless the row begins a block.
+	Blocks []string
+	Open   bool
+}
+
+// mostOpenRows is the longest table that starts open.
+const mostOpenRows = 100
 
 var workloadSummaries = map[string]string{
 	result.Commit:     "Clients queue a commit and wait. One leader flushes the queue and wakes them.",
@@ -45,13 +51,13 @@ var workloadSummaries = map[string]string{
 	result.Replay:     "Records are replayed, and waiting senders are woken after each.",
 }
 
-// WriteHTML writes one self-contained page of the inputs' charts and figures.
+// WriteHTML writes one self-contained page of the inputs' conclusions, charts and figures.
 func WriteHTML(w io.Writer, inputs ...Input) error {
-	view := pageView{Legend: result.Legend}
+	var parts []partView
 	for i, p := range combine(inputs) {
-		pv := partView{Files: strings.Join(p.names, ", "), Machine: p.file.Env.Describe(), Notes: p.file.Notes}
-		if p.file.Interrupted {
-			pv.Notes = append(pv.Notes, result.InterruptedNote)
+		pv := partView{
+			Files: p.name(), Machine: p.file.Env.Describe(), Legend: p.file.Legend(),
+			Invocations: p.file.Invocations, Caveats: p.file.Caveats(), Notes: p.file.Notes, Terms: termsOf(p.file.Results),
 		}
 		for j, s := range p.file.Sheets() {
 			sv, err := viewOf(s)
@@ -61,38 +67,43 @@ func WriteHTML(w io.Writer, inputs ...Input) error {
 			sv.ID = fmt.Sprintf("s%d-%d", i+1, j+1)
 			pv.Sheets = append(pv.Sheets, sv)
 		}
-		view.Parts = append(view.Parts, pv)
+		parts = append(parts, pv)
 	}
-	if len(view.Parts) == 0 {
+	if len(parts) == 0 {
 		return errNoResults
 	}
-	page, err := template.New("page").Parse(pageTemplate)
+	page, err := template.New("page").Funcs(template.FuncMap{"printable": result.Printable}).Parse(pageTemplate)
 	if err != nil {
 		return err
 	}
-	return page.Execute(w, view)
+	return page.Execute(w, parts)
 }
 
 func viewOf(s result.Sheet) (sheetView, error) {
 	view := sheetView{
-		Workload: s.Workload,
+		Workload: result.Printable(s.Workload),
 		About:    workloadSummaries[s.Workload],
 		Settings: s.Describe(),
-		Labels:   s.Labels(),
-		Panels:   s.Panels(),
+		Findings: s.Conclusion(),
 	}
-	for _, block := range result.Partition(s.Results, s.Block) {
-		rows := make([]rowView, len(block))
-		rows[0].Block = s.Block(block[0])
-		view.Rows = append(view.Rows, rows...)
-	}
-	for _, c := range charts(s) {
-		svg, err := c.svg()
-		if err != nil {
-			return view, err
+	for i, panel := range s.Panels() {
+		table := tableView{Panel: panel, Labels: s.Labels(panel), Open: i == 0 && len(panel.Rows) <= mostOpenRows}
+		for _, block := range result.Partition(panel.Rows, s.Block) {
+			table.Blocks = append(append(table.Blocks, s.Block(block[0])), make([]string, len(block)-1)...)
 		}
-		// Sound because the canvas and render escape all the text in a chart.
-		view.Charts = append(view.Charts, template.HTML(svg))
+		view.Tables = append(view.Tables, table)
+	}
+	for _, g := range galleries(s) {
+		gv := galleryView{Title: g.title, Folded: g.folded}
+		for _, c := range g.charts {
+			svg, err := c.svg()
+			if err != nil {
+				return view, err
+			}
+			// Sound because the canvas and render escape all the text in a chart.
+			gv.Charts = append(gv.Charts, template.HTML(svg))
+		}
+		view.Galleries = append(view.Galleries, gv)
 	}
 	return view, nil
 }

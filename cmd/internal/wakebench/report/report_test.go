@@ -99,14 +99,14 @@ func TestPageChartsEveryWorkload(t *testing.T) {
 	}
 }
 
-func TestEachRouteAndPayloadHasItsOwnLine(t *testing.T) {
+func TestEachRouteHasItsOwnLineAndEachPayloadItsOwnChart(t *testing.T) {
 	for _, c := range []struct {
 		clients, payloads []int
 		want              string
 	}{
 		{[]int{8}, []int{0}, `\|doorbell, call\|.*\|doorbell, async\|`},
-		{[]int{8}, []int{0, 64}, `\|payload, bytes\|.*\|doorbell, call\|doorbell, async$`},
-		{[]int{8, 16}, []int{0, 64}, `\|clients\|.*\|doorbell, call, 0 B\|doorbell, async, 0 B\|doorbell, call, 64 B\|doorbell, async, 64 B$`},
+		{[]int{8}, []int{0, 64}, `\|payload bytes\|.*\|doorbell, call\|doorbell, async$`},
+		{[]int{8, 16}, []int{0, 64}, `^Commits per second\|64 payload bytes\|.*clients\|.*\|doorbell, call\|doorbell, async$`},
 	} {
 		f := result.NewFile("test")
 		for _, clients := range c.clients {
@@ -125,7 +125,7 @@ func TestEachRouteAndPayloadHasItsOwnLine(t *testing.T) {
 
 func TestUsersTextStaysText(t *testing.T) {
 	const text = `"></svg><b x='&amp;'>` + "\x01"
-	f := &result.File{Env: result.Env{Kernel: text, CPU: text, Version: text}, Notes: []string{text}}
+	f := &result.File{Env: result.Env{Kernel: text, CPU: text, Version: text}, Notes: []string{text}, Invocations: []result.Invocation{{Command: text}}}
 	for _, clients := range []int{1, 2} {
 		for _, variant := range []string{text, "other"} {
 			run := result.Figures{OpsPerSec: 1, Latency: result.Latency{P50: 1}}
@@ -137,7 +137,7 @@ func TestUsersTextStaysText(t *testing.T) {
 	check(t, WriteThroughputSVG(&line, Input{text, f}))
 	check(t, writeChart(&bar, BarChart{Title: text, Subtitle: text, Bars: []Bar{{Label: text, Value: 1}}}))
 	for name, out := range map[string]string{"page": page(t, Input{text, f}), "lines": line.String(), "bars": bar.String()} {
-		if strings.Contains(out, "<b ") {
+		if strings.Contains(out, "<b ") || strings.Contains(out, "\x01") {
 			t.Errorf("%s: the text became markup", name)
 		}
 		if !strings.Contains(strings.Join(chartTexts(t, out), "|"), result.Printable(text)) {
@@ -160,9 +160,10 @@ func TestFilesShareChartsUnlessTheyRepeatACaseOrChangeMachine(t *testing.T) {
 
 func TestSweepWithFewerClientsThanProcessesIsOneLine(t *testing.T) {
 	f := combine([]Input{commits("m", 1, 8, 1, 4, 8, 64), commits("m", 1, 0, 64, 1)})[0].file
-	got := charts(f.Sheets()[0])[0].(lineChart).series
-	if len(got) != 2 || len(got[0].points) != 2 || got[1].label != "m, procs 8" || len(got[1].points) != 4 {
-		t.Errorf("got %+v, want a line of 2 points, then one of 4 for 8 processes", got)
+	sweeps := clientAxis.sweeps(f.Sheets()[0])
+	if len(sweeps) != 2 || len(sweeps[0].results) != 4 || len(sweeps[1].results) != 2 ||
+		sweeps[0].subtitle != "8 worker processes or one for each client" || sweeps[1].subtitle != "one process" {
+		t.Errorf("got %+v, want a sweep of 4 points for 8 processes, then one of 2", sweeps)
 	}
 }
 
@@ -201,7 +202,7 @@ func TestBarsAreLabelledAndProportional(t *testing.T) {
 	}
 }
 
-func TestCreateChoosesByExtensionAndDestroysNothing(t *testing.T) {
+func TestCreateDestroysNothing(t *testing.T) {
 	dir := t.TempDir()
 	wantStart := func(name, want string) {
 		t.Helper()
@@ -212,9 +213,9 @@ func TestCreateChoosesByExtensionAndDestroysNothing(t *testing.T) {
 	}
 	check(t, os.CopyFS(dir, os.DirFS(filepath.Dir(fixturePath))))
 	input, html := filepath.Join(dir, "schema1.json"), filepath.Join(dir, "r.html")
-	check(t, Create(html, input))
-	check(t, Create(filepath.Join(dir, "r.svg"), input))
-	if Create(input, input) == nil || Create(html, input, "missing.json") == nil || Create(html) == nil {
+	check(t, Create(html, HTML, input))
+	check(t, Create(filepath.Join(dir, "r.svg"), SVG, input))
+	if Create(input, HTML, input) == nil || Create(html, HTML, input, "missing.json") == nil || Create(html, HTML) == nil {
 		t.Error("no error for overwriting an input, a missing input, or none")
 	}
 	wantStart("r.html", "<!DOCTYPE html>")

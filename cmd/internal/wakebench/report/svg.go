@@ -39,13 +39,13 @@ var (
 )
 
 const (
-	chartWidth  vg.Length = 520
+	chartWidth  vg.Length = 400
 	margin      vg.Length = 6
 	titleSize   vg.Length = 15
 	textSize    vg.Length = 11.5
 	lineSpacing vg.Length = 15
 	// maxLabel bounds a label's characters, so that it leaves room for the data.
-	maxLabel = 40
+	maxLabel = 32
 )
 
 // A chart can draw itself as SVG.

@@ -11,19 +11,29 @@ import (
 	"golang.org/x/perf/benchfmt"
 )
 
+// A BenchstatConfig has the keys and values by which benchstat keeps machines apart. Nothing
+// is among them that changes between two builds worth comparing. An unknown value is
+// empty, which ends that of an earlier file in the same stream.
+type BenchstatConfig [5][2]string
+
+// BenchstatConfig returns the machine's.
+func (e Env) BenchstatConfig() BenchstatConfig {
+	count := func(n int) string { return strings.TrimPrefix(strconv.Itoa(n), "0") }
+	return BenchstatConfig{
+		{"goarch", e.Arch}, {"cpu", e.CPU}, {"kernel", e.Kernel}, {"cpus", count(e.CPUs)}, {"gomaxprocs", count(e.GOMAXPROCS)},
+	}
+}
+
 // writeBenchstat writes one line of Go's benchmark format for every run.
 func (f *File) writeBenchstat(w io.Writer) error {
 	out := benchfmt.NewWriter(w)
 	var config []benchfmt.Config
-	// benchstat keeps apart lines whose configuration differs, so nothing
-	// goes here that changes between two builds worth comparing.
-	for _, kv := range [][2]string{{"goarch", f.Env.Arch}, {"cpu", f.Env.CPU}, {"kernel", f.Env.Kernel}} {
-		if kv[1] != "" {
-			config = append(config, benchfmt.Config{Key: kv[0], Value: []byte(kv[1]), File: true})
-		}
+	for _, kv := range f.Env.BenchstatConfig() {
+		config = append(config, benchfmt.Config{Key: kv[0], Value: []byte(Printable(kv[1])), File: true})
 	}
+	confined := f.confines(f.Results)
 	for _, r := range f.Results {
-		name := benchfmt.Name(benchmarkName(r.Case))
+		name := benchfmt.Name(benchmarkName(r.Case, confined))
 		for _, run := range r.Runs {
 			line := benchfmt.Result{Config: config, Name: name, Iters: int(max(run.Completed, 1)), Values: benchmarkValues(run)}
 			if err := out.Write(&line); err != nil {
@@ -36,7 +46,7 @@ func (f *File) writeBenchstat(w io.Writer) error {
 
 // benchmarkName spells c as a name with /key=value parts. It ends in a
 // number, because benchstat takes a final "-4" for GOMAXPROCS.
-func benchmarkName(c Case) string {
+func benchmarkName(c Case, withCPUs bool) string {
 	workload := []rune(nameToken(cmp.Or(c.Workload, Commit)))
 	workload[0] = unicode.ToUpper(workload[0])
 	name := string(workload)
@@ -64,6 +74,9 @@ func benchmarkName(c Case) string {
 	add("standbys", strconv.Itoa(s.Standbys))
 	add("standby_names", s.StandbyNames)
 	add("level", s.Level)
+	if withCPUs {
+		add("cpus", strconv.Itoa(c.CPUs))
+	}
 	if c.Workload == Replay {
 		return fmt.Sprintf("%s/max_senders=%d/senders=%d", name, c.MaxSenders, s.Senders)
 	}

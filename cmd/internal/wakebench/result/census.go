@@ -16,6 +16,8 @@ const (
 	maxSizeBuckets = 3_000_000
 	// maxNotes is far beyond the handful that a benchmark writes.
 	maxNotes = 100_000
+	// maxInvocations is as far beyond the number of files that anyone joins.
+	maxInvocations = 100_000
 )
 
 // A list is a key whose value is decoded into a slice.
@@ -32,7 +34,7 @@ func checkCounts(data []byte) error {
 	buckets := &list{key: "group_sizes", limit: maxSizeBuckets}
 	runs := &list{key: "runs", limit: maxRuns, within: []*list{buckets}}
 	results := &list{key: "results", limit: maxResults, within: []*list{runs, buckets}}
-	file := &list{within: []*list{results, {key: "notes", limit: maxNotes}}}
+	file := &list{within: []*list{results, {key: "notes", limit: maxNotes}, {key: "invocations", limit: maxInvocations}}}
 	dec := json.NewDecoder(bytes.NewReader(data))
 	dec.UseNumber()
 	return file.walk(dec)

@@ -6,9 +6,11 @@ import (
 	"slices"
 )
 
-// A Panel is a table of related figures, with a row for each result of a sheet.
+// A Panel is a table of related figures.
 type Panel struct {
-	Title   string
+	Title string
+	// Rows has the result of each row.
+	Rows    []Result
 	Columns []Column
 }
 
@@ -27,31 +29,38 @@ const blank = "-"
 // Panels formats the sheet's figures. It leaves out the columns that no
 // result has, and the panels left without any.
 func (s Sheet) Panels() []Panel {
-	op := s.Op()
+	op, contrasts := s.Op(), s.contrasts()
+	undecided := slices.DeleteFunc(slices.Clone(contrasts), func(c contrast) bool { return !s.isUndecided(c) })
 	all := []Panel{
-		{"Throughput", slices.Concat([]Column{
+		{"Throughput", s.Results, slices.Concat([]Column{
 			s.backends(),
 			s.figure("", op+"s/s", FormatNumber, throughput),
-		}, s.ratios("", throughput, func(contrast) bool { return true }), s.ratios("CPU/"+op, cpuTime, s.isUndecided), []Column{
+		}, s.ratios("", throughput, contrasts...), s.ratios("CPU/"+op, cpuTime, undecided...), []Column{
 			s.groupedShare(),
 			s.measured("mean", "group", FormatNumber, func(f Figures) float64 { return f.GroupSizeMean }),
 			s.measured("real", "flush", FormatMicros, func(f Figures) float64 { return f.FlushMeasuredUS }),
 			s.measured("real", "hold", FormatMicros, func(f Figures) float64 { return f.HoldMeasuredUS }),
 		})},
-		{"Latency", slices.Concat(
+		{"Latency", s.Results, slices.Concat(
 			s.latencies(op, func(f Figures) Latency { return f.Latency }),
 			s.latencies("wake", func(f Figures) Latency { return f.WakeLatency })[:3],
 		)},
-		{"Cost", []Column{
+		{"Latency against the baseline", s.Results, slices.Concat(
+			s.ratios("p50 latency", medianLatency, contrasts...),
+			s.ratios("p99 latency", tailLatency, contrasts...),
+		)},
+		s.ringPanel(),
+		{"Cost", s.Results, []Column{
 			s.measured("leader", "/waiter", FormatMicros, func(f Figures) float64 { return f.LeaderNSPerWaiter / 1000 }),
 			s.figure("wake calls", "/"+op, FormatNumber, func(f Figures) float64 { return f.WakeSyscallsPerOp }),
 			s.measured("switches", "/"+op, FormatNumber, func(f Figures) float64 { return f.ContextSwitchesPerOp }),
 			s.measured("CPU", "/"+op, FormatMicros, cpuTime),
 			s.measured("peak", "threads", FormatNumber, func(f Figures) float64 { return float64(f.PeakThreads) }),
-			s.measured("peak", "memory", formatBytes, func(f Figures) float64 { return float64(f.PeakRSSBytes) }),
+			s.measured("memory", "(PSS)", formatBytes, func(f Figures) float64 { return float64(f.PSSBytes) }),
+			s.measured("summed", "RSS", formatBytes, summedRSS),
 		}},
-		{"Groups by size", s.groups()},
-		{"Queue lock", []Column{
+		{"Groups by size", s.Results, s.groups()},
+		{"Queue lock", s.Results, []Column{
 			s.queueLock("sender locks", "/"+op, FormatNumber, func(f SyncRepFigures) float64 { return f.SenderLocksPerOp }),
 			s.queueLock("client locks", "/"+op, FormatNumber, func(f SyncRepFigures) float64 { return f.ClientLocksPerOp }),
 			s.queueLock("", "blocked", FormatPercent, func(f SyncRepFigures) float64 { return f.BlockedFraction }),
@@ -66,8 +75,28 @@ func (s Sheet) Panels() []Panel {
 	return slices.DeleteFunc(all, func(p Panel) bool { return len(p.Columns) == 0 })
 }
 
-// Labels is the column that names each row.
-func (s Sheet) Labels() Column {
+// ringPanel sets the library's default against itself without the ring.
+func (s Sheet) ringPanel() Panel {
+	plain := contrast{AutoFutex, modeOf, s.byCase()}
+	s.Results = s.cases(question{ours: Auto, contrast: plain})
+	return Panel{"The ring, for a default user", s.Results, slices.Concat(
+		[]Column{s.figure("wakes", "by ring", FormatPercent, func(f Figures) float64 { return f.RingShare })},
+		s.ratios(s.Op()+"s/s", throughput, plain),
+		s.ratios("p99 latency", tailLatency, plain),
+	)}
+}
+
+// summedRSS is shown only for want of a figure that counts shared pages once.
+func summedRSS(f Figures) float64 {
+	if f.PSSBytes > 0 {
+		return 0
+	}
+	return float64(f.PeakRSSBytes)
+}
+
+// Labels is the column that names each of a panel's rows.
+func (s Sheet) Labels(p Panel) Column {
+	s.Results = p.Rows
 	c := s.column("", "mode", s.Label)
 	if s.ByVariant() {
 		c.Heading = "variant"
@@ -129,12 +158,9 @@ func (s Sheet) queueLock(above, heading string, format func(float64) string, get
 // baselineCell fills the cell that would compare a baseline with itself.
 const baselineCell = "baseline"
 
-// ratios returns a column for each contrast that is wanted.
-func (s Sheet) ratios(above string, figure func(Figures) float64, wanted func(contrast) bool) (columns []Column) {
-	for _, c := range s.contrasts() {
-		if !wanted(c) {
-			continue
-		}
+// ratios returns a column for each contrast.
+func (s Sheet) ratios(above string, figure func(Figures) float64, contrasts ...contrast) (columns []Column) {
+	for _, c := range contrasts {
 		column := s.column(above, "vs "+c.baseline, func(r Result) string {
 			if c.baselineOf(r) == r.Choices() {
 				return baselineCell

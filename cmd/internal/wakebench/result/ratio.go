@@ -63,14 +63,22 @@ func (r Ratio) spansOne() bool { return r.Low <= 1 && 1 <= r.High }
 
 func (r Ratio) level() bool { return r.spansOne() && 1/Tolerance <= r.Low && r.High <= Tolerance }
 
+// figures gives the median, with its interval if it has one.
+func (r Ratio) figures() string {
+	if r.Pairs < 2 {
+		return formatFactor(r.Median) + "x"
+	}
+	return fmt.Sprintf("%sx (%s-%s)", formatFactor(r.Median), formatFactor(r.Low), formatFactor(r.High))
+}
+
 func (r Ratio) String() string {
 	switch r.Pairs {
 	case 0:
 		return blank
 	case 1:
-		return formatFactor(r.Median) + "x (1 run)"
+		return r.figures() + " (1 run)"
 	}
-	s := fmt.Sprintf("%sx (%s-%s)", formatFactor(r.Median), formatFactor(r.Low), formatFactor(r.High))
+	s := r.figures()
 	switch {
 	case r.level():
 		s += " level"

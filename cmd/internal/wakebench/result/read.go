@@ -9,6 +9,8 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
+	"time"
 	"unicode/utf16"
 )
 
@@ -52,7 +54,12 @@ func Read(r io.Reader) (*File, error) {
 		return nil, err
 	}
 	var f File
-	if err := json.Unmarshal(data, &f); err != nil {
+	err = json.Unmarshal(data, &f)
+	if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); mistyped {
+		data, f = respellWholeNumbers(data), File{}
+		err = json.Unmarshal(data, &f)
+	}
+	if err != nil {
 		return nil, explain(data, err)
 	}
 	if len(f.Results) == 0 {
@@ -64,6 +71,9 @@ func Read(r io.Reader) (*File, error) {
 	for i, r := range f.Results {
 		if err := r.check(); err != nil {
 			return nil, fmt.Errorf("result %d: %w", i+1, err)
+		}
+		if r.CPUs == 0 {
+			f.Results[i].CPUs = f.Env.CPUs // the releases that wrote none could not confine a run
 		}
 		if r.Workload == Commit && r.Via == "" {
 			f.Results[i].Via = ViaSlots // the only route of the releases that wrote none
@@ -97,7 +107,7 @@ func checkSchema(data []byte) error {
 		return errors.New("not a result file: want the JSON object that wakebench --format json writes")
 	}
 	var head struct {
-		Schema int `json:"schema"`
+		Schema float64 `json:"schema"`
 	}
 	dec := json.NewDecoder(bytes.NewReader(data))
 	if err := dec.Decode(&head); err != nil {
@@ -111,7 +121,7 @@ func checkSchema(data []byte) error {
 	case head.Schema < 1:
 		return errors.New(`not a result file: "schema" is missing or below 1`)
 	case head.Schema > Schema:
-		return fmt.Errorf("schema %d is newer than this wakebench reads (up to %d); use a newer wakebench", head.Schema, Schema)
+		return fmt.Errorf("schema %g is newer than this wakebench reads (up to %d); use a newer wakebench", head.Schema, Schema)
 	}
 	return nil
 }
@@ -127,7 +137,13 @@ func explain(data []byte, err error) error {
 	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		key := []byte(e.Field)
 		key = key[bytes.LastIndexByte(key, '.')+1:]
+		if number, ok := strings.CutPrefix(e.Value, "number "); ok {
+			return fmt.Errorf("line %d: %q cannot be %s: it is out of range, or not a whole number", lineAt(data, e.Offset), key, number)
+		}
 		return fmt.Errorf("line %d: %q cannot be a JSON %s", lineAt(data, e.Offset), key, e.Value)
+	}
+	if e, ok := errors.AsType[*time.ParseError](err); ok {
+		return fmt.Errorf(`"date" cannot be %q: want a time such as 2026-12-31T23:59:00Z`, e.Value)
 	}
 	return err
 }
@@ -141,8 +157,8 @@ func (r Result) check() error {
 	switch {
 	case r.Workload == "":
 		return errors.New(`"workload" is missing`)
-	case min(r.Clients, r.Procs, r.MaxSenders) < 0:
-		return errors.New(`"clients", "procs" or "max_senders" is negative`)
+	case min(r.Clients, r.Procs, r.MaxSenders, r.CPUs) < 0:
+		return errors.New(`"clients", "procs", "cpus" or "max_senders" is negative`)
 	case r.Payload < 0:
 		return errors.New(`"payload" is negative`)
 	case r.OpsPerSec == 0 && len(r.Runs) > 0 && medianThroughput(r.Runs) > 0:

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -74,6 +75,20 @@ func TestSchema1FileKeepsEveryValue(t *testing.T) {
 	}
 }
 
+// These two files are as those releases wrote them.
+func TestReleasedFilesOpenAndTheirMemoryIsNotTakenForPSS(t *testing.T) {
+	for _, release := range []string{"ad43b39", "516ca0e"} {
+		f, err := ReadFile("testdata/" + release + ".json")
+		if err != nil {
+			t.Fatal(err)
+		}
+		wantInTable(t, f, "summed mode", "threads RSS", formatBytes(float64(f.Results[0].PeakRSSBytes)), "overstates memory", "(doorbell over per-waiter)")
+		if out := written(t, f, Table) + written(t, f, JSON); strings.Contains(strings.ToLower(out), "pss") || f.Results[0].CPUs != 2 {
+			t.Errorf("%s:\n%s", release, out)
+		}
+	}
+}
+
 func TestResultWithNoRouteWasMeasuredOnTheOnlyOne(t *testing.T) {
 	for _, r := range fixture(t).Results {
 		if want := map[string]string{Commit: ViaSlots, SyncRep: ViaGroup}[r.Workload]; r.Via != want {
@@ -104,6 +119,8 @@ func TestHowAFileWasSavedMakesNoDifference(t *testing.T) {
 		"CRLF":         strings.ReplaceAll(text, "\n", "\r\n"),
 		"reordered":    string(sortedKeys),
 		"unknown keys": strings.ReplaceAll(text, "{", `{"later": [1, {"x": null}],`),
+		"1.0 for 1":    regexp.MustCompile(`(": \d+)([,}])`).ReplaceAllString(text, "$1.0$2"),
+		"1e0 for 1":    regexp.MustCompile(`(": \d+)([,}])`).ReplaceAllString(text, "${1}e+0$2"),
 		"UTF-16LE":     asUTF16(binary.LittleEndian),
 		"UTF-16BE":     asUTF16(binary.BigEndian),
 	} {
@@ -130,6 +147,9 @@ func TestBadFileErrorNamesTheCause(t *testing.T) {
 		one("") + "\n" + one(""):   "line 3: more follows",
 		one("null"):                `result 1: "workload" is missing`,
 		one(`{"clients": "many"}`): `line 2: "clients" cannot be a JSON string`,
+
+		one(`{"procs": 2.0, "clients": 1.5}`):               `line 2: "clients" cannot be 1.5: it is out of range, or not a whole number`,
+		`{"schema": 1, "invocations": [{"date": "today"}]}`: `"date" cannot be "today"`,
 
 		one(`{"workload": "commit", "procs": -1}`):                  "negative",
 		one(`{"workload": "commit", "ops_per_sec": -5}`):            "-5 is outside",

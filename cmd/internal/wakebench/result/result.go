@@ -32,26 +32,18 @@ const (
 	ViaSlots = "slots"
 )
 
-// A File is the outcome of one invocation of a benchmark.
+// A File is the outcome of one invocation of a benchmark, or of several on one machine.
 type File struct {
 	Schema int `json:"schema"`
 	Env    Env `json:"env"`
+	// Invocations is empty in older files.
+	Invocations []Invocation `json:"invocations,omitempty"`
 	// Interrupted says that the invocation ended before all its runs did.
 	Interrupted bool `json:"interrupted"`
 	// Notes are sentences for the reader, such as which modes were left out
 	// and why.
 	Notes   []string `json:"notes,omitempty"`
 	Results []Result `json:"results"`
-}
-
-// Env describes the machine and the program that measured.
-type Env struct {
-	Kernel  string `json:"kernel"`
-	CPUs    int    `json:"cpus"`
-	CPU     string `json:"cpu,omitempty"`
-	Arch    string `json:"arch,omitempty"`
-	Go      string `json:"go"`
-	Version string `json:"version"`
 }
 
 // NewFile returns an empty file that describes this machine and the given
@@ -66,6 +58,8 @@ func NewFile(version string) *File {
 			Arch:    runtime.GOARCH,
 			Go:      runtime.Version(),
 			Version: version,
+
+			GOMAXPROCS: runtime.GOMAXPROCS(0),
 		},
 		Results: []Result{},
 	}
@@ -95,6 +89,8 @@ type Case struct {
 	Backend string `json:"backend"`
 	Clients int    `json:"clients"`
 	Procs   int    `json:"procs"`
+	// CPUs is how many processors the run had.
+	CPUs int `json:"cpus,omitzero"`
 	// MaxSenders is the replay workload's number of sender slots.
 	MaxSenders int      `json:"max_senders,omitzero"`
 	Settings   Settings `json:"settings"`
@@ -144,12 +140,17 @@ type Figures struct {
 	GroupSizeMean        float64 `json:"group_size_mean"`
 	ContextSwitchesPerOp float64 `json:"context_switches_per_op"`
 	CPUUSPerOp           float64 `json:"cpu_us_per_op"`
+	// RingShare is the share of the library's kernel wakes that io_uring carried.
+	RingShare float64 `json:"ring_share,omitzero"`
 	// SlowestShare is the rate of the slowest client over the mean rate, so 1 is perfectly
 	// fair. With async it compares processes.
 	SlowestShare float64 `json:"slowest_share,omitzero"`
 	// PeakThreads is the most threads that any one process had.
 	PeakThreads int `json:"peak_threads"`
-	// PeakRSSBytes is the sum of the processes' peak resident sizes.
+	// PSSBytes is the sum of the processes' proportional set sizes, in which a shared page
+	// counts once. Older files lack it.
+	PSSBytes int64 `json:"pss_bytes,omitzero"`
+	// PeakRSSBytes is the sum of their peak resident sizes, in which it counts for each.
 	PeakRSSBytes int64 `json:"peak_rss_bytes"`
 
 	// FlushMeasuredUS and HoldMeasuredUS are the mean lengths that a flush

@@ -20,6 +20,8 @@ type Sheet struct {
 
 	// Which dimensions take more than one value.
 	manyModes, manyVariants, manyVias, manySizes bool
+	// confined says that a size must name its processors.
+	confined bool
 }
 
 // Sheets divides f's results, keeping their order where it can.
@@ -33,13 +35,14 @@ func (f *File) Sheets() []Sheet {
 		s := Sheet{
 			Workload:     rs[0].Workload,
 			Settings:     rs[0].Settings,
-			manyModes:    len(Partition(rs, func(r Result) string { return r.Mode })) > 1,
-			manyVariants: len(Partition(rs, func(r Result) string { return r.Variant })) > 1,
-			manyVias:     len(Partition(rs, func(r Result) string { return r.Via })) > 1,
-			manySizes:    len(Partition(rs, Result.Size)) > 1,
+			manyModes:    varies(rs, modeOf),
+			manyVariants: varies(rs, variantOf),
+			manyVias:     varies(rs, viaOf),
+			confined:     f.confines(rs),
 		}
+		s.manySizes = len(Partition(rs, func(r Result) string { return s.Size(r.Case) })) > 1
 		slices.SortStableFunc(rs, func(a, b Result) int {
-			return cmp.Or(cmp.Compare(a.MaxSenders, b.MaxSenders), cmp.Compare(a.Clients, b.Clients),
+			return cmp.Or(cmp.Compare(a.CPUs, b.CPUs), cmp.Compare(a.MaxSenders, b.MaxSenders), cmp.Compare(a.Clients, b.Clients),
 				cmp.Compare(a.Procs, b.Procs), cmp.Compare(a.Payload, b.Payload))
 		})
 		s.Results = slices.Concat(Partition(rs, s.Block)...)
@@ -63,18 +66,35 @@ func Partition[K comparable](results []Result, key func(Result) K) [][]Result {
 	return groups
 }
 
-// Size says how large a case is: "4,096 clients in 8 processes".
-func (c Case) Size() string {
-	if c.Workload == Replay {
-		return plural(c.MaxSenders, "sender slot", "sender slots")
+// Filter returns the results that keep accepts.
+func Filter(results []Result, keep func(Result) bool) (kept []Result) {
+	for _, r := range results {
+		if keep(r) {
+			kept = append(kept, r)
+		}
 	}
-	where := "one process"
-	if c.Procs != 0 {
-		where = plural(c.Procs, "worker process", "worker processes")
+	return kept
+}
+
+// confines reports whether any of the results had fewer processors than the file's machine.
+func (f *File) confines(results []Result) bool {
+	return slices.ContainsFunc(results, func(r Result) bool { return 0 < r.CPUs && r.CPUs < f.Env.CPUs })
+}
+
+// Size says how large a case is: "4,096 clients in 8 worker processes".
+func (s Sheet) Size(c Case) string {
+	size := Plural(c.Clients, "client", "clients") + " in " + Plural(c.Procs, "worker process", "worker processes")
+	switch {
+	case c.Workload == Replay:
+		size = Plural(c.MaxSenders, "sender slot", "sender slots")
+	case c.Procs == 0:
+		size = Plural(c.Clients, "client", "clients") + " in one process"
 	}
-	size := plural(c.Clients, "client", "clients") + " in " + where
+	if s.confined {
+		size += " on " + Plural(c.CPUs, "CPU", "CPUs")
+	}
 	if c.Payload > 0 {
-		size += ", payload " + plural(c.Payload, "byte", "bytes")
+		size += ", payload " + Plural(c.Payload, "byte", "bytes")
 	}
 	return size
 }
@@ -113,39 +133,35 @@ func (s Sheet) Block(r Result) string {
 		parts = append(parts, Printable(r.Mode))
 	}
 	if s.manySizes {
-		parts = append(parts, r.Size())
+		parts = append(parts, s.Size(r.Case))
 	}
 	return strings.Join(parts, ", ")
 }
 
 // Describe lists what all the sheet's results have in common.
 func (s Sheet) Describe() string {
-	var parts []string
-	add := func(when bool, part string) {
-		if when {
-			parts = append(parts, part)
-		}
-	}
+	var parts phrase
+	add := parts.add
 	first, set := s.Results[0], s.Settings
-	add(!s.manySizes, first.Size())
+	add(!s.manySizes, s.Size(first.Case))
 	add(!s.manyModes && s.ByVariant() && first.Mode != "", "mode "+first.Mode)
 	add(!s.manyVariants && !s.ByVariant() && first.Variant != "", "variant "+first.Variant)
 	add(!s.manyVias && first.Via != "", "via "+first.Via)
-	add(s.Workload == Replay, plural(set.Senders, "sender", "senders")+" in use")
+	add(s.Workload == Replay, Plural(set.Senders, "sender", "senders")+" in use")
 	add(set.WAL != "", "log synced in "+set.WAL)
 	add(set.WAL == "" && set.FlushUS > 0, "flush "+FormatMicros(set.FlushUS))
 	add(set.HoldUS > 0, "hold "+FormatMicros(set.HoldUS))
 	add(set.HoldUS == 0 && s.Workload == GroupClear, "no hold")
 	add(set.LockWaitUS > 0, "lock wait "+FormatMicros(set.LockWaitUS))
 	add(set.TimeoutUS > 0, "timeout "+FormatMicros(set.TimeoutUS))
-	add(set.Reply > 0, "replies of "+plural(set.Reply, "byte", "bytes"))
+	add(set.Reply > 0, "replies of "+Plural(set.Reply, "byte", "bytes"))
 	add(set.ThinkUS > 0, "think "+FormatMicros(set.ThinkUS))
 	add(set.Rate > 0, "open loop at "+strconv.FormatFloat(set.Rate, 'f', -1, 64)+"/s")
-	add(set.Standbys > 0, plural(set.Standbys, "standby", "standbys"))
+	add(set.Standbys > 0, Plural(set.Standbys, "standby", "standbys"))
 	add(set.StandbyNames != "", "standby names "+set.StandbyNames)
 	add(set.Level != "", "level "+set.Level)
 	add(true, s.describeRuns())
-	return Printable(strings.Join(parts, ", "))
+	return parts.String()
 }
 
 func (s Sheet) describeRuns() string {
@@ -153,7 +169,7 @@ func (s Sheet) describeRuns() string {
 	for _, r := range s.Results {
 		fewest, most = min(fewest, len(r.Runs)), max(most, len(r.Runs))
 	}
-	text := plural(most, "run", "runs")
+	text := Plural(most, "run", "runs")
 	if fewest > 0 && fewest < most {
 		text = fmt.Sprintf("%d to %s", fewest, text)
 	}
@@ -170,18 +186,4 @@ func (s Sheet) describeRuns() string {
 		text += " after " + seconds(s.Settings.WarmupSec) + " of warmup"
 	}
 	return text
-}
-
-// Describe names the machine and the program in one line.
-func (e Env) Describe() string {
-	parts := []string{plural(e.CPUs, "CPU", "CPUs")}
-	if e.CPU != "" {
-		parts[0] += " (" + e.CPU + ")"
-	}
-	for _, p := range [][2]string{{"", e.Arch}, {"Linux ", e.Kernel}, {"", e.Go}, {"wakebench ", e.Version}} {
-		if p[1] != "" {
-			parts = append(parts, p[0]+p[1])
-		}
-	}
-	return Printable(strings.Join(parts, ", "))
 }

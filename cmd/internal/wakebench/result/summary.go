@@ -19,7 +19,7 @@ func (f *File) Add(c Case, run Figures) {
 		f.Results = append(f.Results, Result{Case: c})
 	}
 	r := &f.Results[i]
-	if r.Backend != "futex" && c.Backend != "runtime" {
+	if r.Backend != ByFutex && c.Backend != ByRuntime {
 		r.Backend = c.Backend
 	}
 	r.Runs = append(r.Runs, finite(run))
@@ -32,15 +32,19 @@ func (c Case) Choices() Case {
 	return c
 }
 
-// measures returns the address of every real-valued figure that f has.
-func (f *Figures) measures() []*float64 {
-	m := []*float64{
-		&f.OpsPerSec,
+// optional returns the address of every real-valued figure for which 0 means that it
+// was not measured.
+func (f *Figures) optional() []*float64 {
+	return []*float64{
 		&f.Latency.P50, &f.Latency.P99, &f.Latency.P999, &f.Latency.Max,
 		&f.WakeLatency.P50, &f.WakeLatency.P99, &f.WakeLatency.P999, &f.WakeLatency.Max,
-		&f.LeaderNSPerWaiter, &f.WakeSyscallsPerOp, &f.GroupSizeMean,
-		&f.ContextSwitchesPerOp, &f.CPUUSPerOp, &f.SlowestShare, &f.FlushMeasuredUS, &f.HoldMeasuredUS,
+		&f.LeaderNSPerWaiter, &f.GroupSizeMean, &f.CPUUSPerOp, &f.FlushMeasuredUS, &f.HoldMeasuredUS,
 	}
+}
+
+// measures returns the address of every real-valued figure that f has, the optional ones first.
+func (f *Figures) measures() []*float64 {
+	m := append(f.optional(), &f.OpsPerSec, &f.WakeSyscallsPerOp, &f.RingShare, &f.ContextSwitchesPerOp, &f.SlowestShare)
 	if f.GroupFigures != nil {
 		m = append(m, &f.GroupedFraction, &f.HeldFraction)
 	}
@@ -86,22 +90,29 @@ func summarise(runs []Figures) Figures {
 	sum := Figures{}.withExtras()
 	medians := sum.measures()
 	samples := make([][]float64, len(medians))
-	var threads, rss []float64
+	var threads, pss, rss []float64
 	for _, run := range runs {
 		run = run.withExtras()
 		for i, m := range run.measures() {
 			samples[i] = append(samples[i], *m)
 		}
 		threads = append(threads, float64(run.PeakThreads))
+		pss = append(pss, float64(run.PSSBytes))
 		rss = append(rss, float64(run.PeakRSSBytes))
 		sum.Started += run.Started
 		sum.Completed += run.Completed
 		sum.GroupSizes = addBuckets(sum.GroupSizes, run.GroupSizes)
 	}
+	optional := len(sum.optional())
 	for i, m := range medians {
-		*m = median(samples[i])
+		if i < optional {
+			*m = measuredMedian(samples[i])
+		} else {
+			*m = median(samples[i])
+		}
 	}
 	sum.PeakThreads = int(math.Ceil(median(threads)))
+	sum.PSSBytes = int64(math.Ceil(measuredMedian(pss)))
 	sum.PeakRSSBytes = int64(math.Ceil(median(rss)))
 	sum.keepExtrasOf(runs...)
 	return sum
@@ -120,6 +131,14 @@ func addBuckets(sum, more []SizeBucket) []SizeBucket {
 		}
 	}
 	return sum
+}
+
+// measuredMedian leaves out the zeros, and is 0 if nothing else remains.
+func measuredMedian(values []float64) float64 {
+	if values = slices.DeleteFunc(values, func(v float64) bool { return v == 0 }); len(values) == 0 {
+		return 0
+	}
+	return median(values)
 }
 
 // median sorts values, which must not be empty, and returns their middle.

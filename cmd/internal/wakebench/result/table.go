@@ -13,24 +13,31 @@ const (
 	gutter     = "  "
 )
 
-// Legend explains the figures and ratios of a sheet to its reader.
-const Legend = `Figures are medians over runs. A ratio is the median over pairs of runs that took turns, ` +
-	`with its 95% confidence interval. "level" marks no difference beyond 5%, and "noise" one that these runs ` +
-	`cannot decide; --settle adds runs.`
-
-// InterruptedNote tells the reader of an interrupted file what that means.
-const InterruptedNote = "Interrupted: only the runs that finished are shown."
+// Legend explains the file's figures and ratios to its reader.
+func (f *File) Legend() string {
+	legend := `Figures are medians over runs. A ratio is the median over pairs of runs that took turns, ` +
+		`with its 95% confidence interval. For a latency, below 1x is better. "level" marks no difference beyond 5%, ` +
+		`and "noise" one that these runs cannot decide; --settle adds runs.`
+	if slices.ContainsFunc(f.Results, func(r Result) bool { return summedRSS(r.Figures) > 0 }) {
+		legend += ` "summed RSS" counts a shared page in every process, so it overstates memory.`
+	}
+	return legend
+}
 
 func (f *File) writeTable(w io.Writer) error {
 	var b strings.Builder
 	writeWrapped(&b, f.Env.Describe())
+	for _, in := range f.Invocations {
+		writeWrapped(&b, in.Describe())
+		writeWrapped(&b, "$ "+Printable(in.Command))
+	}
 	for _, s := range f.Sheets() {
 		b.WriteString("\n")
-		writeWrapped(&b, Printable(s.Workload)+": "+s.Describe())
+		writeWrapped(&b, s.heading())
 		for _, panel := range s.Panels() {
-			for _, columns := range fit(s.Labels(), panel.Columns) {
+			for _, columns := range fit(s.Labels(panel), panel.Columns) {
 				b.WriteString("\n")
-				s.writeColumns(&b, columns)
+				s.writeColumns(&b, panel.Rows, columns)
 			}
 		}
 	}
@@ -38,16 +45,39 @@ func (f *File) writeTable(w io.Writer) error {
 	if len(f.Results) == 0 {
 		writeWrapped(&b, "No run finished.")
 	} else {
-		writeWrapped(&b, Legend)
-	}
-	if f.Interrupted {
-		writeWrapped(&b, InterruptedNote)
+		writeWrapped(&b, f.Legend())
 	}
 	for _, note := range f.Notes {
 		writeWrapped(&b, "Note: "+Printable(note))
 	}
+	b.WriteString(f.Conclusion())
 	_, err := io.WriteString(w, b.String())
 	return err
+}
+
+func (s Sheet) heading() string { return Printable(s.Workload) + ": " + s.Describe() }
+
+// Conclusion returns every sheet's conclusion and then the caveats, for a terminal.
+// Each paragraph follows an empty line.
+func (f *File) Conclusion() string {
+	var b strings.Builder
+	paragraph := func(text string) {
+		b.WriteString("\n")
+		writeWrapped(&b, text)
+	}
+	sheets := f.Sheets()
+	for _, s := range sheets {
+		if len(sheets) > 1 {
+			paragraph("-- " + s.heading())
+		}
+		for _, finding := range s.Conclusion() {
+			paragraph(finding.String())
+		}
+	}
+	for _, caveat := range f.Caveats() {
+		paragraph(caveat)
+	}
+	return b.String()
 }
 
 // fit deals columns out to as many tables as the width requires, each of
@@ -74,7 +104,7 @@ func (c Column) width() int {
 	return width
 }
 
-func (s Sheet) writeColumns(b *strings.Builder, columns []Column) {
+func (s Sheet) writeColumns(b *strings.Builder, rows []Result, columns []Column) {
 	widths := make([]int, len(columns))
 	for i, c := range columns {
 		widths[i] = c.width()
@@ -94,7 +124,7 @@ func (s Sheet) writeColumns(b *strings.Builder, columns []Column) {
 	}
 	line(func(c Column) string { return c.Heading })
 	var block string
-	for row, r := range s.Results {
+	for row, r := range rows {
 		if next := s.Block(r); next != block {
 			block = next
 			writeWrapped(b, "-- "+block)

@@ -1,8 +1,10 @@
 package result
 
 import (
+	"reflect"
 	"strings"
 	"testing"
+	"unicode"
 	"unicode/utf8"
 )
 
@@ -106,12 +108,58 @@ func TestTableFitsATerminal(t *testing.T) {
 	}
 }
 
-func TestTextCannotControlTheTerminal(t *testing.T) {
-	const text = "a\x1b[2J\rb"
-	f := &File{Env: Env{Kernel: text}, Notes: []string{text}}
-	addRuns(f, Case{Workload: text, Mode: text, Variant: text, Backend: text, Settings: Settings{WAL: text}}, 1)
-	if table := written(t, f, Table); strings.ContainsAny(table, "\x1b\r") {
-		t.Errorf("control characters in %q", table)
+// fill gives every string within v the text.
+func fill(v reflect.Value, text string) {
+	switch v.Kind() {
+	case reflect.String:
+		v.SetString(text)
+	case reflect.Slice:
+		v.Set(reflect.MakeSlice(v.Type(), 2, 2))
+		fill(v.Index(0), text)
+		fill(v.Index(1), text)
+	case reflect.Struct:
+		for field, value := range v.Fields() {
+			if field.IsExported() {
+				fill(value, text)
+			}
+		}
+	}
+}
+
+func TestTextCannotControlTheTerminalOrForgeALine(t *testing.T) {
+	const text = "a\x1b[2J\r\u009b\u202e\x7f\U000e0001\nBenchmarkForged 1 1 ns/op"
+	f := &File{Schema: Schema}
+	fill(reflect.ValueOf(f).Elem(), text)
+	f.Results[1].Mode = PerWaiter
+	for _, format := range []Format{Table, JSON, Benchstat} {
+		if out := written(t, f, format); strings.ContainsFunc(out, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }) {
+			t.Errorf("%s: control characters in %q", format, out)
+		}
+	}
+	if out := written(t, f, Benchstat); strings.Contains(out, "\nBenchmarkForged") {
+		t.Errorf("a forged line in\n%s", out)
+	}
+	if back, err := Read(strings.NewReader(written(t, f, JSON))); err != nil || back.Env != f.Env {
+		t.Errorf("JSON changed the text: %+v, %v", back, err)
+	}
+}
+
+func TestLatencyHasRatiosAndIntervals(t *testing.T) {
+	f := NewFile("test")
+	for _, slower := range []float64{1.9, 2, 2.1} {
+		f.Add(Case{Mode: PerWaiter}, Figures{OpsPerSec: 1, Latency: Latency{P50: 10, P99: 100}})
+		f.Add(Case{Mode: Batched}, Figures{OpsPerSec: 1, Latency: Latency{P50: 5, P99: 100 * slower}})
+	}
+	wantInTable(t, f, "p50 latency p99 latency", "batched 0.50x (0.50-0.50) 2.00x (1.76-2.26)")
+}
+
+func TestRunWithoutASampleDoesNotLowerTheMedian(t *testing.T) {
+	f := NewFile("test")
+	for _, us := range []float64{0, 0, 30} {
+		f.Add(Case{}, Figures{WakeLatency: Latency{P99: us}, PSSBytes: int64(us), WakeSyscallsPerOp: us})
+	}
+	if r := f.Results[0]; r.WakeLatency.P99 != 30 || r.PSSBytes != 30 || r.WakeSyscallsPerOp != 0 {
+		t.Errorf("got %+v", r.Figures)
 	}
 }
 

@@ -67,8 +67,8 @@ func Printable(s string) string {
 	}, s)
 }
 
-// plural writes a count of things: "1 run", "4,096 clients".
-func plural(n int, one, many string) string {
+// Plural writes a count of things: "1 run", "4,096 clients".
+func Plural(n int, one, many string) string {
 	if n == 1 {
 		return "1 " + one
 	}
