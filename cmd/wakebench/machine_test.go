@@ -131,11 +131,13 @@ func TestSurveyKeepsWhatItMeasuredHoweverItEnds(t *testing.T) {
 		signal unix.Signal
 		status int
 		files  int
-	}{{unix.SIGINT, exitInterrupted, 2}, {unix.SIGKILL, -1, 1}} {
+	}{{unix.SIGTERM, exitInterrupted, 2}, {unix.SIGKILL, -1, 1}} {
 		dir := t.TempDir()
 		in := start(t, tinySurvey+dir+"/m.html --runs 1000")
 		in.Await("a checkpoint", func() bool { _, err := os.Stat(dir + "/m.json"); return err == nil })
-		must(t, unix.Kill(-in.PID(), c.signal))
+		for range 1000 { // a signal may come more than once, as it does from timeout(1)
+			_ = in.Signal(c.signal) // it fails once the command has ended
+		}
 		in.exits(c.status)
 		written, _ := filepath.Glob(dir + "/m.*")
 		if file, err := result.ReadFile(dir + "/m.json"); err != nil || !file.Interrupted || len(written) != c.files {

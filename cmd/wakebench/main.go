@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/wakeup/wakeup/cmd/internal/wakebench"
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/commit"
@@ -26,6 +27,8 @@ const (
 	exitUsage       = 2
 	exitInterrupted = 130
 )
+
+const timeToSave = 3 * time.Second
 
 // version is set in release builds with -ldflags "-X main.version=...".
 var version string
@@ -47,7 +50,9 @@ func main() {
 		signals = append(signals, syscall.SIGHUP)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), signals...)
-	context.AfterFunc(ctx, stop) // a second signal kills
+	// A later signal kills. One that follows at once does not: timeout(1) and a
+	// hang-up each send two, and the results have yet to be written.
+	context.AfterFunc(ctx, func() { time.AfterFunc(timeToSave, stop) })
 	cmd, err := rootCommand().ExecuteContextC(ctx)
 	switch {
 	case err == nil:

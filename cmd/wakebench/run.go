@@ -32,6 +32,7 @@ type runCommand struct {
 
 func newRunCommand(workload wakebench.Workload, short, example string) *runCommand {
 	c := &runCommand{workload: workload}
+	c.opts.PSS = true
 	c.Command = &cobra.Command{Use: workload.Traits().Name, Short: short, Example: example, Args: cobra.NoArgs, RunE: c.run}
 	c.Flags().SortFlags = false
 	c.Flags().Var(command.Names(&c.opts.Modes, nil), "mode",

@@ -25,6 +25,7 @@ type surveyOptions struct {
 
 func surveyCommand() *cobra.Command {
 	var o surveyOptions
+	o.PSS = true
 	cmd := &cobra.Command{
 		Use:   "survey",
 		Short: "Measure this whole machine, and write a report that can be published",

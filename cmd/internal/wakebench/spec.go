@@ -51,6 +51,8 @@ type Settings struct {
 	Think time.Duration
 	// Reply is the bytes in each reply.
 	Reply int
+	// PSS asks for memory with shared pages counted once, which takes milliseconds for each process.
+	PSS bool
 
 	Flush time.Duration
 	Hold  time.Duration

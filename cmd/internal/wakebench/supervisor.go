@@ -197,7 +197,10 @@ func (s *supervisor) finish(ctx context.Context, w window) (outcome, error) {
 	if _, err := s.ask(ctx, s.procs, stepDrain, s.watchDrain()); err != nil {
 		return outcome{}, err
 	}
-	pss := proportionalMemory(s.procs) // all are alive and none is busy, so this delays no wake
+	var pss int64
+	if s.spec.PSS { // all are alive and none is busy, so this delays no wake
+		pss = proportionalMemory(s.procs)
+	}
 	stopped, err := s.ask(ctx, s.leader(), stepStop, s.patience(0))
 	if err != nil {
 		return outcome{}, err

@@ -2,6 +2,7 @@ package report
 
 import (
 	"math"
+	"slices"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
@@ -102,16 +103,17 @@ func (c lineChart) svg() ([]byte, error) {
 	})
 }
 
-// spaced drops the labels that would run into the one before.
+// spaced drops the labels that would run into the one after, so the largest always stays.
 func spaced(ticks []plot.Tick) plot.ConstantTicks {
 	const mostLabels = 8
 	least := (ticks[len(ticks)-1].Value - ticks[0].Value) / mostLabels
 	var kept plot.ConstantTicks
-	for _, t := range ticks {
-		if len(kept) == 0 || t.Value-kept[len(kept)-1].Value >= least {
+	for _, t := range slices.Backward(ticks) {
+		if len(kept) == 0 || kept[len(kept)-1].Value-t.Value >= least {
 			kept = append(kept, t)
 		}
 	}
+	slices.Reverse(kept)
 	return kept
 }
 

@@ -94,7 +94,7 @@ func WriteThroughputSVG(w io.Writer, inputs ...Input) error {
 	sheet := parts[0].file.Sheets()[0]
 	env := parts[0].file.Env
 	about := func(subtitle string) string {
-		text := fmt.Sprintf("%s. %s: %s. CPUs: %d. Linux %s.", subtitle, sheet.Workload, sheet.Describe(), env.CPUs, env.Kernel)
+		text := fmt.Sprintf("%s. %s: %s. Linux %s, with %s.", subtitle, sheet.Workload, sheet.Describe(), env.Kernel, result.Plural(env.CPUs, "CPU", "CPUs"))
 		return strings.TrimPrefix(text, ". ")
 	}
 	first := galleries(sheet)[0].charts[0]

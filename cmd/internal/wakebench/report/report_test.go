@@ -106,7 +106,7 @@ func TestEachRouteHasItsOwnLineAndEachPayloadItsOwnChart(t *testing.T) {
 	}{
 		{[]int{8}, []int{0}, `\|doorbell, call\|.*\|doorbell, async\|`},
 		{[]int{8}, []int{0, 64}, `\|payload bytes\|.*\|doorbell, call\|doorbell, async$`},
-		{[]int{8, 16}, []int{0, 64}, `^Commits per second\|64 payload bytes\|.*clients\|.*\|doorbell, call\|doorbell, async$`},
+		{[]int{8, 16}, []int{0, 64}, `^Commits per second\|one process, 64 payload bytes\|.*clients\|.*\|doorbell, call\|doorbell, async$`},
 	} {
 		f := result.NewFile("test")
 		for _, clients := range c.clients {
@@ -162,7 +162,7 @@ func TestSweepWithFewerClientsThanProcessesIsOneLine(t *testing.T) {
 	f := combine([]Input{commits("m", 1, 8, 1, 4, 8, 64), commits("m", 1, 0, 64, 1)})[0].file
 	sweeps := clientAxis.sweeps(f.Sheets()[0])
 	if len(sweeps) != 2 || len(sweeps[0].results) != 4 || len(sweeps[1].results) != 2 ||
-		sweeps[0].subtitle != "8 worker processes or one for each client" || sweeps[1].subtitle != "one process" {
+		sweeps[0].describe() != "8 worker processes or one for each client" || sweeps[1].describe() != "one process" {
 		t.Errorf("got %+v, want a sweep of 4 points for 8 processes, then one of 2", sweeps)
 	}
 }

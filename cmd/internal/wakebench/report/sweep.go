@@ -43,8 +43,6 @@ func (a *axis) steps(results []result.Result) int { return len(result.Partition(
 type sweep struct {
 	*axis
 	results []result.Result
-	// subtitle says what they have in common, and the sheet's others may not.
-	subtitle string
 	// oneRoute says that the sheet has too many lines for one chart.
 	oneRoute bool
 }
@@ -53,7 +51,6 @@ type sweep struct {
 // the fewest cases cut down to a process for each client, and then the largest.
 func (a *axis) sweeps(s result.Sheet) (all []sweep) {
 	oneRoute := s.ByVia() && len(result.Partition(s.Results, s.Label)) > len(palette)
-	varied := slices.DeleteFunc(slices.Clone(axes), func(other *axis) bool { return other == a || other.steps(s.Results) < 2 })
 	for _, same := range result.Partition(s.Results, func(r result.Result) result.Case {
 		rest := result.Case{CPUs: r.CPUs, MaxSenders: r.MaxSenders, Clients: r.Clients, Procs: r.Procs, Payload: r.Payload}
 		if *a.of(&rest) = 0; a == clientAxis {
@@ -66,9 +63,7 @@ func (a *axis) sweeps(s result.Sheet) (all []sweep) {
 	}) {
 		for _, results := range a.split(same) {
 			if a.steps(results) > 1 {
-				w := sweep{axis: a, results: results, oneRoute: oneRoute}
-				w.subtitle = w.describe(varied)
-				all = append(all, w)
+				all = append(all, sweep{a, results, oneRoute})
 			}
 		}
 	}
@@ -104,12 +99,15 @@ func (a *axis) split(results []result.Result) (parts [][]result.Result) {
 	return parts
 }
 
-func (w sweep) describe(varied []*axis) string {
+// describe gives the rest of the results' size.
+func (w sweep) describe() string {
 	var parts []string
-	for _, other := range varied {
+	for _, other := range axes {
 		switch text := other.fixed(other.value(w.last())); {
-		case other == processAxis && w.last().Procs == 0:
+		case other == w.axis:
+		case other == processAxis && w.last().Procs == 0 && w.last().Clients > 0:
 			parts = append(parts, "one process")
+		case other.value(w.last()) == 0:
 		case other.steps(w.results) > 1:
 			parts = append(parts, text+" or one for each client")
 		default:
@@ -123,7 +121,7 @@ func (w sweep) describe(varied []*axis) string {
 }
 
 func (w sweep) chart(s result.Sheet, m metric) lineChart {
-	c := lineChart{title: m.title, subtitle: w.subtitle, xLabel: w.label, format: m.format}
+	c := lineChart{title: m.title, subtitle: w.describe(), xLabel: w.label, format: m.format}
 	for _, same := range result.Partition(w.results, w.value) {
 		c.xTicks = append(c.xTicks, plot.Tick{Value: w.position(same[0]), Label: result.FormatCount(w.value(same[0]))})
 	}

@@ -11,11 +11,11 @@ type term struct{ Name, Meaning string }
 
 var terms = []term{
 	{result.PerWaiter, "Each waiter is a thread on its own futex, and costs the leader one system call. This is the baseline."},
-	{result.Batched, "The same threads, but one call of io_uring (the ring) wakes a whole group."},
+	{result.Batched, "Each waiter is a thread on its own futex, and one call of io_uring (the ring) wakes a whole group."},
 	{result.DoorbellFutex, "Waiters are goroutines. The leader makes one futex call for each process, which then wakes its own."},
-	{result.Doorbell, "The same goroutines, but one call of io_uring wakes all the processes."},
+	{result.Doorbell, "Waiters are goroutines. One call of io_uring wakes all their processes, and each then wakes its own."},
 	{result.Auto, "What the library does by default. It chooses how each waiter sleeps, and uses io_uring for large batches of wakes."},
-	{result.AutoFutex, "The same, with plain system calls in place of io_uring."},
+	{result.AutoFutex, "The library's default, but with plain system calls in place of io_uring."},
 
 	{result.ViaCall, "A route: each commit is a call through a pipeline, and its caller sleeps until the reply."},
 	{result.ViaAsync, "A route: one goroutine in each process submits and reaps a pipeline's commits in bulk."},

@@ -24,7 +24,7 @@ func (s Sheet) questions() (asked []question) {
 		{{"Batching", Batched, over(PerWaiter), true}},
 		{
 			{"One wake for each process", DoorbellFutex, over(PerWaiter), false},
-			{"One wake for each process, through the ring", Doorbell, over(PerWaiter), false},
+			{"One wake for each process", Doorbell, over(PerWaiter), false},
 			{"The library's default", Auto, over(PerWaiter), false},
 		},
 		{
@@ -123,7 +123,7 @@ func (s Sheet) outcomes(q question, cases []Result, m measure) (all []outcome) {
 		where.add(s.manySizes, s.Size(r.Case))
 		where.add(modes, "mode "+r.Mode)
 		where.add(variants, "variant "+r.Variant)
-		where.add(vias, "via "+r.Via)
+		where.add(vias, "route "+r.Via)
 		if ratio := q.ratio(r, m.figure); ratio.Pairs > 0 {
 			all = append(all, outcome{ratio, where.String()})
 		}

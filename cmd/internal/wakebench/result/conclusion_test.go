@@ -103,7 +103,7 @@ func TestSweepHasOneFindingThatNamesItsWorstLoss(t *testing.T) {
 	}
 	const want = "Batching (batched over per-waiter): in commits/s, a gain in 96 of 99 cases, at best 3.00x (3.00-3.00) with 50 clients in one process; " +
 		"a loss in 2, at worst 0.50x (0.40-0.60) with 3 clients in one process; noise in 1. " +
-		"The tail (p99 latency) was shorter in 99 of 99 cases, at best 0.50x (0.40-0.60). The ring was idle in 1 other case. " +
+		"The tail (p99 latency) was shorter in all 99 cases, at best 0.50x (0.40-0.60). The ring was idle in 1 other case. " +
 		"Among so many comparisons, up to one in twenty shows a difference by chance."
 	if got := concluded(f); got != want {
 		t.Errorf("got:  %s\nwant: %s", got, want)

@@ -17,7 +17,7 @@ const (
 func (f *File) Legend() string {
 	legend := `Figures are medians over runs. A ratio is the median over pairs of runs that took turns, ` +
 		`with its 95% confidence interval. For a latency, below 1x is better. "level" marks no difference beyond 5%, ` +
-		`and "noise" one that these runs cannot decide; --settle adds runs.`
+		`and "noise" one that these runs cannot decide; more runs may.`
 	if slices.ContainsFunc(f.Results, func(r Result) bool { return summedRSS(r.Figures) > 0 }) {
 		legend += ` "summed RSS" counts a shared page in every process, so it overstates memory.`
 	}

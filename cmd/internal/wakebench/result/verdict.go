@@ -53,7 +53,7 @@ var tailMeasure = measure{tailLatency, false,
 		"The difference in p99 latency, %s, is noise.",
 		"The p99 latency was %s, also in one run.",
 	},
-	"The tail (p99 latency) was", [verdicts]string{"shorter", "longer", "level", "noise", "from one run"},
+	"The tail (p99 latency) was", [verdicts]string{"shorter", "longer", "level", "within noise", "from one run"},
 }
 
 func (m measure) judge(r Ratio) verdict {
@@ -94,17 +94,22 @@ func (m measure) describe(outcomes []outcome, swept bool) string {
 		if len(same) == 0 {
 			continue
 		}
-		clause := fmt.Sprintf("%s in %s", m.kinds[v], FormatCount(len(same)))
-		if len(clauses) == 0 {
-			clause += " of " + Plural(len(outcomes), "case", "cases")
+		count := FormatCount(len(same))
+		switch {
+		case len(same) == len(outcomes) && len(same) == 2:
+			count = "both cases"
+		case len(same) == len(outcomes) && len(same) > 2:
+			count = "all " + count + " cases"
+		case len(clauses) == 0:
+			count += " of " + Plural(len(outcomes), "case", "cases")
 		}
-		clauses = append(clauses, clause+m.detail(verdict(v), same))
+		clauses = append(clauses, m.kinds[v]+" in "+count+m.detail(verdict(v), same))
 	}
 	return m.among + " " + strings.Join(clauses, "; ") + "."
 }
 
 // detail gives the extreme of outcomes that share a verdict, and are in rising order.
-// Only a rate's says where it was, which keeps a finding short.
+// To keep a finding short, a shorter tail does not say where it was.
 func (m measure) detail(v verdict, same []outcome) string {
 	lowest, highest := same[0], same[len(same)-1]
 	switch {
@@ -122,7 +127,7 @@ func (m measure) detail(v verdict, same []outcome) string {
 	if len(same) > 1 {
 		text += map[verdict]string{better: "best ", worse: "worst "}[v]
 	}
-	if text += extreme.figures(); m.higherIsBetter {
+	if text += extreme.figures(); m.higherIsBetter || v == worse {
 		text += " with " + extreme.where
 	}
 	return text
