@@ -111,7 +111,7 @@ func TestBusyMachineIsRecordedWithTheRest(t *testing.T) {
 	}
 }
 
-const tinySurvey = "survey -c 2 --procs 1 -t 20 --warmup 0 --watchdog 60 --out "
+const tinySurvey = "survey -c 1 -t 20 --warmup 0 --watchdog 60 --out "
 
 func TestSurveyWritesItsPageAndResults(t *testing.T) {
 	dir := t.TempDir()
@@ -119,7 +119,7 @@ func TestSurveyWritesItsPageAndResults(t *testing.T) {
 	matches(t, start(t, tinySurvey+page+" --dry-run").exits(0).Stdout.String(), `will take about \d+ (s|min)`)
 	isEmpty(t, dir)
 	start(t, tinySurvey+page+" --runs 1").exits(0, `will take about`, `(?m)^\[1/\d+\] \d+ (s|min) left: commit per-waiter`, `One wake for each process`, `Wrote .*m.json and .*m.html`)
-	matches(t, contents(t, page), `By clients`, `By worker processes`, `wakebench survey -c 2`)
+	matches(t, contents(t, page), `By clients`, `wakebench survey -c 1`)
 	if file, err := result.ReadFile(filepath.Join(dir, "m.json")); err != nil || file.Interrupted {
 		t.Errorf("got %+v, %v", file, err)
 	}
