@@ -82,7 +82,7 @@ func (t table) wakes(haveSegments bool) error {
 	case ring.ok():
 		t.row("modes", "%s", strings.Join(wakebench.ModeNames(), ", "))
 	case ring.Verdict == no:
-		t.row("modes", "per-waiter, doorbell-futex, auto (batched and doorbell need io_uring wakes)")
+		t.row("modes", "per-waiter, doorbell-futex, auto, auto-futex (batched and doorbell need io_uring wakes)")
 	default:
 		t.row("modes", "per-waiter, doorbell-futex (name them with --mode, or wakebench tries io_uring)")
 	}

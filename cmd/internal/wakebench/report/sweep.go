@@ -53,8 +53,9 @@ func (a *axis) sweeps(s result.Sheet) (all []sweep) {
 	oneRoute := s.ByVia() && len(result.Partition(s.Results, s.Label)) > len(palette)
 	for _, same := range result.Partition(s.Results, func(r result.Result) result.Case {
 		rest := result.Case{CPUs: r.CPUs, MaxSenders: r.MaxSenders, Clients: r.Clients, Procs: r.Procs, Payload: r.Payload}
-		if *a.of(&rest) = 0; a == clientAxis {
-			rest.Procs = 0
+		*a.of(&rest) = 0
+		if a == clientAxis {
+			rest.Procs = 0 // split deals with them
 		}
 		if oneRoute {
 			rest.Via = r.Via
@@ -86,12 +87,15 @@ func (a *axis) split(results []result.Result) (parts [][]result.Result) {
 	if a != clientAxis {
 		return [][]result.Result{results}
 	}
-	asked := []int{0}
+	var asked []int
+	most := 0
 	for _, r := range results {
-		if asked[0] = max(asked[0], r.Procs); r.Procs != r.Clients {
+		most = max(most, r.Procs)
+		if r.Procs != r.Clients {
 			asked = append(asked, r.Procs)
 		}
 	}
+	asked = append(asked, most)
 	slices.Sort(asked)
 	for _, procs := range slices.Compact(asked) {
 		parts = append(parts, result.Filter(results, func(r result.Result) bool { return r.Procs == procs || r.Procs == r.Clients && r.Procs < procs }))

@@ -121,7 +121,7 @@ func (f *File) Unsettled() map[Case]bool {
 			check(c, s.Results)
 		}
 		for _, q := range s.questions() {
-			check(q.contrast, s.cases(q))
+			check(q.contrast, q.cases)
 		}
 	}
 	return cases

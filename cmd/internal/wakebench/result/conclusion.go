@@ -6,52 +6,63 @@ import (
 	"strings"
 )
 
-// A question asks what one choice bought over another.
+// A question asks what one choice bought over its baseline.
 type question struct {
 	subject string
-	ours    string
 	contrast
+	// cases made that choice, and have a baseline.
+	cases []Result
 	// ofRing marks a question that is moot unless the ring carried wakes.
 	ofRing bool
 }
 
+func (c contrast) question(subject string, ours []Result) question {
+	return question{subject: subject, contrast: c, cases: Filter(ours, func(r Result) bool { return c.ratio(r, throughput).Pairs > 0 })}
+}
+
+func (q question) answerable() bool { return len(q.cases) > 0 }
+
+func (q question) topic() string {
+	return Printable(fmt.Sprintf("%s (%s over %s)", q.subject, q.valueOf(q.cases[0]), q.baseline))
+}
+
+func (s Sheet) askOfModes(subject, ours, baseline string) question {
+	return contrast{baseline, modeOf, s.byCase()}.question(subject, Filter(s.Results, func(r Result) bool { return r.Mode == ours }))
+}
+
+func (s Sheet) askOfRing(subject, ours, baseline string) question {
+	q := s.askOfModes(subject, ours, baseline)
+	q.ofRing = true
+	return q
+}
+
+func (s Sheet) ringByDefault() question {
+	return s.askOfRing("The ring, for a default user", Auto, AutoFutex)
+}
+
 // questions returns those that the sheet's results can answer.
 func (s Sheet) questions() (asked []question) {
-	byCase := s.byCase()
-	over := func(mode string) contrast { return contrast{mode, modeOf, byCase} }
-	// Each row asks one thing, in the best way that the modes which ran allow.
-	for _, ways := range [][]question{
-		{{"Batching", Batched, over(PerWaiter), true}},
-		{
-			{"One wake for each process", DoorbellFutex, over(PerWaiter), false},
-			{"One wake for each process", Doorbell, over(PerWaiter), false},
-			{"The library's default", Auto, over(PerWaiter), false},
-		},
-		{
-			{"The ring, for a default user", Auto, over(AutoFutex), true},
-			{"The ring, for doorbells", Doorbell, over(DoorbellFutex), true},
-		},
-	} {
-		if i := slices.IndexFunc(ways, func(q question) bool { return len(s.cases(q)) > 0 }); i >= 0 {
+	// askOne takes the best way of asking that the results allow.
+	askOne := func(ways ...question) {
+		if i := slices.IndexFunc(ways, question.answerable); i >= 0 {
 			asked = append(asked, ways[i])
 		}
 	}
-	for _, other := range []struct {
-		subject string
-		contrast
-	}{{"The variant", s.variantContrast(byCase)}, {"The route", s.routeContrast(byCase)}} {
-		for _, same := range Partition(s.Results, other.valueOf) {
-			if q := (question{other.subject, other.valueOf(same[0]), other.contrast, false}); len(s.cases(q)) > 0 {
-				asked = append(asked, q)
-			}
+	const doorbell = "One wake for each process"
+	askOne(s.askOfRing("Batching", Batched, PerWaiter))
+	askOne(s.askOfModes(doorbell, DoorbellFutex, PerWaiter), s.askOfModes(doorbell, Doorbell, PerWaiter),
+		s.askOfModes("The library's default", Auto, PerWaiter))
+	askOne(s.ringByDefault(), s.askOfRing("The ring, for doorbells", Doorbell, DoorbellFutex))
+
+	askOfEach := func(subject string, c contrast) {
+		for _, same := range Partition(s.Results, c.valueOf) {
+			askOne(c.question(subject, same))
 		}
 	}
+	byCase := s.byCase()
+	askOfEach("The variant", s.variantContrast(byCase))
+	askOfEach("The route", s.routeContrast(byCase))
 	return asked
-}
-
-// cases returns the results that made the question's choice, and have a baseline.
-func (s Sheet) cases(q question) []Result {
-	return Filter(s.Results, func(r Result) bool { return q.valueOf(r) == q.ours && q.ratio(r, throughput).Pairs > 0 })
 }
 
 // A Finding is a short paragraph of a conclusion.
@@ -75,11 +86,10 @@ const manyCases = 14
 func (s Sheet) Conclusion() (findings []Finding) {
 	compared := 0
 	for _, q := range s.questions() {
-		cases := s.cases(q)
-		if len(cases[0].Runs) > 1 {
-			compared += len(cases)
+		if len(q.cases[0].Runs) > 1 {
+			compared += len(q.cases)
 		}
-		findings = append(findings, Finding{Printable(fmt.Sprintf("%s (%s over %s)", q.subject, q.ours, q.baseline)), s.answer(q, cases)})
+		findings = append(findings, Finding{q.topic(), s.answer(q)})
 	}
 	switch {
 	case len(findings) == 0:
@@ -96,7 +106,8 @@ const idleShare = 0.01
 // ringIdle judges by the backend where an older file has no share.
 func (r Result) ringIdle() bool { return r.Backend != ByRing && r.RingShare < idleShare }
 
-func (s Sheet) answer(q question, cases []Result) string {
+func (s Sheet) answer(q question) string {
+	cases := q.cases
 	active := Filter(cases, func(r Result) bool { return !q.ofRing || !r.ringIdle() })
 	if len(active) == 0 {
 		return "the ring was idle, carrying under 1% of the wakes, so these runs cannot say what it buys."
@@ -147,7 +158,7 @@ func (s Sheet) describeRates() string {
 	if best.Latency.P99 > 0 {
 		text += ", with a p99 latency of " + FormatMicros(best.Latency.P99)
 	}
-	return text + ". No baseline ran beside it, so nothing is compared."
+	return text + ". Nothing is compared, since no case ran beside its baseline."
 }
 
 // Caveats are what a reader must know before trusting any conclusion of the file.

@@ -77,7 +77,7 @@ func TestMissingModeHasNoSentence(t *testing.T) {
 func TestRunWithoutABaselineGivesItsRate(t *testing.T) {
 	f := new(File)
 	addFactors(f, Case{Mode: Auto}, twice, same, 0)
-	if got, want := concluded(f), "The rate was 2k commits/s, with a p99 latency of 100us. No baseline ran beside it, so nothing is compared."; got != want {
+	if got, want := concluded(f), "The rate was 2k commits/s, with a p99 latency of 100us. Nothing is compared, since no case ran beside its baseline."; got != want {
 		t.Errorf("got:  %s\nwant: %s", got, want)
 	}
 }

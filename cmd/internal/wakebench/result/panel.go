@@ -77,12 +77,12 @@ func (s Sheet) Panels() []Panel {
 
 // ringPanel sets the library's default against itself without the ring.
 func (s Sheet) ringPanel() Panel {
-	plain := contrast{AutoFutex, modeOf, s.byCase()}
-	s.Results = s.cases(question{ours: Auto, contrast: plain})
-	return Panel{"The ring, for a default user", s.Results, slices.Concat(
+	q := s.ringByDefault()
+	s.Results = q.cases
+	return Panel{q.subject, s.Results, slices.Concat(
 		[]Column{s.figure("wakes", "by ring", FormatPercent, func(f Figures) float64 { return f.RingShare })},
-		s.ratios(s.Op()+"s/s", throughput, plain),
-		s.ratios("p99 latency", tailLatency, plain),
+		s.ratios(s.Op()+"s/s", throughput, q.contrast),
+		s.ratios("p99 latency", tailLatency, q.contrast),
 	)}
 }
 

@@ -64,7 +64,7 @@ func (m measure) judge(r Ratio) verdict {
 		return level
 	case r.spansOne():
 		return noise
-	case r.Low > 1 == m.higherIsBetter:
+	case (r.Low > 1) == m.higherIsBetter:
 		return better
 	}
 	return worse
