@@ -8,13 +8,16 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
+	"time"
 
 	"github.com/wakeup/wakeup/cmd/internal/wakebench"
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/commit"
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/doctor"
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/groupclear"
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/replay"
+	"github.com/wakeup/wakeup/cmd/internal/wakebench/result"
 	"github.com/wakeup/wakeup/cmd/internal/wakebench/synccommit"
 )
 
@@ -24,6 +27,8 @@ const (
 	exitUsage       = 2
 	exitInterrupted = 130
 )
+
+const timeToSave = 3 * time.Second
 
 // version is set in release builds with -ldflags "-X main.version=...".
 var version string
@@ -40,8 +45,14 @@ func main() {
 	wakebench.RunIfChild(workloads...)
 	doctor.RunIfTrial()
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal kills
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
+	// A later signal kills. One that follows at once does not: timeout(1) and a
+	// hang-up each send two, and the results have yet to be written.
+	context.AfterFunc(ctx, func() { time.AfterFunc(timeToSave, stop) })
 	cmd, err := rootCommand().ExecuteContextC(ctx)
 	switch {
 	case err == nil:
@@ -49,11 +60,19 @@ func main() {
 		fmt.Fprintln(os.Stderr, "wakebench: interrupted")
 		os.Exit(exitInterrupted)
 	case errors.As(err, new(failure)), errors.Is(err, wakebench.ErrNoRing):
-		fmt.Fprintln(os.Stderr, "wakebench:", err)
+		complain(err)
 		os.Exit(exitFailed)
 	default:
-		fmt.Fprintf(os.Stderr, "wakebench: %v\nSee '%s --help'.\n", err, cmd.CommandPath())
+		complain(err)
+		fmt.Fprintf(os.Stderr, "See '%s --help'.\n", cmd.CommandPath())
 		os.Exit(exitUsage)
+	}
+}
+
+// complain prints an error, which may quote a name that would act on a terminal.
+func complain(err error) {
+	for line := range strings.SplitSeq("wakebench: "+err.Error(), "\n") {
+		fmt.Fprintln(os.Stderr, result.Printable(line))
 	}
 }
 
