@@ -34,6 +34,7 @@ func pipelineConfig(spec wakebench.Spec) pipeline.Config {
 	return pipeline.Config{
 		MaxClients:  spec.Hosts(),
 		MaxInFlight: inFlight,
+		MaxBatch:    spec.Hosts() * inFlight, // as on the other routes, and for the peers, a flush takes all that waits
 		MaxRequest:  request,
 		MaxReply:    reply,
 		// Some to spare, for what a ring loses where it wraps, and for the room that ReapFunc leaves.

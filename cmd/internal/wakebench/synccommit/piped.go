@@ -31,7 +31,7 @@ func pipelineConfig(spec wakebench.Spec) pipeline.Config {
 	inFlight := spec.ClientsPerHost()
 	return pipeline.Config{
 		MaxClients: spec.Hosts(), MaxInFlight: inFlight, MaxRequest: requestSize, MaxReply: replySize,
-		Buffer: (inFlight + spare) * requestSize,
+		Buffer: (inFlight + spare) * requestSize, MaxBatch: spec.Hosts() * inFlight,
 	}
 }
 
