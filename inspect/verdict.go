@@ -50,7 +50,7 @@ func (r *Report) halted() (verdicts []string) {
 		}
 	}
 	if n > mostNamed {
-		verdicts = append(verdicts, fmt.Sprintf("So %d of the %d processes cannot run.", n, len(r.Processes)))
+		verdicts = append(verdicts, readout.Count(n-mostNamed, "other process")+" cannot run either.")
 	}
 	return verdicts
 }
@@ -197,7 +197,7 @@ func (p *Primitive) failing() string {
 	if p.Failing == nil {
 		return ""
 	}
-	return fmt.Sprintf("whose batches are failing, the last %s ago, with %q", readout.Age(p.Failing.Age), p.Failing.Text)
+	return fmt.Sprintf("whose batches are failing with %q, most recently %s ago", p.Failing.Text, readout.Age(p.Failing.Age))
 }
 
 func (p *Primitive) shortOfStandbys() string {

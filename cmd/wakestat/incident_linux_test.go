@@ -106,7 +106,7 @@ func TestFullDiskHasASeriesAVerdictAndAnAlert(t *testing.T) {
 	in.Raised("WakeupPipelineFailing", "WakeupGroupFailing")
 	in.awaitSeries("pipeline_failed_requests_total", "requests", 28)
 	in.awaitSeries("group_failed_items_total", "commits", 28)
-	const failing = `whose batches are failing, the last .* ago, with "write /dev/full: no space left on device"\.$`
+	const failing = `whose batches are failing with "write /dev/full: no space left on device", most recently .* ago\.$`
 	in.says(`^No waiters on "requests", `+failing, `^No waiters on "commits", `+failing, `^  failed +28 so far$`)
 }
 
