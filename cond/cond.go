@@ -8,9 +8,9 @@
 //
 // Unlike sync.Cond, a wait takes a context, can be part of a select, and works
 // across processes. As with any condition variable, check the condition after
-// waking: when a process of a segment dies, every waiter there is woken, since it
-// may have changed a condition and not lived to say so. To have them woken when one
-// closes the segment too, give Broadcast to shm.Segment.OnDeparture.
+// waking: when a process of a segment dies or is found stopped, every waiter there is
+// woken, since it may have changed a condition and not got to say so. To have them woken
+// when one closes the segment too, give Broadcast to shm.Segment.OnDeparture.
 package cond
 
 import (

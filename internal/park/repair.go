@@ -119,12 +119,9 @@ func (h *shared) repairNow(r *repair) {
 
 // epoch is a sum of counters that only rise, one for each scope that a cause of repair can have.
 func (h *shared) epoch(r *repair) uint64 {
-	epoch := h.users.epoch.Load() + r.head.epoch.Load()
+	epoch := h.seg.Halts() + h.users.epoch.Load() + r.head.epoch.Load()
 	if r.EveryDeath {
 		epoch += h.seg.DeathEpoch()
-	}
-	if r == h.ownRepair {
-		epoch += h.seg.Halts()
 	}
 	return epoch
 }

@@ -32,7 +32,7 @@ type deathText struct {
 
 func (h *header) describeDeath(p Process) deathText {
 	said := &h.selfReports[p.Index()]
-	return deathText{polled: said.polled.Load() &^ haltNoted, pid: int64(h.pids[p.Index()].Load()), namespace: said.namespace, name: said.name}
+	return deathText{polled: said.lastPolled(), pid: int64(h.pids[p.Index()].Load()), namespace: said.namespace, name: said.name}
 }
 
 func (h *header) keepDeath(number uint64, text deathText) {

@@ -62,7 +62,7 @@ func getText(field []byte) string { return string(field[1:][:min(int(field[0]), 
 
 // A selfReport is what an attachment says of itself.
 type selfReport struct {
-	polled    atomic.Int64 // when it last did, in Unix nanoseconds; 0 while it repairs, which may take any time. See haltNoted
+	polled    atomic.Int64 // when it last did, in Unix nanoseconds; negated while it repairs, which may take any time
 	namespace uint64
 	name      [16]byte
 	// A semaphore has no room to say who waits. These do, for a few at a time: the
@@ -90,18 +90,28 @@ func (p *selfReport) begin() {
 
 // overdue returns by how much a poll is late, and whether it may be: a repair hides that.
 func (p *selfReport) overdue() (by time.Duration, late bool) {
-	polled := p.polled.Load() &^ haltNoted
+	polled := p.polled.Load()
 	if polled > 0 {
 		by = max(time.Since(time.Unix(0, polled))-period, 0)
 	}
 	return by, by != 0 || polled <= 0
 }
 
+func (p *selfReport) lastPolled() int64 {
+	polled := p.polled.Load()
+	return max(polled, -polled)
+}
+
 // notePoll leaves out a testing/synctest bubble's clock.
-func (s *Segment) notePoll() {
-	if s.hearsEvents {
-		s.selfReport().polled.Store(time.Now().UnixNano() &^ haltNoted)
+func (s *Segment) notePoll(repairing bool) {
+	if !s.hearsEvents {
+		return
 	}
+	now := time.Now().UnixNano()
+	if repairing {
+		now = -now
+	}
+	s.selfReport().polled.Store(now)
 }
 
 // ShowWaiters returns what publishes the number of this process's waiters on a

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -142,11 +141,7 @@ func TestDeathIsHeardAcrossPIDNamespaces(t *testing.T) {
 	defer file.Close()
 	var inits []*child.Process
 	for range positions - 1 {
-		init, err := child.Launch(child.Role(idler), child.Options{Args: []string{noPoll}, Files: []*os.File{file}, Attr: &syscall.SysProcAttr{
-			Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWPID,
-			UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
-			GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
-		}})
+		init, err := child.Launch(child.Role(idler), child.Options{Args: []string{noPoll}, Files: []*os.File{file}, Attr: inNewPIDNamespace()})
 		if err != nil {
 			t.Skip("no PID namespace here:", err)
 		}

@@ -16,6 +16,8 @@ func watchCloses(*os.File) (*closeEvents, error) { return nil, errors.ErrUnsuppo
 func (*closeEvents) wait(time.Time) error        { return errors.ErrUnsupported }
 func (*closeEvents) close()                      {}
 
+func cpuTime(int) (time.Duration, error) { return 0, errors.ErrUnsupported }
+
 func giveName(*os.File, string) error                      { return errors.ErrUnsupported }
 func createNameless(string, fs.FileMode) (*os.File, error) { return nil, errors.ErrUnsupported }
 func createAnonymous(int) (*os.File, error)                { return nil, errors.ErrUnsupported }

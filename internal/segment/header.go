@@ -70,6 +70,7 @@ type header struct {
 	labels      [maxRegions]label
 	listeners   [MaxProcesses]listener
 	selfReports [MaxProcesses]selfReport
+	lastHalts   [MaxProcesses]lastHalt
 	lastDeaths  [keptDeaths]deathRecord
 }
 

@@ -25,7 +25,7 @@ func (s *Segment) startMonitoring() {
 	// thread would stop the clock.
 	now := time.Now()
 	s.hearsEvents = now != now.Round(0)
-	s.notePoll()
+	s.notePoll(false)
 	s.scan()
 	s.announced.Store(s.head.departures())
 	s.alarm = newAlarm(s.hearsEvents)
@@ -59,11 +59,11 @@ func (s *Segment) poll() {
 		seen = s.head.lastScan.Load()
 		s.maintainPositions()
 		s.dropClaimIfRemoved()
-		s.selfReport().polled.Store(0)
+		s.notePoll(true)
 		if s.announce(false) {
 			next = fresh // to take over in time if that repairer is stopped
 		}
-		s.notePoll()
+		s.notePoll(false)
 	}
 }
 
@@ -94,25 +94,6 @@ func (s *Segment) scanIfDue(seen int64, since time.Time) bool {
 	s.head.lastScan.CompareAndSwap(stamp, now&^unfinished)
 	return true
 }
-
-// haltNoted is set in a process's time of polling once its halt has been counted. Its next poll clears that.
-const haltNoted = 1
-
-// noteHalts counts each process that has been stopped or frozen since it last polled. It asks
-// the kernel only about those that are late, and goes by the answer, so a busy machine counts none.
-func (s *Segment) noteHalts() {
-	for p := range s.head.attachedFrom(0) {
-		said := &s.head.selfReports[p.Index()]
-		polled := said.polled.Load()
-		if by, _ := said.overdue(); p != s.self && polled&haltNoted == 0 && (polled == 0 || by > fresh) && s.Who(p).State.isHalted() {
-			s.head.halts.Add(1) // first, so that a death here only counts it twice
-			said.polled.CompareAndSwap(polled, polled|haltNoted)
-		}
-	}
-}
-
-// Halts rises at least once for each stop or freeze of a process that lasts for two seconds.
-func (s *Segment) Halts() uint64 { return s.head.halts.Load() }
 
 // Recover is documented as shm.Segment.Recover.
 func (s *Segment) Recover() {

@@ -20,6 +20,7 @@ import (
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
 	"github.com/wakeup/wakeup/shm"
+	"github.com/wakeup/wakeup/syncrep"
 )
 
 // A haltedWake is a waker that lets go of all that it holds, and is then stopped at a point short of its wake.
@@ -54,10 +55,47 @@ func inAGroup(points string, sameBatch bool) haltedWake {
 	}
 }
 
+// inAnArray returns a haltedWake in which the waiter wants the end of the waker's transaction.
+func inAnArray(points string, end func(*procarray.Proc, context.Context) error) haltedWake {
+	open := func(set *sema.Set) *procarray.Array {
+		return opened(procarray.Open(set, "array", procarray.Config{FirstID: 7}))
+	}
+	return haltedWake{
+		points,
+		func(ctx context.Context, set *sema.Set, untilWanted func()) error {
+			p := opened(open(set).Join(ctx))
+			opened(p.ID(ctx))
+			untilWanted()
+			return end(p, ctx)
+		},
+		func(ctx context.Context, set *sema.Set) error { return open(set).Wait(ctx, 7) },
+	}
+}
+
+func inARegistry(points string, wake func(*cond.Registry)) haltedWake {
+	return haltedWake{
+		points,
+		func(_ context.Context, set *sema.Set, untilWanted func()) error {
+			r := opened(cond.Open(set, "registry"))
+			untilWanted()
+			wake(r)
+			return nil
+		},
+		func(ctx context.Context, set *sema.Set) error {
+			return opened(opened(cond.Open(set, "registry")).Prepare()).Wait(ctx)
+		},
+	}
+}
+
 var haltedWakes = map[string]haltedWake{
-	"a member whose item has run": inAGroup("group.resign.vacated", true),
-	"a member that is to lead":    inAGroup("group.resign.vacated", false),
-	"a member that has the offer": inAGroup("group.resign.vacated slot.wake.entered", false),
+	"a member whose item has run":         inAGroup("group.resign.vacated", true),
+	"a member that is to lead":            inAGroup("group.resign.vacated", false),
+	"a member that has the offer":         inAGroup("group.resign.vacated slot.wake.entered", false),
+	"a waiter for a commit":               inAnArray("lock.release.freed", (*procarray.Proc).Commit),
+	"a waiter for a member that has left": inAnArray("lock.defer.noted", func(p *procarray.Proc, _ context.Context) error { p.Leave(); return nil }),
+	"a registry's waiter":                 inARegistry("slot.wake.entered", (*cond.Registry).Broadcast),
+	"a waiter that a broadcast has taken": inARegistry("marks.drain.top", (*cond.Registry).Broadcast),
+	"a waiter that a signal has taken":    inARegistry("registry.signal.unmarked", (*cond.Registry).Signal),
 	"a lock's reader": {
 		"slot.wake.entered",
 		func(ctx context.Context, set *sema.Set, untilWanted func()) error {
@@ -70,28 +108,15 @@ var haltedWakes = map[string]haltedWake{
 			return opened(lock.Open(set, "lock", lock.Config{})).RLock(ctx)
 		},
 	},
-	"a waiter for a transaction": {
-		"lock.release.freed",
-		func(ctx context.Context, set *sema.Set, untilWanted func()) error {
-			p := opened(opened(procarray.Open(set, "array", procarray.Config{FirstID: 7})).Join(ctx))
-			opened(p.ID(ctx))
-			untilWanted()
-			return p.Commit(ctx)
-		},
-		func(ctx context.Context, set *sema.Set) error {
-			return opened(procarray.Open(set, "array", procarray.Config{FirstID: 7})).Wait(ctx, 7)
-		},
-	},
-	"a registry's waiter": {
-		"slot.wake.entered",
+	"a waiter for a position": {
+		"queue.advance.raised",
 		func(_ context.Context, set *sema.Set, untilWanted func()) error {
-			r := opened(cond.Open(set, "registry"))
+			q := opened(syncrep.OpenQueue(set, "queue"))
 			untilWanted()
-			r.Broadcast()
-			return nil
+			return q.Advance(5)
 		},
 		func(ctx context.Context, set *sema.Set) error {
-			return opened(opened(cond.Open(set, "registry")).Prepare()).Wait(ctx)
+			return opened(syncrep.OpenQueue(set, "queue")).Wait(ctx, 5)
 		},
 	},
 }

@@ -55,8 +55,6 @@ var pipelineMutants = []mutant{
 		edit("\twakeNoted(p.host, note, &p.pending.slots)\n", "if err != leaderGone.unknown {\nwakeNoted(p.host, note, &p.pending.slots)\n}\n")},
 	{"pipeline: a release is a step", "pipeline/leader.go", soleDeath("Leader/mid-repair"),
 		edit("l.core.host.Step(f)", "f()")},
-	{"stop: every sleeper is woken for it", "internal/park/repair.go", "./internal/testing/hostile StoppedAfterLettingGo/registry",
-		edit("leftInStep.Load()+h.seg.Halts()", "leftInStep.Load()")},
 	{"pipeline: a waker leaves the marks", "pipeline/core.go", "./pipeline Though.*IsStopped",
 		edit("range marks.All() {\n", "range marks.All() {\nmarks.Remove(index)\n")},
 	{"pipeline: a repair wakes callers on their own slots", "pipeline/lane.go", soleDeath("Leader/under_a_slot/next"),
