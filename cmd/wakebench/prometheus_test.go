@@ -57,7 +57,7 @@ func TestPrometheusScrapesALiveRun(t *testing.T) {
 			t.Errorf("%s = %v, but the run completed %v", query, got, completed)
 		}
 	}
-	matches(t, scrape(t, server.url+"/api/v1/rules"), "WakeupFellBackFromRing", "WakeupNoProgress", "WakeupPeerDied")
+	matches(t, scrape(t, server.url+"/api/v1/rules"), "WakeupFellBackFromRing", "WakeupPipelineStalled", "WakeupPeerDied")
 
 	must(t, in.Signal(unix.SIGTERM))
 	in.exits(0)
