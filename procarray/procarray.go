@@ -181,7 +181,7 @@ func (c *core) Repair() {
 
 // Policy keeps Repair inline. Resolve runs through Host.Background, so that Open does not wait for it.
 func (c *core) Policy() park.RepairPolicy {
-	return park.RepairPolicy{Partial: c.cfg.Resolve == nil, Runs: &c.members.Runs, Poll: c.poll, Upgrade: c.upgrade}
+	return park.RepairPolicy{Partial: c.cfg.Resolve == nil, Runs: &c.members.Runs, Poll: c.poll, AfterHalt: c.lock.Resume, Upgrade: c.upgrade}
 }
 
 func (c *core) poll() {

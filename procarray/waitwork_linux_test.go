@@ -5,13 +5,18 @@ package procarray_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
+	"github.com/wakeup/wakeup/cond"
 	"github.com/wakeup/wakeup/internal/hook"
+	"github.com/wakeup/wakeup/internal/primitive"
+	"github.com/wakeup/wakeup/internal/testing/peertest"
 	"github.com/wakeup/wakeup/internal/testing/settest"
 	"github.com/wakeup/wakeup/procarray"
 	"github.com/wakeup/wakeup/sema"
+	"github.com/wakeup/wakeup/shm"
 )
 
 func TestWaitBesideAStoppedReaderHoldsUpNoSnapshot(t *testing.T) {
@@ -26,6 +31,30 @@ func TestWaitBesideAStoppedReaderHoldsUpNoSnapshot(t *testing.T) {
 	settest.Expect(t, settest.Go(func() error {
 		_, err := a.InProgress(t.Context(), id)
 		return errors.Join(err, reader.Snapshot(t.Context(), new(procarray.Snapshot)))
+	}))
+}
+
+var lockReader = peertest.Register("reader of the lock", func(seg *shm.Segment, _ []string) error {
+	a, err := openIn(seg)
+	if err != nil {
+		return err
+	}
+	return primitive.HoldShared(context.Background(), a, nil, func() { fmt.Println("holding"); select {} })
+})
+
+func TestStoppedProcessThatReadsHoldsUpNoSnapshot(t *testing.T) {
+	seg, set, a := newShared(t)
+	reader := join(t, a)
+	// This is repaired after the array, and wakes its waiter when it is.
+	repaired, err := cond.Open(set, "repaired")
+	settest.Check(t, err)
+	ticket, err := repaired.Prepare()
+	settest.Check(t, err)
+	stopped := peertest.Start(t, seg, lockReader)
+	stopped.Expect("holding")
+	stopped.Stop()
+	settest.Expect(t, settest.Go(func() error {
+		return errors.Join(ticket.Wait(t.Context()), reader.Snapshot(t.Context(), new(procarray.Snapshot)))
 	}))
 }
 

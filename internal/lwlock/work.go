@@ -76,6 +76,16 @@ func (l *Lock) work(wakes *park.Wakes) {
 	}
 }
 
+// Resume does what a stopped process may have left: its wakes, and the work that it had asked for.
+// Unlike Repair it asks for no more, which would keep readers out for as long as a stopped one is in.
+func (l *Lock) Resume() {
+	l.admitWriter()
+	var wakes park.Wakes
+	l.requeue(noSlot, &wakes)
+	wakes.Flush()
+	l.Defer(0)
+}
+
 // Repair strikes out the holds and waits of those who are gone, and defers the work
 // of that name. It leaves a writer that had entered to Inherit.
 func (l *Lock) Repair() {

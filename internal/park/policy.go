@@ -26,6 +26,9 @@ type RepairPolicy struct {
 	// departure some process asks it whether Repair may have work, and so does this one as it
 	// closes the set. It is cheap, and changes nothing.
 	Abandoned func() bool
+	// AfterHalt takes the place of Repair if a process has been stopped, and none has gone.
+	// It is for a protocol whose Repair would have others wait for the stopped one.
+	AfterHalt func()
 	// Poll runs at each poll for deaths, and before Figures unless the set is only being
 	// read. It never waits.
 	Poll func()

@@ -118,8 +118,9 @@ func (h *shared) repairNow(r *repair) {
 }
 
 // epoch is a sum of counters that only rise, one for each scope that a cause of repair can have.
+// Halts are counted in its high half, so the low half tells whether there has been any other cause.
 func (h *shared) epoch(r *repair) uint64 {
-	epoch := h.seg.Halts() + h.users.epoch.Load() + r.head.epoch.Load()
+	epoch := h.seg.Halts()<<32 + h.users.epoch.Load() + r.head.epoch.Load()
 	if r.EveryDeath {
 		epoch += h.seg.DeathEpoch()
 	}
@@ -164,7 +165,11 @@ func (h *shared) repairFor(r *repair, epoch uint64) {
 	stall.Short.Bound() // this may be the poll, which makes only raw calls
 	host := Host{h.set}
 	host.Step(func() {
-		r.run()
+		if r.AfterHalt != nil && uint32(r.head.repaired[r.level].Load()) == uint32(epoch) {
+			r.AfterHalt()
+		} else {
+			r.run()
+		}
 		h.pruneRegions(r)
 		hook.At("repair.region.done")
 		if host.Closing() {

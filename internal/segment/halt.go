@@ -29,7 +29,7 @@ func (s *Segment) noteHalts() {
 		if who.State == Dead || !judge(who.Identity, overdue, true).isHalted() {
 			continue
 		}
-		if !who.IsForeign() {
+		if who.Namespace != 0 && !who.IsForeign() {
 			if used, err := cpuTime(who.PID); err == nil {
 				progress, counted = int64(used), &last.cpuTime
 			}
