@@ -51,5 +51,5 @@ func (l *Lock) Read(ctx context.Context, slot *sema.Slot) error {
 
 // Policy implements park.Protocol.
 func (l *Lock) Policy() park.RepairPolicy {
-	return park.RepairPolicy{Poll: l.Poll}
+	return park.RepairPolicy{Poll: l.Poll, AfterHalt: l.Resume}
 }

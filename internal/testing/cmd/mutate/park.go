@@ -114,7 +114,7 @@ var parkMutants = []mutant{
 		edit("\t\t\th.seg.RepairAll(segment.Pass{Departures: pass.Departures, Force: true})\n", "")},
 	{"lease: poll sooner while another has it", "internal/park/repair.go", "./internal/park StoppedRepairer",
 		edit("leftToAnother = true", "")},
-	{"stop: every sleeper is woken for it", "internal/park/repair.go", "./internal/testing/hostile StoppedAfterLettingGo/lock",
+	{"stop: every sleeper is woken for it", "internal/park/repair.go", "./internal/testing/hostile StoppedAfterLettingGo/registry",
 		edit("leftInStep.Load()+h.seg.Halts()", "leftInStep.Load()")},
 	{"stop: every primitive is repaired for it", "internal/park/repair.go", "./internal/testing/hostile StoppedAfterLettingGo/position",
 		edit("epoch := h.seg.Halts()<<32 + h.users.epoch.Load() + r.head.epoch.Load()", "epoch := h.users.epoch.Load() + r.head.epoch.Load()\n\tif r == h.ownRepair {\n\t\tepoch += h.seg.Halts()\n\t}")},
