@@ -295,18 +295,26 @@ func TestProcessOfAnotherNamespaceIsMarkedAndJudgedByItsSilence(t *testing.T) {
 	s.says("index", `No waiters on "index", whose writer, PID 1 of another namespace, has held it for N s and is stopped.`)
 }
 
+// untimed clears each Silence, which depends on how soon the test got to look.
+func untimed(processes []inspect.Attachment) []inspect.Attachment {
+	for i := range processes {
+		processes[i].Silence = 0
+	}
+	return processes
+}
+
 func TestProcessesHaveTheirStatesAndBackends(t *testing.T) {
 	s := newScene(t)
 	chosen := child.Start(t, child.Role(sticker), child.Options{Files: []*os.File{s.file}, Env: []string{"WAKEUP_BACKEND=futex"}})
 	chosen.Expect("stuck")
 	chosen.Stop()
 	want := []inspect.Attachment{{Process: process(os.Getpid(), inspect.Alive)}, {Process: process(chosen.PID(), inspect.Stopped), Backend: "futex"}}
-	equal(t, s.report().Processes, want)
+	equal(t, untimed(s.report().Processes), want)
 
 	check(s.seg.Close()) // so that nobody is left to notice
 	chosen.Kill()
 	r := s.report()
-	equal(t, r.Processes, []inspect.Attachment{{Process: process(chosen.PID(), inspect.Dead)}})
+	equal(t, untimed(r.Processes), []inspect.Attachment{{Process: process(chosen.PID(), inspect.Dead)}})
 	if !r.Stale || !slices.Equal(r.Verdicts, []string{"The segment is stale: no process is attached, and this is what the last run left."}) {
 		t.Errorf("stale is %t, and the verdicts are %q", r.Stale, r.Verdicts)
 	}
